@@ -1,0 +1,23 @@
+"""Fast random forests that measure their own seed noise, and cut it."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each public name and its module. They load on first use, so that `--help` is instant.
+_HOMES: dict[str, str] = {
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'steadyforest' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"steadyforest.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Frames and arrays to a numeric matrix, a schema and targets."""
