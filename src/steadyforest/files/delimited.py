@@ -1,0 +1,135 @@
+"""Splitting CSV, TSV and the like into cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import dropwhile, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from steadyforest.files.grid import Grid
+from steadyforest.files.limits import check_shape
+from steadyforest.files.options import Options
+
+# The comma comes last: when two split the rows equally well, it is a decimal mark.
+_SEPARATORS = "\t;|,"
+_ONE_COLUMN = "\x1f"
+_SAMPLE_ROWS = 100
+
+
+def split_text(data: bytes, options: Options) -> Grid:
+    """Split UTF-8 text into cells."""
+    csv.field_size_limit(2**31 - 1)
+    stated = re.match(rb'"?sep=([ -~\t])"?[\r\n]', data)  # Excel's way to name the separator.
+    if stated:
+        data = data[stated.end() - 1 :]
+    separator = options.separator or (stated[1].decode() if stated else _find_separator(data))
+    if f'{separator} "'.encode() in data[: 1 << 20] and separator != " ":
+        data = _unpad_quotes(data, separator)
+    [(width, _)] = Counter(_lengths(data, separator) or [1]).most_common(1)
+    n_lines = data.count(b"\n") or data.count(b"\r")
+    check_shape(n_lines, width)
+
+    grid = _split(data if data.endswith((b"\n", b"\r")) else data + b"\n", separator, width)
+    n_rows = len(grid.columns[0])
+    # A cell that spans lines may come from a stray quote, and have swallowed rows.
+    spans_lines = n_rows < n_lines + (not data.endswith((b"\n", b"\r")))
+    if spans_lines or options.keep_empty_rows:
+        for row in _blank_lines(data, separator, strict=spans_lines):
+            grid.other_lengths[row] = 0
+    return grid
+
+
+def _records(data: bytes, separator: str, strict: bool = False) -> Iterator[list[str]]:
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+    return csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=separator != " ")
+
+
+def _lengths(data: bytes, separator: str) -> list[int]:
+    """Return the number of cells in each of the first rows that hold anything."""
+    filled = (len(row) for row in _records(data, separator) if any(map(str.strip, row)))
+    return list(islice(filled, _SAMPLE_ROWS))
+
+
+def _find_separator(data: bytes) -> str:
+    """Return the separator that gives the most rows the same number of cells."""
+    best, most = _ONE_COLUMN, 0
+    sample = data[: 1 << 22].decode(errors="ignore").encode()
+    for separator in _SEPARATORS:
+        if separator.encode() not in sample:
+            continue
+        lengths = _lengths(sample, separator)
+        below_titles = list(dropwhile(lambda length: length == 1, lengths))
+        split = Counter(length for length in below_titles if length > 1)
+        if 2 * split.total() < len(below_titles) or (split.total() < 2 and lengths[:1] == [1]):
+            continue
+        if (agreeing := max(split.values(), default=0)) > most:
+            best, most = separator, agreeing
+    return best
+
+
+def _unpad_quotes(data: bytes, separator: str) -> bytes:
+    """Turn `a, "b"` into `a,"b"`: a quote counts only at the very start of a cell."""
+    cell = rb'(?<![^%b\r\n]) *("[^"]*(?:""[^"]*)*")' % re.escape(separator.encode())
+    return re.sub(cell, rb"\1", data)
+
+
+def _split(data: bytes, separator: str, width: int) -> Grid:
+    uneven: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        uneven[row.number - 1] = row.text
+        return "skip"
+
+    names = list(map(str, range(width)))
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        # Rows have numbers only on one thread. A block must hold the longest row.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 25),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=b'"' in data,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    if not uneven:
+        return Grid(table.columns, separator, width)
+
+    rows = [next(csv.reader([text], delimiter=separator)) for text in uneven.values()]
+    n_even, n_columns = table.num_rows, max(width, *map(len, rows))
+    check_shape(n_even + len(rows), n_columns)
+    is_uneven = np.zeros(n_even + len(rows), bool)
+    is_uneven[list(uneven)] = True
+    order = np.where(is_uneven, n_even + is_uneven.cumsum(), (~is_uneven).cumsum()) - 1
+    columns = []
+    for j in range(n_columns):
+        even = table.column(j).chunks if j < width else [pa.nulls(n_even, pa.string())]
+        rest = pa.array([row[j] or None if j < len(row) else None for row in rows], pa.string())
+        columns.append(pa.chunked_array([*even, rest]).take(order))
+    return Grid(columns, separator, width, dict(zip(uneven, map(len, rows), strict=True)))
+
+
+def _blank_lines(data: bytes, separator: str, strict: bool) -> list[int]:
+    """Return the rows that have not even a separator; if `strict`, check the quotes too."""
+    blank, row = [], -1
+    with suppress(csv.Error):
+        for row, cells in enumerate(_records(data, separator, strict)):
+            if not cells:
+                blank.append(row)
+        return blank
+    raise ValueError(
+        f'Row {row + 2} has a quote (") that is not closed where its cell ends. '
+        'Close it, or write a quote inside a quoted cell twice ("").'
+    )
