@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Each public name and its module. They load on first use, so that `--help` is instant.
 _HOMES: dict[str, str] = {
+    "read_table": "files.tables",
+    "TableWarning": "files.options",
 }
 
 __all__ = list(_HOMES)
