@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 from libraries import LIBRARIES, OURS, Library, Settings
@@ -78,8 +78,12 @@ def warm_up(library: Library, split: Split) -> None:
 
 def measure_fit(library: Library, split: Split) -> Figures:
     fit = partial(library.fit, library.convert(split.X), split.y)
+    wall, processor = perf_counter(), process_time()
     first, peak = seconds_and_peak(fit)
-    return {"fit_seconds": best_seconds(fit, FIT_BUDGET, first), "peak_bytes": peak}
+    best = best_seconds(fit, FIT_BUDGET, first)
+    # Well under the number of threads means serial work, or a machine that was not idle.
+    busy_cores = (process_time() - processor) / (perf_counter() - wall)
+    return {"fit_seconds": best, "peak_bytes": peak, "busy_cores": busy_cores}
 
 
 def measure_use(library: Library, split: Split) -> Figures:

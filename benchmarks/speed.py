@@ -86,11 +86,12 @@ def jobs(
 
 def run(job: Job, options: argparse.Namespace) -> Figures:
     figures = measure_apart(job, options.timeout)
-    outcome = figures.get("failure") or f"fit in {tables.number(figures['fit_seconds'])} s"
+    outcome = figures.get("failure") or (
+        f"fit in {tables.number(figures['fit_seconds'])} s, {figures['busy_cores']:.1f} cores busy"
+    )
     notice(f"{job.workload}, {job.library}: {outcome}")
-    return {
-        key: getattr(job, key) for key in ("workload", "library", "trees", "threads", "rows")
-    } | figures
+    keys = ("workload", "library", "trees", "threads", "rows")
+    return {key: getattr(job, key) for key in keys} | figures
 
 
 def run_pair(job: Job, options: argparse.Namespace, field: str, values: list[int]) -> Figures:
