@@ -40,7 +40,8 @@ def draw_panel(axes: Axes, groups: dict[str, ByLibrary], figure: str) -> None:
         for library, entry in group.items():
             speed = advantage(group, library, figure, BEST_PEER) or 0
             bar = axes.barh(position, speed, height=0.86, color=COLOURS[library])
-            text = entry.get("failure") or duration(entry[figure])
+            failure = entry.get("failure")
+            text = f"{LABELS[library]} {failure}" if failure else duration(entry[figure])
             backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.4}
             axes.bar_label(bar, [text], padding=3, fontsize=7.5, bbox=backing)
             position += 1

@@ -174,7 +174,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--trees", type=int, default=100, help="default: %(default)s")
     add("--scale-trees", type=int, default=20, help="trees for scale; default: %(default)s")
     add("--threads", type=int, default=2, help="default: %(default)s")
-    add("--timeout", type=float, default=600, help="seconds a process; default: %(default)s")
+    add("--timeout", type=float, default=300, help="seconds a process; default: %(default)s")
     add("--out", type=Path, metavar="JSON", help="write the figures here")
     add("--chart", type=Path, metavar="PNG", help="draw the main section here")
     add(
