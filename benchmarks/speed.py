@@ -25,6 +25,7 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import startup
 import tables
@@ -94,7 +95,7 @@ def run(job: Job, options: argparse.Namespace) -> Figures:
     return {key: getattr(job, key) for key in keys} | figures
 
 
-def run_pair(job: Job, options: argparse.Namespace, field: str, values: list[int]) -> Figures:
+def run_pair(job: Job, options: argparse.Namespace, field: str, values: list[Any]) -> Figures:
     runs = [run(replace(job, fit_only=True, **{field: value}), options) for value in values]
     return {"workload": job.workload, "library": job.library, "runs": runs}
 

@@ -71,7 +71,7 @@ def time_commands() -> Figures:
 
 def time_compiling() -> Figures:
     """Return the seconds of a fit and a prediction with an empty cache, then a full one."""
-    figures = {}
+    figures: Figures = {}
     with TemporaryDirectory() as cache:
         for state in ("empty cache", "next process"):
             fit, predict = map(float, run_python(FIRST_FIT, NUMBA_CACHE_DIR=cache).split())

@@ -130,7 +130,8 @@ def main_blocks(results: Results) -> Iterator[str]:
 def pairs(results: Results, section: str) -> Iterator[tuple[str, str, Figures, Figures]]:
     for workload, group in by_workload(results, section).items():
         for library, entry in group.items():
-            yield workload, LABELS[library], *entry["runs"]
+            first, second = entry["runs"]
+            yield workload, LABELS[library], first, second
 
 
 def change(before: Figures, after: Figures, figure: str, unit: float = 1) -> list[str]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from math import isqrt
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification, make_friedman1
 
-Table = np.ndarray | pd.DataFrame
+Table: TypeAlias = np.ndarray | pd.DataFrame
 
 
 class Split(NamedTuple):
@@ -67,7 +67,7 @@ def read_classes(path: Path, shuffle: bool) -> tuple[Table, np.ndarray]:
 
 
 def two_classes(rows: int, columns: int, held_out: int, bagging: bool = False) -> Workload:
-    source: Any = partial(make_classification, rows + held_out, columns, random_state=0)
+    source = partial(make_classification, rows + held_out, columns, random_state=0)
     return Workload(source, rows, bagging=bagging)
 
 
