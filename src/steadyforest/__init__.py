@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _HOMES: dict[str, str] = {
     "read_table": "files.tables",
     "TableWarning": "files.options",
+    "audit": "stability.audit",
+    "profile": "stability.profile",
 }
 
 __all__ = list(_HOMES)
