@@ -62,16 +62,18 @@ class Converter:
         is_missing = pc.is_in(pc.utf8_lower(distinct), _MISSING)
         cells = distinct.filter(pc.invert(is_missing))
         if kind is None and len(distinct) and not matches(cells, "[0-9]").any():
-            return as_category(text)
-        present = without(text, pc.is_in(text, distinct.filter(is_missing)))
+            return as_category(text, distinct.sort().to_pylist())
+        present = text
+        if len(cells) < len(distinct):
+            present = without(text, pc.is_in(text, distinct.filter(is_missing)))
         if kind != "date" and (values := self._plain(column, present, kind)) is not None:
             return values
         if kind != "number" and (values := dates.iso_dates(present)) is not None:
             return values
-        codes = np.asarray(pc.index_in(present, cells).fill_null(-1))
-        kind = kind or _infer(column, cells, codes)
+        kind = kind or _infer(column, cells, present)
         if kind == "category":
-            return as_category(text)
+            return as_category(text, distinct.sort().to_pylist())
+        codes = np.asarray(pc.index_in(present, cells).fill_null(-1))
         if kind == "date":
             return np.append(self._dates(column, cells), np.datetime64("NaT", "us"))[codes]
         return numerals.narrowed(np.append(self._numbers(column, cells, codes), np.nan)[codes])
@@ -84,9 +86,9 @@ class Converter:
         if values is None:
             if self.separator in (None, ",") or (self.options.decimal or self._decimal) != ",":
                 return None
-            if pc.any(pc.match_substring(text, ".")).as_py() or _all_unclear(text, ","):
+            if _all_unclear(text, ","):
                 return None
-            values = numerals.plain_numbers(pc.replace_substring(text, ",", "."))
+            values = numerals.plain_numbers(numerals.with_points(text))
             if values is None:
                 return None
         elif self._may_group_with_points(column, text):
@@ -212,6 +214,11 @@ def _padded_codes(column: Column, text: Text, values: np.ndarray) -> pd.Categori
     """Return categories if reading whole numbers as such would merge codes, as 007 and 7."""
     if (values[:100] > np.floor(values[:100])).any():
         return None
+    if len(values) and values[0] >= 2**63 and matches(text.drop_null(), "^[0-9]+$").all():
+        notify(
+            f"{column.place(text[0].as_py())}, too long for a number. It was read as categories."
+        )
+        return as_category(text)
     cells = pc.unique(text.filter(pc.starts_with(text, "0")))
     if not (padded := matches(cells, "^0[0-9]+$")).any():
         return None
@@ -229,9 +236,8 @@ def _padded_codes(column: Column, text: Text, values: np.ndarray) -> pd.Categori
     return None
 
 
-def _infer(column: Column, cells: pa.Array, codes: np.ndarray) -> str:
+def _infer(column: Column, cells: pa.Array, text: Text) -> str:
     """Return the kind that the cells are meant to be, stray words aside."""
-    counts = np.bincount(codes[codes >= 0], minlength=len(cells))
     tests: dict[str, Callable[[pa.Array], np.ndarray]] = {
         "number": numerals.are_numbers,
         "date": lambda cells: np.array([*map(dates.looks_like_date, cells.to_pylist())], bool),
@@ -242,7 +248,9 @@ def _infer(column: Column, cells: pa.Array, codes: np.ndarray) -> str:
         fits = test(cells)
         if fits.all():
             return kind
-        n_fitting, n_words = counts[fits].sum(), counts[~fits].sum()
+        n_fitting, n_words = (
+            pc.sum(pc.is_in(text, cells.filter(flags))).as_py() for flags in (fits, ~fits)
+        )
         if n_fitting <= n_words and fits.sum() <= max((~fits).sum(), _FEW_LEVELS):
             continue
         if fits.sum() > _FEW_LEVELS:
@@ -254,7 +262,12 @@ def _infer(column: Column, cells: pa.Array, codes: np.ndarray) -> str:
             f"{column.place(_first(cells, ~fits))} among its {kind}s, so it was read as "
             f"categories. If that means a missing value, use {_as_missing(_first(cells, ~fits))}."
         )
-        break
+        return "category"
+    if len(cells) > 2 * _FEW_LEVELS and matches(cells, r"^-?[0-9][0-9.,]* \pL{1,6}$").all():
+        notify(
+            f"{column.place(cells[0].as_py())} and was read as categories. "
+            "For numbers, move the unit to the header."
+        )
     return "category"
 
 

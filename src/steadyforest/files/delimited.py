@@ -24,6 +24,8 @@ _SAMPLE_ROWS = 100
 
 def split_text(data: bytes, options: Options) -> Grid:
     """Split UTF-8 text into cells."""
+    if not re.search(rb"[^\s,;]", data):
+        raise ValueError("The file is empty.")
     csv.field_size_limit(2**31 - 1)
     stated = re.match(rb'"?sep=([ -~\t])"?[\r\n]', data)  # Excel's way to name the separator.
     if stated:
@@ -32,17 +34,26 @@ def split_text(data: bytes, options: Options) -> Grid:
     if f'{separator} "'.encode() in data[: 1 << 20] and separator != " ":
         data = _unpad_quotes(data, separator)
     [(width, _)] = Counter(_lengths(data, separator) or [1]).most_common(1)
-    n_lines = data.count(b"\n") or data.count(b"\r")
+    n_lines = _count(data, b"\n") or _count(data, b"\r")
     check_shape(n_lines, width)
 
     grid = _split(data if data.endswith((b"\n", b"\r")) else data + b"\n", separator, width)
     n_rows = len(grid.columns[0])
     # A cell that spans lines may come from a stray quote, and have swallowed rows.
     spans_lines = n_rows < n_lines + (not data.endswith((b"\n", b"\r")))
+    spans_lines |= data[-1000:].rstrip().rpartition(b"\n")[2].count(b'"') == 1
     if spans_lines or options.keep_empty_rows:
         for row in _blank_lines(data, separator, strict=spans_lines):
             grid.other_lengths[row] = 0
     return grid
+
+
+def _count(data: bytes, byte: bytes) -> int:
+    """As `data.count`, several times as fast."""
+    codes, step = np.frombuffer(data, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(codes[i : i + step] == byte[0])) for i in range(0, len(codes), step)
+    )
 
 
 def _records(data: bytes, separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -79,23 +90,28 @@ def _unpad_quotes(data: bytes, separator: str) -> bytes:
     return re.sub(cell, rb"\1", data)
 
 
-def _split(data: bytes, separator: str, width: int) -> Grid:
-    uneven: dict[int, str] = {}
+def _parse(data: bytes, separator: str, width: int, uneven: dict[int, str] | None) -> pa.Table:
+    """Return the rows of `width` cells. The others go to `uneven` if given, or else fail."""
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        assert uneven is not None
         uneven[row.number - 1] = row.text
         return "skip"
 
     names = list(map(str, range(width)))
-    table = pyarrow.csv.read_csv(
+    return pyarrow.csv.read_csv(
         pa.BufferReader(data),
         # Rows have numbers only on one thread. A block must hold the longest row.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 25),
+        pyarrow.csv.ReadOptions(
+            column_names=names,
+            use_threads=uneven is None,
+            block_size=1 << (22 if uneven is None else 25),
+        ),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=b'"' in data,
             ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
+            invalid_row_handler=None if uneven is None else set_aside,
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
@@ -104,6 +120,14 @@ def _split(data: bytes, separator: str, width: int) -> Grid:
             check_utf8=False,
         ),
     )
+
+
+def _split(data: bytes, separator: str, width: int) -> Grid:
+    uneven: dict[int, str] = {}
+    try:
+        table = _parse(data, separator, width, None)
+    except pa.ArrowInvalid:
+        table = _parse(data, separator, width, uneven)
     if not uneven:
         return Grid(table.columns, separator, width)
 

@@ -63,6 +63,8 @@ def _starts_notes(grid: Grid, rows: np.ndarray, i: int, cells: list[str]) -> boo
     if rows[i] > rows[i - 1] + 1 and rows[i - 1] - rows[0] == i - 1:
         return True
     above = trimmed(take(grid.columns[j], rows[:i][-50:])).drop_null().to_pylist()
+    if not any(map(str.isalnum, text)) and len(text) > 2:  # A rule or a fence.
+        return True
     return " " in text and (grid.length(rows[i]) == 1 or all(map(is_value, above)))
 
 

@@ -86,7 +86,7 @@ class _Sample:
             if 2 * size > widest or (widest == 2 and not row[0] and all(row[1:]))
         )
         for i in range(top + 1, min(top + 20, len(sizes) - 1)):
-            set_apart = self.numbers[i] > self.numbers[i - 1] + 1
+            set_apart = self.numbers[i] > self.numbers[i - 1] + 1 or self.rows[i - 1][0][:2] == "# "
             if sizes[i] + set_apart > max(sizes[:i]) and self.rows[i] != self.rows[top]:
                 words, values = self._words_and_values(i)
                 if words and not values and (sizes[i] > max(sizes[:i]) or i <= 5):
@@ -105,7 +105,7 @@ class _Sample:
             for j, cell in enumerate(row)
             if cell and not self.is_value(cell)
         ]
-        looks_like_data = 2 * sum(recurs) > len(recurs)
+        looks_like_data = any(recurs) and 2 * sum(recurs) >= len(recurs)
         if not values and not looks_like_data:
             return True
         if not looks_like_data and (words or _count_up(values)):

@@ -24,6 +24,7 @@ def read_grid(grid: Grid, options: Options) -> dict[str, Values]:
     if header is not None:
         [titles] = grid.cells(np.array([header]))
         rows = _without_repeats(grid, rows, titles)
+        _tell_of_units(grid, rows)
     n_footer = count_footer(grid, rows, options)
     rows = rows[: len(rows) - n_footer]
     _check_lengths(grid, rows, header, titles)
@@ -60,6 +61,12 @@ def _without_repeats(grid: Grid, rows: np.ndarray, titles: list[str]) -> np.ndar
         return rows
     notify(f"Left out the rows that repeat the header: {listed((repeats + 1).tolist())}.")
     return rows[~np.isin(rows, repeats)]
+
+
+def _tell_of_units(grid: Grid, rows: np.ndarray) -> None:
+    """A first row of dashes may be a row of units or a case of which nothing is known."""
+    if len(rows) and len(grid.columns) > 1 and not "".join(grid.cells(rows[:1])[0]).strip("-"):
+        notify(f"Row {rows[0] + 1} has only dashes, and was kept. Remove it if it is not data.")
 
 
 def _check_lengths(grid: Grid, rows: np.ndarray, header: int | None, titles: list[str]) -> None:

@@ -19,8 +19,9 @@ _UNIT = (
 
 
 def _pattern(point: str, group: str) -> str:
+    lakhs = f"[1-9][0-9]?(?:[{group}][0-9]{{2}})+,[0-9]{{3}}" if point == "." else "[0-9]"
     group = f"[{group}'\u2019{_SPACE}]"
-    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
+    whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|{lakhs}"
     digits = f"(?:(?:{whole})(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][+-]?[0-9]+)?"
     unit, sign, gap = f"(?:{_UNIT})", f"[+{_MINUS}]", f"[{_SPACE}]*"
     amount = f"(?:{unit}{gap}{digits}|{digits}(?:{gap}{unit})?)"
@@ -72,6 +73,16 @@ def plain_numbers(text: Text) -> np.ndarray | None:
         return None
 
 
+def with_points(text: Text) -> Text:
+    """Swap commas and points, working on the bytes, which is many times as fast as replacing."""
+    swap, parts = bytes.maketrans(b",.", b".,"), []
+    for part in text.chunks if isinstance(text, pa.ChunkedArray) else [text]:
+        valid, offsets, letters = part.buffers()
+        buffers = [valid, offsets, pa.py_buffer(bytes(letters or b"").translate(swap))]
+        parts.append(pa.Array.from_buffers(part.type, len(part), buffers, offset=part.offset))
+    return pa.chunked_array(parts, text.type)
+
+
 def written_numbers(text: Text, has_comma: np.ndarray) -> np.ndarray:
     """Return floats for numbers in any form; `has_comma` marks those with a decimal comma."""
     digits = pc.if_else(
@@ -101,7 +112,7 @@ def number_text(value: float) -> str:
 
 def narrowed(values: np.ndarray, text: Text | None = None) -> np.ndarray:
     """Return floats as int64 if all are whole; `text` gives the digits of very long ones."""
-    if not len(values) or not (np.floor(values) == values).all():
+    if not len(values) or not all((np.floor(v) == v).all() for v in (values[:100], values)):
         return values
     if np.abs(values).max() < 2**53:
         return values.astype(np.int64)

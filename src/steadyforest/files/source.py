@@ -44,7 +44,11 @@ def as_utf8(data: bytes) -> bytes:
     if not data.isascii() or b"\0" in data:
         from charset_normalizer import from_bytes
 
-        match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9).best()
+        found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9)
+        # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks.
+        match = next(
+            (m for m in found if m.encoding == "utf_8" and "\0" not in str(m)), found.best()
+        )
         if match is None or "\0" in str(match):
             raise ValueError(
                 "This is neither xlsx, Parquet, nor text in UTF-8, UTF-16 or Windows-1252. "

@@ -1,0 +1,137 @@
+import io
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import steadyforest as sf
+
+FRAME = pd.DataFrame(
+    {
+        "count": [1, 2, 30],
+        "size": [1.234, None, 1e-7],
+        "day": pd.to_datetime(["2024-01-02 00:00", "2024-03-04 05:06", None]),
+        "colour": ["NA", None, "red"],
+        "flag": [True, False, True],
+    }
+)
+ARFF = """@relation r
+@attribute count integer
+@attribute size real
+@attribute day date 'yyyy-MM-dd HH:mm'
+@attribute colour string
+@attribute flag {False,True}
+@data
+1,1.234,'2024-01-02 00:00',NA,True
+2,?,'2024-03-04 05:06',?,False
+30,1e-7,?,red,True
+"""
+
+
+def saved(form):
+    if form == "arff":
+        return ARFF.encode()
+    file = io.BytesIO()
+    getattr(FRAME, f"to_{form}")(file, index=False)
+    return file.getvalue()
+
+
+def workbook(merge=None, **sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        if merge:
+            sheet.merge_cells(merge)
+    book.save(file)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("form", ["excel", "parquet", "arff"])
+@pytest.mark.parametrize(
+    "types",
+    [
+        {},
+        {"count": "category", "colour": "text", "flag": [False, True], "day": "date"},
+        {"count": [1.0, 2.0], "size": [1.234, 1e-7], "flag": ["FALSE", "TRUE"]},
+    ],
+)
+def test_every_format_gives_the_same_table(read, form, types):
+    assert_frame_equal(read(saved(form), types=types), read(saved("csv"), types=types))
+
+
+@pytest.mark.filterwarnings("ignore::steadyforest.TableWarning")
+@pytest.mark.parametrize("form", ["csv", "excel", "parquet", "arff"])
+def test_a_damaged_file_gives_a_table_or_a_value_error(tmp_path, form):
+    rng, path, whole, n_read = np.random.default_rng(0), tmp_path / "table", saved(form), 0
+    for _ in range(150):
+        data, at = bytearray(whole), rng.integers(len(whole))
+        noise = rng.choice(list(b"\"',;{}%?\\\n\r 019.-\0\xff"), rng.integers(3)).tolist()
+        data[at : at + rng.choice([0, 1, len(noise), len(noise), 9999])] = noise
+        path.write_bytes(data)
+        with suppress(ValueError):
+            n_read += isinstance(sf.read_table(path), pd.DataFrame)
+    assert 0 < n_read < 150
+
+
+def test_choosing_a_sheet(read):
+    small, large = [["a", "b"], [1, 2]], [["c", "d"], [3, 4], [5, 7]]
+    assert list(read(workbook(Notes=[["Read me"]], Data=small), "Read 'Data'")) == ["a", "b"]
+    data = workbook(Key=small, Data=large)
+    with pytest.raises(ValueError, match="--sheet 'Data'"):
+        read(data)
+    for sheet in ("data", 2, "2"):
+        assert list(read(data, sheet=sheet)) == ["c", "d"]
+    with pytest.raises(ValueError, match="no sheet 0"):
+        read(data, sheet=0)
+
+
+def test_a_sheet_with_a_title_merged_cells_and_a_total(read):
+    rows = [["Sales"], [], [None, "shop", "n"], [None, "x", 1], [None, None, 2], [None, "y", 4]]
+    frame = read(workbook("B4:B5", S=[*rows, [None, "Total", 7]]), "from row 7")
+    assert frame.to_dict("list") == {"shop": ["x", "x", "y"], "n": [1, 2, 4]}
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_stored_numbers_do_not_depend_on_the_decimal_mark(read, decimal):
+    data = workbook(S=[["a", "b"], [1.234, 1.234], ["2,5", 2], ["1.000", 3]])
+    frame = read(data, decimal=decimal)
+    assert frame.to_dict("list") == {"a": [1.234, 2.5, 1000], "b": [1.234, 2, 3]}
+
+
+def test_formulas_without_a_result_are_reported(read):
+    assert read(workbook(S=[["a", "b"], [1, "=A2"]]), "never calculated")["b"].isna().all()
+
+
+def test_a_far_cell_is_refused_before_the_sheet_is_built(read):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(file)
+    with pytest.raises(ValueError, match="1,048,576 rows by 16,384 columns"):
+        read(file.getvalue())
+
+
+def test_parquet_types(read):
+    frame = pd.DataFrame(
+        {
+            "code": ["007", "7"],
+            "grade": pd.Categorical(["2", "1"]),
+            "price": [Decimal("0.10"), None],
+            "at": pd.to_datetime(["2024-01-01 02:00+02:00"] * 2),
+            "single": np.array([0.1, 2], np.float32),
+            "list": [[1], [2]],
+        },
+        index=[5, 3],
+    )
+    with pytest.raises(ValueError, match="'list' holds"):
+        read(frame.to_parquet())
+    found = read(frame.to_parquet(), columns=list(frame)[:-1])
+    assert found.iloc[0].tolist() == ["007", "2", 0.1, datetime(2024, 1, 1), np.float32(0.1)]
+    assert list(read(frame[["code"]].to_parquet(index=True))) == ["code"]

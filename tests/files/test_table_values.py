@@ -1,0 +1,160 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def column(read):
+    def column(cells, notice=None, separator=";", **options):
+        text = "".join(f'k{i}{separator}"{cell}"\n' for i, cell in enumerate(["x", *cells]))
+        return read(text, notice, **options)["x"]
+
+    return column
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,234.5", "1,000", "7"], [1234.5, 1000, 7]),
+        (["1.234,5", "1.000", "7"], [1234.5, 1000, 7]),
+        (["1.234.567", "1.000"], [1234567, 1000]),
+        (["1 234,5", "1\u00a0000", "1'000"], [1234.5, 1000, 1000]),
+        (["12,34,567", "1"], [1234567, 1]),
+        (["12.3%", "-5 %", "0", "1e1%"], [0.123, -0.05, 0, 0.1]),
+        (["$1,200.50", "-$3", "$-4", "($5.25)", "6"], [1200.5, -3, -4, -5.25, 6]),
+        (["1,5 €", "\u22122 €", "3,25-"], [1.5, -2, -3.25]),
+        (["+1", "1e3", "2.5E-2", ".5", "-inf"], [1, 1000, 0.025, 0.5, -np.inf]),
+        (["1", "NA", "n/a", "?", "-", "NULL", "None", "#N/A", ".", " "], [1] + [np.nan] * 9),
+        (["9007199254740993", "1"], [9007199254740993, 1]),
+    ],
+)
+def test_numbers(column, cells, values):
+    np.testing.assert_array_equal(column(cells), values, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("cell", "point", "comma"), [("1.234", 1.234, 1234), ("1,234", 1234, 1.234)]
+)
+def test_a_mark_that_could_be_either_is_settled_or_refused(read, column, cell, point, comma):
+    with pytest.raises(ValueError, match=r"row 2.*--decimal ',' \(decimal=','\)"):
+        column([cell, "5"])
+    assert column([cell, "5"], decimal=".")[0] == point
+    assert column([cell, "5"], decimal=",")[0] == comma
+    assert read(f"x;y\n{cell};0.5\n")["x"][0] == point
+    assert read(f"x;y\n{cell};0,5\n")["x"][0] == comma
+
+
+def test_commas_between_cells_imply_decimal_points(column):
+    assert column(["1.234", "5"], separator=",")[0] == 1.234
+    assert column(["1,234", "5"], "mark thousands", separator=",")[0] == 1234
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1", "2", "oops", "4"], "'oops' in row 4, which is not a number.*--missing.*--types"),
+        (["0x1F", "2", "3", "4"], "'0x1F' in row 2"),
+        ([*range(30), *["unknown"] * 40], "40 such cells"),
+        (["1.5", "2,5", "3.5"], "'2,5' in row 3.*decimal mark"),
+        (["5%", "6%", "7"], "another unit"),
+        (["$5", "€6"], "another unit"),
+        (["2024-01-05", "2024-02-30"], "row 3, which is not a date"),
+        (["13/01/2024", "14/01/2024", "01/15/2024"], "row 4, which is not a date"),
+        (["01/02/2024", "03/04/2024"], "--day-first"),
+    ],
+)
+def test_doubtful_cells_are_refused_with_their_row(column, cells, message):
+    with pytest.raises(ValueError, match=message):
+        column(cells)
+
+
+def test_a_stray_word_can_be_settled(column):
+    cells = ["1", "2", "oops", "-999"]
+    assert column(cells, missing=["oops", "-999"]).isna().tolist() == [False, False, True, True]
+    assert column(cells, types={"X": "category"}).tolist() == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "notice"),
+    [
+        (["NA", "None", "red", "Red"], None),
+        (["007", "7", "A1"], "read as categories"),
+        (["007", "7", "8"], "leading zeros"),
+        (["2", "4", "more"] * 3, "read as categories"),
+        (["1.2.10", "1.3.11"], None),
+        (["12345678901234567890123", "12345678901234567890124"], "too long"),
+        ([f"{i} kg" for i in range(30)], "unit"),
+    ],
+)
+def test_text_stays_text(column, cells, notice):
+    found = column(cells, notice)
+    assert found.dtype == "category"
+    assert found.tolist() == cells
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-25",
+        "2024/3/25",
+        "25/03/2024",
+        "3/25/2024",
+        "25.03.2024",
+        "25-Mar-2024",
+        "25 March 2024",
+        "25MAR2024",
+        "Mar 25, 2024",
+        "Monday, March 25th, 2024",
+        "2024-03-25T00:00:00Z",
+        "2024-03-25 02:00+02:00",
+        "3/25/2024 12:00 AM",
+        "24/03/2024 23:00:00.000 -0100",
+    ],
+)
+def test_dates(column, cell):
+    expected = np.array(["2024-03-25", "NaT"], "datetime64[us]")
+    np.testing.assert_array_equal(column([cell, "n/a"]), expected, strict=True)
+
+
+def test_the_order_of_day_and_month(read, column):
+    assert column(["01/02/2024"], day_first=True)[0] == pd.Timestamp("2024-02-01")
+    assert column(["01/02/2024"], day_first=False)[0] == pd.Timestamp("2024-01-02")
+    assert column(["01/02/24", "13/02/99"], "two digits").dt.year.tolist() == [2024, 1999]
+    assert read("a,b\n01/02/2024,13/02/2024\n")["a"][0] == pd.Timestamp("2024-02-01")
+    assert column(["20240201"], types={"x": "date"})[0] == pd.Timestamp("2024-02-01")
+
+
+def test_reading_by_a_schema(read):
+    text = "extra,ID,Code,size\n1, 0010 ,007,1.5\n2,1.50,7,2\n3,NA,7,\noops,,8,3\n"
+    types = {"size": "number", "code": "category", "ID": "text"}
+    frame = read(text, types=types, columns=list(types))
+    assert list(frame) == ["size", "code", "ID"]
+    assert frame["code"].tolist() == ["007", "7", "7", "8"]
+    assert frame["ID"].fillna("").tolist() == [" 0010 ", "1.50", "NA", ""]
+    with pytest.raises(ValueError, match=r"no column 'sise'.*'size'"):
+        read(text, columns=["sise"])
+    with pytest.raises(ValueError, match="'oops' in row 5"):
+        read(text, types={"extra": "number"})
+
+
+@pytest.mark.parametrize(
+    ("levels", "cells", "values"),
+    [
+        (["007", "7", "A1"], ["007", "7", "07", "7.0"], ["007", "7", "07", "7"]),
+        ([1, 2], ["1", "2.0", "02", "3", "NA"], [1, 2, 2, "3", None]),
+        (np.array([0.1, 2.0]), ["0.10", "2", "0,1"], [0.1, 2.0, 0.1]),
+        ([False, True], ["TRUE", "false", "1"], [True, False, True]),
+        (["TRUE", "red", "Red"], ["True", "Red", "RED", "NA"], ["TRUE", "Red", "RED", "NA"]),
+    ],
+)
+def test_cells_become_the_levels_they_spell(column, levels, cells, values):
+    found = column(cells, types={"x": levels})
+    assert [None if pd.isna(value) else value for value in found] == values
+
+
+@pytest.mark.parametrize(
+    "options", [{"decimal": "x"}, {"separator": "ab"}, {"header_row": -1}, {"types": {"a": "int"}}]
+)
+def test_bad_options_are_refused(read, options):
+    with pytest.raises(ValueError, match="must be"):
+        read("a\n1\n", **options)
