@@ -158,3 +158,10 @@ def test_cells_become_the_levels_they_spell(column, levels, cells, values):
 def test_bad_options_are_refused(read, options):
     with pytest.raises(ValueError, match="must be"):
         read("a\n1\n", **options)
+
+
+def test_a_long_column_keeps_its_order_and_reports_a_late_stray(read):
+    text = "x\n" + "".join(f"{i}\n" for i in range(150_000))
+    np.testing.assert_array_equal(read(text)["x"], np.arange(150_000))
+    with pytest.raises(ValueError, match="'oops' in row 150002"):
+        read(text + "oops\n")

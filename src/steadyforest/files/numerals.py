@@ -1,6 +1,7 @@
 """Numbers as people write them."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ def _pattern(point: str, group: str) -> str:
 _WRITTEN_WITH = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _EITHER = "|".join(_WRITTEN_WITH.values())
 _NUMBER = re.compile(_EITHER)
+_PIECE = 1 << 16  # Cells for one thread at a time.
 
 
 class Marks(NamedTuple):
@@ -68,7 +70,11 @@ def plain_numbers(text: Text) -> np.ndarray | None:
     """Return floats if every cell is null or written as programs write numbers."""
     try:
         text[:20].cast(pa.float64())  # A cast that fails still visits every cell.
-        return np.asarray(text.cast(pa.float64()))
+        if len(text) < 2 * _PIECE:
+            return np.asarray(text.cast(pa.float64()))
+        pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return np.concatenate([*pool.map(lambda p: np.asarray(p.cast(pa.float64())), pieces)])
     except pa.ArrowInvalid:
         return None
 
