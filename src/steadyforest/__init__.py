@@ -7,6 +7,12 @@ __version__ = "0.1.0"
 
 # Each public name and its module. They load on first use, so that `--help` is instant.
 _HOMES: dict[str, str] = {
+    "DecisionTreeClassifier": "estimators.trees",
+    "DecisionTreeRegressor": "estimators.trees",
+    "BaggingClassifier": "estimators.bagging",
+    "BaggingRegressor": "estimators.bagging",
+    "RandomForestClassifier": "estimators.forests",
+    "RandomForestRegressor": "estimators.forests",
     "read_table": "files.tables",
     "TableWarning": "files.options",
     "audit": "stability.audit",

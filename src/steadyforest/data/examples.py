@@ -1,0 +1,47 @@
+"""Training data, checked and converted."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steadyforest.data.matrix import Matrix, conform, describe, is_sparse
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import Target, encode_target, encode_weights
+from steadyforest.kernels.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows to learn from. `matrix` may be the user's own array, and is never written to."""
+
+    schema: Schema
+    matrix: Matrix
+    target: Target
+    y: Floats  # (n_outputs, n_rows) of slots or values
+    weights: Floats | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.y.shape[1])
+
+    def fingerprint(self) -> int:
+        """Checksum the target and a sample of cells: enough to notice other or reordered rows."""
+        steps = [1 + size // 64 for size in self.matrix.shape]
+        cells = self.matrix[:: steps[0], :: steps[1]]
+        cells = np.nan_to_num(cells.toarray() if is_sparse(cells) else cells).astype(np.float64)
+        return zlib.crc32(self.y.tobytes(), zlib.crc32((cells + 0.0).tobytes()))
+
+
+def read_examples(
+    X: Any, y: Any, sample_weight: Any = None, *, classifying: bool, schema: Schema | None = None
+) -> Examples:
+    """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
+    schema, matrix = describe(X) if schema is None else (schema, conform(X, schema))
+    if is_sparse(matrix):
+        matrix = matrix.tocsc(copy=True)
+        matrix.sum_duplicates()
+    n_rows = matrix.shape[0]
+    target, encoded = encode_target(y, n_rows, classifying)
+    return Examples(schema, matrix, target, encoded, encode_weights(sample_weight, n_rows))

@@ -1,0 +1,93 @@
+"""Whatever the user passes as X, to a numeric matrix."""
+
+import contextlib
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.frames import describe_frame, frame_to_floats, in_schema_order
+from steadyforest.data.schema import Schema
+
+Matrix = Any  # A two-dimensional numpy array of real numbers, or a scipy sparse matrix.
+
+
+def is_sparse(X: Any) -> bool:
+    # If nobody has imported scipy.sparse, X is not sparse, and we are spared the import.
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def describe(X: Any) -> tuple[Schema, Matrix]:
+    """Learn the schema of training data, and convert them."""
+    X = _as_table(X)
+    schema = describe_frame(X) if isinstance(X, pd.DataFrame) else Schema(X.shape[1])
+    return schema, frame_to_floats(X, schema) if isinstance(X, pd.DataFrame) else X
+
+
+def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
+    """Convert new data as the training data were."""
+    X = _as_table(X, parse_text=not schema.levels)
+    if isinstance(X, pd.DataFrame):
+        X = in_schema_order(X, schema)
+    if X.shape[1] != schema.n_columns:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but {model_name} is expecting {schema.n_columns} "
+            "features as input."
+        )
+    if schema.names and not (isinstance(X, pd.DataFrame) and _has_names(X)):
+        warnings.warn(
+            f"X does not have valid feature names, but {model_name} was fitted with feature "
+            "names. Its columns are taken in the order of training.",
+            stacklevel=4,
+        )
+    if not isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):
+        X = pd.DataFrame(X.toarray() if is_sparse(X) else X)
+    return frame_to_floats(X, schema) if isinstance(X, pd.DataFrame) else X
+
+
+def infinity_error(schema: Schema, column: int) -> ValueError:
+    return ValueError(
+        f"Column {schema.name(column)!r} contains infinity. Replace it with NaN if it means "
+        "missing, or with a large number."
+    )
+
+
+def _has_names(frame: pd.DataFrame) -> bool:
+    return not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+
+
+def _as_table(X: Any, parse_text: bool = True) -> Any:
+    """Return a pandas frame, a numeric array or a sparse matrix, with rows and columns."""
+    if hasattr(X, "to_pandas"):
+        X = X.to_pandas()
+    if not isinstance(X, pd.DataFrame) and not is_sparse(X):
+        X = _as_array(X)
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must have two dimensions, rows and columns, but has {X.ndim}. Reshape your data "
+            "with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row."
+        )
+    for size, what in zip(X.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"X has 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required."
+            )
+    if isinstance(X, pd.DataFrame) or X.dtype.kind in "biuf":
+        return X
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    if X.dtype.kind in "US" and parse_text:
+        with contextlib.suppress(ValueError):
+            return X.astype(np.float64)
+    return pd.DataFrame(X)
+
+
+def _as_array(X: Any) -> Any:
+    if isinstance(X, np.ma.MaskedArray):
+        return X.astype(np.float64).filled(np.nan)
+    array = np.asarray(X)
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        return np.asarray(X, dtype=object)  # Or numpy would turn the numbers into text as well.
+    return array

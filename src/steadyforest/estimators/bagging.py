@@ -1,0 +1,135 @@
+"""Bagged trees: forests whose nodes try every column."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from steadyforest.estimators.base import Classifier, Regressor
+from steadyforest.estimators.ensemble import Ensemble
+from steadyforest.estimators.parameters import documented
+from steadyforest.forest.settings import Settings, one_of
+
+
+class _Bagging(Ensemble):
+    estimator: Any
+    max_features: int | float
+    bootstrap_features: bool
+
+    def _settings(self) -> Settings:
+        one_of("bootstrap_features", self.bootstrap_features, [False])
+        settings = replace(
+            super()._settings(), max_features=None, max_tree_features=self.max_features
+        )
+        return settings if self.estimator is None else replace(settings, **self._tree_parameters())
+
+    def _tree_parameters(self) -> dict[str, Any]:
+        """Return what was set on `estimator`, unless it contradicts what was set here."""
+        wanted = "DecisionTreeClassifier" if self._classifying else "DecisionTreeRegressor"
+        if type(self.estimator).__name__ != wanted:
+            raise ValueError(
+                f"estimator must be None or a {wanted}, not {self.estimator!r}. To bag other "
+                "models, use scikit-learn's bagging."
+            )
+        given, own = _changed(self.estimator), _changed(self)
+        given.pop("random_state", None)  # Each tree gets its own, as in scikit-learn.
+        one_of("splitter", given.pop("splitter", "best"), ["best"])
+        for name in given.keys() & own.keys() - {"max_features"}:
+            if not np.array_equal(given[name], own[name]):
+                raise ValueError(f"{name} is set both here and on estimator. Set it once.")
+        return given
+
+
+def _changed(estimator: Any) -> dict[str, Any]:
+    defaults = type(estimator)().get_params(deep=False)
+    parameters = estimator.get_params(deep=False)
+    return {k: v for k, v in parameters.items() if not np.array_equal(v, defaults[k])}
+
+
+@documented
+class BaggingClassifier(Classifier, _Bagging):
+    """Bagged classification trees.
+
+    Parameters
+    ----------
+    estimator : decision tree, default=None
+        A tree of ours or of scikit-learn's, whose parameters each tree takes. The same parameters
+        can be set here instead.
+    max_features : int or float, default=1.0
+        The columns drawn once for each tree, as a number or a share.
+    bootstrap_features : bool, default=False
+        Only False.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float = 1.0,
+        bootstrap_features: bool = False,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: int | float | None = None,
+        monotonic_cst: Any = None,
+        max_bins: int | None = 256,
+        class_weight: Any = None,
+        voting: str = "soft",
+        confidence_factor: float | None = None,
+    ) -> None:
+        self._keep(locals())
+
+
+@documented
+class BaggingRegressor(Regressor, _Bagging):
+    """Bagged regression trees.
+
+    Parameters
+    ----------
+    estimator : decision tree, default=None
+        A tree of ours or of scikit-learn's, whose parameters each tree takes. The same parameters
+        can be set here instead.
+    max_features : int or float, default=1.0
+        The columns drawn once for each tree, as a number or a share.
+    bootstrap_features : bool, default=False
+        Only False.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float = 1.0,
+        bootstrap_features: bool = False,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: int | float | None = None,
+        monotonic_cst: Any = None,
+        max_bins: int | None = 256,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,162 @@
+"""What estimators of many trees share: streams, warm starts and out-of-bag results."""
+
+import warnings
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from steadyforest.data.examples import Examples, read_examples
+from steadyforest.estimators.base import TreeModel
+from steadyforest.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
+from steadyforest.forest.anatomy import paths_to
+from steadyforest.forest.grower import Grower
+from steadyforest.forest.model import Model, grow_model
+from steadyforest.forest.settings import make_grower, one_of, whole
+from steadyforest.forest.storage import take_trees
+from steadyforest.forest.streams import resolve_seed, tree_streams
+from steadyforest.kernels.arrays import Ints, Words
+from steadyforest.kernels.binning import Table
+
+# Kept in memory only: the training rows, for out-of-bag questions, and what can be rebuilt.
+_NOT_SAVED = ("_examples", "_trees")
+_OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+
+
+class Ensemble(TreeModel):
+    n_estimators: Any
+    oob_score: Any = False
+    warm_start: bool = False
+    random_state: Any
+    verbose: int
+
+    def apply(self, X: Any) -> Ints:
+        """Return rows by trees: the number of each row's leaf in each tree."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[Any, Ints]:
+        """Return a sparse matrix that marks the nodes each row passes, and each tree's root."""
+        forest = self._fitted.forest
+        return paths_to(forest, self._leaves(X)), forest.roots.copy()
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trees, as fitted decision trees that share this model's memory."""
+        if "_trees" not in vars(self):
+            self._trees = [self._tree(index) for index in range(self._fitted.n_trees)]
+        return self._trees
+
+    @property
+    def estimators_samples_(self) -> list[Ints]:
+        """The rows in each tree's bag, in ascending order and with repeats."""
+        bags = self._fitted.bags or self._fitted.usable_bags()
+        rows = np.arange(bags.n_rows)
+        return [np.repeat(rows, bags.counts(tree)) for tree in range(self._model.n_trees)]
+
+    def __len__(self) -> int:
+        return self._fitted.n_trees
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k not in _NOT_SAVED}
+
+    def _streams(self, grower: Grower, seed: int, start: int, stop: int) -> Words:
+        """Return the randomness of the trees numbered from `start` up to `stop`."""
+        return tree_streams(seed, start, stop)
+
+    @property
+    def _kept(self) -> Model | None:
+        """The trees that the next fit starts from."""
+        return (
+            vars(self).get("_model")
+            if one_of("warm_start", self.warm_start, (True, False))
+            else None
+        )
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        kept = self._kept
+        schema = kept.schema if kept else None
+        examples = read_examples(X, y, sample_weight, classifying=self._classifying, schema=schema)
+        if kept and not (
+            kept.target.n_outputs == examples.target.n_outputs
+            and all(map(np.array_equal, kept.target.classes or (), examples.target.classes or ()))
+        ):
+            raise ValueError(
+                "With warm_start, y must have the same classes and outputs as in the first fit. "
+                "Set warm_start=False to start afresh."
+            )
+        return examples
+
+    def _fit_examples(self, examples: Examples, table: Table | None = None) -> Self:
+        if not callable(self.oob_score):
+            one_of("oob_score", self.oob_score, (True, False))
+        model = self._grow(examples, table)
+        out_of_bag = self._out_of_bag(model, examples) if self.oob_score else {}
+        for name in (*_NOT_SAVED, *_OUT_OF_BAG):
+            vars(self).pop(name, None)
+        vars(self).update(out_of_bag, _model=model, _examples=examples)
+        return self
+
+    def _grow(self, examples: Examples, table: Table | None) -> Model:
+        kept, n_threads = self._kept, self._n_threads
+        start, stop = kept.n_trees if kept else 0, whole("n_estimators", self.n_estimators, 1)
+        if stop < start:
+            raise ValueError(
+                f"With warm_start, n_estimators={stop} cannot be below the {start} trees grown."
+            )
+        if kept and stop == start:
+            warnings.warn(
+                "Warm-start fitting without raising n_estimators adds no tree.", stacklevel=4
+            )
+            same_rows = kept.bags and kept.bags.fingerprint == examples.fingerprint()
+            return kept if same_rows else replace(kept, bags=None)
+        seed = resolve_seed(self.random_state)
+        grower = make_grower(examples, self._settings(), n_threads, table)
+        streams = self._streams(grower, seed, start, stop)
+        model = grow_model(examples, grower, streams, seed, n_threads, bool(self.verbose))
+        return kept.extended(model) if kept else model
+
+    def _out_of_bag(self, model: Model, examples: Examples) -> dict[str, Any]:
+        target = model.target
+        outputs = model.out_of_bag_outputs(examples.matrix, self._n_threads)
+        judged = ~np.isnan(outputs[:, 0])
+        if not judged.all():
+            warnings.warn(
+                f"{np.sum(~judged)} rows were in every tree's bag. They have NaN for out-of-bag "
+                "predictions and are left out of oob_score_. More trees would cover them.",
+                stacklevel=4,
+            )
+        counted = judged if examples.weights is None else judged & (examples.weights > 0)
+        score = np.nan
+        if counted.any():
+            truth, predicted = (
+                target.restore(examples.y[:, counted]),
+                target.decide(outputs[counted]),
+            )
+            if callable(self.oob_score):
+                score = self.oob_score(truth, predicted)
+            elif not self._classifying:
+                score = r2_score(truth, predicted)
+            elif target.n_outputs == 1:
+                score = accuracy_score(truth, predicted)
+            else:
+                score = (truth == predicted).all(axis=1).mean()
+        if not self._classifying:
+            return {"oob_score_": score, "oob_prediction_": target.decide(outputs)}
+        shares = target.by_output(outputs)
+        if target.n_outputs > 1 and len({part.shape for part in shares}) == 1:
+            shares = np.dstack(shares)
+        return {"oob_score_": score, "oob_decision_function_": shares}
+
+    def _tree(self, index: int) -> Any:
+        tree = DecisionTreeClassifier() if self._classifying else DecisionTreeRegressor()
+        vars(tree).update({k: v for k, v in asdict(self._settings()).items() if k in vars(tree)})
+        forest = take_trees(self._model.forest, index, index + 1)
+        tree._model = replace(self._model, forest=forest, bags=None)
+        return tree

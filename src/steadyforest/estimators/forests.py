@@ -1,0 +1,72 @@
+"""Breiman's random forests."""
+
+from typing import Any
+
+from steadyforest.estimators.base import Classifier, Regressor
+from steadyforest.estimators.ensemble import Ensemble
+from steadyforest.estimators.parameters import documented
+
+
+@documented
+class RandomForestClassifier(Classifier, Ensemble):
+    """A random forest for classes: √p candidate columns and leaves of one row."""
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: int | float | None = None,
+        monotonic_cst: Any = None,
+        max_bins: int | None = 256,
+        class_weight: Any = None,
+        voting: str = "soft",
+    ) -> None:
+        self._keep(locals())
+
+
+@documented
+class RandomForestRegressor(Regressor, Ensemble):
+    """A random forest for numbers: p/3 candidate columns and leaves of five rows.
+
+    These are Breiman's defaults. scikit-learn's are `max_features=1.0, min_samples_leaf=1`.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: int | float = 2,
+        min_samples_leaf: int | float = 5,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | str | None = 1 / 3,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: int | float | None = None,
+        monotonic_cst: Any = None,
+        max_bins: int | None = 256,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,52 @@
+"""Which rows each tree was grown on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steadyforest.forest.pool import run_all, slices
+from steadyforest.kernels.arrays import Bytes, Indices, Words, read_only
+from steadyforest.kernels.draws import Sampling, redraw_bags
+
+
+@dataclass(frozen=True)
+class Bags:
+    """Bags are not stored: each is drawn again from its tree's stream."""
+
+    sampling: Sampling
+    streams: Words  # (n_trees, 3) as they were before growing
+    fingerprint: int  # of the training rows
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.sampling.weights)
+
+    @property
+    def leave_rows_out(self) -> bool:
+        sampling = self.sampling
+        return sampling.replace or sampling.n_draws < np.count_nonzero(sampling.weights)
+
+    def counts(self, tree: int) -> Indices:
+        """Return how often each row is in a tree's bag."""
+        return self._redraw(self.streams[[tree]], self._no_members(1))
+
+    def membership(self, trees: slice = slice(None), n_threads: int = 1) -> Bytes:
+        """Return trees by rows, packed into bits (little-endian): set for the rows in a bag."""
+        streams = self.streams[trees].copy()
+        in_bag = self._no_members(len(streams))
+        parts = slices(len(streams), 1 + (1 << 20) // self.n_rows)
+        run_all(lambda part: self._redraw(streams[part], in_bag[part]), parts, n_threads)
+        return in_bag
+
+    def _no_members(self, n_trees: int) -> Bytes:
+        return np.zeros((n_trees, (self.n_rows + 7) // 8), np.uint8)
+
+    def _redraw(self, streams: Words, in_bag: Bytes) -> Indices:
+        counts = np.empty(self.n_rows, np.uint32)
+        redraw_bags(streams, for_kernels(self.sampling), counts, in_bag)
+        return counts
+
+
+def for_kernels(sampling: Sampling) -> Sampling:
+    n_draws, replace, weights, cumulative = sampling
+    return Sampling(int(n_draws), bool(replace), read_only(weights), read_only(cumulative))

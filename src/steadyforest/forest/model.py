@@ -1,0 +1,94 @@
+"""A fitted forest with all that it knows of its data. It needs no scikit-learn."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import Matrix
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import Target
+from steadyforest.forest.bags import Bags
+from steadyforest.forest.grower import Grower
+from steadyforest.forest.pool import progress_bar
+from steadyforest.forest.storage import count_trees, frozen, join_forests
+from steadyforest.forest.traversal import mean_outputs
+from steadyforest.kernels.arrays import Floats, Words
+from steadyforest.kernels.trees import Forest
+from steadyforest.kernels.workspace import POISSON
+
+
+@dataclass(frozen=True)
+class Model:
+    schema: Schema
+    target: Target
+    forest: Forest
+    bags: Bags | None  # None if the trees were not all drawn from the same rows in the same way
+    seed: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "forest", frozen(self.forest))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def n_trees(self) -> int:
+        return count_trees(self.forest)
+
+    def outputs(self, matrix: Matrix, n_threads: int = 1) -> Floats:
+        """Return rows by slots: class probabilities or predicted values."""
+        return mean_outputs(self.forest, matrix, self.schema, self.target.n_slots, n_threads)
+
+    def out_of_bag_outputs(self, matrix: Matrix, n_threads: int = 1) -> Floats:
+        """Return `outputs` for the training matrix, each row judged by the trees that lack it."""
+        in_bag = self.usable_bags().membership(n_threads=n_threads)
+        n_slots = self.target.n_slots
+        return mean_outputs(self.forest, matrix, self.schema, n_slots, n_threads, in_bag)
+
+    def usable_bags(self) -> Bags:
+        if self.bags is None:
+            raise ValueError(
+                "There are no out-of-bag results, since the trees were not all drawn from the same "
+                "rows in the same way. Score the model on rows that it has not seen."
+            )
+        if not self.bags.leave_rows_out:
+            raise ValueError(
+                "Out of bag estimation needs bootstrap=True or a max_samples below all rows."
+            )
+        return self.bags
+
+    def extended(self, more: "Model") -> "Model":
+        """Return this model with the trees of another, which has the same schema and target."""
+        bags, new = self.bags, more.bags
+        if (
+            bags is not None
+            and new is not None
+            and bags.fingerprint == new.fingerprint
+            and all(map(np.array_equal, bags.sampling, new.sampling))
+        ):
+            bags = replace(bags, streams=np.concatenate([bags.streams, new.streams]))
+        else:
+            bags = None
+        return replace(self, forest=join_forests([self.forest, more.forest]), bags=bags)
+
+
+def grow_model(
+    examples: Examples,
+    grower: Grower,
+    streams: Words,
+    seed: int,
+    n_threads: int = 1,
+    verbose: bool = False,
+) -> Model:
+    """Grow one tree from each stream."""
+    with progress_bar("Growing trees", len(streams), verbose) as advance:
+        forest = grower.grow(streams, n_threads, advance)
+    unit = grower.task.unit
+    if unit != 1:
+        with np.errstate(over="ignore"):
+            squared = 1.0 if grower.task.criterion == POISSON else unit
+            forest = forest._replace(impurities=forest.impurities * unit * squared)
+    bags = Bags(grower.sampling, streams, examples.fingerprint())
+    return Model(examples.schema, examples.target, forest, bags, seed)

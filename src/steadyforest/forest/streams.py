@@ -1,0 +1,39 @@
+"""Each tree's source of randomness."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from steadyforest.kernels.arrays import Words
+from steadyforest.kernels.draws import INCREMENT, STATE
+
+
+def resolve_seed(random_state: Any) -> int:
+    """Return the seed that `random_state` stands for. None draws one from numpy's global state."""
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**32, dtype=np.int64))
+    raise ValueError(
+        "random_state must be None, a whole number from 0 up, or a numpy generator, not "
+        f"{random_state!r}."
+    )
+
+
+def tree_streams(seed: int, start: int, stop: int) -> Words:
+    """Return the streams of the trees numbered from `start` up to `stop`.
+
+    Each depends on the seed and the tree's number alone, so threads and warm starts change
+    nothing. Both are hashed: with arithmetic on seeds, nearby seeds would share trees.
+    """
+    keys = np.random.SeedSequence(seed).generate_state(2, np.uint64)
+    words = keys + np.arange(start, stop, dtype=np.uint64)[:, None] * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        words = (words ^ (words >> np.uint64(shift))) * np.uint64(factor)
+    streams = np.zeros((stop - start, 3), np.uint64)
+    streams[:, STATE] = words[:, 0]
+    streams[:, INCREMENT] = words[:, 1] | np.uint64(1)
+    return streams

@@ -1,0 +1,85 @@
+"""Sending a matrix down a forest, a block of rows at a time."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
+from steadyforest.data.schema import Schema
+from steadyforest.forest.pool import run_all, slices
+from steadyforest.forest.storage import count_trees
+from steadyforest.kernels.arrays import Bytes, Floats, Ints, read_only
+from steadyforest.kernels.trees import Forest
+from steadyforest.kernels.walking import Walkers, add_leaves, find_leaves, walkers
+
+EVERY_TREE = np.empty((0, 0), np.uint8)
+_BLOCK_ROWS = 2048
+_BLOCK_CELLS = 1 << 20
+_STEPS_WORTH_A_THREAD = 20_000  # rows times trees
+
+
+class Block(NamedTuple):
+    """Consecutive rows, as the walking kernels take them."""
+
+    rows: slice
+    cells: Floats
+    plain: bool  # no category and no missing value
+    work: Walkers
+
+
+def for_each_block(
+    visit: Callable[[Block], None], forest: Forest, matrix: Matrix, schema: Schema, n_threads: int
+) -> None:
+    """Call `visit` on threads. Results that are computed row by row depend on no thread count."""
+    n_rows, n_columns = matrix.shape
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    n_threads = min(n_threads, 1 + n_rows * count_trees(forest) // _STEPS_WORTH_A_THREAD)
+    largest = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // n_columns))
+    n_blocks = n_threads * -(-n_rows // (largest * n_threads))
+
+    def convert_and_visit(rows: slice) -> None:
+        part = matrix[rows].toarray() if is_sparse(matrix) else matrix[rows]
+        cells = read_only(np.require(part, np.float64, "CA").reshape(-1))
+        finite = part.dtype.kind != "f" or bool(np.isfinite(part).all())
+        if not finite and np.isinf(cells).any():
+            raise infinity_error(schema, int(np.isinf(cells).argmax()) % n_columns)
+        visit(Block(rows, cells, finite and not len(forest.level_sets), walkers(len(part))))
+
+    run_all(convert_and_visit, slices(n_rows, -(-n_rows // n_blocks)), n_threads)
+
+
+def mean_outputs(
+    forest: Forest,
+    matrix: Matrix,
+    schema: Schema,
+    n_slots: int,
+    n_threads: int = 1,
+    in_bag: Bytes = EVERY_TREE,
+) -> Floats:
+    """Return rows by slots: the mean over trees, or given `in_bag` over those that left a row out.
+
+    A row that was in every bag gets NaN.
+    """
+    sums = np.zeros((matrix.shape[0], n_slots))
+
+    def add(block: Block) -> None:
+        part, counts = sums[block.rows], np.zeros(len(block.work.rows), np.int64)
+        add_leaves(
+            forest, block.cells, block.plain, in_bag, block.rows.start, block.work, part, counts
+        )
+        part /= np.where(counts, counts, np.nan)[:, None]
+
+    for_each_block(add, forest, matrix, schema, n_threads)
+    return sums
+
+
+def leaves_of(forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1) -> Ints:
+    """Return rows by trees: the number of each row's leaf within each tree."""
+    leaves = np.empty((matrix.shape[0], count_trees(forest)), np.int64)
+
+    def find(block: Block) -> None:
+        find_leaves(forest, block.cells, block.plain, block.work, leaves[block.rows])
+
+    for_each_block(find, forest, matrix, schema, n_threads)
+    return leaves

@@ -1,0 +1,185 @@
+"""Coding each column into one byte a row, in the order of its values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at
+from steadyforest.kernels.compiling import inlined, kernel
+from steadyforest.kernels.simd import choose
+
+N_BINS = 256
+NO_BIN = -1
+
+COLUMN = np.dtype(
+    [
+        ("n_levels", "i4"),  # 0 for a number. A category's bin is its level, if they all fit.
+        ("n_bins", "i2"),
+        ("missing_bin", "i2"),  # the last bin, or NO_BIN
+        ("common_bin", "i2"),  # one that holds most rows, or NO_BIN
+        ("coarse", "?"),  # whether some bin holds several values
+        ("constant", "?"),
+    ],
+    align=True,
+)
+
+
+class Table(NamedTuple):
+    """Training rows as the grower reads them."""
+
+    n_rows: int
+    columns: Records  # (n_columns,) of COLUMN
+    codes: Bytes  # column after column, then optionally the same codes row after row
+    marks: Floats  # (n_columns, N_BINS) each bin's value; in a coarse column, its upper edge
+    mixed: Bytes  # (n_columns, N_BINS) whether the bin holds several values
+    # The exact values of coarse columns. Dense: values[value_start[column] + row * value_step].
+    # Sparse, with value_step 0: a CSC matrix of values, value_rows and value_start.
+    values: Floats
+    value_start: Ints
+    value_step: int
+    value_rows: Indices
+
+
+@inlined
+def exact_value(table: Table, column: int, row: int) -> float:
+    low = table.value_start[column]
+    if table.value_step:
+        return float(table.values[at(low + row * table.value_step)])
+    stop = high = table.value_start[column + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        if table.value_rows[at(middle)] < row:
+            low = middle + 1
+        else:
+            high = middle
+    return float(table.values[low]) if low < stop and table.value_rows[low] == row else 0.0
+
+
+@inlined
+def between(low: float, high: float) -> float:
+    """Return a threshold midway from `low` to `high` that `low` does not exceed and `high` does."""
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@inlined
+def _describe(column: Records, codes: Bytes, n_bins: int, has_missing: bool) -> None:
+    entry = column[0]
+    entry.n_bins = n_bins + has_missing
+    entry.missing_bin = n_bins if has_missing else NO_BIN
+    # The commonest bin only steers speed, so a majority vote among a few rows will do.
+    leader, lead = 0, 0
+    for row in range(0, len(codes), 1 + len(codes) // 64):
+        leader = choose(lead == 0, codes[row], leader)
+        lead += 2 * (codes[row] == leader) - 1
+    n_common = 0
+    for row in range(len(codes)):
+        n_common += codes[row] == leader
+    entry.common_bin = leader if 2 * n_common > len(codes) else NO_BIN
+    entry.constant = n_common == len(codes) and not entry.coarse
+
+
+@kernel
+def code_integers(
+    block: Floats, max_bins: int, columns: Records, codes: Bytes, marks: Floats
+) -> None:
+    """Code the columns (rows of `block`) that hold only small whole numbers or a few levels.
+
+    This needs no sorting. Other columns keep `n_bins` 0.
+    """
+    for column in range(len(block)):
+        values, out = block[column], codes[column]
+        n_levels = columns[column].n_levels
+        if n_levels >= N_BINS:
+            columns[column].coarse = True
+            _describe(columns[column:], out, 1, False)
+            continue
+        limit = n_levels if n_levels else max_bins
+        top, n_missing, n_other = 0, 0, 0
+        for start in range(0, len(values), 256):  # In pieces, to give up early.
+            piece, coded = values[start : start + 256], out[start : start + 256]
+            for row in range(len(piece)):
+                value = piece[row]
+                code = np.int32(value if 0 <= value < limit else 0.0)
+                coded[row] = code
+                top = max(top, code)
+                n_missing += value != value
+                n_other += value != code
+            if n_other > n_missing:
+                break
+        if n_other > n_missing or (n_missing and top == N_BINS - 1):
+            continue
+        if n_missing:
+            for row in range(len(values)):
+                out[row] = choose(values[row] != values[row], top + 1, out[row])
+        for code in range(top + 1):
+            marks[column, code] = code
+        _describe(columns[column:], out, top + 1, n_missing > 0)
+
+
+@inlined
+def _find_bins(ordered: Floats, max_bins: int, coarse: bool, marks: Floats, mixed: Bytes) -> int:
+    """Cut sorted values into bins of about equal size, or one bin a value; return how many."""
+    n_bins, start = 0, 0
+    while start < len(ordered):
+        size = -((start - len(ordered)) // (max_bins - n_bins)) if coarse else 1
+        last = start + size - 1
+        stop = last + 1
+        while stop < len(ordered) and ordered[at(stop)] == ordered[at(last)]:
+            stop += 1
+        if stop - last > size and ordered[at(start)] < ordered[at(last)]:
+            while ordered[at(last - 1)] == ordered[at(stop - 1)]:  # A long tie gets its own bin.
+                last -= 1
+            stop = last
+        top = ordered[at(stop - 1)]
+        marks[n_bins] = between(top, ordered[at(stop)]) if coarse and stop < len(ordered) else top
+        mixed[n_bins] = ordered[at(start)] < top
+        n_bins, start = n_bins + 1, stop
+    return n_bins
+
+
+@kernel
+def code_numbers(
+    block: Floats,
+    ordered: Floats,
+    max_bins: int,
+    columns: Records,
+    codes: Bytes,
+    marks: Floats,
+    mixed: Bytes,
+) -> None:
+    """Code the columns that `code_integers` left. `ordered` is `block` with each column sorted."""
+    for column in range(len(block)):
+        if columns[column].n_bins:
+            continue
+        values, out, edges = block[column], codes[column], marks[column]
+        n_present = len(values)
+        while n_present and np.isnan(ordered[column, n_present - 1]):
+            n_present -= 1
+        present = ordered[column, :n_present]
+        has_missing = n_present < len(values)
+        limit = min(max_bins, N_BINS - has_missing)
+        n_distinct = 1
+        for row in range(n_present - 1):
+            n_distinct += present[row] != present[row + 1]
+        columns[column].coarse = n_distinct > limit
+        n_bins = _find_bins(present, limit, n_distinct > limit, edges, mixed[column])
+        for code in range(n_bins, N_BINS):
+            edges[code] = np.inf
+        # A binary search for all rows at once, so that no step waits for the one before.
+        for start in range(0, len(values), 1024):
+            piece, coded = values[start : start + 1024], out[start : start + 1024]
+            for row in range(len(piece)):
+                coded[row] = 0
+            for power in range(7, 0, -2):
+                step = 1 << power
+                for row in range(len(piece)):
+                    code = np.int64(coded[row])
+                    code += step * (edges[at(code + step - 1)] < piece[row])
+                    coded[row] = code + (step >> 1) * (
+                        edges[at(code + (step >> 1) - 1)] < piece[row]
+                    )
+        if has_missing:
+            for row in range(len(values)):
+                out[row] = choose(values[row] != values[row], n_bins, out[row])
+        _describe(columns[column:], out, n_bins, has_missing)

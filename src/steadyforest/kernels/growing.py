@@ -1,0 +1,179 @@
+"""The one grower."""
+
+from typing import Any
+
+import numpy as np
+
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Records, Words, at
+from steadyforest.kernels.binning import Table
+from steadyforest.kernels.compiling import inlined, kernel, subroutine
+from steadyforest.kernels.criteria import NO_GAIN, gain_unit, load_node, width_of
+from steadyforest.kernels.cuts import threshold_of
+from steadyforest.kernels.draws import Sampling, deal, draw_bag
+from steadyforest.kernels.leaves import write_tree
+from steadyforest.kernels.pruning import prune
+from steadyforest.kernels.splitting import best_split, partition, write_level_set
+from steadyforest.kernels.trees import BY_LEVEL, Forest
+from steadyforest.kernels.workspace import (
+    COUNT,
+    NARROW,
+    SUM,
+    TARGET,
+    WEIGHT,
+    Limits,
+    Node,
+    Task,
+    Workspace,
+)
+
+
+@inlined
+def _balance_classes(task: Task, work: Workspace, n_bag: int) -> None:
+    totals = work.slot_weights
+    for output in range(len(task.y)):
+        n_draws, n_present = 0.0, 0
+        for i in range(n_bag):
+            slot = int(task.y[output, work.rows[i]])
+            n_present += totals[slot] == 0
+            totals[slot] += work.counts[work.rows[i]]
+            n_draws += work.counts[work.rows[i]]
+        for i in range(n_bag):
+            slot = int(task.y[output, work.rows[i]])
+            work.sums.records[4 * i + WEIGHT] *= n_draws / (n_present * totals[slot])
+        for slot in range(task.n_slots):
+            totals[slot] = 0
+
+
+@subroutine
+def _plant(table: Table, task: Task, sampling: Sampling, work: Workspace, stream: Words) -> int:
+    """Draw a bag into the workspace, forget the last tree, and return the number of rows."""
+    draw_bag(stream, sampling, work.counts)
+    n_bag, records, y = 0, work.sums.records, task.y[0]
+    for row in range(table.n_rows):
+        work.rows[at(n_bag)] = row
+        records[at(4 * n_bag + COUNT)] = 1
+        records[at(4 * n_bag + WEIGHT)] = work.counts[row] * sampling.weights[row]
+        records[at(4 * n_bag + TARGET)] = y[row]
+        n_bag += work.counts[row] > 0
+    if task.balance_bags:
+        _balance_classes(task, work, n_bag)
+    for column in range(len(table.columns)):
+        work.candidates[column] = column
+        work.constant_in[2 * column] = 0
+        work.constant_in[2 * column + 1] = n_bag * table.columns[column].constant
+    return n_bag
+
+
+@inlined
+def _mean_target(records: Floats, start: int, stop: int) -> float:
+    weight, total = 0.0, 0.0
+    for i in range(start, stop):
+        weight += records[4 * i + WEIGHT]
+        total += records[4 * i + SUM]
+    return total / weight
+
+
+@inlined
+def _add_children(task: Task, records: Floats, drafts: Records, parent: Any, child: int) -> None:
+    parent.child = child
+    left, right = drafts[at(child)], drafts[at(child + 1)]
+    left.start, left.stop = parent.start, parent.middle
+    right.start, right.stop = parent.middle, parent.stop
+    left.depth = right.depth = parent.depth + 1
+    left.lower = right.lower = parent.lower
+    left.upper = right.upper = parent.upper
+    if len(task.directions) and task.directions[parent.feature]:
+        # Keep all values below one child under all those below the other.
+        border = _mean_target(records, left.start, left.stop) / 2
+        border += _mean_target(records, right.start, right.stop) / 2
+        border = min(max(border, parent.lower), parent.upper)
+        if task.directions[parent.feature] > 0:
+            left.upper = right.lower = border
+        else:
+            left.lower = right.upper = border
+
+
+@inlined
+def _enqueue(frontier: Indices, size: int, drafts: Records, index: int, best_first: bool) -> None:
+    """Add a node whose split is known. The last in the frontier gets its children next."""
+    while best_first and size and drafts[frontier[size - 1]].gain >= drafts[index].gain:
+        frontier[size] = frontier[size - 1]
+        size -= 1
+    frontier[at(size)] = index
+
+
+@subroutine
+def _draft_tree(
+    table: Table, task: Task, limits: Limits, work: Workspace, n_bag: int, stream: Words,
+    level_sets: Indices, halt: Bytes,
+) -> tuple[int, int]:  # fmt: skip
+    """Return how many nodes and words of `level_sets` it took; 0 if halted or out of words."""
+    drafts, total = work.drafts, work.sums.total
+    root = drafts[0]
+    root.start, root.stop, root.depth, root.lower, root.upper = 0, n_bag, 0, -np.inf, np.inf
+    n_nodes, n_searched, n_open, n_words = 1, 0, 0, 0
+    while not halt[0]:
+        if n_searched == n_nodes:
+            if n_open == 0 or n_nodes == 2 * limits.max_leaves - 1:
+                return n_nodes, n_words
+            n_open -= 1
+            _add_children(task, work.sums.records, drafts, drafts[work.frontier[n_open]], n_nodes)
+            n_nodes += 2
+        draft = drafts[at(n_searched)]
+        n_searched += 1
+        start, stop = np.int64(draft.start), np.int64(draft.stop)
+        n_sums, offset, varies = load_node(task, work, start, stop)
+        draft.child, draft.weight = 0, total[WEIGHT]
+        if limits.confidence:
+            draft.errors = draft.weight
+            for k in range(n_sums):
+                draft.errors = min(draft.errors, draft.weight - total[NARROW + k])
+        if not varies or stop - start < limits.min_split or draft.depth >= limits.max_depth:
+            continue
+        # A side's weight comes from a subtraction, so a trace of it is rounding error.
+        min_weight = max(limits.min_leaf_share * root.weight, draft.weight * 1e-14)
+        node = Node(
+            start, stop, width_of(n_sums), n_sums, draft.weight, min_weight, offset, draft.lower,
+            draft.upper,
+        )  # fmt: skip
+        cut, column = best_split(table, task, limits, work, node, stream)
+        draft.gain = cut.gain * gain_unit(task, node)
+        if cut.gain == NO_GAIN or draft.gain * (1 + 1e-11) < limits.min_gain_share * root.weight:
+            continue
+        draft.feature, draft.route = column, cut.route
+        if cut.route != BY_LEVEL:
+            draft.threshold = threshold_of(cut, table, column)
+        elif n_words + work.chosen[0] + 2 > len(level_sets):
+            break
+        else:
+            draft.threshold = n_words
+            n_words += write_level_set(work.chosen, work.keys, work.items, level_sets[n_words:])
+        draft.middle = partition(table, work, node, cut, draft, level_sets)
+        _enqueue(work.frontier, n_open, drafts, n_searched - 1, limits.max_leaves > 0)
+        n_open += 1
+    return 0, 0
+
+
+@kernel
+def grow_trees(
+    table: Table, task: Task, limits: Limits, sampling: Sampling, streams: Words, work: Workspace,
+    out: Forest, halt: Bytes,
+) -> bool:  # fmt: skip
+    """Grow a tree from each stream into `out`, which has room for the largest possible trees.
+
+    Return False if `halt[0]` was set meanwhile, or if `out.level_sets` proved too small.
+    """
+    out.roots[0] = out.first_value[0] = out.first_level_set[0] = 0
+    for tree in range(len(streams)):
+        stream, level_sets = streams[tree], out.level_sets[out.first_level_set[tree] :]
+        n_bag = _plant(table, task, sampling, work, stream)
+        if limits.n_columns < len(table.columns):
+            for k in range(limits.n_columns):
+                deal(stream, work.candidates, k, len(table.columns))
+        n_nodes, n_words = _draft_tree(table, task, limits, work, n_bag, stream, level_sets, halt)
+        if n_nodes == 0:
+            return False
+        prune(work.drafts[:n_nodes], limits)
+        write_tree(task, work, out, tree)
+        out.first_level_set[tree + 1] = out.first_level_set[tree] + n_words
+    return True

@@ -1,0 +1,138 @@
+"""Splitting one node: drawing candidate columns, choosing the best cut and moving the rows."""
+
+from typing import Any
+
+import numpy as np
+
+from steadyforest.kernels.arrays import Floats, Indices, Words, at
+from steadyforest.kernels.binning import N_BINS, NO_BIN, Table, exact_value
+from steadyforest.kernels.compiling import inlined, subroutine
+from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
+from steadyforest.kernels.cuts import Cut, best_cut, gain_and_ratio, is_by_value, no_cut
+from steadyforest.kernels.draws import deal
+from steadyforest.kernels.histograms import column_codes
+from steadyforest.kernels.simd import load, store
+from steadyforest.kernels.sorting import sort_pairs
+from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, goes_right
+from steadyforest.kernels.workspace import GAIN_RATIO, Limits, Node, Task, Workspace
+
+
+@inlined
+def _best_ratio(merits: Floats, n_drawn: int) -> int:
+    """Return the candidate with the best ratio among those of at least average gain, or -1."""
+    total, n_useful = 0.0, 0
+    for k in range(n_drawn):
+        if merits[2 * k] > 0:
+            total += merits[2 * k]
+            n_useful += 1
+    winner, best = -1, 0.0
+    for k in range(n_drawn):
+        if merits[2 * k] * n_useful * CLEARLY >= total and merits[2 * k + 1] > best * CLEARLY:
+            winner, best = k, merits[2 * k + 1]
+    return winner
+
+
+@inlined
+def best_split(
+    table: Table, task: Task, limits: Limits, work: Workspace, node: Node, stream: Words
+) -> tuple[Cut, int]:
+    """Return the best cut among random columns, and its column.
+
+    Columns that cannot split count as drawn, but drawing goes on until one can.
+    """
+    candidates, n_columns = work.candidates, limits.n_columns
+    best, best_column, n_drawn, last_round = no_cut(0), 0, 0, False
+    while not last_round:
+        k = n_drawn
+        if k < n_columns and (k < limits.n_candidates or best.gain == NO_GAIN):
+            deal(stream, candidates, k, n_columns)
+            n_drawn += 1
+        elif task.criterion == GAIN_RATIO:  # Its winner is known only now, and is searched again.
+            best, k, last_round = no_cut(0), _best_ratio(work.merits, n_drawn), True
+            if k < 0:
+                break
+        else:
+            break
+        column = np.int64(candidates[at(k)])
+        if task.criterion == GAIN_RATIO:
+            work.merits[2 * k] = work.merits[2 * k + 1] = 0
+        # Row ranges nest as the nodes do, so what was constant above is constant here.
+        constant_in = work.constant_in
+        if (
+            constant_in[at(2 * column)] <= node.start
+            and node.stop <= constant_in[at(2 * column + 1)]
+        ):
+            continue
+        to_beat = max(best.gain * CLEARLY, NO_GAIN)
+        cut = best_cut(table, task, limits, work, node, column, to_beat)
+        if cut.n_groups <= 1:
+            constant_in[at(2 * column)], constant_in[at(2 * column + 1)] = node.start, node.stop
+        if task.criterion == GAIN_RATIO and cut.gain > NO_GAIN:
+            work.merits[2 * k], work.merits[2 * k + 1] = gain_and_ratio(cut, node)
+        if cut.gain > to_beat:
+            best, best_column = cut, column
+    return best, best_column
+
+
+@subroutine
+def write_level_set(chosen: Indices, keys: Floats, items: Indices, level_set: Indices) -> int:
+    """Write the chosen levels as a level set, and return its length."""
+    mask, n_high = 0, 0
+    for k in range(chosen[0]):
+        level = chosen[k + 1]
+        if level < MASKED_LEVELS:
+            mask |= 1 << level
+        else:
+            keys[n_high] = items[n_high] = level
+            n_high += 1
+    sort_pairs(keys, items, n_high)
+    level_set[0], level_set[1] = mask, n_high
+    for k in range(n_high):
+        level_set[k + 2] = items[k]
+    return n_high + 2
+
+
+@inlined
+def _mark_sides(
+    table: Table, work: Workspace, node: Node, cut: Cut, draft: Any, level_sets: Indices
+) -> None:
+    """Set `work.picked` to 1 for each of the node's rows that goes right, else to 0."""
+    rows, column = work.rows[node.start : node.stop], draft.feature
+    if is_by_value(cut):
+        for i in range(len(rows)):
+            value = exact_value(table, column, rows[i])
+            work.picked[i] = goes_right(value, draft.threshold, cut.route, level_sets)
+        return
+    last_left = np.uint8(N_BINS - 1 if cut.route == BY_LEVEL else cut.last_left)
+    sides = work.sides
+    for code in range(N_BINS):
+        sides[code] = np.uint8(code) > last_left
+    if cut.route == BY_LEVEL:
+        for k in range(work.chosen[0]):
+            sides[work.chosen[k + 1]] = 1
+    elif table.columns[column].missing_bin != NO_BIN:
+        sides[table.columns[column].missing_bin] = cut.route == MISSING_RIGHT
+    codes, step = column_codes(table, node, column)
+    for i in range(len(rows)):
+        work.picked[i] = sides[codes[at(rows[i] * step)]]
+
+
+@inlined
+def partition(
+    table: Table, work: Workspace, node: Node, cut: Cut, draft: Any, level_sets: Indices
+) -> int:
+    """Move the left rows to the front, keeping each side's order. Return where the right starts."""
+    _mark_sides(table, work, node, cut, draft, level_sets)
+    rows, records = work.rows[node.start : node.stop], work.sums.records[4 * node.start :]
+    n_left, n_right = 0, 0
+    for i in range(len(rows)):  # Write to both sides and advance one: no branch to guess.
+        row, record = rows[i], load(records, 4 * i)
+        rows[at(n_left)] = work.counts[at(n_right)] = row
+        store(records, 4 * n_left, record)
+        store(work.spare_records, 4 * n_right, record)
+        n_right += work.picked[i]
+        n_left = i + 1 - n_right
+    for i in range(n_right):
+        rows[at(n_left + i)] = work.counts[i]
+        store(records, 4 * (n_left + i), load(work.spare_records, 4 * i))
+    return node.start + n_left

@@ -1,0 +1,151 @@
+"""What the grower is told, and the memory that it works in.
+
+Each in-bag row has a record of four lanes: COUNT (1), WEIGHT, SUM and TARGET. Adding records gives
+the statistics of a bin or of one side of a cut. A *narrow* node needs no more. A *wide* one, with
+several classes or outputs, appends one lane for each, padded to whole quads.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, aligned
+from steadyforest.kernels.binning import N_BINS, Table
+
+COUNT, WEIGHT, SUM, TARGET = 0, 1, 2, 3
+NARROW = 4
+
+GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON = range(5)
+
+
+class Task(NamedTuple):
+    """What is to be learned."""
+
+    criterion: int
+    y: Floats  # (n_outputs, n_rows) each row's slot if classifying, else its target / unit
+    unit: float  # a power of two that keeps squares of targets in range
+    n_slots: int
+    classifying: bool
+    majority_leaves: bool  # whether a leaf keeps only its heaviest class
+    balance_bags: bool  # whether the classes of each bag are given equal weight
+    directions: Ints  # (n_columns,) 1 rising, -1 falling, 0 free; empty if all are free
+    x_log_x: Floats  # of 0, 1, 2, ...
+
+
+class Limits(NamedTuple):
+    """When to stop splitting, and what to prune. Shares are of the bag's weight."""
+
+    n_columns: int  # drawn once, for the whole tree
+    n_candidates: int  # drawn from those at each node
+    max_depth: int
+    max_leaves: int  # 0 for no limit
+    min_split: int
+    min_leaf: int
+    min_leaf_share: float
+    min_gain_share: float
+    exact: bool  # whether to sort coarse columns at every node
+    split_cost_share: float
+    confidence: float  # of error-based pruning; 0 for none
+    confidence_z: float  # the normal deviate that is exceeded with that probability
+
+
+# A node while its tree grows. Its rows are those from `start` to `stop`.
+DRAFT = np.dtype(
+    [
+        *[(name, "f8") for name in ("threshold", "weight", "gain", "errors", "lower", "upper")],
+        *[(name, "i4") for name in ("start", "middle", "stop", "depth", "feature", "child")],
+        ("route", "i4"),
+    ],
+    align=True,
+)
+UNDECIDED = 3  # The route of a split that saw no missing value: they follow the heavier child.
+
+
+class Node(NamedTuple):
+    """The node being split, as the search sees it."""
+
+    start: int
+    stop: int
+    width: int  # lanes in its statistics
+    n_sums: int  # lanes in use beyond the first four
+    weight: float
+    min_weight: float  # of a side
+    offset: float  # subtracted from the raw score of a cut
+    lower: float  # bounds on its values, from monotonic constraints
+    upper: float
+
+
+class Sums(NamedTuple):
+    """Memory for scoring cuts."""
+
+    records: Floats  # (4 * n_bag,)
+    lanes: Indices  # (n_outputs * n_bag,) the lane to which a row of a wide node adds
+    amounts: Floats  # (n_outputs * n_bag,) and how much
+    bins: Floats  # (N_BINS * width,) all zero between searches
+    order: Ints  # the bins to scan, in order
+    left: Floats  # (width,)
+    total: Floats  # (width,)
+    means: Floats  # (width,) total / weight
+
+
+class Workspace(NamedTuple):
+    """One thread's memory, reused for every tree."""
+
+    sums: Sums
+    rows: Indices  # (n_rows + 1,) ascending within a node
+    counts: Indices  # (n_rows,) first the bag, then scratch for partitioning
+    spare_records: Floats
+    picked: Ints  # (n_bag,) scratch: rows outside the common bin, or the sides of a split
+    used: Bytes  # (N_BINS,) all zero between searches
+    sides: Bytes  # (N_BINS,)
+    slot_weights: Floats  # (n_slots,) all zero between nodes
+    slot_lanes: Ints  # (n_slots,)
+    present: Ints  # (n_slots,)
+    keys: Floats  # for sorting rows or levels
+    items: Indices
+    level_sums: Floats  # (2 * (n_levels + 1),) all zero between searches
+    level_order: Indices  # (n_levels + 1,)
+    chosen: Indices  # how many levels go right in the best split so far, then which
+    candidates: Indices  # (n_columns,) a permutation
+    constant_in: Indices  # (2 * n_columns,) a range of rows in which the column cannot split
+    merits: Floats  # (2 * n_columns,) of each candidate, for the gain ratio
+    drafts: Records
+    frontier: Indices
+
+
+def workspace(table: Table, task: Task, n_bag: int) -> Workspace:
+    """Allocate for bags of up to `n_bag` distinct rows. Pages that stay unused cost nothing."""
+    n_columns, n_outputs = len(table.columns), len(task.y)
+    n_levels = max(int(table.columns["n_levels"].max()), N_BINS) + 1
+    width = NARROW + (task.n_slots + 3) // 4 * 4
+    return Workspace(
+        Sums(
+            records=aligned(4 * (n_bag + 1)),
+            lanes=np.empty(n_outputs * n_bag, np.uint32),
+            amounts=np.empty(n_outputs * n_bag),
+            bins=aligned(N_BINS * width, zeroed=True),
+            order=np.empty(N_BINS + 16, np.int64),
+            left=aligned(width),
+            total=aligned(width),
+            means=aligned(width),
+        ),
+        rows=np.empty(table.n_rows + 1, np.uint32),
+        counts=np.empty(table.n_rows, np.uint32),
+        spare_records=aligned(4 * n_bag),
+        picked=np.empty(n_bag, np.int64),
+        used=aligned(N_BINS // 8, zeroed=True).view(np.uint8),
+        sides=np.empty(N_BINS, np.uint8),
+        slot_weights=np.zeros(task.n_slots),
+        slot_lanes=np.empty(task.n_slots, np.int64),
+        present=np.empty(task.n_slots + 1, np.int64),
+        keys=np.empty(2 * max(n_bag, n_levels)),
+        items=np.empty(2 * max(n_bag, n_levels), np.uint32),
+        level_sums=np.zeros(2 * n_levels),
+        level_order=np.empty(n_levels, np.uint32),
+        chosen=np.empty(n_levels + 1, np.uint32),
+        candidates=np.empty(n_columns, np.uint32),
+        constant_in=np.empty(2 * n_columns, np.uint32),
+        merits=np.empty(2 * n_columns),
+        drafts=np.empty(2 * n_bag, DRAFT),
+        frontier=np.empty(2 * n_bag, np.uint32),
+    )
