@@ -56,6 +56,7 @@ class Settings:
     monotonic_cst: Any = None
     voting: str = "soft"
     max_bins: int | None = N_BINS
+    survival: bool = False  # Rows are in order of time, and y is 2 * the time's rank + the event.
 
 
 def make_grower(
@@ -111,6 +112,8 @@ def _count(
 def _task(examples: Examples, settings: Settings) -> Task:
     classifying = examples.target.classes is not None
     criteria = _CLASS_CRITERIA if classifying else _VALUE_CRITERIA
+    if settings.survival:
+        criteria = {"log_rank": workspace.LOG_RANK}
     criterion = criteria[one_of("criterion", settings.criterion, criteria)]
     y = examples.y
     if criterion == workspace.POISSON and (y.min() < 0 or not y.any()):

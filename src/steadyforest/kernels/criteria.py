@@ -18,6 +18,7 @@ from steadyforest.kernels.simd import as_bits, choose, from_bits, lane, load, sp
 from steadyforest.kernels.workspace import (
     COUNT,
     GINI,
+    LOG_RANK,
     NARROW,
     POISSON,
     SQUARED_ERROR,
@@ -58,6 +59,33 @@ def _load_narrow(records: Floats, total: Floats, classifying: bool) -> bool:
         size += abs(amount)
     total[WEIGHT], total[SUM] = weight, deviation
     return size > 0
+
+
+@subroutine
+def _load_log_rank(records: Floats, total: Floats) -> bool:
+    """Score each row by its event less the node's cumulative hazard at its time.
+
+    Rows are in order of time, and a target is twice its time's rank, plus 1 for an event. The
+    scores on one side of a cut add up to the log-rank statistic.
+    """
+    size, weight = len(records) >> 2, 0.0
+    for i in range(size):
+        weight += records[at(4 * i + WEIGHT)]
+    at_risk, hazard, start, varies = weight, 0.0, 0, False
+    while start < size:
+        time, stop, tied, events = int(records[at(4 * start + TARGET)]) >> 1, start, 0.0, 0.0
+        while stop < size and int(records[at(4 * stop + TARGET)]) >> 1 == time:
+            tied += records[at(4 * stop + WEIGHT)]
+            events += records[at(4 * stop + WEIGHT)] * (int(records[at(4 * stop + TARGET)]) & 1)
+            stop += 1
+        hazard += events / (max(at_risk, tied) if stop < size else tied)
+        for i in range(start, stop):
+            score = (int(records[at(4 * i + TARGET)]) & 1) - hazard
+            records[at(4 * i + SUM)] = records[at(4 * i + WEIGHT)] * score
+            varies |= score != 0
+        at_risk, start = at_risk - tied, stop
+    total[WEIGHT], total[SUM] = weight, 0.0
+    return varies
 
 
 @subroutine
@@ -106,7 +134,9 @@ def load_node(task: Task, work: Workspace, start: int, stop: int) -> tuple[int, 
     squares = task.criterion == GINI or task.criterion == SQUARED_ERROR
     may_be_narrow = squares and len(task.y) == 1 and len(task.directions) == 0
     n_sums, varies, offset = 0, True, 0.0
-    if not may_be_narrow or task.n_slots > 2:
+    if task.criterion == LOG_RANK:
+        varies = _load_log_rank(sums.records[4 * start : 4 * stop], sums.total)
+    elif not may_be_narrow or task.n_slots > 2:
         n_sums, varies = _load_wide(task, work, start, stop)
     if may_be_narrow and varies and n_sums <= 2:
         n_sums = 0

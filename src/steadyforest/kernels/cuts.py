@@ -218,8 +218,8 @@ def _choose_levels(work: Workspace, node: Node, n_levels: int, n_left: int, miss
 
 @inlined
 def _cut_levels(
-    table: Table, task: Task, work: Workspace, node: Node, min_leaf: int, column: int, n_levels: int,
-    to_beat: float,
+    table: Table, task: Task, work: Workspace, node: Node, min_leaf: int, column: int,
+    n_levels: int, to_beat: float,
 ) -> Cut:  # fmt: skip
     """Split the levels in two. If that gains more than `to_beat`, set `work.chosen`."""
     sums, entry = work.sums, table.columns[at(column)]

@@ -15,7 +15,7 @@ from steadyforest.kernels.binning import N_BINS, Table
 COUNT, WEIGHT, SUM, TARGET = 0, 1, 2, 3
 NARROW = 4
 
-GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON = range(5)
+GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, LOG_RANK = range(6)
 
 
 class Task(NamedTuple):
