@@ -6,6 +6,7 @@ named tuples of arrays free, since nothing is reference-counted.
 
 import functools
 import hashlib
+import inspect
 import os
 import re
 import sys
@@ -14,7 +15,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import compiler, event, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,14 +45,61 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call, into each of its callers."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    )
+    return _part(function, inline=True)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call, and that does much work in each call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _part(function, inline=False)
+
+
+class _PartLibrary(JITCodeLibrary):
+    """Code that is optimised only as part of the kernel that uses it.
+
+    Numba would optimise and assemble a function once for itself and again for each caller above it,
+    which doubles the time to compile the grower.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _part(function: Function, inline: bool) -> Function:
+    """Let kernels call `function`, by position. An argument annotated `int` arrives as int64."""
+    hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+
+    @functools.cache
+    def compiled(*kinds: Any) -> Any:
+        flags: Any = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _PartLibrary(target.codegen(), function.__qualname__)
+        return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+
+    class Typer(AbstractTemplate):
+        key = function
+
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            widened = [
+                types.int64
+                if hint is int and isinstance(kind, types.Integer)
+                else types.unliteral(kind)
+                for kind, hint in zip(kinds, hints, strict=True)
+            ]
+            return compiled(*widened).signature
+
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = compiled(*signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, arguments)
+
+    infer_global(function, types.Function(Typer))
+    lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
 
 
 def _user_cache() -> Path:
