@@ -13,6 +13,8 @@ _HOMES: dict[str, str] = {
     "BaggingRegressor": "estimators.bagging",
     "RandomForestClassifier": "estimators.forests",
     "RandomForestRegressor": "estimators.forests",
+    "save": "files.models",
+    "load": "files.models",
     "read_table": "files.tables",
     "TableWarning": "files.options",
     "audit": "stability.audit",

@@ -1,0 +1,147 @@
+"""Checking that the parts of a loaded model agree, since the kernels check no bounds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import MAX_SLOTS, Target
+from steadyforest.files.limits import MAX_COLUMNS
+from steadyforest.forest.bags import Bags
+from steadyforest.forest.model import Model
+from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
+from steadyforest.kernels.trees import BY_LEVEL, Forest
+
+_LARGEST = 2**31 - 1
+
+
+def require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def require_array(value: Any, dtype: type, shape: tuple[int | None, ...], name: str) -> np.ndarray:
+    """Return an array if it has this type and shape. None stands for any length."""
+    require(
+        isinstance(value, np.ndarray)
+        and value.dtype == dtype
+        and value.ndim == len(shape)
+        and all(wanted in (None, size) for wanted, size in zip(shape, value.shape, strict=True)),
+        f"the array of {name} has the wrong type or size",
+    )
+    return value
+
+
+def _is_count(value: Any, least: int, most: int) -> bool:
+    return type(value) is int and least <= value <= most
+
+
+def _check_schema(schema: Schema) -> None:
+    n_columns, names = schema.n_columns, schema.names
+    require(_is_count(n_columns, 1, 100 * MAX_COLUMNS), "the number of columns is impossible")
+    require(
+        names is None
+        or (
+            type(names) is tuple
+            and all(type(name) is str for name in names)
+            and len(names) == len(set(names)) == n_columns
+        ),
+        "the names do not match the columns",
+    )
+    require(
+        (type(schema.levels), type(schema.dates), type(schema.empty))
+        == (dict, frozenset, frozenset)
+        and all(
+            _is_count(column, 0, n_columns - 1)
+            for column in (*schema.levels, *schema.dates, *schema.empty)
+        ),
+        "a type is given for a column that does not exist",
+    )
+    for levels in schema.levels.values():
+        require(
+            type(levels) is tuple
+            and all(type(level) in (str, int, float, bool) for level in levels)
+            and len(levels) == len(set(levels)) > 0,
+            "a column's categories are not distinct values",
+        )
+
+
+def _check_target(target: Target) -> None:
+    require(_is_count(target.n_outputs, 1, MAX_SLOTS), "the number of outputs is impossible")
+    require(target.name is None or type(target.name) is str, "the target's name is not text")
+    if target.classes is not None:
+        require(
+            type(target.classes) is tuple
+            and len(target.classes) == target.n_outputs
+            and all(type(c) is np.ndarray and c.ndim == 1 and len(c) for c in target.classes),
+            "the classes do not match the outputs",
+        )
+
+
+def _check_sampling(sampling: Sampling) -> None:
+    weights = require_array(sampling.weights, np.float64, (None,), "row weights")
+    chances = require_array(sampling.cumulative, np.float64, (None,), "chances")
+    require(
+        0 < len(weights) <= _LARGEST
+        and len(chances) in (0, len(weights))
+        and _is_count(sampling.n_draws, 1, _LARGEST)
+        and type(sampling.replace) is bool
+        and (np.isfinite(weights) & (weights >= 0)).all()
+        and np.isfinite(chances).all()
+        and (np.diff(chances, prepend=0) >= 0).all(),
+        "the sampling of the bags is impossible",
+    )
+
+
+def _check_bags(bags: Bags) -> None:
+    require(type(bags.sampling) is Sampling, "the bags have no sampling")
+    require(type(bags.fingerprint) is int, "the bags have no fingerprint")
+    streams = require_array(bags.streams, np.uint64, (None, 3), "random streams")
+    # Short of its full period, a congruential generator may redraw a rejected number for ever.
+    congruential = streams[streams[:, MULTIPLIER] != 0]
+    require(
+        (congruential[:, MULTIPLIER] % 4 == 1).all() and (congruential[:, INCREMENT] % 2).all(),
+        "a random stream has a short period",
+    )
+
+
+def _check_model(model: Model) -> None:
+    schema, forest, bags = model.schema, model.forest, model.bags
+    require(
+        (type(schema), type(model.target), type(forest), type(model.seed))
+        == (Schema, Target, Forest, int),
+        "a part of the model is of the wrong kind",
+    )
+    features = forest.nodes["feature"]
+    require(features.max() < schema.n_columns, "a split is on a column that does not exist")
+    require(
+        np.isin(features[forest.routes == BY_LEVEL], list(schema.levels)).all(),
+        "a split by categories is on a column that has none",
+    )
+    require(
+        forest.slots.max(initial=0) < model.target.n_slots,
+        "a leaf holds a class or output that does not exist",
+    )
+    require(
+        bags is None or (type(bags) is Bags and len(bags.streams) == model.n_trees),
+        "the bags do not match the trees",
+    )
+
+
+_CHECKS: dict[type, Callable[[Any], None]] = {
+    Schema: _check_schema,
+    Target: _check_target,
+    Sampling: _check_sampling,
+    Bags: _check_bags,
+    Model: _check_model,
+}
+
+
+def check_loaded(value: Any) -> None:
+    """Raise `ValueError` if a record or estimator is unsound. Its parts have been checked."""
+    for kind, check in _CHECKS.items():
+        if isinstance(value, kind):
+            check(value)
+    if hasattr(value, "_check_loaded"):
+        value._check_loaded()
