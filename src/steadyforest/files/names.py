@@ -50,13 +50,21 @@ def select(names: Sequence[str], options: Options) -> list[tuple[int, str, Kind 
     """Return the position, final name and forced type of each column to be read."""
     positions = _positions(names, [*(options.columns or ()), *options.types])
     kinds = {positions[name]: kind for name, kind in options.types.items()}
-    if options.columns is None:
-        return [(position, name, kinds.get(position)) for position, name in enumerate(names)]
-    taken: dict[int, str] = {}
-    for name in options.columns:
+    taken = dict(enumerate(names)) if options.columns is None else {}
+    for name in options.columns or ():
         if (other := taken.setdefault(positions[name], name)) != name:
             raise ValueError(f"The table has one column for both {other!r} and {name!r}.")
+    for position in _positions(names, _each_name(options.drop, names)).values():
+        if options.columns is not None and position in taken:
+            raise ValueError(f"Column {names[position]!r} is needed, so it cannot be dropped.")
+        taken.pop(position, None)
     return [(position, name, kinds.get(position)) for position, name in taken.items()]
+
+
+def _each_name(entries: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Split entries such as "a,b", unless a column has that very name."""
+    whole = set(map(folded, names)) if entries else set()
+    return [part for e in entries for part in ([e] if folded(e) in whole else e.split(","))]
 
 
 def distinct(names: Sequence[str]) -> list[str]:

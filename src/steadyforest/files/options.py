@@ -29,6 +29,7 @@ class Options:
     missing: Sequence[str] = ()
     types: Mapping[str, Kind] = field(default_factory=dict)
     columns: Sequence[str] | None = None
+    drop: Sequence[str] = ()
     keep_empty_rows: bool = False
 
     def __post_init__(self) -> None:

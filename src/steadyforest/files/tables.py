@@ -25,6 +25,7 @@ def read_table(
     missing: Sequence[str] = (),
     types: Mapping[str, Kind] | None = None,
     columns: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
     keep_empty_rows: bool = False,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, xlsx, Parquet or ARFF file as its owner saved it.
@@ -57,6 +58,8 @@ def read_table(
         it text, a number or a boolean; any other cell stays as text.
     columns : sequence of str, optional
         Read only these, in this order and under these names, whatever their case in the file.
+    drop : sequence of str, optional
+        Leave these columns out, whatever they hold.
     keep_empty_rows : bool, default False
         Keep rows of empty cells as missing values, so that results line up with the file.
 
@@ -85,6 +88,7 @@ def read_table(
         ],
         types={name: _as_kind(kind) for name, kind in (types or {}).items()},
         columns=None if columns is None else [columns] if isinstance(columns, str) else [*columns],
+        drop=[drop] if isinstance(drop, str) else [*drop],
         keep_empty_rows=keep_empty_rows,
     )
     name = os.fspath(path)

@@ -65,5 +65,5 @@ def _text(name: str, values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chunke
     except pa.ArrowException:
         raise ValueError(
             f"Column {shown(name)} holds {values.type}, not numbers, dates or text. "
-            "Remove it, or name the columns to read (columns=)."
+            f"Leave it out with --drop {shown(name)} (drop=[{shown(name)}])."
         ) from None

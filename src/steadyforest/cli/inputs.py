@@ -1,0 +1,137 @@
+"""From a command's file and flags to its data. This imports pandas: import it inside a command."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.cli.options import Reading
+from steadyforest.cli.printing import notice
+from steadyforest.data.schema import Schema
+from steadyforest.files.labels import as_target
+from steadyforest.files.names import find_column, folded
+from steadyforest.files.options import KINDS, Kind, listed, shown
+from steadyforest.files.tables import read_table
+from steadyforest.files.traps import rows_with_target, warn_about_traps
+
+
+class Labelled(NamedTuple):
+    """The rows of a table that have a target. The index is their place in the table, from 0."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    weights: np.ndarray | None
+    classifying: bool
+
+
+def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
+    """Read a table as the flags say. `more` holds further keywords of `read_table`."""
+    given = {name: value for name, value in asdict(reading).items() if value is not None}
+    forced = _types(reading.types or ())
+    types = {**more.pop("types", {}), **forced}
+    return read_table(path, **given | more | {"types": types})
+
+
+def read_labelled(
+    path: Path, target: str | None, reading: Reading, task: str | None = None
+) -> Labelled:
+    """Read a table to learn from."""
+    return labelled(read(path, reading), target, task)
+
+
+def labelled(table: pd.DataFrame, target: str | None, task: str | None = None) -> Labelled:
+    """Split off the target, by default the last column, and warn of traps."""
+    if table.shape[1] < 2 or not len(table):
+        raise ValueError(
+            "The table needs rows, a target and at least one other column, but has "
+            f"{len(table):,} rows and the columns {listed(table.columns)}. If those should be "
+            "several, name the mark between them with --separator."
+        )
+    name = table.columns[-1] if target is None else find_column(table, target)
+    known, weights = rows_with_target(table, name), table.attrs.pop("weights", None)
+    table = table if known.all() else table[known]
+    y, classifying = as_target(table[name], task)
+    warn_about_traps(table, name)
+    weights = None if weights is None else np.asarray(weights)[known]
+    return Labelled(table.drop(columns=name), y, weights, classifying)
+
+
+def read_for_model(
+    path: Path, schema: Schema, reading: Reading, also: Mapping[str, Kind] | None = None
+) -> pd.DataFrame:
+    """Read the columns that a model knows, typed as in training, and then those in `also`.
+
+    Every row is kept. Categories that the model has not seen are counted in a notice.
+    """
+    also = also or {}
+    names = list(schema.names or _names_by_position(path, schema, reading, also))
+    types: dict[str, Kind] = {
+        name: "text" if j in schema.empty else schema.levels.get(j) or schema.kind(j)
+        for j, name in enumerate(names)
+    }
+    own = set(map(folded, names))
+    types |= {name: kind for name, kind in also.items() if folded(name) not in own}
+    table = read(path, reading, types=types, columns=list(types), keep_empty_rows=True)
+    table.attrs.clear()
+    for j, levels in schema.levels.items():
+        table[names[j]] = _without_unseen(table[names[j]], levels)
+    return table
+
+
+def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
+    """Refuse now what would fail, or replace the data, only after a long job."""
+    taken = list(inputs)
+    for output in filter(None, outputs):
+        if any(_is_same(output, other) for other in taken):
+            raise ValueError(f"{output} is already an input or an output. Choose another name.")
+        if output.is_dir() or not output.resolve().parent.is_dir():
+            raise ValueError(f"Cannot write {output}. Name a file in a folder that exists.")
+        if not os.access(output if output.exists() else output.resolve().parent, os.W_OK):
+            raise ValueError(f"There is no permission to write {output}. Choose another place.")
+        taken.append(output)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return one.resolve() == other.resolve()
+
+
+def _types(settings: Sequence[str]) -> dict[str, str]:
+    types = {}
+    for setting in settings:
+        name, _, kind = setting.rpartition("=")
+        if not name or kind.strip().lower() not in KINDS:
+            raise ValueError(
+                f"--types takes COLUMN=TYPE, with one of {listed(KINDS)}, not {shown(setting)}."
+            )
+        types[name] = kind.strip().lower()
+    return types
+
+
+def _names_by_position(
+    path: Path, schema: Schema, reading: Reading, also: Iterable[str]
+) -> list[str]:
+    table = read(path, reading, types=dict.fromkeys(also, "text"))
+    names = list(table.columns.drop([find_column(table, name) for name in also]))
+    if len(names) != schema.n_columns:
+        raise ValueError(
+            f"The model was fitted on {schema.n_columns} columns without names, so it takes them "
+            f"in order, but {path} has {len(names)}. Leave the others out with --drop."
+        )
+    return names
+
+
+def _without_unseen(column: pd.Series, levels: Sequence[object]) -> pd.Series:
+    unseen = column.notna() & ~column.isin(levels)
+    if unseen.any():
+        notice(
+            f"Column {shown(column.name)} has a category that the model has not seen in "
+            f"{unseen.sum():,} of {len(column):,} rows: {listed(column[unseen].unique())}. "
+            "Those cells count as missing."
+        )
+    return column.mask(unseen)

@@ -1,0 +1,82 @@
+"""The `steadyforest` command: its subcommands, and how each one ends."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+import steadyforest
+from steadyforest.cli.options import with_groups
+from steadyforest.cli.printing import notice
+
+# Each is the function of that name in the module of that name, in the order of `--help`.
+_COMMANDS: list[str] = [
+]
+_MISTAKE, _INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", category=UserWarning, module="steadyforest")
+        warnings.showwarning = _show_warning
+        try:
+            _application().main(arguments, prog_name="steadyforest")
+        except SystemExit as ending:
+            return int(ending.code or 0)
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+        except (OSError, ValueError, MemoryError) as error:
+            notice(_explained(error), "Error")
+    return _MISTAKE
+
+
+def _application() -> Any:
+    app = typer.Typer(
+        help=steadyforest.__doc__,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        # Typer ends quietly on a broken pipe, but only if it breaks before Python shuts down.
+        result_callback=lambda *_, **__: sys.stdout.flush(),
+    )
+    app.callback()(_program)
+    for name in _COMMANDS:
+        command = getattr(import_module(f"steadyforest.cli.{name}"), name)
+        app.command(name)(with_groups(command))
+    return typer.main.get_command(app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"steadyforest {steadyforest.__version__}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    notice(str(message))
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer rows, columns or trees."
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)

@@ -1,0 +1,82 @@
+"""Arguments and flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class TaskName(StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    """Describe an option."""
+    return typer.Option(*names, help=help, metavar=metavar, **more)
+
+
+TableFile = Annotated[
+    Path,
+    typer.Argument(metavar="FILE", help="CSV, TSV, xlsx, Parquet or ARFF; - is standard input."),
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+Target = Annotated[str | None, flag("The column to predict. By default the last.", "COLUMN")]
+Task = Annotated[
+    TaskName | None, flag("By default inferred from the target.", case_sensitive=False)
+]
+Seed = Annotated[int, flag("The seed.", "N", min=0)]
+Jobs = Annotated[int, flag("Threads; -1 is one for each core. It changes no result.", "N")]
+Json = Annotated[bool, flag("Print JSON instead.", None, "--json")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The flags that settle how a table is read: the keywords of `read_table`."""
+
+    drop: Annotated[list[str] | None, flag("Leave a column out. Repeatable.", "COLUMN")] = None
+    types: Annotated[
+        list[str] | None,
+        flag("Read a column as number, date, category or text. Repeatable.", "COLUMN=TYPE"),
+    ] = None
+    missing: Annotated[
+        list[str] | None, flag("One more spelling of a missing value. Repeatable.", "TEXT")
+    ] = None
+    sheet: Annotated[str | None, flag("A workbook's sheet, by name or from 1.", "SHEET")] = None
+    separator: Annotated[str | None, flag("The character between cells, or tab.", "MARK")] = None
+    decimal: Annotated[str | None, flag("The decimal mark: . or ,", "MARK")] = None
+    day_first: Annotated[
+        bool | None,
+        flag("How to read 01/02/2024.", None, "--day-first/--month-first", show_default=False),
+    ] = None
+    header_row: Annotated[
+        int | None, flag("The row of the names, from 1; 0 for none.", "N", min=0)
+    ] = None
+    footer_rows: Annotated[
+        int | None, flag("How many rows at the end are not data.", "N", min=0)
+    ] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each parameter that is a dataclass, such as `Reading`, as its fields."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    shown = [parameter for name, parameter in own.items() if name not in groups]
+    for group in groups.values():
+        shown += inspect.signature(group).parameters.values()
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in shown])
+    vars(run)["__signature__"] = signature
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return run
