@@ -15,6 +15,8 @@ _HOMES: dict[str, str] = {
     "RandomForestRegressor": "estimators.forests",
     "save": "files.models",
     "load": "files.models",
+    "SARFClassifier": "estimators.sarf",
+    "SARFRegressor": "estimators.sarf",
     "read_table": "files.tables",
     "TableWarning": "files.options",
     "audit": "stability.audit",

@@ -1,10 +1,11 @@
 """Allocating, joining and slicing the arrays of forests."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from steadyforest.kernels.arrays import read_only
+from steadyforest.kernels.arrays import Ints, read_only
 from steadyforest.kernels.trees import NODE, Forest
 
 # The arrays that hold running offsets into others, and so have one entry more.
@@ -59,6 +60,34 @@ def take_trees(forest: Forest, start: int, stop: int) -> Forest:
             level_sets=forest.level_sets[first_level_set[0] : first_level_set[-1]],
         )
     )
+
+
+def pick_trees(forest: Forest, numbers: Ints) -> Forest:
+    """Return a copy of the listed trees, in that order."""
+    roots, nodes = _spans(forest.roots, numbers)
+    first_value, values = _spans(forest.first_value, nodes)
+    first_level_set, words = _spans(forest.first_level_set, numbers)
+    return Forest(
+        roots=roots,
+        nodes=forest.nodes.take(nodes),
+        routes=forest.routes[nodes],
+        weights=forest.weights[nodes],
+        gains=forest.gains[nodes],
+        impurities=forest.impurities[numbers],
+        first_value=first_value,
+        slots=forest.slots[values],
+        values=forest.values[values],
+        first_level_set=first_level_set,
+        level_sets=forest.level_sets[words],
+    )
+
+
+def _spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
+    """Lay the owners' spans end to end. Return their new offsets, and each item's old place."""
+    starts = offsets[owners].astype(np.int64)
+    sizes = offsets[owners + 1] - starts
+    new = np.concatenate([[0], sizes.cumsum()])
+    return new.astype(offsets.dtype), np.arange(new[-1]) + (starts - new[:-1]).repeat(sizes)
 
 
 def join_forests(parts: Iterable[Forest]) -> Forest:
