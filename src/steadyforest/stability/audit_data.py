@@ -11,6 +11,7 @@ from sklearn import model_selection
 from sklearn.utils import _safe_indexing, indexable
 
 Rows = NDArray[np.intp]
+Places = dict[Any, int]  # each label's place in sorted order
 
 
 class Fold(NamedTuple):
@@ -25,7 +26,7 @@ class AuditData(NamedTuple):
     X: Any
     y: Any
     splits: list[tuple[Rows, Rows]]
-    classes: pd.Index | None  # None when predictions are numbers
+    classes: Places | None  # None when predictions are numbers
 
     def fold(self, index: int) -> Fold:
         parts = (self.X, self.y)
@@ -41,7 +42,7 @@ def split(name: str, X: Any, y: Any, groups: Any, cv: Any, classify: bool) -> Au
     classes, strata = None, None
     if classify:
         codes, labels = pd.factorize(target.ravel(), sort=True)
-        classes = pd.Index(labels)
+        classes = {label: place for place, label in enumerate(labels.tolist())}
         strata = codes if len(codes) == len(target) else None
     if isinstance(cv, Integral):
         pairs = _default_folds(int(cv), len(target), strata, groups)

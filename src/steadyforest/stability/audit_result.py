@@ -144,7 +144,7 @@ def _score_spread(scores: np.ndarray, trim: int) -> dict[str, float]:
 
 def _label_noise(runs: Runs, positions: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
     n_seeds, n_tests, n_outputs = runs.predictions.shape
-    codes, labels = runs.predictions, np.asarray(runs.data.classes)
+    codes, labels = runs.predictions, pd.Series(list(runs.data.classes or ())).to_numpy()
     if n_outputs > 1:  # Two seeds agree on a row only if they agree on all of its outputs.
         kinds, codes = np.unique(codes.reshape(-1, n_outputs), return_inverse=True, axis=0)
         labels = pd.Series(map(tuple, labels[kinds].tolist())).to_numpy()

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from itertools import product
 from typing import Any, NamedTuple
 
 import joblib
@@ -14,7 +13,7 @@ from rich.console import Console
 from sklearn.utils.parallel import Parallel, delayed
 
 from steadyforest.stability.audit_data import AuditData
-from steadyforest.stability.audit_fits import Method, fit_once, prediction_type
+from steadyforest.stability.audit_fits import Method, fit_team, prediction_type, prepare
 from steadyforest.stability.fingerprint import fingerprint
 from steadyforest.stability.run_store import RunStore
 
@@ -66,12 +65,13 @@ def run_all(
         for place, (data, jobs) in enumerate(plan, 1):
             bar.update(task, description=f"{data.name} ({place}/{len(plan)})")
             fits = {job.method.name: store.read(job.key) if store else {} for job in jobs}
-            for fold, job in product(range(len(data.splits)), jobs):
-                for seed in job.to_do[fold]:
-                    fit = fits[job.method.name][fold, seed] = next(results)
-                    if store is not None:
-                        store.add(job.key, fold, seed, *fit)
-                    bar.advance(task, _cost(data))
+            for fold in range(len(data.splits)):
+                for seed, team in _teams(jobs, fold):
+                    for job, fit in zip(team, next(results), strict=True):
+                        fits[job.method.name][fold, seed] = fit
+                        if store is not None:
+                            store.add(job.key, fold, seed, *fit)
+                    bar.advance(task, _cost(data) * len(team))
             yield from (_gather(data, job, fits.pop(job.method.name)) for job in jobs)
             if verbose and not bar.console.is_terminal:
                 bar.console.print(bar.make_tasks_table(bar.tasks))
@@ -84,7 +84,7 @@ def _jobs(
     digest = joblib.hash((data.X, data.y, data.splits), hash_name="sha1") if store else None
     jobs = []
     for method in methods:
-        seeds = list(range(n_seeds))
+        seeds = method.seeds(n_seeds)
         key = fingerprint(digest, method.estimator, method.scoring) if store else b""
         kept = store.finished(key) if store else set()
         folds = range(len(data.splits))
@@ -93,15 +93,26 @@ def _jobs(
     return jobs
 
 
+def _teams(jobs: list[_Job], fold: int) -> list[tuple[int, list[_Job]]]:
+    """List what a fold lacks: each seed with the jobs that one task fits."""
+    teams: dict[tuple[Any, int], list[_Job]] = {}
+    for job in jobs:
+        team = job.method.team
+        for seed in job.to_do[fold]:
+            teams.setdefault((team, seed), []).append(job)
+    return [(seed, members) for (_, seed), members in teams.items()]
+
+
 def _calls(data: AuditData, jobs: list[_Job]) -> Iterator[Any]:
     for index in range(len(data.splits)):
-        waiting = [job for job in jobs if job.to_do[index]]
+        waiting = [job.method for job in jobs if job.to_do[index]]
         if not waiting:
             continue
-        fold, where = data.fold(index), f"fold {index + 1} of {data.name}"
-        for job in waiting:
-            for seed in job.to_do[index]:
-                yield delayed(fit_once)(job.method, seed, fold, data.classes, where)
+        where = f"fold {index + 1} of {data.name}"
+        folds = prepare(waiting, data.fold(index), where)
+        for seed, team in _teams(jobs, index):
+            methods = [job.method for job in team]
+            yield delayed(fit_team)(methods, seed, folds[methods[0].name], data.classes, where)
 
 
 def _gather(data: AuditData, job: _Job, fits: dict[Fit, tuple[float, bytes]]) -> Runs:
