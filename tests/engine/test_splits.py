@@ -2,10 +2,6 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-import steadyforest as sf
 from engine import naive
 from engine.tables import (
     CLASS_CRITERIA,
@@ -18,6 +14,10 @@ from engine.tables import (
     random_target,
     random_weights,
 )
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import steadyforest as sf
 
 
 def check_forest(X, y, kinds, weights=None, *, optimal=True, most_nodes=150, **parameters):
