@@ -121,3 +121,14 @@ def test_scikit_learn_checks(kind):
     reason = "a bootstrap of weighted rows is not one of repeated rows"
     names = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
     check_estimator(kind(5), expected_failed_checks=dict.fromkeys(names, reason), on_skip=None)
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("kind", [sf.SARFClassifier, sf.SARFRegressor])
+def test_a_saved_forest_keeps_its_seeds_bags_and_predictions(kind, generator, tmp_path):
+    forest = kind(4, n_streams=2, generator=generator, seeds=[-1, 2**40]).fit(X, y)
+    sf.save(forest, tmp_path / "model")
+    loaded = sf.load(tmp_path / "model")
+    assert loaded.get_params() == forest.get_params()
+    assert np.array_equal(loaded.estimators_samples_, forest.estimators_samples_)
+    assert np.array_equal(loaded.predict(X + 0.3), forest.predict(X + 0.3))

@@ -13,6 +13,8 @@ ESTIMATORS = {
     "bagging-regressor": "estimators.bagging.BaggingRegressor",
     "forest-classifier": "estimators.forests.RandomForestClassifier",
     "forest-regressor": "estimators.forests.RandomForestRegressor",
+    "sarf-classifier": "estimators.sarf.SARFClassifier",
+    "sarf-regressor": "estimators.sarf.SARFRegressor",
 }
 
 # Dataclasses and named tuples: their fields.
