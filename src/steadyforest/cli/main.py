@@ -15,6 +15,8 @@ from steadyforest.cli.printing import notice
 
 # Each is the function of that name in the module of that name, in the order of `--help`.
 _COMMANDS: list[str] = [
+    "audit",
+    "profile",
 ]
 _MISTAKE, _INTERRUPTED = 2, 130
 

@@ -25,6 +25,9 @@ TableFile = Annotated[
     Path,
     typer.Argument(metavar="FILE", help="CSV, TSV, xlsx, Parquet or ARFF; - is standard input."),
 ]
+TableFiles = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="Tables, or folders of tables.")
+]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 Target = Annotated[str | None, flag("The column to predict. By default the last.", "COLUMN")]
 Task = Annotated[

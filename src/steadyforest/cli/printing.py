@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -14,6 +15,19 @@ def visible(text: object) -> str:
 def notice(message: str, label: str = "Note") -> None:
     """Tell the user something, on standard error."""
     print(f"{label}:", "\n".join(map(visible, message.split("\n"))), file=sys.stderr)
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], n_left: int = 1) -> None:
+    """Print a table that is never cut to fit. The first `n_left` columns are aligned left."""
+    from rich.cells import cell_len
+
+    lines = [[visible(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        pairs = enumerate(zip(line, gaps, strict=True))
+        print("  ".join(c + gap if i < n_left else gap + c for i, (c, gap) in pairs).rstrip())
 
 
 def print_json(result: Any) -> None:
