@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadyforest.forest.pool import run_all, slices
-from steadyforest.kernels.arrays import Bytes, Indices, Words, read_only
+from steadyforest.kernels.arrays import Array, Bytes, Floats, Indices, Ints, Words, read_only
 from steadyforest.kernels.draws import Sampling, redraw_bags
 
 
@@ -16,6 +16,9 @@ class Bags:
     sampling: Sampling
     streams: Words  # (n_trees, 3) as they were before growing
     fingerprint: int  # of the training rows
+    # The user's rows in the order that the grower and `sampling` had them, if that was another.
+    # Every method answers in the user's order.
+    order: Ints | None = None
 
     @property
     def n_rows(self) -> int:
@@ -26,17 +29,36 @@ class Bags:
         sampling = self.sampling
         return sampling.replace or sampling.n_draws < np.count_nonzero(sampling.weights)
 
+    @property
+    def row_weights(self) -> Floats:
+        """The weight of one copy of each row."""
+        return self._as_given(self.sampling.weights)
+
     def counts(self, tree: int) -> Indices:
         """Return how often each row is in a tree's bag."""
-        return self._redraw(self.streams[[tree]], self._no_members(1))
+        return self._as_given(self._redraw(self.streams[[tree]], self._no_members(1)))
 
     def membership(self, trees: slice = slice(None), n_threads: int = 1) -> Bytes:
         """Return trees by rows, packed into bits (little-endian): set for the rows in a bag."""
         streams = self.streams[trees].copy()
         in_bag = self._no_members(len(streams))
         parts = slices(len(streams), 1 + (1 << 20) // self.n_rows)
-        run_all(lambda part: self._redraw(streams[part], in_bag[part]), parts, n_threads)
+
+        def draw(part: slice) -> None:
+            self._redraw(streams[part], in_bag[part])
+            if self.order is not None:
+                bits = np.unpackbits(in_bag[part], axis=1, count=self.n_rows, bitorder="little")
+                in_bag[part] = np.packbits(self._as_given(bits), axis=1, bitorder="little")
+
+        run_all(draw, parts, n_threads)
         return in_bag
+
+    def _as_given(self, by_row: Array) -> Array:
+        if self.order is None:
+            return by_row
+        restored = np.empty_like(by_row)
+        restored[..., self.order] = by_row
+        return restored
 
     def _no_members(self, n_trees: int) -> Bytes:
         return np.zeros((n_trees, (self.n_rows + 7) // 8), np.uint8)
