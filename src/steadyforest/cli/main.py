@@ -17,6 +17,7 @@ from steadyforest.cli.printing import notice
 _COMMANDS: list[str] = [
     "audit",
     "profile",
+    "export",
 ]
 _MISTAKE, _INTERRUPTED = 2, 130
 

@@ -1,0 +1,28 @@
+"""steadyforest export"""
+
+from pathlib import Path
+from typing import Annotated
+
+from steadyforest.cli.options import ModelFile, flag
+from steadyforest.cli.printing import notice
+
+
+def export(
+    model: ModelFile,
+    out: Annotated[
+        Path | None, flag("The ONNX file. By default the model's name, with .onnx.", "FILE")
+    ] = None,
+) -> None:
+    """Convert a saved model to ONNX."""
+    from steadyforest import load, to_onnx
+    from steadyforest.cli.inputs import check_writable
+    from steadyforest.files.atomic import replacing
+
+    out = out or model.with_suffix(".onnx")
+    check_writable([out], [model])
+    converted = to_onnx(load(model))
+    with replacing(out) as file:
+        file.write(converted.SerializeToString())
+    inputs, outputs = converted.graph.input, converted.graph.output
+    takes = "one matrix, X" if len(inputs[0].type.tensor_type.shape.dim) == 2 else "columns by name"
+    notice(f"Wrote {out}. It takes {takes}, and gives {', '.join(it.name for it in outputs)}.")

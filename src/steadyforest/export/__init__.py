@@ -1,0 +1,1 @@
+"""Fitted models in other libraries' formats."""

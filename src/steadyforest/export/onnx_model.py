@@ -1,0 +1,130 @@
+"""A fitted model as ONNX: the user's columns in, labels and probabilities out."""
+
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyforest import __version__
+from steadyforest.data.schema import Level, Schema
+from steadyforest.data.targets import Target
+from steadyforest.export.onnx_graph import Graph
+from steadyforest.export.onnx_trees import FIRST_CODE, mean_of_leaves
+from steadyforest.export.source import averaging_model
+from steadyforest.kernels.arrays import Ints
+
+_MEANINGS = {
+    "number": "A number; NaN if missing.",
+    "date": "Seconds since 1970-01-01 UTC; NaN if missing.",
+    "category": "A category. Any value that is not among its levels counts as missing.",
+}
+
+
+def to_onnx(model: Any) -> Any:
+    """Convert a fitted tree or forest to ONNX, in float64, so that no split changes.
+
+    A model whose columns are all numbers takes one matrix, `X`. Any other takes one vector for each
+    column, under the column's name: text as text, and dates as seconds since 1970. A classifier
+    gives `label` and `probabilities`, a regressor `prediction`. The metadata describe the columns
+    and classes, in JSON.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Save it with `onnx.save`, or give `.SerializeToString()` to onnxruntime.
+    """
+    fitted = averaging_model(model, "to_onnx")
+    schema, target = fitted.schema, fitted.target
+    columns = [_describe(schema, column) for column in range(schema.n_columns)]
+    if schema.levels or schema.dates:
+        graph = Graph(reserved=(column["name"] for column in columns))
+        matrix, places = _join_columns(graph, schema, columns)
+    else:
+        graph, places = Graph(reserved=["X"]), np.arange(schema.n_columns)
+        meaning = "Numbers, in the order of 'columns' in the metadata; NaN if missing."
+        matrix = graph.input("X", np.float64, ["rows", schema.n_columns], meaning)
+    means = mean_of_leaves(graph, matrix, fitted.forest, target.n_slots, places)
+    metadata: dict[str, Any] = {"columns": columns, "target": target.name}
+    if target.classes is None:
+        _add_prediction(graph, means, target)
+    else:
+        classes = [_as_tensor(labels) for labels in target.classes]
+        _add_classes(graph, means, classes, target.slot_bounds)
+        listed = [labels.tolist() for labels in classes]
+        metadata["classes"] = listed[0] if target.n_outputs == 1 else listed
+    return graph.as_model(
+        type(model).__name__,
+        {key: json.dumps(value) for key, value in metadata.items()},
+        producer_name="steadyforest",
+        producer_version=__version__,
+        doc_string=f"{type(model).__name__} of {fitted.n_trees} trees, seed {fitted.seed}.",
+    )
+
+
+def _describe(schema: Schema, column: int) -> dict[str, Any]:
+    description: dict[str, Any] = {"name": schema.name(column), "kind": schema.kind(column)}
+    if column in schema.levels:
+        description["levels"] = _keys(schema.levels[column], schema.name(column))
+    return description
+
+
+def _keys(levels: tuple[Level, ...], name: str) -> list[Any]:
+    """Return the levels as numbers if float64 holds them all, and otherwise as text."""
+    if all(not isinstance(level, str) and abs(level) <= 2**53 for level in levels):
+        return [float(level) for level in levels]
+    texts = [str(level) for level in levels]
+    if len(set(texts)) < len(texts):
+        raise ValueError(
+            f"Column {name!r} has a number and a text that are spelled alike, and an ONNX input "
+            "has one type. Convert the column with .astype(str) and fit again."
+        )
+    return texts
+
+
+def _join_columns(graph: Graph, schema: Schema, columns: list[dict[str, Any]]) -> tuple[str, Ints]:
+    """Add an input for each column that had values. Return their matrix, and where each is."""
+    used = [column for column in range(schema.n_columns) if column not in schema.empty]
+    second_axis = graph.constant([1])
+    parts = [graph.add("Unsqueeze", _coded(graph, columns[it]), second_axis) for it in used]
+    places = np.zeros(schema.n_columns, np.int64)
+    places[used] = np.arange(len(used))
+    return graph.add("Concat", *parts, axis=1), places
+
+
+def _coded(graph: Graph, column: dict[str, Any]) -> str:
+    levels = column.get("levels")
+    text = levels is not None and isinstance(levels[0], str)
+    name = column["input"] = column["name"] or graph.fresh("unnamed")
+    graph.input(name, object if text else np.float64, ["rows"], _MEANINGS[column["kind"]])
+    if levels is None:
+        return str(name)
+    return graph.add(
+        "LabelEncoder",
+        name,
+        keys_tensor=np.array(levels, object if text else np.float64),
+        values_tensor=np.arange(len(levels), dtype=np.float64) + FIRST_CODE,
+        default_tensor=np.array([np.nan]),
+    )
+
+
+def _add_prediction(graph: Graph, means: str, target: Target) -> None:
+    if target.n_outputs == 1:
+        graph.output(graph.add("Squeeze", means, [1]), "prediction", np.float64, ["rows"])
+    else:
+        graph.output(means, "prediction", np.float64, ["rows", target.n_outputs])
+
+
+def _add_classes(graph: Graph, means: str, classes: list[NDArray[Any]], bounds: list[int]) -> None:
+    for output, labels in enumerate(classes):
+        suffix = f"_{output}" if len(classes) > 1 else ""
+        shares = graph.add("Slice", means, [bounds[output]], [bounds[output + 1]], [1])
+        label = graph.add("Gather", labels, graph.add("ArgMax", shares, axis=1, keepdims=0))
+        graph.output(label, f"label{suffix}", labels.dtype, ["rows"], "The likeliest class.")
+        meaning = "In the order of 'classes' in the metadata."
+        graph.output(shares, f"probabilities{suffix}", np.float64, ["rows", len(labels)], meaning)
+
+
+def _as_tensor(labels: NDArray[Any]) -> NDArray[Any]:
+    """Keep numbers and booleans, and turn all other labels into text."""
+    return labels if labels.dtype.kind in "biuf" else labels.astype(str).astype(object)

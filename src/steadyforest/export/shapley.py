@@ -1,0 +1,90 @@
+"""SHAP values: each prediction, shared out among the columns."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.frames import in_schema_order
+from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.export.source import averaging_model
+from steadyforest.extras import require
+from steadyforest.forest.anatomy import Tree
+from steadyforest.forest.model import Model
+from steadyforest.forest.pool import run_all, slices
+from steadyforest.forest.storage import take_trees
+from steadyforest.forest.traversal import Block, for_each_block
+from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.shapley import add_shapley_values, empty_path
+
+_NODES_PER_TASK = 1 << 22  # times rows: some tenths of a second
+
+
+def shap_values(model: Any, X: Any) -> Any:
+    """Share out each row's prediction among the columns, by their exact Shapley values.
+
+    A column that is left out is averaged over the training rows that reached each split on it
+    (path-dependent TreeSHAP). A column of categories gets one value, like any other.
+
+    Returns
+    -------
+    shap.Explanation
+        `values` is rows by columns, and then by classes or outputs if the model has those. Summed
+        over the columns and added to `base_values`, it gives `predict_proba` or `predict`.
+        A classifier of several outputs gives a list, with one for each output.
+    """
+    fitted = averaging_model(model, "shap_values")
+    shap = require("shap", "shap")
+    schema, target = fitted.schema, fitted.target
+    matrix = model._conform(X)
+    values, mean = _shapley_values(fitted, matrix, model._n_threads)
+    base_values = np.tile(mean, (len(values), 1))
+    shown = None
+    if isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):
+        shown = in_schema_order(X, schema).to_numpy(object)
+
+    def explanation(slots: int | slice, names: Any = None) -> Any:
+        return shap.Explanation(
+            values[:, :, slots],
+            base_values[:, slots],
+            data=matrix.toarray() if is_sparse(matrix) else np.array(matrix, np.float64),
+            display_data=shown,
+            feature_names=[schema.name(column) for column in range(schema.n_columns)],
+            output_names=names,
+        )
+
+    if target.classes is None:
+        return explanation(0 if target.n_outputs == 1 else slice(None))
+    bounds = target.slot_bounds
+    by_output = [
+        explanation(slice(bounds[output], bounds[output + 1]), [str(label) for label in labels])
+        for output, labels in enumerate(target.classes)
+    ]
+    return by_output[0] if target.n_outputs == 1 else by_output
+
+
+def _shapley_values(fitted: Model, matrix: Matrix, n_threads: int) -> tuple[Floats, Floats]:
+    """Return rows by columns by slots, and each slot's mean over the training rows."""
+    forest, n_columns = fitted.forest, fitted.schema.n_columns
+    depths, mean = [], np.zeros(fitted.target.n_slots)
+    for index in range(fitted.n_trees):
+        tree = Tree(take_trees(forest, index, index + 1), fitted.target)
+        depths.append(tree.max_depth)
+        mean += tree.slot_values[0]
+    values = np.zeros((matrix.shape[0], n_columns, fitted.target.n_slots))
+
+    def add_trees(own: Floats, block: Block) -> None:
+        cells, own = block.cells.reshape(-1, n_columns), own[block.rows]
+        path = empty_path(max(depths), n_columns)
+        for index in range(fitted.n_trees):
+            add_shapley_values(forest, index, cells, path, own)
+
+    def explain(rows: slice) -> None:
+        for_each_block(partial(add_trees, values[rows]), forest, matrix[rows], fitted.schema, 1)
+
+    # A row costs far more than in prediction, so that even a few are worth a thread.
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    run_all(explain, slices(len(values), 1 + _NODES_PER_TASK // len(forest.nodes)), n_threads)
+    values /= fitted.n_trees
+    return values, mean / fitted.n_trees

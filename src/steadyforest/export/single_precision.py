@@ -1,0 +1,76 @@
+"""Thresholds for a library that rounds its input to float32.
+
+All values that round to the same float32 as a threshold must go one way there, though the threshold
+may lie among them. Data in decimals meet this often: 0.2 is halfway between 0.1 and 0.3.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.forest.anatomy import tree_of_nodes
+from steadyforest.kernels.arrays import Floats, Ints, Singles
+from steadyforest.kernels.trees import Forest
+
+_WHOLE_NUMBERS_UP_TO = 2**24
+
+
+def thresholds_for_float32(forest: Forest, matrix: Matrix | None) -> tuple[Floats, Ints]:
+    """Return each node's threshold, and the nodes whose splits float32 changes nonetheless.
+
+    Those are known for the rows of `matrix`. Without it, they are suspected from the thresholds.
+    """
+    thresholds = forest.nodes["threshold"].copy()
+    nodes = np.flatnonzero(np.isfinite(thresholds))
+    exact, columns = thresholds[nodes], forest.nodes["feature"][nodes]
+    rounded = _rounded(exact)
+    if matrix is None:
+        left = right = np.zeros(len(nodes), bool)
+        changed = _suspects(exact, columns, tree_of_nodes(forest)[nodes])
+    else:
+        left, right = _neighbours(exact, columns, matrix)
+        changed = left & right
+    if matrix is None or matrix.dtype != np.float32:
+        # Follow the rows at hand, or else the value that a person would write.
+        goes_left = np.where(left != right, left, _shortest_decimals(rounded) <= exact)
+        below = np.nextafter(rounded, np.float32(-np.inf))
+        moved = np.where(goes_left, rounded, below)
+        thresholds[nodes] = np.where(goes_left == (rounded <= exact), exact, moved)
+    return thresholds, nodes[changed]
+
+
+def _rounded(values: Floats) -> Singles:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
+
+
+def _shortest_decimals(values: Singles) -> Floats:
+    distinct, places = np.unique(values, return_inverse=True)
+    return distinct.astype(str).astype(np.float64)[places]
+
+
+def _neighbours(thresholds: Floats, columns: Ints, matrix: Matrix) -> NDArray[np.bool_]:
+    """Tell whether a value on the left rounds as each threshold does, and one on the right."""
+    matrix = matrix.tocsc() if is_sparse(matrix) else matrix
+    alike = np.zeros((2, len(thresholds)), bool)
+    order = np.argsort(columns)
+    used, starts = np.unique(columns[order], return_index=True)
+    for column, splits in zip(used, np.split(order, starts[1:]), strict=False):
+        cells = matrix[:, [column]].toarray() if is_sparse(matrix) else matrix[:, column]
+        values = np.unique(cells).astype(np.float64)
+        above = np.searchsorted(values, thresholds[splits], side="right")
+        padded = _rounded(np.pad(values, 1, constant_values=np.nan))
+        alike[:, splits] = padded[[above, above + 1]] == _rounded(thresholds[splits])
+    return alike
+
+
+def _suspects(thresholds: Floats, columns: Ints, trees: Ints) -> NDArray[np.bool_]:
+    """Mark splits where float32 skips whole numbers, or merges two of one tree's thresholds."""
+    order = np.lexsort((thresholds, columns, trees))
+    low, high = order[:-1], order[1:]
+    merged = (trees[low] == trees[high]) & (columns[low] == columns[high])
+    merged &= _rounded(thresholds[low]) == _rounded(thresholds[high])
+    merged &= ~np.isclose(thresholds[low], thresholds[high], rtol=1e-14, atol=0)
+    suspects = np.abs(thresholds) > _WHOLE_NUMBERS_UP_TO
+    suspects[high[merged]] = True
+    return suspects
