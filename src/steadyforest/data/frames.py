@@ -1,6 +1,7 @@
 """Typing the columns of a pandas frame, and turning them into floats."""
 
 import numbers
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from steadyforest.data.limits import check_memory
 from steadyforest.data.schema import Kind, Level, Schema
 from steadyforest.kernels.arrays import Floats
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DURATIONS = {"timedelta", "timedelta64"}
 _DATES = {"date", "datetime", "datetime64", "period"}
+_FEW_LEVELS = 10  # So few lose little by having no order.
 
 
 def describe_frame(frame: pd.DataFrame) -> Schema:
@@ -26,6 +29,7 @@ def describe_frame(frame: pd.DataFrame) -> Schema:
         if kind == "category":
             found = {_as_level(value) for value in column.dropna().unique()}
             levels[position] = tuple(sorted(found, key=lambda v: (isinstance(v, str), v)))
+            _warn_of_numbers_as_text(column, levels[position])
         elif kind == "date":
             dates.add(position)
     if len(frame):
@@ -36,6 +40,8 @@ def describe_frame(frame: pd.DataFrame) -> Schema:
 
 def frame_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats:
     """Convert a frame whose columns are in the schema's order."""
+    what = f"{frame.shape[0]:,} rows by {frame.shape[1]:,} columns"
+    check_memory(8 * frame.size, what, "Use fewer rows or columns")
     special = {*_special_columns(frame), *schema.levels, *schema.dates, *schema.empty}
     if not special:
         return frame.to_numpy(np.float64)
@@ -54,14 +60,17 @@ def frame_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats:
 
 
 def in_schema_order(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """Pick a frame's columns by name, if both sides have names."""
+    """Pick a frame's columns by name.
+
+    Columns without names are called 0, 1, ..., and go by position if those names do not match.
+    """
     names = _names(frame)
-    if names is None or names == schema.names:
+    if names == schema.names:
         return frame
     wanted = schema.names or tuple(map(str, range(schema.n_columns)))
-    position = {name: index for index, name in enumerate(names)}
+    position = {str(name): index for index, name in enumerate(frame.columns)}
     absent = [name for name in wanted if name not in position]
-    if absent and schema.names is None:
+    if absent and (names is None or schema.names is None):
         return frame
     if absent:
         raise ValueError(
@@ -114,6 +123,18 @@ def _kind_of(column: pd.Series) -> Kind:
             "text, or convert the column with .astype('category') if these are all codes."
         )
     return "category"
+
+
+def _warn_of_numbers_as_text(column: pd.Series, levels: Sequence[Level]) -> None:
+    if len(levels) <= _FEW_LEVELS or isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    if pd.to_numeric(pd.Series(levels), errors="coerce").notna().mean() > 0.9:
+        warnings.warn(
+            f"Column {column.name!r} holds numbers as text, such as {levels[len(levels) // 2]!r}, "
+            "which are taken as categories without an order. Convert it with pd.to_numeric, or "
+            "with .astype('category') if these are codes.",
+            stacklevel=7,
+        )
 
 
 def _as_level(value: Any) -> Level:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from steadyforest.data.frames import describe_frame, frame_to_floats, in_schema_order
+from steadyforest.data.limits import check_size
 from steadyforest.data.schema import Schema
 
 Matrix = Any  # A two-dimensional numpy array of real numbers, or a scipy sparse matrix.
@@ -36,7 +37,7 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
             f"X has {X.shape[1]} features, but {model_name} is expecting {schema.n_columns} "
             "features as input."
         )
-    if schema.names and not (isinstance(X, pd.DataFrame) and _has_names(X)):
+    if schema.names and schema.names != tuple(map(str, getattr(X, "columns", ()))):
         warnings.warn(
             f"X does not have valid feature names, but {model_name} was fitted with feature "
             "names. Its columns are taken in the order of training.",
@@ -54,16 +55,12 @@ def infinity_error(schema: Schema, column: int) -> ValueError:
     )
 
 
-def _has_names(frame: pd.DataFrame) -> bool:
-    return not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-
-
 def _as_table(X: Any, parse_text: bool = True) -> Any:
     """Return a pandas frame, a numeric array or a sparse matrix, with rows and columns."""
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if not isinstance(X, pd.DataFrame) and not is_sparse(X):
-        X = _as_array(X)
+        X = as_array(X)
     if X.ndim != 2:
         raise ValueError(
             f"X must have two dimensions, rows and columns, but has {X.ndim}. Reshape your data "
@@ -74,6 +71,7 @@ def _as_table(X: Any, parse_text: bool = True) -> Any:
             raise ValueError(
                 f"X has 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required."
             )
+    check_size(*X.shape)
     if isinstance(X, pd.DataFrame) or X.dtype.kind in "biuf":
         return X
     if X.dtype.kind == "c":
@@ -84,9 +82,12 @@ def _as_table(X: Any, parse_text: bool = True) -> Any:
     return pd.DataFrame(X)
 
 
-def _as_array(X: Any) -> Any:
-    if isinstance(X, np.ma.MaskedArray):
-        return X.astype(np.float64).filled(np.nan)
+def as_array(X: Any) -> Any:
+    """Like `np.asarray`, but masked cells become NaN, and numbers among text stay numbers."""
+    if isinstance(X, np.ma.MaskedArray) and X.mask.any():
+        return np.where(
+            X.mask, np.nan, X.data if X.dtype.kind in "biufc" else X.data.astype(object)
+        )
     array = np.asarray(X)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         return np.asarray(X, dtype=object)  # Or numpy would turn the numbers into text as well.

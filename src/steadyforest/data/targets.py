@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
-from steadyforest.data.matrix import is_sparse
+from steadyforest.data.limits import MAX_SLOTS
+from steadyforest.data.matrix import as_array, is_sparse
 from steadyforest.kernels.arrays import Floats
-
-MAX_SLOTS = 50_000
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ def encode_target(y: Any, n_rows: int, classifying: bool) -> tuple[Target, Float
     name = getattr(y, "name", None)
     name = name if isinstance(name, str) and name else None
     said = f"The target {name!r}" if name else "The target y"
-    values = np.asarray(y)
-    if values.dtype.kind in "US" and not isinstance(y, np.ndarray):
-        _refuse_missing(np.asarray(y, dtype=object), said)  # Before NaN becomes "nan".
+    values = as_array(y)
+    if isinstance(y, list | tuple) and infer_dtype(values.ravel(), skipna=False) == "string":
+        values = values.astype(str)
     if values.ndim not in (1, 2) or len(values) != n_rows or values.size == 0:
         raise ValueError(f"{said} has shape {values.shape}, but X has {n_rows} rows.")
     if values.dtype.kind == "c":
@@ -76,7 +76,8 @@ def encode_target(y: Any, n_rows: int, classifying: bool) -> tuple[Target, Float
         target, encoded = Target(len(outputs), None, name), _encode_values(outputs, said)
     if target.n_slots > MAX_SLOTS:
         raise ValueError(
-            f"{said} has {target.n_slots:,} classes or outputs, and the limit is {MAX_SLOTS:,}."
+            f"{said} has {target.n_slots:,} classes or outputs, and the limit is {MAX_SLOTS:,}. "
+            "Merge rare classes or, if these are amounts, use a regressor."
         )
     return target, encoded
 
@@ -84,7 +85,10 @@ def encode_target(y: Any, n_rows: int, classifying: bool) -> tuple[Target, Float
 def encode_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
-    weights = np.array(sample_weight, np.float64)
+    try:
+        weights = as_array(sample_weight).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}.") from None
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

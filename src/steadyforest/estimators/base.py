@@ -40,8 +40,7 @@ class TreeModel(BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's likeliest class, or its predicted value."""
-        outputs = self._outputs(X)
-        return self._model.target.decide(outputs)
+        return self._fitted.predictions(self._conform(X), self._n_threads)
 
     @property
     def n_features_in_(self) -> int:

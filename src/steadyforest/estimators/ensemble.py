@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from steadyforest.data.examples import Examples, read_examples
+from steadyforest.data.limits import MAX_TREES, check_memory
 from steadyforest.estimators.base import TreeModel
 from steadyforest.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from steadyforest.forest.anatomy import paths_to
@@ -41,16 +42,18 @@ class Ensemble(TreeModel):
         return paths_to(forest, self._leaves(X)), forest.roots.copy()
 
     @property
-    def estimators_(self) -> list[Any]:
-        """The trees, as fitted decision trees that share this model's memory."""
+    def estimators_(self) -> tuple[Any, ...]:
+        """The trees, as fitted decision trees. They are views: the model cannot be edited here."""
         if "_trees" not in vars(self):
-            self._trees = [self._tree(index) for index in range(self._fitted.n_trees)]
+            self._trees = tuple(map(self._tree, range(self._fitted.n_trees)))
         return self._trees
 
     @property
     def estimators_samples_(self) -> list[Ints]:
         """The rows in each tree's bag, in ascending order and with repeats."""
         bags = self._fitted.bags or self._fitted.usable_bags()
+        size = 8 * bags.sampling.n_draws * self._model.n_trees
+        check_memory(size, "estimators_samples_", "Use fewer trees")
         rows = np.arange(bags.n_rows)
         return [np.repeat(rows, bags.counts(tree)) for tree in range(self._model.n_trees)]
 
@@ -99,13 +102,14 @@ class Ensemble(TreeModel):
         model = self._grow(examples, table)
         out_of_bag = self._out_of_bag(model, examples) if self.oob_score else {}
         for name in (*_NOT_SAVED, *_OUT_OF_BAG):
-            vars(self).pop(name, None)
-        vars(self).update(out_of_bag, _model=model, _examples=examples)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(out_of_bag, _model=model, _examples=examples)
         return self
 
     def _grow(self, examples: Examples, table: Table | None) -> Model:
         kept, n_threads = self._kept, self._n_threads
-        start, stop = kept.n_trees if kept else 0, whole("n_estimators", self.n_estimators, 1)
+        start = kept.n_trees if kept else 0
+        stop = whole("n_estimators", self.n_estimators, 1, MAX_TREES)
         if stop < start:
             raise ValueError(
                 f"With warm_start, n_estimators={stop} cannot be below the {start} trees grown."
@@ -156,7 +160,9 @@ class Ensemble(TreeModel):
 
     def _tree(self, index: int) -> Any:
         tree = DecisionTreeClassifier() if self._classifying else DecisionTreeRegressor()
-        vars(tree).update({k: v for k, v in asdict(self._settings()).items() if k in vars(tree)})
+        tree.set_params(**{k: v for k, v in asdict(self._settings()).items() if k in vars(tree)})
         forest = take_trees(self._model.forest, index, index + 1)
         tree._model = replace(self._model, forest=forest, bags=None)
+        if "_examples" in vars(self) and self._model.bags:
+            tree._grown_from = self._examples, self._model.bags, index
         return tree

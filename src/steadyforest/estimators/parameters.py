@@ -25,7 +25,8 @@ _DESCRIPTIONS = {
     "confidence_factor": "Prune by C4.5's estimate of errors, at this confidence (C4.5 uses 0.25; "
     "less prunes more). Needs criterion 'gain_ratio' or 'entropy'.",
     "bootstrap": "Whether each tree's rows are drawn with replacement.",
-    "max_samples": "The rows drawn for each tree, as a number or a share. None is all.",
+    "max_samples": "The rows drawn for each tree, as a number or a share (with a bootstrap, of "
+    "the total weight). None is as many as there are rows.",
     "class_weight": "Weights by class, one such dict for each output, 'balanced', or "
     "'balanced_subsample' to balance each tree's bag. They multiply sample_weight.",
     "monotonic_cst": "For each column, or by column name: 1 if the prediction may only rise with "

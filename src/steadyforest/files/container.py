@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from steadyforest.data.limits import memory
 from steadyforest.files.atomic import replacing
-from steadyforest.files.limits import memory
 
 FORMAT = 1
 MARK = b"\x89steadyforest\r\n\x1a"

@@ -1,25 +1,10 @@
 """How large a table may be."""
 
-import os
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from steadyforest.data.limits import MAX_ROWS, memory
 
-MAX_ROWS = 200_000_000
 MAX_COLUMNS = 1_000_000
 BYTES_PER_CELL = 24  # As text with its offset, and then as a number.
 COPIES_OF_TEXT = 4  # As unpacked, decoded, split and typed.
-
-
-@cache
-def memory() -> int:
-    """Return the bytes of memory of this machine or container; 64 GB if it does not say."""
-    size = 64 * 10**9
-    with suppress(AttributeError, ValueError, OSError):
-        size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(ValueError, OSError):
-        size = min(size, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return size
 
 
 def check_bytes(size: int) -> None:

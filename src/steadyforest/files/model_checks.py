@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from steadyforest.data.limits import MAX_COLUMNS, MAX_SLOTS
 from steadyforest.data.schema import Schema
-from steadyforest.data.targets import MAX_SLOTS, Target
-from steadyforest.files.limits import MAX_COLUMNS
+from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.model import Model
 from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
@@ -39,7 +39,7 @@ def _is_count(value: Any, least: int, most: int) -> bool:
 
 def _check_schema(schema: Schema) -> None:
     n_columns, names = schema.n_columns, schema.names
-    require(_is_count(n_columns, 1, 100 * MAX_COLUMNS), "the number of columns is impossible")
+    require(_is_count(n_columns, 1, MAX_COLUMNS), "the number of columns is impossible")
     require(
         names is None
         or (

@@ -15,7 +15,7 @@ _TEMPLATES = {
     "DecisionTreeClassifier": "tree-classifier",
     "DecisionTreeRegressor": "tree-regressor",
 }
-_CACHES = ("_tree", "_metadata_request")
+_CACHES = ("_tree", "_leaf_rows", "_metadata_request")
 
 
 class Parts(NamedTuple):

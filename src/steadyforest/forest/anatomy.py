@@ -1,12 +1,14 @@
 """What can be read off grown trees: importances, paths, and one tree node by node."""
 
 import heapq
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyforest.data.limits import check_memory
 from steadyforest.data.targets import Target
 from steadyforest.forest.storage import count_trees
 from steadyforest.kernels.arrays import Floats, Ints
@@ -61,8 +63,12 @@ class Tree:
     `right_levels` tells which go right.
     """
 
-    def __init__(self, forest: Forest, target: Target) -> None:
-        self._forest, self._target = forest, target
+    def __init__(
+        self, forest: Forest, target: Target, count_rows: Callable[[], Ints] | None = None
+    ) -> None:
+        """`count_rows` gives, for each node, the distinct training rows that end there."""
+        self._forest, self._target, self._count_rows = forest, target, count_rows
+        self.n_outputs, self.n_classes = target.n_outputs, np.diff(target.slot_bounds)
         nodes, self._splits = forest.nodes, split_nodes(forest)
         self.node_count = len(nodes)
         self.n_leaves = (self.node_count + 1) // 2
@@ -85,9 +91,20 @@ class Tree:
         return len(self._splits_by_depth)
 
     @cached_property
+    def n_node_samples(self) -> Ints:
+        if self._count_rows is None:
+            raise AttributeError(
+                "n_node_samples is counted from the training rows, which a saved model does not "
+                "hold. Use weighted_n_node_samples."
+            )
+        return self._summed_up(self._count_rows())
+
+    @cached_property
     def slot_values(self) -> Floats:
         """Nodes by slots: a leaf's values, and above it their weighted mean."""
         forest, weights = self._forest, self.weighted_n_node_samples
+        size = 8 * self.node_count * self._target.n_slots
+        check_memory(size, "A value for each node and class", "Use a smaller tree")
         values = np.zeros((self.node_count, self._target.n_slots))
         owners = np.repeat(np.arange(self.node_count), np.diff(forest.first_value))
         values[owners, forest.slots] = forest.values
@@ -145,7 +162,7 @@ class Tree:
             start, stop = stop, stop + 2 * len(levels[-1])
         return levels
 
-    def _summed_up(self, own: Floats) -> Floats:
+    def _summed_up(self, own: NDArray[Any]) -> NDArray[Any]:
         totals = own.copy()
         for parents in reversed(self._splits_by_depth):
             left = self.children_left[parents]

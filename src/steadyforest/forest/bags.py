@@ -27,7 +27,7 @@ class Bags:
     @property
     def leave_rows_out(self) -> bool:
         sampling = self.sampling
-        return sampling.replace or sampling.n_draws < np.count_nonzero(sampling.weights)
+        return sampling.replace or sampling.n_draws < int(np.count_nonzero(sampling.weights))
 
     @property
     def row_weights(self) -> Floats:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from steadyforest.data.limits import check_memory
 from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.forest.pool import run_all, slices
@@ -19,6 +20,11 @@ def code_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: 
     """Code a dense or CSC matrix, a block of columns at a time. Its values are not copied whole."""
     n_rows, n_columns = matrix.shape
     by_row = n_rows >= _BY_ROW_FROM and n_columns <= _BY_ROW_MAX_COLUMNS and not is_sparse(matrix)
+    check_memory(
+        n_columns * (n_rows + 8 * N_BINS),
+        f"Fitting {n_rows:,} rows by {n_columns:,} columns, at a byte a cell even if it is zero,",
+        "Use fewer rows or columns",
+    )
     all_codes = np.empty((1 + by_row, n_columns, n_rows), np.uint8)
     codes = all_codes[0]
     columns = np.zeros(n_columns, COLUMN)
@@ -58,13 +64,13 @@ def code_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: 
 def _columns_as_rows(matrix: Matrix, part: slice) -> Floats:
     block = matrix[:, part]
     block = block.T.toarray() if is_sparse(block) else block.T
-    return read_only(np.require(block, np.float64, "CA"))
+    return read_only(np.require(block, np.float64, ["C", "A"]))
 
 
 def _exact_values(matrix: Matrix, columns: Records) -> tuple[Floats, Ints, int, Indices]:
     if is_sparse(matrix):
         starts, rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
-        return np.require(matrix.data, np.float64, "CA"), starts, 0, rows
+        return np.require(matrix.data, np.float64, ["C", "A"]), starts, 0, rows
     n_rows, n_columns = matrix.shape
     no_rows = np.empty(0, np.uint32)
     if matrix.dtype == np.float64 and matrix.flags.aligned:

@@ -1,14 +1,21 @@
 """Growing trees on a pool of threads."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
 from steadyforest.forest.bags import for_kernels
 from steadyforest.forest.pool import in_order, slices
-from steadyforest.forest.storage import count_trees, empty_forest, join_forests, take_trees
+from steadyforest.forest.storage import (
+    count_trees,
+    empty_forest,
+    join_forests,
+    take_trees,
+    within_memory,
+)
 from steadyforest.kernels.arrays import Bytes, Words
 from steadyforest.kernels.binning import Table
 from steadyforest.kernels.draws import Sampling
@@ -33,7 +40,8 @@ class Grower:
         self, streams: Words, n_threads: int = 1, advance: Callable[[int], None] = lambda _: None
     ) -> Forest:
         """Grow one tree from each stream, and tell `advance` of each batch of trees."""
-        return join_forests(self._batches(streams, n_threads, advance))
+        with closing(self._batches(streams, n_threads, advance)) as batches:
+            return join_forests(within_memory(batches, len(streams)))
 
     @property
     def _n_bag(self) -> int:
@@ -41,7 +49,7 @@ class Grower:
 
     def _batches(
         self, streams: Words, n_threads: int, advance: Callable[[int], None]
-    ) -> Iterator[Forest]:
+    ) -> Generator[Forest, None, None]:
         work_per_tree = self._n_bag * self.limits.n_candidates
         fair_share = -(-len(streams) // n_threads)
         batches = slices(len(streams), max(1, min(fair_share, _BATCH_WORK // work_per_tree)))

@@ -4,19 +4,22 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyforest.data.examples import Examples
-from steadyforest.data.matrix import Matrix
+from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.grower import Grower
-from steadyforest.forest.pool import progress_bar
+from steadyforest.forest.pool import progress_bar, slices
 from steadyforest.forest.storage import count_trees, frozen, join_forests
 from steadyforest.forest.traversal import mean_outputs
 from steadyforest.kernels.arrays import Floats, Words
 from steadyforest.kernels.trees import Forest
 from steadyforest.kernels.workspace import POISSON
+
+_OUTPUTS_AT_ONCE = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,14 @@ class Model:
     def outputs(self, matrix: Matrix, n_threads: int = 1) -> Floats:
         """Return rows by slots: class probabilities or predicted values."""
         return mean_outputs(self.forest, matrix, self.schema, self.target.n_slots, n_threads)
+
+    def predictions(self, matrix: Matrix, n_threads: int = 1) -> NDArray[Any]:
+        """Return each row's likeliest class or its value, never holding all rows by all classes."""
+        parts = slices(matrix.shape[0], _OUTPUTS_AT_ONCE // self.target.n_slots)
+        if len(parts) == 1:
+            return self.target.decide(self.outputs(matrix, n_threads))
+        rows = matrix.tocsr() if is_sparse(matrix) else matrix
+        return np.concatenate([self.predictions(rows[part], n_threads) for part in parts])
 
     def out_of_bag_outputs(self, matrix: Matrix, n_threads: int = 1) -> Floats:
         """Return `outputs` for the training matrix, each row judged by the trees that lack it."""
@@ -66,7 +77,7 @@ class Model:
             bags is not None
             and new is not None
             and bags.fingerprint == new.fingerprint
-            and all(map(np.array_equal, bags.sampling, new.sampling))
+            and all(map(np.array_equal, list[Any](bags.sampling), list[Any](new.sampling)))
         ):
             bags = replace(bags, streams=np.concatenate([bags.streams, new.streams]))
         else:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -77,7 +78,7 @@ def whole(name: str, value: Any, least: int, most: int = _LARGEST) -> int:
         or not isinstance(value, Integral)
         or not least <= int(value) <= most
     ):
-        bounds = f"from {least} up" if most == _LARGEST else f"from {least} to {most}"
+        bounds = f"from {least} up" if most == _LARGEST else f"from {least} to {most:,}"
         raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}.")
     return int(value)
 
@@ -190,10 +191,27 @@ def _sampling(examples: Examples, settings: Settings) -> Sampling:
             "max_samples", 1.0 if wanted is None else wanted, n_eligible, 1, n_eligible
         )
         return Sampling(n_draws, False, weights, np.empty(0))
-    n_draws = n_rows if wanted is None else _count("max_samples", wanted, n_rows, 1)
+    n_draws = n_rows if wanted is None else _bootstrap_size(wanted, n_rows, weights)
     if weights is None or weights.min() == weights.max():
         return Sampling(n_draws, True, np.ones(n_rows), np.empty(0))
     return Sampling(n_draws, True, (weights > 0).astype(float), np.cumsum(weights / weights.max()))
+
+
+def _bootstrap_size(wanted: Any, n_rows: int, weights: Floats | None) -> int:
+    """As in scikit-learn, a share is of the total weight, and may exceed 1."""
+    if isinstance(wanted, Integral) or not isinstance(wanted, Real) or not float(wanted) > 0:
+        return _count("max_samples", wanted, n_rows, 1)
+    total = n_rows if weights is None else float(weights.sum())
+    size = max(1.0, float(wanted) * total)
+    said = (
+        f"max_samples={wanted} is a share of the rows' total weight, {total:g}, so each tree draws "
+        f"{size:,.0f} of them. To draw another number, give max_samples as a whole number."
+    )
+    if size > _LARGEST:
+        raise ValueError(said)
+    if weights is not None and not 0.1 < total / np.count_nonzero(weights) < 100:
+        warnings.warn(said, stacklevel=7)
+    return int(size)
 
 
 def _balances_bags(settings: Settings) -> bool:

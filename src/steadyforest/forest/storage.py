@@ -1,10 +1,11 @@
 """Allocating, joining and slicing the arrays of forests."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from steadyforest.data.limits import check_memory
 from steadyforest.kernels.arrays import Ints, read_only
 from steadyforest.kernels.trees import NODE, Forest
 
@@ -88,6 +89,17 @@ def _spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
     sizes = offsets[owners + 1] - starts
     new = np.concatenate([[0], sizes.cumsum()])
     return new.astype(offsets.dtype), np.arange(new[-1]) + (starts - new[:-1]).repeat(sizes)
+
+
+def within_memory(parts: Iterable[Forest], n_trees: int) -> Iterator[Forest]:
+    """Pass on the parts of a forest, but refuse as soon as they show that the whole cannot fit."""
+    n_seen, n_bytes = 0, 0
+    for part in parts:
+        n_seen += count_trees(part)
+        n_bytes += sum(array.nbytes for array in part)
+        remedy = "Lower n_estimators or raise min_samples_leaf"
+        check_memory(n_bytes / n_seen * n_trees, f"{n_trees:,} trees of this size", remedy)
+        yield part
 
 
 def join_forests(parts: Iterable[Forest]) -> Forest:

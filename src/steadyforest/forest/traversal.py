@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steadyforest.data.limits import check_memory
 from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.forest.pool import run_all, slices
@@ -40,7 +41,7 @@ def for_each_block(
 
     def convert_and_visit(rows: slice) -> None:
         part = matrix[rows].toarray() if is_sparse(matrix) else matrix[rows]
-        cells = read_only(np.require(part, np.float64, "CA").reshape(-1))
+        cells = read_only(np.require(part, np.float64, ["C", "A"]).reshape(-1))
         finite = part.dtype.kind != "f" or bool(np.isfinite(part).all())
         if not finite and np.isinf(cells).any():
             raise infinity_error(schema, int(np.isinf(cells).argmax()) % n_columns)
@@ -61,6 +62,7 @@ def mean_outputs(
 
     A row that was in every bag gets NaN.
     """
+    _check_room(matrix, n_slots, "classes or outputs")
     sums = np.zeros((matrix.shape[0], n_slots))
 
     def add(block: Block) -> None:
@@ -76,6 +78,7 @@ def mean_outputs(
 
 def leaves_of(forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1) -> Ints:
     """Return rows by trees: the number of each row's leaf within each tree."""
+    _check_room(matrix, count_trees(forest), "trees")
     leaves = np.empty((matrix.shape[0], count_trees(forest)), np.int64)
 
     def find(block: Block) -> None:
@@ -83,3 +86,8 @@ def leaves_of(forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1
 
     for_each_block(find, forest, matrix, schema, n_threads)
     return leaves
+
+
+def _check_room(matrix: Matrix, width: int, what: str) -> None:
+    result = f"A result of {matrix.shape[0]:,} rows by {width:,} {what}"
+    check_memory(8 * matrix.shape[0] * width, result, "Pass fewer rows at a time")
