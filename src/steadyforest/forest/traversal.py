@@ -15,7 +15,7 @@ from steadyforest.kernels.trees import Forest
 from steadyforest.kernels.walking import Walkers, add_leaves, find_leaves, walkers
 
 EVERY_TREE = np.empty((0, 0), np.uint8)
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 16384  # Each block fetches the whole forest from memory.
 _BLOCK_CELLS = 1 << 20
 _STEPS_WORTH_A_THREAD = 20_000  # rows times trees
 

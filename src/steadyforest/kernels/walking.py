@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, at
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
-from steadyforest.kernels.trees import Forest, goes_right
+from steadyforest.kernels.simd import as_bits, choose, from_bits, prefetch
+from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Forest, in_level_set
 
+_TOGETHER = 64  # rows in step: few enough that their cells stay in the first cache
+_FETCHED_COLUMNS = 64  # A row this short is fetched whole, ahead of its turn.
 _STEPS = 4  # between looks at which rows have arrived
 
 
@@ -23,6 +26,44 @@ def walkers(n_rows: int) -> Walkers:
     return Walkers(*np.empty((3, n_rows), np.uint32))
 
 
+@inlined
+def _warm(array: Records, start: int, stop: int, n_visits: int) -> None:
+    """Fetch `array[start:stop]` in order, if so many visits would fetch most of it at random."""
+    step = 64 // array.itemsize
+    if stop - start < n_visits * step:
+        for index in range(start, stop, step):
+            prefetch(array, index)
+
+
+@inlined
+def _step_numbers(nodes: Records, cells: Floats, n_columns: int, work: Walkers, size: int) -> None:
+    for k in range(size):
+        node = nodes[work.places[k]]
+        value = cells[at(work.rows[k] * n_columns + node.feature)]
+        work.places[k] = node.child + (value > node.threshold)
+
+
+@inlined
+def _step_any(
+    nodes: Records, routes: Bytes, level_sets: Indices, cells: Floats, n_columns: int,
+    work: Walkers, size: int,
+) -> None:  # fmt: skip
+    """Step as `goes_right` says, but without guessing at each node whether it splits by level."""
+    for k in range(size):
+        node, route = nodes[work.places[k]], routes[work.places[k]]
+        value = cells[at(work.rows[k] * n_columns + node.feature)]
+        right = np.int64((value > node.threshold) | ((value != value) & (route == MISSING_RIGHT)))
+        if len(level_sets):
+            by_level = route == BY_LEVEL
+            position = int(from_bits(as_bits(node.threshold) & -np.int64(by_level)))
+            level = int(from_bits(as_bits(value) & -np.int64(by_level & (value >= 0))))
+            if level < MASKED_LEVELS:
+                right = choose(by_level, (level_sets[at(position)] >> level) & (value >= 0), right)
+            else:
+                right = np.int64(in_level_set(level_sets, position, level))
+        work.places[k] = node.child + right
+
+
 @subroutine
 def walk(
     forest: Forest, tree: int, cells: Floats, n_columns: int, plain: bool, work: Walkers, size: int
@@ -32,31 +73,31 @@ def walk(
     `cells` holds rows of `n_columns` values. `plain` promises no category and no missing value.
     Many rows step together, so that the processor never waits for one row's next node.
     """
-    nodes, routes = forest.nodes[forest.roots[tree] :], forest.routes[forest.roots[tree] :]
+    root, end = forest.roots[tree], forest.roots[tree + 1]
+    nodes, routes = forest.nodes[root:], forest.routes[root:]
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
-    rows, places = work.rows, work.places
-    for k in range(size):
-        places[k] = 0
-    while size:
+    _warm(forest.nodes, root, end, 6 * size)
+    n_walking, n_started = 0, 0
+    while n_walking or n_started < size:
+        while n_walking < _TOGETHER and n_started < size:
+            work.rows[at(n_walking)], work.places[at(n_walking)] = work.rows[at(n_started)], 0
+            n_walking, n_started = n_walking + 1, n_started + 1
+            if n_columns <= _FETCHED_COLUMNS and n_started + _TOGETHER < size:
+                first = work.rows[at(n_started + _TOGETHER)] * n_columns
+                for cell in range(first, first + n_columns, 8):
+                    prefetch(cells, cell)
         for _ in range(_STEPS):
             if plain:
-                for k in range(size):
-                    node = nodes[places[k]]
-                    value = cells[at(rows[k] * n_columns + node.feature)]
-                    places[k] = node.child + (value > node.threshold)
+                _step_numbers(nodes, cells, n_columns, work, n_walking)
             else:
-                for k in range(size):
-                    node = nodes[places[k]]
-                    value = cells[at(rows[k] * n_columns + node.feature)]
-                    right = goes_right(value, node.threshold, routes[places[k]], level_sets)
-                    places[k] = node.child + right
-        n_walking = 0
-        for k in range(size):
-            row, place = rows[k], places[k]
+                _step_any(nodes, routes, level_sets, cells, n_columns, work, n_walking)
+        n_left = 0
+        for k in range(n_walking):
+            row, place = work.rows[k], work.places[k]
             work.leaves[row] = place
-            rows[at(n_walking)], places[at(n_walking)] = row, place
-            n_walking += nodes[place].child != place
-        size = n_walking
+            work.rows[at(n_left)], work.places[at(n_left)] = row, place
+            n_left += nodes[place].child != place
+        n_walking = n_left
 
 
 @inlined
@@ -91,7 +132,11 @@ def add_leaves(
     for tree in range(len(forest.roots) - 1):
         size = list_rows(in_bag, tree, first_row, n_rows, work.rows)
         walk(forest, tree, cells, len(cells) // n_rows, plain, work, size)
-        first_value = forest.first_value[forest.roots[tree] :]
+        root, end = forest.roots[tree], forest.roots[tree + 1]
+        _warm(forest.first_value, root, end, size)
+        _warm(forest.slots, forest.first_value[root], forest.first_value[end], size)
+        _warm(forest.values, forest.first_value[root], forest.first_value[end], size)
+        first_value = forest.first_value[root:]
         for k in range(list_rows(in_bag, tree, first_row, n_rows, work.rows)):
             row = work.rows[k]
             leaf = work.leaves[row]
