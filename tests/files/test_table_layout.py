@@ -122,10 +122,91 @@ def test_a_named_empty_column_is_kept(read):
 
 
 def test_one_column(read):
-    assert read("note\nred\nblue, or so\ngreen\npink\nteal\n").shape == (5, 1)
+    assert read("note\nred\nblue, or so\ngreen\npink\nteal\n", header_row=1).shape == (5, 1)
+
+
+def test_one_column_with_decimal_commas(read):
+    assert read("x\n1,5\n2,5\n", "one number each")["x"].tolist() == [1.5, 2.5]
+    assert read("x\n1,5\n2,5\n", decimal=",")["x"].tolist() == [1.5, 2.5]
     assert read("x\n1,5\n2,5\n", separator=";")["x"].tolist() == [1.5, 2.5]
-    with pytest.raises(ValueError, match="--separator"):
-        read("x\n1,5\n2,5\n", header_row=1)
+    assert read("x\n1.200,5\n2\nNA\n3,25\n")["x"].fillna(0).tolist() == [1200.5, 2, 0, 3.25]
+    assert read("x\n1,200.5\n2,000\n7\n")["x"].tolist() == [1200.5, 2000, 7]
+    assert read("1,5\n2\n3,5\n", header_row=0)["column_1"].tolist() == [1.5, 2, 3.5]
+
+
+def test_two_columns_of_whole_numbers_stay_two(read):
+    assert read("x,y\n1,5\n2,5\n").shape == (2, 2)
+    assert read("1,5\n2,5\n", "split at the comma", header_row=0).shape == (2, 2)
+    assert read("Title\n1,5\n2,5\n", "looks like data", separator=",").shape == (2, 2)
+
+
+def test_text_alone_gets_a_notice_unless_its_header_stands_out(read):
+    people = "Ada,London\nKurt,Brno\nEmmy,Erlangen\nAlan,London\nJohn,Budapest\n"
+    assert len(read(people[11:], "nothing sets it apart.*--header-row 0")) == 3
+    assert len(read(people, header_row=0)) == 5
+    assert len(read("colour,size\n" + "red,small\nblue,large\n" * 20)) == 40
+
+
+def test_a_row_of_dashes_under_the_header_is_kept_with_a_notice(read):
+    frame = read(HEAD + "-,-,-,-\n" + BODY, "Row 2 has only dashes")
+    assert frame["age"].isna().tolist() == [True] + 4 * [False]
+
+
+def test_a_row_of_units_is_refused_with_its_row(read):
+    with pytest.raises(ValueError, match="'years' in row 2"):
+        read(HEAD + ",years,EUR,\n" + BODY)
+
+
+def grouped(first="Subtotal,76,4600.75,", second="Subtotal,79,910.75,"):
+    rows = BODY.splitlines()
+    return "\n".join([HEAD.strip(), *rows[:2], first, *rows[2:], second, ""])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        grouped(),
+        grouped() + "Grand Total,155,5511.5,\n\nSource: us\n",
+        grouped("North Total,76,4600.75,", "South Total,79,910.75,"),
+        grouped(",76,,Total", ",79,,Total"),
+        grouped(",Sum,4600.75,", ""),
+        grouped().replace(",", ";").replace(".", ","),
+    ],
+)
+def test_subtotals_are_left_out_with_a_notice(read, text):
+    assert_frame_equal(read(text, "Left out the rows of subtotals .*: 4"), EXPECTED)
+
+
+def test_subtotals_can_be_kept(read):
+    assert len(read(grouped(), footer_rows=0)) == 6
+    assert len(read(grouped(), "kept so that the rows line up", keep_empty_rows=True)) == 6
+    assert_frame_equal(read(grouped() + "x,,,\n", "subtotals", footer_rows=1), EXPECTED)
+
+
+def test_rows_that_are_only_called_total_are_kept(read):
+    assert len(read(grouped("Total,40,700.5,yes", ""))) == 5
+    assert len(read(grouped("Subtotal,40,700.5,", ""), "may be subtotals: 4")) == 5
+
+
+def test_columns_can_be_dropped_whatever_they_hold(read):
+    text = CLEAN.replace("45", "4 or 5")
+    assert_frame_equal(read(text, drop=["AGE, city"]), EXPECTED[["income", "label"]])
+    assert list(read('"a,b",a,b\n1,2,3\n', drop="a,b")) == ["a", "b"]
+    with pytest.raises(ValueError, match="nearest are 'age'"):
+        read(CLEAN, drop=["aeg"])
+    with pytest.raises(ValueError, match="cannot be dropped"):
+        read(CLEAN, drop=["age"], columns=["age"])
+
+
+def test_quoted_line_ends_far_into_a_large_file(read):
+    frame = read("a,b\n" + "1,x\n" * 20_000 + '2,"y\nz"\n' * 150_000)
+    assert frame["b"].value_counts().to_dict() == {"x": 20_000, "y\nz": 150_000}
+
+
+def test_the_table_can_be_changed(read):
+    frame = read("a,b,c\n1.5,2024-01-02,7\n2.5,2024-01-03,8\n")
+    frame.iloc[0] = frame.iloc[1]
+    assert frame.nunique().tolist() == [1, 1, 1]
 
 
 def test_uneven_rows(read):

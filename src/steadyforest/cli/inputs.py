@@ -30,10 +30,9 @@ class Labelled(NamedTuple):
 
 def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
     """Read a table as the flags say. `more` holds further keywords of `read_table`."""
-    given = {name: value for name, value in asdict(reading).items() if value is not None}
-    forced = _types(reading.types or ())
-    types = {**more.pop("types", {}), **forced}
-    return read_table(path, **given | more | {"types": types})
+    keywords = {name: value for name, value in asdict(reading).items() if value is not None} | more
+    keywords["types"] = more.get("types", {}) | _types(reading.types or ())
+    return read_table(path, **keywords)
 
 
 def read_labelled(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,13 @@ import pyarrow.compute as pc
 
 from steadyforest.files import dates, numerals
 from steadyforest.files.categories import MISSING, as_category, as_levels
-from steadyforest.files.grid import Text, matches, trimmed, without
+from steadyforest.files.grid import Text, chunks, matches, trimmed, without
 from steadyforest.files.options import Kind, Options, notify, option, shown, type_option
 
-Values = np.ndarray | pd.api.extensions.ExtensionArray
+Values: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 _MISSING = pa.array(sorted(MISSING))
+_ENCODED = pa.dictionary(pa.int32(), pa.string())
 _FEW_LEVELS = 10  # So few numbers beside a recurring word are a scale, as in 1, 2, 3, more.
 
 
@@ -54,15 +56,17 @@ class Converter:
             text = without(text, pc.is_in(trimmed(text), pa.array(self.options.missing)))
         if kind in (None, "number") and (values := self._plain(column, text, kind)) is not None:
             return values
-        text = trimmed(text)
+        as_written, places = _distinct(text)
+        words = trimmed(as_written)
         if kind == "category":
-            return as_category(text)
+            return as_category(words).take(places, allow_fill=True)
 
-        distinct = pc.unique(text).drop_null()
+        text = text if words.equals(as_written) else trimmed(text)
+        distinct = pc.unique(words).drop_null()
         is_missing = pc.is_in(pc.utf8_lower(distinct), _MISSING)
         cells = distinct.filter(pc.invert(is_missing))
         if kind is None and len(distinct) and not matches(cells, "[0-9]").any():
-            return as_category(text, distinct.sort().to_pylist())
+            return as_category(words).take(places, allow_fill=True)
         present = text
         if len(cells) < len(distinct):
             present = without(text, pc.is_in(text, distinct.filter(is_missing)))
@@ -72,7 +76,7 @@ class Converter:
             return values
         kind = kind or _infer(column, cells, present)
         if kind == "category":
-            return as_category(text, distinct.sort().to_pylist())
+            return as_category(words).take(places, allow_fill=True)
         codes = np.asarray(pc.index_in(present, cells).fill_null(-1))
         if kind == "date":
             return np.append(self._dates(column, cells), np.datetime64("NaT", "us"))[codes]
@@ -114,14 +118,16 @@ class Converter:
         """The decimal mark that the file's number columns show, if they agree."""
         if not self._sample:
             return None
-        cells = pa.chunked_array([part for text in self._sample for part in _chunks(text)])
+        cells = pa.chunked_array([part for text in self._sample for part in chunks(text)])
         if not matches(cells, "[0-9][.,][0-9]").any():
             return None
         owner = np.repeat(np.arange(len(self._sample)), [len(text) for text in self._sample])
         words = ~numerals.are_numbers(cells) & ~np.asarray(pc.is_in(pc.utf8_lower(cells), _MISSING))
         counted = ~np.isin(owner, owner[words])
         marks = numerals.marks(cells.filter(counted))
-        return {(True, False): ".", (False, True): ","}.get((marks.point.any(), marks.comma.any()))
+        if marks.point.any() == marks.comma.any():
+            return None
+        return "." if marks.point.any() else ","
 
     def _numbers(self, column: Column, cells: pa.Array, codes: np.ndarray) -> np.ndarray:
         stored = np.zeros(len(cells) + 1, bool)
@@ -187,8 +193,10 @@ class Converter:
         return orders.pop() if len(orders) == 1 else None
 
 
-def _chunks(text: Text) -> list[pa.Array]:
-    return text.chunks if isinstance(text, pa.ChunkedArray) else [text]
+def _distinct(text: Text) -> tuple[pa.Array, np.ndarray]:
+    """Return the distinct cells, and each cell's place among them; -1 for a null."""
+    encoded = pa.chunked_array(chunks(pc.dictionary_encode(text)), _ENCODED).combine_chunks()
+    return encoded.dictionary, np.asarray(encoded.indices.fill_null(-1))
 
 
 def _first(cells: pa.Array, flags: np.ndarray) -> str:
@@ -197,6 +205,8 @@ def _first(cells: pa.Array, flags: np.ndarray) -> str:
 
 def _all_unclear(text: Text, mark: str) -> bool:
     """Whether `mark` occurs, and only where a thousands separator could stand."""
+    if not any(numerals.has_byte(part, mark) for part in chunks(text)):
+        return False
     for part in (text[:100], text):
         marked = part.filter(pc.match_substring(part, mark))
         if not matches(marked, f"^[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$").all():

@@ -12,9 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from steadyforest.files.categories import MISSING
 from steadyforest.files.grid import Grid
 from steadyforest.files.limits import check_shape
-from steadyforest.files.options import Options
+from steadyforest.files.numerals import is_number
+from steadyforest.files.options import Options, notify, option, shown
 
 # The comma comes last: when two split the rows equally well, it is a decimal mark.
 _SEPARATORS = "\t;|,"
@@ -31,6 +33,8 @@ def split_text(data: bytes, options: Options) -> Grid:
     if stated:
         data = data[stated.end() - 1 :]
     separator = options.separator or (stated[1].decode() if stated else _find_separator(data))
+    if separator == "," and not (options.separator or stated) and _is_one_column(data, options):
+        separator = _ONE_COLUMN
     if f'{separator} "'.encode() in data[: 1 << 20] and separator != " ":
         data = _unpad_quotes(data, separator)
     [(width, _)] = Counter(_lengths(data, separator) or [1]).most_common(1)
@@ -84,6 +88,28 @@ def _find_separator(data: bytes) -> str:
     return best
 
 
+def _is_one_column(data: bytes, options: Options) -> bool:
+    """Whether the commas are those of numbers such as 1,5, one to a line."""
+    lines = [line.strip() for line in data[: 1 << 14].decode(errors="ignore").splitlines()]
+    lines = [line for line in lines if line][:_SAMPLE_ROWS]
+    lines = [line for line in lines if line.lower() not in MISSING]
+    numbers = list(dropwhile(lambda line: "," not in line and not is_number(line), lines))
+    if not numbers or not all(map(is_number, numbers)):
+        return False
+    if options.decimal == "," or len({line.count(",") for line in numbers}) > 1:
+        return True
+    has_name = len(numbers) < len(lines)
+    one, two = option("separator", ";"), option("separator", ",")
+    notify(
+        f"Lines such as {shown(numbers[0])} were read as one number each. If the comma parts "
+        f"columns, use {two}."
+        if has_name
+        else f"Lines such as {shown(numbers[0])} were split at the comma. If each is one number, "
+        f"use {one}."
+    )
+    return has_name
+
+
 def _unpad_quotes(data: bytes, separator: str) -> bytes:
     """Turn `a, "b"` into `a,"b"`: a quote counts only at the very start of a cell."""
     cell = rb'(?<![^%b\r\n]) *("[^"]*(?:""[^"]*)*")' % re.escape(separator.encode())
@@ -105,11 +131,12 @@ def _parse(data: bytes, separator: str, width: int, uneven: dict[int, str] | Non
         pyarrow.csv.ReadOptions(
             column_names=names,
             use_threads=uneven is None,
-            block_size=1 << (22 if uneven is None else 25),
+            block_size=min(max(1 << 20, width << 12), 1 << 25) if uneven is None else 1 << 25,
         ),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
-            newlines_in_values=b'"' in data,
+            # This only guides the cutting into blocks, which is slower for it.
+            newlines_in_values=data.find(b'"', 1 << 16) >= 0,
             ignore_empty_lines=False,
             invalid_row_handler=None if uneven is None else set_aside,
         ),

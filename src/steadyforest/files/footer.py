@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from steadyforest.files import numerals
 from steadyforest.files.grid import Grid, Text, take, trimmed, without
 from steadyforest.files.header import is_value
-from steadyforest.files.options import Options, listed, notify, option
+from steadyforest.files.options import listed, notify, option
 
 _LABEL = re.compile(
     r"\W*((grand|sub|overall|column)[ -]?)?"
@@ -18,10 +18,8 @@ _LABEL = re.compile(
 _MOST_ROWS = 10
 
 
-def count_footer(grid: Grid, rows: np.ndarray, options: Options) -> int:
+def count_footer(grid: Grid, rows: np.ndarray) -> int:
     """Return how many of the last of `rows`, the filled ones under the header, are not data."""
-    if options.footer_rows is not None:
-        return min(options.footer_rows, len(rows))
     first = max(1, len(rows) - _MOST_ROWS)
     tail = dict(enumerate(grid.cells(rows[first:]), first))
     end = len(rows)
@@ -50,6 +48,13 @@ def count_footer(grid: Grid, rows: np.ndarray, options: Options) -> int:
             f"{option('footer_rows', 1)}."
         )
     return len(rows) - end
+
+
+def is_all_footer(grid: Grid, rows: np.ndarray) -> bool:
+    """Return whether each of the rows is a note, or is labelled as a total or a mean."""
+    return len(rows) < _MOST_ROWS and all(
+        _is_lone_text(cells) or any(map(_LABEL.match, cells)) for cells in grid.cells(rows)
+    )
 
 
 def _is_lone_text(cells: list[str]) -> bool:
@@ -92,18 +97,19 @@ def _sums_up(grid: Grid, above: np.ndarray, cells: list[str]) -> bool:
         if not cell or j in words:
             continue
         n_numbers += 1
-        adds_up = _adds_up(trimmed(take(grid.columns[j], above)), cell, labelled)
-        if not adds_up and not labelled and any(digit in cell for digit in "123456789"):
+        column = trimmed(take(grid.columns[j], above))
+        fits = adds_up(column, cell, fewest=2 if labelled else 3, or_mean=labelled)
+        if not fits and not labelled and any(digit in cell for digit in "123456789"):
             return False
-        n_sums += adds_up
+        n_sums += fits
     if not labelled:
         return n_sums >= 2
     # A firm called Total has other text beside it, and one of its numbers may fit by chance.
     return n_sums >= 1 and (len(words) == len(labels) or 2 * n_sums > n_numbers)
 
 
-def _adds_up(column: Text, cell: str, labelled: bool) -> bool:
-    """Whether `cell` is the sum of a column or, under a label, its mean, up to rounding."""
+def adds_up(column: Text, cell: str, *, fewest: int, or_mean: bool = False) -> bool:
+    """Whether `cell` is, up to rounding, the sum of a column of at least `fewest` numbers."""
     total = np.array([cell])
     for decimal in ".,":
         values = numerals.plain_numbers(column)
@@ -111,11 +117,11 @@ def _adds_up(column: Text, cell: str, labelled: bool) -> bool:
             values = _numbers(column, decimal)
         values = values[np.isfinite(values)]
         [stated] = _numbers(pc.cast(total, "string"), decimal)
-        if np.count_nonzero(values) < (2 if labelled else 3) or not stated:
+        if np.count_nonzero(values) < fewest or not stated:
             continue
         decimals = re.search(f"[{decimal}]([0-9]+)", cell)
         slack = 10.0 ** -(len(decimals[1]) + 2 * ("%" in cell)) / 2 if decimals else 0
-        results = [values.sum(), values.mean()] if labelled else [values.sum()]
+        results = [values.sum(), values.mean()] if or_mean else [values.sum()]
         if np.isclose(stated, results, rtol=1e-9, atol=slack).any():
             return True
     return False

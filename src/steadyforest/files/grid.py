@@ -1,12 +1,13 @@
 """Cells as text: what CSV and workbooks are split into, before anything is interpreted."""
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Text = pa.Array | pa.ChunkedArray
+Text: TypeAlias = pa.Array | pa.ChunkedArray
 
 _NO_TEXT = pa.scalar(None, pa.string())
 _EMPTY = pa.scalar("")
@@ -32,6 +33,11 @@ class Grid:
         """Return the trimmed cells of a few rows, given in order."""
         columns = [take(column, rows).to_pylist() for column in self.columns]
         return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+
+
+def chunks(text: Text) -> list[pa.Array]:
+    """Return the pieces that the cells are kept in."""
+    return text.chunks if isinstance(text, pa.ChunkedArray) else [text]
 
 
 def take(text: Text, rows: np.ndarray) -> Text:

@@ -1,5 +1,6 @@
 """Finding the header among the first rows of a sheet."""
 
+from collections import Counter
 from functools import cache
 from itertools import pairwise
 
@@ -14,6 +15,7 @@ from steadyforest.files.options import Options, listed, notify, option
 
 _SAMPLE_ROWS = 60
 _SAMPLE_CELLS = 50_000
+_DOUBT = 0.002
 
 
 def is_value(cell: str) -> bool:
@@ -107,6 +109,11 @@ class _Sample:
         ]
         looks_like_data = any(recurs) and 2 * sum(recurs) >= len(recurs)
         if not values and not looks_like_data:
+            if not words and below and _chance_as_data(row, below) > _DOUBT:
+                notify(
+                    f"Row {number} was taken as the header, but nothing sets it apart from the "
+                    f"text below: {listed(row)}. If it is data, use {option('header_row', 0)}."
+                )
             return True
         if not looks_like_data and (words or _count_up(values)):
             notify(
@@ -119,6 +126,19 @@ class _Sample:
             f"named column_1, column_2... If it is the header, use {option('header_row', number)}."
         )
         return False
+
+
+def _chance_as_data(row: list[str], below: list[list[str]]) -> float:
+    """Estimate how often a row of data has cells that are new to their columns, as this has.
+
+    A value is new about as often as values occur only once (Good and Turing's estimate).
+    """
+    chance = 1.0
+    for cell, column in zip(row, zip(*below, strict=True), strict=True):
+        counts = Counter(column)
+        if cell and cell not in counts:
+            chance *= (1 + [*counts.values()].count(1)) / (1 + len(column))
+    return chance
 
 
 def _count_up(cells: list[str]) -> bool:

@@ -9,6 +9,7 @@ from steadyforest.files.grid import Grid, take, trimmed
 from steadyforest.files.header import find_header
 from steadyforest.files.names import distinct, select
 from steadyforest.files.options import Options, listed, notify, option
+from steadyforest.files.subtotals import without_subtotals
 
 
 def read_grid(grid: Grid, options: Options) -> dict[str, Values]:
@@ -25,10 +26,15 @@ def read_grid(grid: Grid, options: Options) -> dict[str, Values]:
         [titles] = grid.cells(np.array([header]))
         rows = _without_repeats(grid, rows, titles)
         _tell_of_units(grid, rows)
-    n_footer = count_footer(grid, rows, options)
-    rows = rows[: len(rows) - n_footer]
+    # A stated footer is counted from the end of the file; a found one must add up the data alone.
+    rows = rows[: max(0, len(rows) - (options.footer_rows or 0))]
+    if options.footer_rows != 0:
+        rows = without_subtotals(grid, rows, options)
+    if options.footer_rows is None:
+        rows = rows[: len(rows) - count_footer(grid, rows)]
+    has_footer = len(rows) > 0 and rows[-1] < filled[-1]
     _check_lengths(grid, rows, header, titles)
-    rows = _with_empty_rows(grid, rows, empty[empty >= start], n_footer > 0, options)
+    rows = _with_empty_rows(grid, rows, empty[empty >= start], has_footer, options)
 
     texts = [take(column, rows) for column in grid.columns]
     used = [j for j, text in enumerate(texts) if titles[j] or trimmed(text).null_count < len(text)]

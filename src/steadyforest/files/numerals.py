@@ -1,14 +1,13 @@
 """Numbers as people write them."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadyforest.files.grid import Text, matches
+from steadyforest.files.grid import Text, chunks, matches
 
 # The patterns are read both by Python and by Arrow.
 _SPACE = " \u00a0\u202f\u2009"
@@ -39,7 +38,7 @@ def _pattern(point: str, group: str) -> str:
 _WRITTEN_WITH = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _EITHER = "|".join(_WRITTEN_WITH.values())
 _NUMBER = re.compile(_EITHER)
-_PIECE = 1 << 16  # Cells for one thread at a time.
+_PIECE = 1 << 16  # Cells at a time, so that the copies in between stay in the cache.
 
 
 class Marks(NamedTuple):
@@ -70,19 +69,23 @@ def plain_numbers(text: Text) -> np.ndarray | None:
     """Return floats if every cell is null or written as programs write numbers."""
     try:
         text[:20].cast(pa.float64())  # A cast that fails still visits every cell.
-        if len(text) < 2 * _PIECE:
-            return np.asarray(text.cast(pa.float64()))
-        pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return np.concatenate([*pool.map(lambda p: np.asarray(p.cast(pa.float64())), pieces)])
+        values = np.empty(len(text))
+        for start in range(0, len(text), _PIECE):
+            values[start : start + _PIECE] = text[start : start + _PIECE].cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+    return values
+
+
+def has_byte(part: pa.Array, mark: str) -> bool:
+    """Return False if no cell has `mark`. True may come from cells outside a slice."""
+    return mark.encode() in bytes(part.buffers()[2] or b"")
 
 
 def with_points(text: Text) -> Text:
     """Swap commas and points, working on the bytes, which is many times as fast as replacing."""
     swap, parts = bytes.maketrans(b",.", b".,"), []
-    for part in text.chunks if isinstance(text, pa.ChunkedArray) else [text]:
+    for part in chunks(text):
         valid, offsets, letters = part.buffers()
         buffers = [valid, offsets, pa.py_buffer(bytes(letters or b"").translate(swap))]
         parts.append(pa.Array.from_buffers(part.type, len(part), buffers, offset=part.offset))
@@ -118,9 +121,10 @@ def number_text(value: float) -> str:
 
 def narrowed(values: np.ndarray, text: Text | None = None) -> np.ndarray:
     """Return floats as int64 if all are whole; `text` gives the digits of very long ones."""
-    if not len(values) or not all((np.floor(v) == v).all() for v in (values[:100], values)):
+    pieces = (values[start : start + _PIECE] for start in range(0, len(values), _PIECE))
+    if not len(values) or not all((np.floor(piece) == piece).all() for piece in pieces):
         return values
-    if np.abs(values).max() < 2**53:
+    if max(values.max(), -values.min()) < 2**53:
         return values.astype(np.int64)
     try:
         return values if text is None else np.asarray(text.cast(pa.int64()))

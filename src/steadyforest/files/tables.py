@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from steadyforest.files.options import Kind, Options
 from steadyforest.files.source import as_utf8, read_bytes
 
+_NARROW = 64
 _ARFF_START = re.compile(rb"(?:\s|%[^\r\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 
 
@@ -102,6 +104,10 @@ def _as_kind(kind: Kind) -> Kind:
     return kind.tolist() if hasattr(kind, "tolist") else kind
 
 
+def _writable(column: object) -> object:
+    return np.require(column, requirements="W") if isinstance(column, np.ndarray) else column
+
+
 def _read(data: bytes, options: Options) -> pd.DataFrame:
     weights = None
     if data.startswith(b"PK\x03\x04"):
@@ -124,7 +130,8 @@ def _read(data: bytes, options: Options) -> pd.DataFrame:
         from steadyforest.files.layout import read_grid
 
         table = read_grid(split_text(data, options), options)
-    frame = pd.DataFrame(table)
+    # Copying joins the columns into blocks, which only a wide table is the faster for.
+    frame = pd.DataFrame({k: _writable(v) for k, v in table.items()}, copy=len(table) > _NARROW)
     if weights is not None:
         frame.attrs["weights"] = weights
     return frame
