@@ -24,6 +24,10 @@ _HOMES: dict[str, str] = {
     "TableWarning": "files.options",
     "audit": "stability.audit",
     "profile": "stability.profile",
+    "importance": "explain.importance",
+    "partial_dependence": "explain.dependence",
+    "tree_correlation": "explain.correlation",
+    "tree_text": "explain.outline",
 }
 
 __all__ = list(_HOMES)

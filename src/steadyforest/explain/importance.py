@@ -1,0 +1,99 @@
+"""Permutation importance, and how much of its ranking is the seed's luck."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.schema import Schema
+from steadyforest.explain.ranking import ranked
+from steadyforest.explain.trial import Trial, column_names, find_columns, trial_of
+from steadyforest.forest.anatomy import impurity_importances
+from steadyforest.forest.permuting import Judge, loss_rises, squared_error
+from steadyforest.forest.settings import whole
+from steadyforest.kernels.arrays import Ints
+
+
+def importance(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    groups: Mapping[str, Any] | None = None,
+    top_k: int = 5,
+) -> pd.DataFrame:
+    """Measure how much a tree's error rises, on average, when a column's values are permuted.
+
+    The error is squared error for regression. For classes it is half the Brier score, which in a
+    fully grown tree is the share of wrong labels. Everything comes from the one fitted forest.
+
+    Parameters
+    ----------
+    model : fitted forest
+    X, y : table and target, optional
+        The training rows, which are the default, are judged out of bag. They are recognised only
+        in their original order. Any other rows are taken to be new, and all trees judge them.
+    groups : dict of str to list, optional
+        Columns to permute together, by name or position, under a name for each group. A column
+        can be in one group; those in none stand alone.
+    top_k : int, default=5
+
+    Returns
+    -------
+    DataFrame
+        Indexed by column or group, the most important first. `importance` and its `seed_se`;
+        `rank`, from 1, where ties share the worst; `rank_low` to `rank_high`, which holds another
+        seed's rank at least 95 times in 100; `top_k_probability`, the chance that another seed
+        ranks it in the top k; and `impurity`, its share of the impurity removed in training, which
+        favours columns of many values even if they are noise.
+
+        `attrs` holds `out_of_bag`, `n_trees`, `top_k` and `trees_needed`: the trees with which 95
+        seeds in 100 would find this top k, if these importances were exact. No figure here covers
+        sampling error in the data.
+    """
+    return importance_in(trial_of(model, X, y), groups, top_k)
+
+
+def importance_in(
+    trial: Trial, groups: Mapping[str, Any] | None = None, top_k: int = 5
+) -> pd.DataFrame:
+    model, top_k = trial.model, whole("top_k", top_k, 1)
+    names, group_of = _grouped(model.schema, {} if groups is None else groups)
+    in_bag = model.usable_bags().membership(n_threads=trial.n_threads) if trial.out_of_bag else None
+    rises = loss_rises(
+        model, trial.examples.matrix, _judge(trial), group_of, trial.rows, in_bag, trial.n_threads
+    )
+    table = ranked(rises, names, min(top_k, len(names)))
+    table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
+    table.attrs["out_of_bag"] = trial.out_of_bag
+    return table.sort_values("rank", kind="stable")
+
+
+def _judge(trial: Trial) -> Judge:
+    return squared_error(trial.model.forest, trial.y, trial.model.target.classes is not None)
+
+
+def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints]:
+    """Return the names of the groups, then of the columns in none; and each column's place."""
+    if not isinstance(groups, Mapping):
+        raise ValueError('Give the groups by name, as in {"size": ["height", "width"]}.')
+    columns, names = column_names(schema), list(map(str, groups))
+    group_of = np.full(len(columns), -1)
+    for place, (name, members) in enumerate(groups.items()):
+        found = find_columns(schema, [members] if np.isscalar(members) else list(members))
+        if not found:
+            raise ValueError(f"The group {name!r} has no column.")
+        for column in found:
+            if group_of[column] not in (-1, place):
+                raise ValueError(
+                    f"Column {columns[column]!r} is in both {names[group_of[column]]!r} and "
+                    f"{name!r}. Ask for groups that overlap in separate calls."
+                )
+            group_of[column] = place
+    alone = np.flatnonzero(group_of < 0)
+    group_of[alone] = len(names) + np.arange(len(alone))
+    clashes = set(names) & {columns[column] for column in alone}
+    if clashes:
+        raise ValueError(f"The group {clashes.pop()!r} is named as a column outside it. Rename it.")
+    return names + [columns[column] for column in alone], group_of

@@ -1,0 +1,103 @@
+"""The top of one tree, in the words of the user's data."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steadyforest.data.schema import Schema
+from steadyforest.explain.dependence import output_names, values_as_given
+from steadyforest.explain.trial import fitted_model
+from steadyforest.forest.anatomy import NO_CHILD, Tree
+from steadyforest.forest.model import Model
+from steadyforest.forest.settings import whole
+from steadyforest.forest.storage import take_trees
+
+_LEVELS_NAMED = 6
+
+
+class Branch(NamedTuple):
+    """A node, and the way to it from its parent."""
+
+    depth: int
+    column: str  # that the parent splits on; empty at the root
+    condition: str
+    outcome: str
+    share: float  # of the tree's bag
+    cut_off: bool  # It has children that are not listed.
+
+
+def tree_text(model: Any, tree: int = 0, *, max_depth: int | None = 3) -> str:
+    """Write out one tree, with the names of columns, categories and classes.
+
+    Parameters
+    ----------
+    model : fitted forest or tree
+    tree : int, default=0
+        Which of a forest's trees.
+    max_depth : int or None, default=3
+        The most splits to follow; None for all. A line ends in "…" where more follow.
+    """
+    return text_of(outline(fitted_model(model), tree, max_depth))
+
+
+def text_of(branches: list[Branch]) -> str:
+    lines = []
+    for depth, column, condition, outcome, share, cut_off in branches:
+        way = f"{column} {condition}".strip()
+        lines.append(f"{'|  ' * depth}{way}: {outcome}, {share:.1%} of rows{' …' * cut_off}")
+    return "\n".join(lines)
+
+
+def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
+    """List the nodes, each followed by its left and then its right subtree."""
+    index = whole("tree", index, 0, model.n_trees - 1)
+    deepest = np.inf if max_depth is None else whole("max_depth", max_depth, 0)
+    tree = Tree(take_trees(model.forest, index, index + 1), model.target)
+    weights, names = tree.weighted_n_node_samples, output_names(model.target)
+    branches, waiting = [], [(0, 0, "", "all")]
+    while waiting:
+        node, depth, column, condition = waiting.pop()
+        left = tree.children_left[node]
+        outcome = _outcome(model, names, tree.slot_values[node])
+        cut_off = bool(left != NO_CHILD and depth == deepest)
+        branches.append(
+            Branch(depth, column, condition, outcome, weights[node] / weights[0], cut_off)
+        )
+        if left != NO_CHILD and not cut_off:
+            name = model.schema.name(tree.feature[node])
+            to_left, to_right = _conditions(tree, node, model.schema)
+            waiting += [(left + 1, depth + 1, name, to_right), (left, depth + 1, name, to_left)]
+    return branches
+
+
+def _outcome(model: Model, names: list[Any], values: np.ndarray) -> str:
+    if model.target.classes is None:
+        return ", ".join(f"{v:,.0f}" if 1e4 <= abs(v) < 1e15 else f"{v:.4g}" for v in values)
+    bounds = model.target.slot_bounds
+    best = [low + values[low:high].argmax() for low, high in pairwise(bounds)]
+    return ", ".join(f"{names[slot]} ({values[slot]:.0%})" for slot in best)
+
+
+def _conditions(tree: Tree, node: int, schema: Schema) -> tuple[str, str]:
+    """Say which rows go left and which right. Missing values are named where they are unusual."""
+    column, threshold = int(tree.feature[node]), tree.threshold[node]
+    if np.isnan(threshold):
+        levels = [str(schema.levels[column][level]) for level in tree.right_levels(node)]
+        more = len(levels) - _LEVELS_NAMED
+        listed = ", ".join(levels[:_LEVELS_NAMED]) + (f" and {more} more" if more > 0 else "")
+        return f"not in {{{listed}}}", f"in {{{listed}}}"
+    missing_left = bool(tree.missing_go_to_left[node])
+    if abs(threshold) >= np.finfo(np.float64).max:
+        return ("is missing", "is known") if missing_left else ("is known", "is missing")
+    if column in schema.dates:
+        cut = str(values_as_given(schema, column, np.array([threshold]))[0])
+        cut = cut.removesuffix(" 00:00:00")
+    else:
+        cut = f"{threshold:.12g}"
+    left = tree.children_left[node]
+    sizes = tree.weighted_n_node_samples[[left, left + 1]]
+    # Unless the tree learned otherwise, missing values follow most rows.
+    learned = sizes[0] != sizes[1] and missing_left != (sizes[0] > sizes[1])
+    notes = [" or missing" * bool(learned and missing_left == side) for side in (True, False)]
+    return f"≤ {cut}{notes[0]}", f"> {cut}{notes[1]}"

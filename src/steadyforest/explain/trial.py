@@ -1,0 +1,143 @@
+"""A fitted forest and the rows that it is to be judged on."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.examples import Examples, read_examples
+from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.data.schema import Schema
+from steadyforest.forest.model import Model
+from steadyforest.kernels.arrays import Floats, Ints
+
+_CLOSE_NAMES = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`examples` follow the model's schema, but their classes are their own."""
+
+    model: Model
+    examples: Examples
+    out_of_bag: bool  # They are the training rows, so only trees that left a row out may judge it.
+    n_threads: int = 1
+
+    @property
+    def rows(self) -> Ints:
+        """The rows that count: as in `oob_score_`, all but training rows of weight 0."""
+        if self.out_of_bag:
+            return np.flatnonzero(self.model.usable_bags().sampling.weights > 0)
+        return np.arange(self.examples.n_rows)
+
+    @property
+    def y(self) -> Floats:
+        """Outputs by rows, of values or of the model's slots. A class new to the model is -1."""
+        known, given = self.model.target, self.examples.target
+        if known.classes is None or given.classes is None:
+            return self.examples.y
+        slots = []
+        for first, old, new in zip(known.slot_bounds, known.classes, given.classes, strict=False):
+            slot = {label: first + place for place, label in enumerate(old.tolist())}
+            slots += [slot.get(label, -1) for label in new.tolist()]
+        return np.array(slots, np.float64)[self.examples.y.astype(np.intp)]
+
+
+def fitted_model(estimator: Any) -> Model:
+    if not hasattr(type(estimator), "_fitted"):
+        raise ValueError(
+            f"This takes a fitted steadyforest estimator, not a {type(estimator).__name__}. For a "
+            "pipeline, give its last step, and the rows as that step gets them."
+        )
+    model: Model = estimator._fitted
+    return model
+
+
+def training_examples(estimator: Any) -> Examples:
+    fitted_model(estimator)
+    examples: Examples | None = vars(estimator).get("_examples")
+    if examples is None:
+        raise ValueError(
+            "This model does not hold its training rows (a saved one never does). Give the rows."
+        )
+    return examples
+
+
+def trial_of(estimator: Any, X: Any = None, y: Any = None) -> Trial:
+    """Judge on the given rows, or else on the training rows."""
+    model = fitted_model(estimator)
+    if X is None and y is None:
+        return Trial(model, training_examples(estimator), True, estimator._n_threads)
+    if X is None or y is None:
+        raise ValueError("Give both X and y, or neither to use the training rows out of bag.")
+    classifying = model.target.classes is not None
+    examples = read_examples(X, y, classifying=classifying, schema=model.schema)
+    return trial_on(model, examples, estimator._n_threads, vars(estimator).get("_examples"))
+
+
+def trial_on(
+    model: Model, examples: Examples, n_threads: int = 1, training: Examples | None = None
+) -> Trial:
+    """Judge out of bag if these are the training rows in their order, and else as new rows."""
+    if examples.target.n_outputs != model.target.n_outputs:
+        raise ValueError(
+            f"y has {examples.target.n_outputs} output(s), but the model has "
+            f"{model.target.n_outputs}."
+        )
+    bags = model.bags
+    same_size = bags is not None and bags.n_rows == examples.n_rows
+    if bags is not None and same_size and bags.fingerprint == examples.fingerprint():
+        return Trial(model, examples, True, n_threads)
+    trial = Trial(model, examples, False, n_threads)
+    if model.target.classes and examples.target.classes and (trial.y < 0).all(axis=1).any():
+        raise ValueError(
+            f"y holds labels such as {examples.target.classes[0].tolist()[0]!r}, but the model's "
+            f"classes are such as {model.target.classes[0].tolist()[0]!r}. Give y as in training."
+        )
+    if same_size if training is None else _all_among(examples.matrix, training.matrix):
+        warnings.warn(
+            "These rows are judged as new ones, but they may be training rows that were "
+            "reordered, picked or edited, which would flatter the model. For out-of-bag results, "
+            "give the training rows exactly as they were fitted.",
+            stacklevel=4,
+        )
+    return trial
+
+
+def _all_among(matrix: Matrix, training: Matrix) -> bool:
+    """Tell whether every row is a training row, unless most training rows recur anyway."""
+    columns = slice(None, None, 1 + matrix.shape[1] // 64)
+    given, known = (_row_hashes(whole[:, columns]) for whole in (matrix, training))
+    return bool(known.duplicated().mean() < 0.5 and given.isin(known).all())
+
+
+def _row_hashes(matrix: Matrix) -> pd.Series:
+    cells = matrix.toarray() if is_sparse(matrix) else matrix
+    return pd.util.hash_pandas_object(pd.DataFrame(cells, dtype=np.float64), index=False)
+
+
+def column_names(schema: Schema) -> list[str]:
+    return [schema.name(column) for column in range(schema.n_columns)]
+
+
+def find_columns(schema: Schema, wanted: list[Any]) -> list[int]:
+    """Return the positions of columns that are given by name or by position."""
+    names = column_names(schema)
+    position = {name: place for place, name in enumerate(names)}
+    found = []
+    for column in wanted:
+        if str(column) in position:
+            found.append(position[str(column)])
+        elif isinstance(column, int | np.integer) and 0 <= column < len(names):
+            found.append(int(column))
+        else:
+            from difflib import get_close_matches
+
+            close = get_close_matches(str(column), names, _CLOSE_NAMES, cutoff=0)
+            raise ValueError(
+                f"The model has no column {column!r}. The nearest names are "
+                f"{', '.join(map(repr, close))}."
+            )
+    return found

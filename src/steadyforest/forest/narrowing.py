@@ -1,0 +1,38 @@
+"""Leaving out the columns that no tree uses, so that wide or sparse rows can be made dense."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
+from steadyforest.data.schema import Schema
+from steadyforest.forest.storage import frozen
+from steadyforest.kernels.arrays import Floats, Ints, read_only
+from steadyforest.kernels.trees import Forest
+
+
+class Narrowed(NamedTuple):
+    forest: Forest  # whose features are positions in `columns`
+    columns: Ints
+
+    def cells(self, matrix: Matrix, rows: Ints, schema: Schema) -> Floats:
+        """Return those rows of a dense or CSR matrix, by the columns in use."""
+        if is_sparse(matrix):
+            part = matrix[rows][:, self.columns].toarray()
+        else:
+            whole = len(self.columns) == matrix.shape[1]
+            part = matrix[rows] if whole else matrix[np.ix_(rows, self.columns)]
+        infinite = np.isinf(part).any(axis=0)
+        if infinite.any():
+            raise infinity_error(schema, int(self.columns[infinite.argmax()]))
+        return read_only(np.require(part, np.float64, "CA"))
+
+
+def narrowed(forest: Forest, n_columns: int) -> Narrowed:
+    used = np.zeros(n_columns, bool)
+    used[forest.nodes["feature"]] = True
+    if not used.all():
+        nodes = forest.nodes.copy()
+        nodes["feature"] = (np.cumsum(used) - 1)[nodes["feature"]]
+        forest = frozen(forest._replace(nodes=nodes))
+    return Narrowed(forest, np.flatnonzero(used))
