@@ -6,9 +6,9 @@ import pytest
 from scipy import sparse
 
 import steadyforest as sf
+from steadyforest.explain.ranking import ranked
 from steadyforest.forest import permuting
 from steadyforest.forest.permuting import Rises, judge_by, loss_rises, squared_error
-from steadyforest.explain.ranking import ranked
 
 
 def forest(y, n_trees=40, **settings):
@@ -84,7 +84,9 @@ def test_errors_and_intervals_match_real_refits(mixed):
         sf.importance(forest(y, random_state=seed).fit(X, y), top_k=4).loc[X.columns]
         for seed in range(30)
     ]
-    value, se, rank, low, high, chance = np.array([t.iloc[:, :6] for t in tables]).transpose(2, 0, 1)
+    value, se, rank, low, high, chance = np.array([t.iloc[:, :6] for t in tables]).transpose(
+        2, 0, 1
+    )
 
     np.testing.assert_allclose(se.mean(axis=0), value.std(axis=0, ddof=1), rtol=0.35)
     assert np.sqrt(np.mean(se**2) / value.var(axis=0, ddof=1).mean()) == pytest.approx(1, abs=0.2)
@@ -170,7 +172,8 @@ def test_rows_of_no_weight_do_not_count(mixed):
     X, _, y = mixed
     weights = np.arange(len(y)) % 2
     clean, spoilt = (
-        sf.importance(forest(y, 10).fit(X, target, weights)) for target in (y, y.where(weights > 0, 99))
+        sf.importance(forest(y, 10).fit(X, target, weights))
+        for target in (y, y.where(weights > 0, 99))
     )
     pd.testing.assert_frame_equal(clean, spoilt)
 

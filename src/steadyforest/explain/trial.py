@@ -29,7 +29,7 @@ class Trial:
     def rows(self) -> Ints:
         """The rows that count: as in `oob_score_`, all but training rows of weight 0."""
         if self.out_of_bag:
-            return np.flatnonzero(self.model.usable_bags().sampling.weights > 0)
+            return np.flatnonzero(self.model.usable_bags().row_weights > 0)
         return np.arange(self.examples.n_rows)
 
     @property

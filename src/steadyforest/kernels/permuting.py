@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Words, at
 from steadyforest.kernels.compiling import inlined, kernel
 from steadyforest.kernels.draws import deal
