@@ -1,0 +1,147 @@
+"""Listing the rows in each leaf: the one summary behind quantiles, curves and proximities."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import Matrix
+from steadyforest.forest.model import Model
+from steadyforest.forest.pool import run_all, slices
+from steadyforest.forest.storage import take_trees
+from steadyforest.forest.traversal import Block, for_each_block, leaves_of
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, read_only
+from steadyforest.kernels.members import Members, group_by_leaf
+from steadyforest.kernels.walking import find_leaves
+
+_MAX_MEMBERS = 2**32 - 1
+_N_HALVES = 31
+
+
+def list_members(model: Model, examples: Examples, n_threads: int = 1) -> Members:
+    """Return the bag that each leaf was grown from."""
+    bags = model.bags
+    assert bags is not None
+    order = np.argsort(examples.y[0], kind="stable")
+    sizes = np.full(model.n_trees, bags.sampling.n_draws)
+    first, places = rows_by_leaf(model, examples.matrix, order, bags.counts, sizes, n_threads)
+    return Members(first, places, examples.y[0, order], bags.row_weights[order])
+
+
+def rows_by_leaf(
+    model: Model,
+    matrix: Matrix,
+    order: Ints,
+    counts_in: Callable[[int], Indices],
+    sizes: Ints,
+    n_threads: int,
+) -> tuple[Indices, Indices]:
+    """Return each node's offset into a list, and that list of rows, named by place in `order`.
+
+    `counts_in(tree)` says how often each row is listed, which is `sizes[tree]` times in all.
+    """
+    starts, roots = np.append(0, np.cumsum(sizes)), model.forest.roots
+    if starts[-1] > _MAX_MEMBERS:
+        raise ValueError(
+            f"Rows times trees come to {starts[-1]:,}, and the limit is {_MAX_MEMBERS:,}. Use "
+            "fewer trees or fewer rows."
+        )
+    first, places = np.zeros(roots[-1] + 1, np.uint32), np.empty(starts[-1], np.uint32)
+
+    def group(trees: slice) -> None:
+        leaves = leaves_of(take_trees(model.forest, trees.start, trees.stop), matrix, model.schema)
+        by_tree = np.ascontiguousarray(leaves.take(order, axis=0).T, np.uint32)
+        for tree, own in enumerate(by_tree, trees.start):
+            ends = first[roots[tree] + 1 : roots[tree + 1] + 1]
+            group_by_leaf(own, counts_in(tree)[order], ends, places[starts[tree] :])
+            ends += np.uint32(starts[tree])
+
+    # Each batch converts the matrix again, so a wide one gets more trees at a time.
+    run_all(group, slices(model.n_trees, max(8, matrix.shape[1] // 4)), n_threads)
+    return first, places
+
+
+def for_each_leaves(
+    visit: Callable[[slice, Ints], None],
+    model: Model,
+    matrix: Matrix,
+    n_threads: int = 1,
+    in_bag: Bytes | None = None,
+) -> None:
+    """Call `visit` with blocks of rows and their leaves, counted through the whole forest.
+
+    Given `in_bag`, a row has the leaf -1 in the trees that were grown on it.
+    """
+
+    def find(block: Block) -> None:
+        rows = np.arange(block.rows.start, block.rows.stop)
+        leaves = np.empty((len(rows), model.n_trees), np.int64)
+        find_leaves(model.forest, block.cells, block.plain, block.work, leaves)
+        leaves += model.forest.roots[:-1]
+        if in_bag is not None:
+            leaves |= -((in_bag[:, rows >> 3] >> (rows & 7).astype(np.uint8)) & 1).view(np.int8).T
+        visit(block.rows, leaves)
+
+    for_each_block(find, model.forest, matrix, model.schema, n_threads)
+
+
+def summarise(
+    summary: Callable[[Ints], Floats],
+    width: int,
+    model: Model,
+    matrix: Matrix,
+    n_threads: int = 1,
+    in_bag: Bytes | None = None,
+    with_seed_se: bool = False,
+) -> Any:
+    """Return `summary(leaves)`, rows by `width`, for all rows; or that and its seed SE."""
+    if with_seed_se and model.n_trees < 2:
+        raise ValueError("Seed noise cannot be measured from one tree. Grow more.")
+    out = np.empty((1 + with_seed_se, matrix.shape[0], width))
+
+    def fill(rows: slice, leaves: Ints) -> None:
+        out[0, rows] = summary(leaves)
+        if with_seed_se:
+            out[1, rows] = _seed_se(summary, leaves, out[0, rows])
+
+    for_each_leaves(fill, model, matrix, n_threads, in_bag)
+    return tuple(out) if with_seed_se else out[0]
+
+
+def _seed_se(summary: Callable[[Ints], Floats], leaves: Ints, whole: Floats) -> Floats:
+    """Half of the trees stray from the whole forest as far as that strays from an endless one.
+
+    This holds for quantiles too, which are no mean over trees. The halves are the rows of a
+    Hadamard matrix, so that they are as unlike as can be.
+    """
+    trees = np.arange(leaves.shape[1])
+    halves = [np.bitwise_count(trees & key) & 1 == 1 for key in range(1, _N_HALVES + 1)]
+    halves = [half for half in halves if half.any()]
+    root_of_sum = np.zeros_like(whole)
+    for half in halves:
+        stray = summary(np.ascontiguousarray(leaves[:, half])) - whole
+        root_of_sum = np.hypot(root_of_sum, stray * np.sqrt(half.sum() / (~half).sum()))
+    return root_of_sum / np.sqrt(len(halves))
+
+
+def check_members(members: Any, model: Model) -> None:
+    """Raise `ValueError` unless what a file gave is safe for the kernels, which check no bounds."""
+    kinds = [np.uint32, np.uint32, np.float64, np.float64]
+    if not (
+        type(members) is Members
+        and all(type(part) is np.ndarray and part.ndim == 1 for part in members)
+        and [part.dtype for part in members] == kinds
+        and len(members.first) == len(model.forest.nodes) + 1
+        and (members.first[:-1] <= members.first[1:]).all()
+        and members.first[-1] == len(members.places)
+        and members.places.max(initial=0) < len(members.y) == len(members.weights)
+        and np.isfinite(members.y).all()
+        and np.isfinite(members.weights).all()
+        and (members.weights > 0)[members.places].all()
+    ):
+        raise ValueError("the rows in the leaves do not match the trees")
+
+
+def for_kernels(members: Members) -> Members:
+    return Members._make(map(read_only, members))
