@@ -1,15 +1,15 @@
 """Training data, checked and converted."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from steadyforest.data.matrix import Matrix, conform, describe, is_sparse
+from steadyforest.data.matrix import Matrix, conform, describe, is_sparse, take_rows
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target, encode_target, encode_weights
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,11 @@ class Examples:
     @property
     def n_rows(self) -> int:
         return int(self.y.shape[1])
+
+    def take(self, rows: Ints) -> "Examples":
+        matrix, weights = take_rows(self.matrix, rows), self.weights
+        y, weights = self.y.take(rows, axis=1), None if weights is None else weights[rows]
+        return replace(self, matrix=matrix, y=y, weights=weights)
 
     def fingerprint(self) -> int:
         """Checksum the target and a sample of cells: enough to notice other or reordered rows."""

@@ -48,6 +48,11 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
     return frame_to_floats(X, schema) if isinstance(X, pd.DataFrame) else X
 
 
+def take_rows(matrix: Matrix, rows: Any) -> Matrix:
+    """Return a copy of some rows; if sparse, in the form that training takes."""
+    return matrix.tocsr()[rows].tocsc().sorted_indices() if is_sparse(matrix) else matrix[rows]
+
+
 def infinity_error(schema: Schema, column: int) -> ValueError:
     return ValueError(
         f"Column {schema.name(column)!r} contains infinity. Replace it with NaN if it means "

@@ -64,7 +64,7 @@ class BaggingClassifier(Classifier, _Bagging):
     def __init__(
         self,
         estimator: Any = None,
-        n_estimators: int = 10,
+        n_estimators: int | str = 10,
         *,
         criterion: str = "gini",
         max_depth: int | None = None,
@@ -110,7 +110,7 @@ class BaggingRegressor(Regressor, _Bagging):
     def __init__(
         self,
         estimator: Any = None,
-        n_estimators: int = 10,
+        n_estimators: int | str = 10,
         *,
         criterion: str = "squared_error",
         max_depth: int | None = None,

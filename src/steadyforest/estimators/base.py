@@ -104,7 +104,8 @@ class TreeModel(BaseEstimator):
 
     def _leaves(self, X: Any) -> Ints:
         model = self._fitted
-        return leaves_of(model.forest, self._conform(X), model.schema, self._n_threads)
+        leaves = leaves_of(model.forest, self._conform(X), model.schema, self._n_threads)
+        return np.ascontiguousarray(leaves.T, np.int64)
 
 
 class Classifier(ClassifierMixin, TreeModel):

@@ -15,6 +15,8 @@ from steadyforest.forest.anatomy import paths_to
 from steadyforest.forest.grower import Grower
 from steadyforest.forest.model import Model, grow_model
 from steadyforest.forest.settings import make_grower, one_of, whole
+from steadyforest.forest.stopping import Goal, grow_to
+from steadyforest.forest.votes import out_of_bag_outputs
 from steadyforest.forest.storage import take_trees
 from steadyforest.forest.streams import resolve_seed, tree_streams
 from steadyforest.kernels.arrays import Ints, Words
@@ -22,7 +24,7 @@ from steadyforest.kernels.binning import Table
 
 # Kept in memory only: the training rows, for out-of-bag questions, and what can be rebuilt.
 _NOT_SAVED = ("_examples", "_trees")
-_OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+_OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_", "converged_")
 
 
 class Ensemble(TreeModel):
@@ -31,6 +33,12 @@ class Ensemble(TreeModel):
     warm_start: bool = False
     random_state: Any
     verbose: int
+    _open_ended: tuple[str, ...] = ("settled",)  # what `n_estimators` may be besides a number
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of trees that were grown."""
+        return self._fitted.n_trees
 
     def apply(self, X: Any) -> Ints:
         """Return rows by trees: the number of each row's leaf in each tree."""
@@ -99,36 +107,57 @@ class Ensemble(TreeModel):
     def _fit_examples(self, examples: Examples, table: Table | None = None) -> Self:
         if not callable(self.oob_score):
             one_of("oob_score", self.oob_score, (True, False))
-        model = self._grow(examples, table)
+        model, converged = self._grow(examples, table)
         out_of_bag = self._out_of_bag(model, examples) if self.oob_score else {}
         for name in (*_NOT_SAVED, *_OUT_OF_BAG):
             self.__dict__.pop(name, None)
         self.__dict__.update(out_of_bag, _model=model, _examples=examples)
+        if isinstance(self.n_estimators, str):
+            self.converged_ = converged
         return self
 
-    def _grow(self, examples: Examples, table: Table | None) -> Model:
-        kept, n_threads = self._kept, self._n_threads
-        start = kept.n_trees if kept else 0
-        stop = whole("n_estimators", self.n_estimators, 1, MAX_TREES)
-        if stop < start:
+    def _size(self) -> int | Goal:
+        """Read `n_estimators`."""
+        if not isinstance(self.n_estimators, str) or not self._open_ended:
+            return whole("n_estimators", self.n_estimators, 1, MAX_TREES)
+        one_of("n_estimators, unless a number,", self.n_estimators, self._open_ended)
+        return self._goal()
+
+    def _goal(self) -> Goal:
+        return Goal(None)
+
+    def _grow(self, examples: Examples, table: Table | None) -> tuple[Model, bool]:
+        kept, size = self._kept, self._size()
+        if kept and kept.bags and kept.bags.fingerprint != examples.fingerprint():
+            kept = replace(kept, bags=None)
+        if kept and isinstance(size, int) and size < kept.n_trees:
             raise ValueError(
-                f"With warm_start, n_estimators={stop} cannot be below the {start} trees grown."
+                f"With warm_start, n_estimators={size} cannot be below the {kept.n_trees} trees "
+                "grown."
             )
-        if kept and stop == start:
+        if kept and size == kept.n_trees:
             warnings.warn(
                 "Warm-start fitting without raising n_estimators adds no tree.", stacklevel=4
             )
-            same_rows = kept.bags and kept.bags.fingerprint == examples.fingerprint()
-            return kept if same_rows else replace(kept, bags=None)
-        seed = resolve_seed(self.random_state)
+            return kept, True
+        return self._add_trees(examples, table, size, kept)
+
+    def _add_trees(
+        self, examples: Examples, table: Table | None, size: int | Goal, kept: Model | None
+    ) -> tuple[Model, bool]:
+        """Return the model, and whether it reached its goal."""
+        seed, n_threads = resolve_seed(self.random_state), self._n_threads
         grower = make_grower(examples, self._settings(), n_threads, table)
-        streams = self._streams(grower, seed, start, stop)
-        model = grow_model(examples, grower, streams, seed, n_threads, bool(self.verbose))
-        return kept.extended(model) if kept else model
+
+        def grow(start: int, stop: int) -> Model:
+            streams = self._streams(grower, seed, start, stop)
+            return grow_model(examples, grower, streams, seed, n_threads, bool(self.verbose))
+
+        return grow_to(size, grow, examples, n_threads, kept)
 
     def _out_of_bag(self, model: Model, examples: Examples) -> dict[str, Any]:
         target = model.target
-        outputs = model.out_of_bag_outputs(examples.matrix, self._n_threads)
+        outputs = out_of_bag_outputs(model, examples, self._n_threads)
         judged = ~np.isnan(outputs[:, 0])
         if not judged.all():
             warnings.warn(
@@ -162,7 +191,7 @@ class Ensemble(TreeModel):
         tree = DecisionTreeClassifier() if self._classifying else DecisionTreeRegressor()
         tree.set_params(**{k: v for k, v in asdict(self._settings()).items() if k in vars(tree)})
         forest = take_trees(self._model.forest, index, index + 1)
-        tree._model = replace(self._model, forest=forest, bags=None)
+        tree._model = replace(self._model, forest=forest, bags=None, smoothing=None)
         if "_examples" in vars(self) and self._model.bags:
             tree._grown_from = self._examples, self._model.bags, index
         return tree

@@ -13,7 +13,7 @@ class RandomForestClassifier(Classifier, Ensemble):
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: int | str = 100,
         *,
         criterion: str = "gini",
         max_depth: int | None = None,
@@ -48,7 +48,7 @@ class RandomForestRegressor(Regressor, Ensemble):
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: int | str = 100,
         *,
         criterion: str = "squared_error",
         max_depth: int | None = None,

@@ -7,7 +7,8 @@ from typing import TypeVar
 Class = TypeVar("Class", bound=type)
 
 _DESCRIPTIONS = {
-    "n_estimators": "The number of trees.",
+    "n_estimators": "The number of trees. Random forests and bagging also take 'settled', which "
+    "grows until more trees could lower the out-of-bag loss by no more than 0.5%.",
     "criterion": "The impurity that splits reduce. For classes 'gini', 'entropy' (or 'log_loss') "
     "or C4.5's 'gain_ratio'; for regression 'squared_error' or 'poisson'.",
     "splitter": "Only 'best'.",

@@ -76,7 +76,7 @@ class _DecisionTree(TreeModel):
 
 
 def _count_leaf_rows(model: Model, examples: Examples, bags: Any, tree: int) -> Ints:
-    leaves = leaves_of(model.forest, examples.matrix, model.schema)[bags.counts(tree) > 0, 0]
+    leaves = leaves_of(model.forest, examples.matrix, model.schema)[0, bags.counts(tree) > 0]
     return np.bincount(leaves, minlength=len(model.forest.nodes))
 
 

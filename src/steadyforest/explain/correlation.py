@@ -77,7 +77,7 @@ def correlation_in(
             order = generator.permutation(n_rows)
             probes = examples.matrix[order[2 * half :]]
             halves = [
-                replace(refits, examples=_some_rows(examples, np.sort(rows)))
+                replace(refits, examples=examples.take(np.sort(rows)))
                 for rows in (order[:half], order[half : 2 * half])
             ]
             for place, m in enumerate(counts):
@@ -103,12 +103,6 @@ def correlation_in(
         "seed_variance": seed,
     }
     return pd.DataFrame(columns, pd.Index(counts, name="max_features"))
-
-
-def _some_rows(examples: Examples, rows: Ints) -> Examples:
-    matrix = examples.matrix[rows]
-    matrix = matrix.tocsc().sorted_indices() if is_sparse(matrix) else matrix
-    return replace(examples, matrix=matrix, y=np.ascontiguousarray(examples.y[:, rows]))
 
 
 def _moments(model: Model, probes: Matrix) -> tuple[Floats, float]:

@@ -8,7 +8,7 @@ import pandas as pd
 from steadyforest.data.matrix import Matrix, conform, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
-from steadyforest.explain.trial import find_columns, fitted_model, training_examples
+from steadyforest.estimators.trial import find_columns, fitted_model, training_examples
 from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
 from steadyforest.forest.pool import in_order, slices

@@ -8,10 +8,12 @@ import pandas as pd
 
 from steadyforest.data.schema import Schema
 from steadyforest.explain.ranking import ranked
-from steadyforest.explain.trial import Trial, column_names, find_columns, trial_of
+from steadyforest.estimators.trial import Trial, column_names, find_columns, trial_of
 from steadyforest.forest.anatomy import impurity_importances
 from steadyforest.forest.permuting import Judge, loss_rises, squared_error
 from steadyforest.forest.settings import whole
+from steadyforest.forest.model import Model
+from steadyforest.forest.votes import blind_to_left_out_rows
 from steadyforest.kernels.arrays import Ints
 
 
@@ -60,9 +62,13 @@ def importance_in(
 ) -> pd.DataFrame:
     model, top_k = trial.model, whole("top_k", top_k, 1)
     names, group_of = _grouped(model.schema, {} if groups is None else groups)
-    in_bag = model.usable_bags().membership(n_threads=trial.n_threads) if trial.out_of_bag else None
+    in_bag = None
+    if trial.out_of_bag:
+        in_bag = model.usable_bags().membership(n_threads=trial.n_threads)
+        # A leaf that was refitted on a row would make any column on the way there look important.
+        model = blind_to_left_out_rows(model, trial.examples, trial.n_threads)
     rises = loss_rises(
-        model, trial.examples.matrix, _judge(trial), group_of, trial.rows, in_bag, trial.n_threads
+        model, trial.examples.matrix, _judge(model, trial), group_of, trial.rows, in_bag, trial.n_threads
     )
     table = ranked(rises, names, min(top_k, len(names)))
     table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
@@ -70,8 +76,8 @@ def importance_in(
     return table.sort_values("rank", kind="stable")
 
 
-def _judge(trial: Trial) -> Judge:
-    return squared_error(trial.model.forest, trial.y, trial.model.target.classes is not None)
+def _judge(model: Model, trial: Trial) -> Judge:
+    return squared_error(model.forest, trial.y, model.target.classes is not None)
 
 
 def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints]:

@@ -10,6 +10,7 @@ from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.model import Model
+from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
 from steadyforest.kernels.trees import BY_LEVEL, Forest
 
@@ -109,11 +110,21 @@ def _check_bags(bags: Bags) -> None:
     )
 
 
+def _check_smoothing(smoothing: Smoothing) -> None:
+    figures = (smoothing.strength, smoothing.sharpness)
+    require(
+        all(type(x) in (int, float) and x >= 0 for x in figures) and smoothing.sharpness <= 1,
+        "the smoothing of the leaves is impossible",
+    )
+
+
 def _check_model(model: Model) -> None:
     schema, forest, bags = model.schema, model.forest, model.bags
     require(
-        (type(schema), type(model.target), type(forest), type(model.seed))
-        == (Schema, Target, Forest, int),
+        (type(schema), type(forest), type(model.seed))
+        == (Schema, Forest, int)
+        and isinstance(model.target, Target)
+        and isinstance(model.smoothing, Smoothing | None),
         "a part of the model is of the wrong kind",
     )
     features = forest.nodes["feature"]
@@ -137,6 +148,7 @@ _CHECKS: dict[type, Callable[[Any], None]] = {
     Target: _check_target,
     Sampling: _check_sampling,
     Bags: _check_bags,
+    Smoothing: _check_smoothing,
     Model: _check_model,
 }
 

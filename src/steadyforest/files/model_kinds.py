@@ -15,6 +15,8 @@ ESTIMATORS = {
     "forest-regressor": "estimators.forests.RandomForestRegressor",
     "sarf-classifier": "estimators.sarf.SARFClassifier",
     "sarf-regressor": "estimators.sarf.SARFRegressor",
+    "steady-classifier": "estimators.steady.SteadyForestClassifier",
+    "steady-regressor": "estimators.steady.SteadyForestRegressor",
 }
 
 # Dataclasses and named tuples: their fields.
@@ -22,6 +24,7 @@ RECORDS = {
     "model": "forest.model.Model",
     "schema": "data.schema.Schema",
     "target": "data.targets.Target",
+    "smoothing": "forest.smoothing.Smoothing",
     "bags": "forest.bags.Bags",
     "sampling": "kernels.draws.Sampling",
 }

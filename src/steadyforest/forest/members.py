@@ -51,7 +51,7 @@ def rows_by_leaf(
 
     def group(trees: slice) -> None:
         leaves = leaves_of(take_trees(model.forest, trees.start, trees.stop), matrix, model.schema)
-        by_tree = np.ascontiguousarray(leaves.take(order, axis=0).T, np.uint32)
+        by_tree = leaves.take(order, axis=1)
         for tree, own in enumerate(by_tree, trees.start):
             ends = first[roots[tree] + 1 : roots[tree + 1] + 1]
             group_by_leaf(own, counts_in(tree)[order], ends, places[starts[tree] :])
@@ -76,8 +76,9 @@ def for_each_leaves(
 
     def find(block: Block) -> None:
         rows = np.arange(block.rows.start, block.rows.stop)
-        leaves = np.empty((len(rows), model.n_trees), np.int64)
-        find_leaves(model.forest, block.cells, block.plain, block.work, leaves)
+        by_tree = np.empty((model.n_trees, len(rows)), np.uint32)
+        find_leaves(model.forest, block.cells, block.plain, block.work, by_tree, 0)
+        leaves = np.ascontiguousarray(by_tree.T, np.int64)
         leaves += model.forest.roots[:-1]
         if in_bag is not None:
             leaves |= -((in_bag[:, rows >> 3] >> (rows & 7).astype(np.uint8)) & 1).view(np.int8).T

@@ -13,6 +13,7 @@ from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.grower import Grower
 from steadyforest.forest.pool import progress_bar, slices
+from steadyforest.forest.smoothing import Smoothing
 from steadyforest.forest.storage import count_trees, frozen, join_forests
 from steadyforest.forest.traversal import mean_outputs
 from steadyforest.kernels.arrays import Floats, Words
@@ -29,6 +30,7 @@ class Model:
     forest: Forest
     bags: Bags | None  # None if the trees were not all drawn from the same rows in the same way
     seed: int
+    smoothing: Smoothing | None = None  # of the leaves, if they were refitted on all rows
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "forest", frozen(self.forest))
@@ -52,12 +54,6 @@ class Model:
         rows = matrix.tocsr() if is_sparse(matrix) else matrix
         return np.concatenate([self.predictions(rows[part], n_threads) for part in parts])
 
-    def out_of_bag_outputs(self, matrix: Matrix, n_threads: int = 1) -> Floats:
-        """Return `outputs` for the training matrix, each row judged by the trees that lack it."""
-        in_bag = self.usable_bags().membership(n_threads=n_threads)
-        n_slots = self.target.n_slots
-        return mean_outputs(self.forest, matrix, self.schema, n_slots, n_threads, in_bag)
-
     def usable_bags(self) -> Bags:
         if self.bags is None:
             raise ValueError(
@@ -76,6 +72,7 @@ class Model:
         if (
             bags is not None
             and new is not None
+            and self.smoothing == more.smoothing
             and bags.fingerprint == new.fingerprint
             and all(map(np.array_equal, list[Any](bags.sampling), list[Any](new.sampling)))
         ):

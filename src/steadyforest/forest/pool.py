@@ -58,6 +58,9 @@ def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int]
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=console.is_terminal, redirect_stdout=False
+    ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps: bar.advance(task, steps)

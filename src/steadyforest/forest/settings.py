@@ -16,7 +16,7 @@ from steadyforest.data.targets import class_weights
 from steadyforest.forest.coding import code_table
 from steadyforest.forest.grower import Grower
 from steadyforest.kernels import workspace
-from steadyforest.kernels.arrays import Floats, Ints, read_only
+from steadyforest.kernels.arrays import Floats, Ints, power_of_two, read_only
 from steadyforest.kernels.binning import N_BINS, Table
 from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.workspace import Limits, Task
@@ -121,7 +121,7 @@ def _task(examples: Examples, settings: Settings) -> Task:
         raise ValueError(
             "criterion='poisson' needs a target with no negative value, and not all 0."
         )
-    unit = 1.0 if classifying else _power_of_two(np.abs(y).max())
+    unit = 1.0 if classifying else power_of_two(np.abs(y).max())
     return Task(
         criterion=criterion,
         y=read_only(np.ascontiguousarray(y if unit == 1 else y / unit)),
@@ -185,7 +185,7 @@ def _sampling(examples: Examples, settings: Settings) -> Sampling:
             raise ValueError("class_weight leaves no row with a weight above zero.")
     wanted = settings.max_samples
     if not one_of("bootstrap", settings.bootstrap, (True, False)):
-        weights = np.ones(n_rows) if weights is None else weights / _power_of_two(weights.max())
+        weights = np.ones(n_rows) if weights is None else weights / power_of_two(weights.max())
         n_eligible = int(np.count_nonzero(weights))
         n_draws = _count(
             "max_samples", 1.0 if wanted is None else wanted, n_eligible, 1, n_eligible
@@ -244,12 +244,6 @@ def _directions(examples: Examples, constraints: Any) -> Ints:
             )
     one_class = target.classes is not None and target.n_slots == 1
     return directions if directions.any() and not one_class else directions[:0]
-
-
-def _power_of_two(largest: float) -> float:
-    """Return a divisor that brings extreme magnitudes near 1 without rounding anything."""
-    exponent = math.frexp(largest)[1]
-    return math.ldexp(1.0, exponent - 1) if abs(exponent) > 40 else 1.0
 
 
 @functools.cache

@@ -36,12 +36,7 @@ def grow_survival(
             "where it was seen."
         )
     order = np.argsort(examples.y[0], kind="stable")
-    by_time = replace(
-        examples,
-        matrix=examples.matrix[order],
-        y=examples.y[:, order],
-        weights=None if examples.weights is None else examples.weights[order],
-    )
+    by_time = examples.take(order)
     grower = make_grower(by_time, settings, n_threads)
     model = grow_model(by_time, grower, tree_streams(seed, 0, n_trees), seed, n_threads, verbose)
     assert model.bags is not None

@@ -1,6 +1,6 @@
 """Sending a matrix down a forest, a block of rows at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +9,15 @@ from steadyforest.data.limits import check_memory
 from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.forest.pool import run_all, slices
-from steadyforest.forest.storage import count_trees
-from steadyforest.kernels.arrays import Bytes, Floats, Ints, read_only
+from steadyforest.forest.storage import count_trees, take_trees
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, read_only
 from steadyforest.kernels.trees import Forest
 from steadyforest.kernels.walking import Walkers, add_leaves, find_leaves, walkers
 
 EVERY_TREE = np.empty((0, 0), np.uint8)
 _BLOCK_ROWS = 16384  # Each block fetches the whole forest from memory.
 _BLOCK_CELLS = 1 << 20
+_LEAVES_AT_ONCE = 1 << 22
 _STEPS_WORTH_A_THREAD = 20_000  # rows times trees
 
 
@@ -76,16 +77,28 @@ def mean_outputs(
     return sums
 
 
-def leaves_of(forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1) -> Ints:
-    """Return rows by trees: the number of each row's leaf within each tree."""
+def leaves_of(forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1) -> Indices:
+    """Return trees by rows: the number of each row's leaf within each tree."""
     _check_room(matrix, count_trees(forest), "trees")
-    leaves = np.empty((matrix.shape[0], count_trees(forest)), np.int64)
+    leaves = np.empty((count_trees(forest), matrix.shape[0]), np.uint32)
 
     def find(block: Block) -> None:
-        find_leaves(forest, block.cells, block.plain, block.work, leaves[block.rows])
+        find_leaves(forest, block.cells, block.plain, block.work, leaves, block.rows.start)
 
     for_each_block(find, forest, matrix, schema, n_threads)
     return leaves
+
+
+def leaves_in_batches(
+    forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1
+) -> Iterator[tuple[slice, Forest, Indices]]:
+    """Yield some trees at a time, with their numbers and `leaves_of` them."""
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    # Each batch converts the matrix again, so a wide one gets more trees at a time.
+    step = max(_LEAVES_AT_ONCE // matrix.shape[0], 8, min(matrix.shape[1] // 8, 128))
+    for part in slices(count_trees(forest), step):
+        trees = take_trees(forest, part.start, part.stop)
+        yield part, trees, leaves_of(trees, matrix, schema, n_threads)
 
 
 def _check_room(matrix: Matrix, width: int, what: str) -> None:

@@ -1,5 +1,6 @@
 """Names for the array types that kernels take, and ways to bring arrays into those types."""
 
+import math
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,12 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def power_of_two(largest: float) -> float:
+    """Return a divisor that brings extreme magnitudes near 1 without rounding anything."""
+    exponent = math.frexp(largest)[1]
+    return math.ldexp(1.0, exponent - 1) if abs(exponent) > 40 else 1.0
 
 
 def aligned(size: int, *, zeroed: bool = False) -> Floats:

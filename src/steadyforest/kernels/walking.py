@@ -148,12 +148,14 @@ def add_leaves(
 
 
 @kernel
-def find_leaves(forest: Forest, cells: Floats, plain: bool, work: Walkers, leaves: Ints) -> None:
-    """Set `leaves` (rows by trees) to the node numbers within each tree."""
-    n_rows = len(leaves)
+def find_leaves(
+    forest: Forest, cells: Floats, plain: bool, work: Walkers, leaves: Indices, first_row: int
+) -> None:
+    """Set `leaves` (trees by rows), from `first_row` on, to the node numbers within each tree."""
+    n_rows = len(work.rows)
     for tree in range(len(forest.roots) - 1):
         for row in range(n_rows):
             work.rows[row] = row
         walk(forest, tree, cells, len(cells) // n_rows, plain, work, n_rows)
         for row in range(n_rows):
-            leaves[row, tree] = work.leaves[row]
+            leaves[tree, first_row + row] = work.leaves[row]

@@ -10,6 +10,7 @@ import pandas as pd
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
+from steadyforest.data.survival import SurvivalTarget, read_survival_examples
 from steadyforest.forest.model import Model
 from steadyforest.kernels.arrays import Floats, Ints
 
@@ -55,12 +56,12 @@ def fitted_model(estimator: Any) -> Model:
     return model
 
 
-def training_examples(estimator: Any) -> Examples:
+def training_examples(estimator: Any, remedy: str = "Give the rows.") -> Examples:
     fitted_model(estimator)
     examples: Examples | None = vars(estimator).get("_examples")
     if examples is None:
         raise ValueError(
-            "This model does not hold its training rows (a saved one never does). Give the rows."
+            f"This model does not hold its training rows (a saved one never does). {remedy}"
         )
     return examples
 
@@ -72,9 +73,14 @@ def trial_of(estimator: Any, X: Any = None, y: Any = None) -> Trial:
         return Trial(model, training_examples(estimator), True, estimator._n_threads)
     if X is None or y is None:
         raise ValueError("Give both X and y, or neither to use the training rows out of bag.")
-    classifying = model.target.classes is not None
-    examples = read_examples(X, y, classifying=classifying, schema=model.schema)
+    examples = examples_for(model, X, y)
     return trial_on(model, examples, estimator._n_threads, vars(estimator).get("_examples"))
+
+
+def examples_for(model: Model, X: Any, y: Any) -> Examples:
+    if isinstance(model.target, SurvivalTarget):
+        return read_survival_examples(X, y, schema=model.schema)
+    return read_examples(X, y, classifying=model.target.classes is not None, schema=model.schema)
 
 
 def trial_on(

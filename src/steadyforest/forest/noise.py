@@ -1,0 +1,88 @@
+"""From the spread of the trees' votes to what another seed would change."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyforest.forest.tally import Tally
+from steadyforest.kernels.arrays import Floats, Ints
+
+_RIVALS = 3
+# Margins over several rivals share the leader, so they tend to vanish together. This discount on
+# all but the nearest is exact for a tie among three classes, and among four.
+_OVERLAP = 2 / 3
+_erfc = np.frompyfunc(math.erfc, 1, 1)
+
+
+class RowNoise(NamedTuple):
+    """Rows by outputs, for a forest of all the tallied trees. NaN if under two judged the row."""
+
+    choices: Ints  # the slot of the predicted class, or of the output
+    seed_se: Floats  # of the value in that slot
+    flips: Floats  # the probability that another seed gives another label; NaN in regression
+
+
+def row_noise(tally: Tally, threshold: float | None = None) -> RowNoise:
+    """With a `threshold`, a row is of the second of two classes from that probability on."""
+    target, means, spreads = tally.target, tally.means, tally.spreads
+    if target.classes is None:
+        choices = np.broadcast_to(np.arange(target.n_outputs), means.shape)
+        flips = np.full(means.shape, np.nan)
+    else:
+        bounds = target.slot_bounds
+        parts = [
+            _against_rivals(tally, means, spreads, slice(start, stop))
+            if threshold is None
+            else _against_threshold(tally, means[:, 1] - threshold, spreads[:, 1])
+            for start, stop in zip(bounds, bounds[1:], strict=False)
+        ]
+        choices, flips = (np.column_stack(columns) for columns in zip(*parts, strict=True))
+        # A row that is out of bag was judged by few trees. Churn falls as 1 / √trees.
+        flips *= np.where(tally.counts > 1, np.sqrt(tally.counts / tally.n_trees), np.nan)[:, None]
+    seed_se = np.take_along_axis(spreads, choices, axis=1) / math.sqrt(tally.n_trees)
+    return RowNoise(choices, seed_se, flips)
+
+
+def trees_needed(n_trees: int, noise: float, tolerance: float) -> int:
+    """Return the trees at which churn, or a seed SE, falls to the tolerance."""
+    return max(1, math.ceil(n_trees * min(noise / tolerance, 1e6) ** 2))
+
+
+def relative_se(seed_se: Floats, values: Floats) -> float:
+    """Return the root mean square seed SE over the SD of `values`; both are rows by outputs."""
+    deviations = values - values[0]
+    unit = np.abs(deviations).max(axis=0)
+    varied = unit > 0
+    ratios = seed_se[:, varied] / unit[varied] / (deviations[:, varied] / unit[varied]).std(axis=0)
+    return float(np.sqrt(np.square(ratios).mean())) if ratios.size else 0.0
+
+
+def _against_threshold(tally: Tally, margins: Floats, spreads: Floats) -> tuple[Ints, Floats]:
+    return (margins >= 0).astype(np.int64), _crossing(np.abs(margins), spreads, tally.counts)
+
+
+def _against_rivals(
+    tally: Tally, means: Floats, spreads: Floats, classes: slice
+) -> tuple[Ints, Floats]:
+    rows, shares = np.arange(len(means)), np.nan_to_num(means[:, classes])
+    leaders = classes.start + shares.argmax(axis=1)
+    nearest, staying = np.zeros(len(rows)), np.ones(len(rows))
+    rivals = leaders
+    for _ in range(min(_RIVALS, shares.shape[1] - 1)):
+        shares[rows, rivals - classes.start] = -1
+        rivals = classes.start + shares.argmax(axis=1)
+        a, b = spreads[rows, leaders], spreads[rows, rivals]
+        together = -1.0 if shares.shape[1] == 2 else tally.correlations(rows, leaders, rivals)
+        spread = np.sqrt(np.maximum(a * a + b * b - 2 * together * a * b, 0))
+        chance = _crossing(means[rows, leaders] - means[rows, rivals], spread, tally.counts)
+        nearest, staying = np.maximum(nearest, chance), staying * (1 - chance)
+    return leaders, nearest + _OVERLAP * np.maximum(1 - staying - nearest, 0)
+
+
+def _crossing(margins: Floats, spreads: Floats, counts: Ints) -> Floats:
+    """Return Φ(−margin / (√2 SE)): another seed differs from this one by its error and by ours."""
+    chances = np.zeros(len(margins))
+    near = margins * np.sqrt(counts) < 12 * spreads
+    chances[near] = _erfc(margins[near] * np.sqrt(counts[near]) / spreads[near] / 2) / 2
+    return chances

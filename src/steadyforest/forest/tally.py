@@ -1,0 +1,85 @@
+"""Adding up trees' votes so that their spread is known, in memory that does not grow with trees."""
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import numpy as np
+
+from steadyforest.data.limits import check_memory
+from steadyforest.data.targets import Target
+from steadyforest.forest.pool import slices
+from steadyforest.kernels.arrays import Floats, Ints, power_of_two, read_only
+from steadyforest.kernels.voting import Sums, Votes, add_votes
+
+_GROUP_CELLS = 1 << 24
+_FEWEST_GROUPS, _MOST_GROUPS = 16, 128
+_CELLS_AT_ONCE = 1 << 22
+
+
+class Tally:
+    """Each row's mean and variance over trees, and sums over groups of trees for all the rest."""
+
+    def __init__(self, target: Target, n_rows: int, most_groups: int = _MOST_GROUPS) -> None:
+        shape = (n_rows, target.n_slots)
+        n_cells = n_rows * target.n_slots
+        n_groups = min(most_groups, _MOST_GROUPS, max(_FEWEST_GROUPS, _GROUP_CELLS // n_cells))
+        what = f"The seed noise of {n_rows:,} rows by {target.n_slots:,} classes or outputs"
+        check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
+        self.target, self.n_trees, self._unit = target, 0, 1.0
+        self._sums = Sums(
+            *np.zeros((3, *shape)),
+            np.zeros(n_rows, np.int64),
+            np.zeros((n_groups, *shape), np.float32),
+            np.zeros((n_groups, n_rows), np.float32),
+        )
+
+    def add(self, batches: Iterable[Votes]) -> Self:
+        centred = self.target.classes is None
+        for votes in batches:
+            if centred and not self._sums.totals.any():
+                self._unit = power_of_two(np.abs(votes.values).max(initial=0))
+            add_votes(Votes._make(map(read_only, votes)), self.n_trees, centred, self._unit, self._sums)
+            self.n_trees += len(votes.picks)
+        return self
+
+    @property
+    def counts(self) -> Ints:
+        """The trees that judged each row."""
+        return self._sums.counts
+
+    @property
+    def means(self) -> Floats:
+        """Rows by slots. NaN for a row that no tree judged."""
+        return self._sums.origins + self._deviations * self._unit
+
+    @property
+    def spreads(self) -> Floats:
+        """Rows by slots: the SD of one tree's vote. NaN for a row with fewer than two."""
+        residues = np.maximum(self._sums.squares - self._sums.totals * self._deviations, 0)
+        freedom = np.where(self.counts > 1, self.counts - 1, np.nan)
+        return np.sqrt(residues / freedom[:, None]) * self._unit
+
+    def correlations(self, rows: Ints, slots: Ints, others: Ints) -> Floats:
+        """Return how each of these rows' votes for two slots go together, from tree to tree."""
+        sums, means = self._sums, self._deviations
+        counts = sums.group_counts[:, rows]
+        a, b = (sums.group_totals[:, rows, k] - counts * means[rows, k] for k in (slots, others))
+        size = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
+        return (a * b).sum(axis=0) / np.where(size > 0, size, 1)
+
+    def resampled(self, n_forests: int) -> Iterator[Floats]:
+        """Yield `means` as other seeds might give it, by weighing the trees anew (Lopes, 2019)."""
+        sums, n_groups = self._sums, min(self.n_trees, len(self._sums.group_counts))
+        # With this shape the weighted mean varies as much as the unbiased variance says.
+        shape = max(1 - 2 / n_groups, 0.25)
+        weights = np.random.RandomState(0).gamma(shape, size=(n_forests, n_groups)) + 1e-9
+        totals = sums.group_totals[:n_groups].reshape(n_groups, -1)
+        for part in slices(n_forests, 1 + _CELLS_AT_ONCE // totals.shape[1]):
+            some = weights[part].astype(np.float32)
+            for total, count in zip(some @ totals, some @ sums.group_counts[:n_groups], strict=True):
+                divisor = np.where(count > 0, count, np.nan).astype(np.float64)[:, None]
+                yield sums.origins + total.reshape(sums.totals.shape) / divisor * self._unit
+
+    @property
+    def _deviations(self) -> Floats:
+        return self._sums.totals / np.where(self.counts, self.counts, np.nan)[:, None]

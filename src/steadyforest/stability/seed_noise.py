@@ -1,0 +1,231 @@
+"""How much a fitted forest's results would change with another seed."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.targets import Target, encode_target
+from steadyforest.estimators.metrics import metric_for, score_sds
+from steadyforest.estimators.trial import Trial, training_examples, trial_of
+from steadyforest.forest.noise import relative_se, row_noise, trees_needed
+from steadyforest.forest.settings import number
+from steadyforest.forest.tally import Tally
+from steadyforest.forest.votes import out_of_bag_votes, votes_on
+from steadyforest.stability import foreign
+
+_RESAMPLES = 200
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SeedNoise:
+    """The seed noise of one forest. What does not apply, or lacks `y`, is NaN.
+
+    Attributes
+    ----------
+    rows : DataFrame
+        `prediction`; `seed_se`, the SD between seeds of the predicted value, or of the predicted
+        class's probability; and `flip_probability`, the chance that another seed gives another
+        label. With several outputs each row is listed once for each, with `output`.
+    churn : float
+        The expected share of these rows on which two seeds give different labels.
+    relative_se : float
+        In regression, the root mean square `seed_se` over the SD of `y`, or without `y` of the
+        predictions.
+    metric : str
+    score, score_sd : float
+        The metric on these rows, and its SD between seeds.
+    sampling_se : float
+        Its standard error from having only these rows to score. More trees do not lower it.
+    n_trees : int
+    out_of_bag : bool
+        If so, `score` and `score_sd` are those of the out-of-bag score, and the other figures are
+        forecasts for all trees on new rows like these.
+    """
+
+    rows: pd.DataFrame
+    churn: float
+    relative_se: float
+    metric: str
+    score: float
+    score_sd: float
+    sampling_se: float
+    n_trees: int
+    out_of_bag: bool
+    _outputs: np.ndarray = field(compare=False)
+
+    def trees_needed(self, tolerance: float = 0.01) -> int:
+        """Return the trees at which `churn`, or in regression `relative_se`, is this small."""
+        level = self.relative_se if np.isnan(self.churn) else self.churn
+        return trees_needed(self.n_trees, level, number("tolerance", tolerance, 1e-9, 1))
+
+    def __repr__(self) -> str:
+        return f"{self._title}\n{self._figures.to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return self._figures.to_frame(self._title).to_html(float_format="{:.4g}".format)
+
+    @property
+    def _title(self) -> str:
+        where = "out of bag" if self.out_of_bag else f"on {len(self._outputs):,} rows"
+        return f"Seed noise of {self.n_trees:,} trees, {where}"
+
+    @property
+    def _figures(self) -> pd.Series:
+        figures = {
+            "churn": self.churn,
+            "relative_se": self.relative_se,
+            f"score ({self.metric})": self.score,
+            "score_sd (seed)": self.score_sd,
+            "sampling_se (rows)": self.sampling_se,
+        }
+        return pd.Series(figures).dropna()
+
+
+def seed_noise(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    metric: Any = None,
+    threshold: float | None = None,
+    out_of_bag: bool = False,
+) -> SeedNoise:
+    """Forecast, from one fitted forest, how much its results would change with another seed.
+
+    Parameters
+    ----------
+    model : fitted forest
+        One of ours, or scikit-learn's random forest or extra trees; or a pipeline or a search
+        that ends in one. Only the forest's own seed is covered.
+    X : table, optional
+        The rows to predict. By default the training rows, out of bag.
+    y : array-like, optional
+        Their targets, for the score.
+    metric : str, scorer or function, optional
+        A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. By default accuracy, R²
+        or concordance.
+    threshold : float, optional
+        For two classes: a row is of the second from this probability on.
+    out_of_bag : bool, default=False
+        `X` and `y` are the training rows, in their order, to be judged out of bag. This is for a
+        model that does not hold them: a loaded one, or scikit-learn's.
+
+    Returns
+    -------
+    SeedNoise
+    """
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    model, X = _last_step(model, X)
+    if not hasattr(type(model), "_fitted"):
+        return _of_scikit_learn(model, X, y, metric, threshold, out_of_bag, index)
+    fitted, n_threads = model._fitted, model._n_threads
+    if X is not None and y is None and not out_of_bag:
+        matrix = model._conform(X)
+        tally = Tally(fitted.target, matrix.shape[0]).add(votes_on(fitted, matrix, n_threads))
+        return summarised(tally, None, metric, threshold, False, index)
+    if X is None and y is None:
+        training_examples(model, "Give X, and with y and out_of_bag=True the training rows.")
+        out_of_bag = True
+    trial = trial_of(model, X, y)
+    if out_of_bag and not trial.out_of_bag:
+        raise ValueError("out_of_bag=True needs the training rows, exactly as they were fitted.")
+    if trial.out_of_bag and not out_of_bag:
+        warnings.warn(
+            "These are the training rows, which flatter the score and hide churn. Pass "
+            "out_of_bag=True, or new rows.",
+            stacklevel=2,
+        )
+        trial = Trial(fitted, trial.examples, False, n_threads)
+    return noise_in(trial, metric, threshold, index)
+
+
+def noise_in(
+    trial: Trial, metric: Any = None, threshold: float | None = None, index: Any = None
+) -> SeedNoise:
+    model, examples = trial.model, trial.examples
+    if trial.out_of_bag:
+        votes = out_of_bag_votes(model, examples, trial.n_threads)
+    else:
+        votes = votes_on(model, examples.matrix, trial.n_threads)
+    tally = Tally(model.target, examples.n_rows).add(votes)
+    truth = examples.target.restore(examples.y)
+    return summarised(tally, truth, metric, threshold, trial.out_of_bag, index, trial.rows)
+
+
+def summarised(
+    tally: Tally,
+    truth: Any = None,
+    metric: Any = None,
+    threshold: float | None = None,
+    out_of_bag: bool = False,
+    index: Any = None,
+    counted: Any = slice(None),
+) -> SeedNoise:
+    """Work out the figures. Only the `counted` rows enter those that are over all rows."""
+    target, outputs, everyone = tally.target, tally.means, np.arange(len(tally.counts))
+    if threshold is not None:
+        number("threshold", threshold, 0, 1)
+        if target.classes is None or (target.n_outputs, target.n_slots) != (1, 2):
+            raise ValueError("A threshold is for a model of one output with two classes.")
+    measured, scored = (everyone[counted][tally.counts[counted] > least] for least in (1, 0))
+    if not len(measured):
+        raise ValueError("Seed noise is measured from two trees or more for a row. Grow more.")
+    noise, scorer = row_noise(tally, threshold), metric_for(target, metric, threshold)
+    relative, scores = np.nan, (np.nan, np.nan, np.nan)
+    if target.classes is None:
+        values = outputs if truth is None or truth.dtype.names else truth.reshape(outputs.shape)
+        relative = relative_se(noise.seed_se[measured], values[measured])
+    if truth is not None:
+        rows = slice(None) if len(scored) == len(everyone) else scored
+        others = (other[rows] for other in tally.resampled(_RESAMPLES))
+        seen = (truth[rows], outputs[rows])
+        scores = (scorer.of(*seen), *score_sds(scorer, *seen, others, _RESAMPLES))
+    table = pd.DataFrame(
+        {
+            "prediction": _predictions(target, outputs, noise.choices),
+            "seed_se": noise.seed_se.ravel(),
+            "flip_probability": noise.flips.ravel(),
+        }
+    )
+    if not tally.counts.all():
+        table["prediction"] = table["prediction"].where(tally.counts.repeat(target.n_outputs) > 0)
+    table.index = (table.index[: len(outputs)] if index is None else index).repeat(target.n_outputs)
+    if target.n_outputs > 1:
+        table.insert(0, "output", np.tile(np.arange(target.n_outputs), len(outputs)))
+    churn = float(noise.flips[measured].mean())
+    return SeedNoise(table, churn, relative, scorer.name, *scores, tally.n_trees, out_of_bag, outputs)
+
+
+def _predictions(target: Target, outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    return outputs.ravel() if target.classes is None else np.concatenate(target.classes)[choices.ravel()]
+
+
+def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
+    while True:
+        if hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        elif hasattr(model, "steps"):
+            X = X if X is None or len(model) == 1 else model[:-1].transform(X)
+            model = model[-1]
+        else:
+            return model, X
+
+
+def _of_scikit_learn(
+    forest: Any, X: Any, y: Any, metric: Any, threshold: float | None, out_of_bag: bool, index: Any
+) -> SeedNoise:
+    target = foreign.target_of(forest)
+    if X is None:
+        raise ValueError(
+            "A scikit-learn forest does not hold its training rows. Give new rows as X, or the "
+            "training rows with out_of_bag=True."
+        )
+    rows, truth = foreign.checked_rows(forest, X), None
+    if y is not None:
+        given, encoded = encode_target(y, rows.shape[0], target.classes is not None)
+        truth = given.restore(encoded)
+    tally = Tally(target, rows.shape[0]).add(foreign.votes_of(forest, target, rows, out_of_bag))
+    return summarised(tally, truth, metric, threshold, out_of_bag, index)
