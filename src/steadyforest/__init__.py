@@ -31,12 +31,22 @@ _HOMES: dict[str, str] = {
     "partial_dependence": "explain.dependence",
     "tree_correlation": "explain.correlation",
     "tree_text": "explain.outline",
+    "oob_curve": "explain.curve",
+    "tune": "explain.tuning",
+    "proximity": "explain.proximity",
+    "outlier_scores": "explain.proximity",
+    "UnsupervisedForest": "estimators.unsupervised",
+    "ForestImputer": "estimators.imputer",
+    "QuantileForestRegressor": "estimators.quantiles",
+    "SurvivalForest": "estimators.survival",
 }
 
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "plots"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("steadyforest.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'steadyforest' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"steadyforest.{_HOMES[name]}"), name)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from steadyforest.cli.options import Json, Reading, TableFiles, Target, Task, flag
+from steadyforest.cli.options import Json, Reading, Report, TableFiles, Target, Task, flag
 from steadyforest.cli.printing import notice
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def audit(
     methods: Annotated[
         list[str] | None,
         flag(
-            "Any of bagging, forest, sarf, sarfN (N streams) and breiman, with commas "
+            "Any of bagging, forest, sarf, sarfN (N streams), breiman and steady, with commas "
             "between. By default the SARF paper's seven.",
             "NAMES",
         ),
@@ -79,6 +79,7 @@ def audit(
         flag("Where finished fits are kept. By default ~/.cache/steadyforest/audits.", "FOLDER"),
     ] = None,
     no_cache: Annotated[bool, flag("Keep and reuse no fit.", None, "--no-cache")] = False,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Cross-validate methods over many seeds, and compare their seed noise.
@@ -96,10 +97,11 @@ def audit(
     if baseline not in names:
         raise ValueError(f"The baseline {baseline!r} is not among the methods: {', '.join(names)}.")
     sources = list_tables(files)
-    check_writable(vars(exports).values(), [source.path for source in sources.values()])
+    check_writable([*vars(exports).values(), report], [source.path for source in sources.values()])
     data, classifying = _read(sources, reading, target, task, groups)
+    estimators = {name: named_method(name, trees, generator.value, classifying) for name in names}
     result = study.audit(
-        {name: named_method(name, trees, generator.value, classifying) for name in names},
+        estimators,
         data,
         n_seeds=seeds,
         cv=folds,
@@ -111,6 +113,10 @@ def audit(
     )
     result = _with_rows_as_read(result, data)
     exports.write(result, baseline)
+    if report:
+        from steadyforest.report.other_reports import audit_page
+
+        audit_page(result, baseline, estimators, data).write(report)
     if as_json:
         print(result.to_json(baseline))
     else:

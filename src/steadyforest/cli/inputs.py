@@ -9,21 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from steadyforest.cli.options import Reading
+from steadyforest.cli.options import Outcome, Reading
 from steadyforest.cli.printing import notice
+from steadyforest.cli.survival_input import split_survival, survival_columns
 from steadyforest.data.schema import Schema
+from steadyforest.data.survival import SurvivalTarget
 from steadyforest.files.labels import as_target
 from steadyforest.files.names import find_column, folded
 from steadyforest.files.options import KINDS, Kind, listed, shown
 from steadyforest.files.tables import read_table
 from steadyforest.files.traps import rows_with_target, warn_about_traps
+from steadyforest.forest.model import Model
 
 
 class Labelled(NamedTuple):
     """The rows of a table that have a target. The index is their place in the table, from 0."""
 
     X: pd.DataFrame
-    y: pd.Series
+    y: Any  # a series or, for survival, a frame of event and time
     weights: np.ndarray | None
     classifying: bool
 
@@ -35,11 +38,53 @@ def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
     return read_table(path, **keywords)
 
 
-def read_labelled(
-    path: Path, target: str | None, reading: Reading, task: str | None = None
-) -> Labelled:
+def read_outcome(path: Path, outcome: Outcome, reading: Reading) -> Labelled:
     """Read a table to learn from."""
-    return labelled(read(path, reading), target, task)
+    if outcome.time is None and outcome.event is None:
+        return labelled(read(path, reading), outcome.target, outcome.task)
+    if outcome.target or outcome.task:
+        raise ValueError("--time and --event are the target. Leave out --target and --task.")
+    time, event, value = survival_columns(outcome.time, outcome.event)
+    table = read(path, reading, types={time: "number", event: "text"})
+    weights = table.attrs.pop("weights", None)
+    X, y = split_survival(table, time, event, value)
+    return Labelled(X, y, None if weights is None else np.asarray(weights)[X.index], False)
+
+
+def read_to_judge(
+    path: Path, model: Model, outcome: Outcome, reading: Reading
+) -> tuple[pd.DataFrame, Any]:
+    """Read a model's columns and its target, from the rows that have one."""
+    target, schema = model.target, model.schema
+    if isinstance(target, SurvivalTarget):
+        time, event, value = survival_columns(outcome.time or target.name, outcome.event)
+        table = read_for_model(path, schema, reading, {time: "number", event: "text"})
+        X, y = split_survival(table, time, event, value)
+    else:
+        name = outcome.target or target.name
+        if name is None or target.n_outputs > 1:
+            raise ValueError("The model must have one target, named by --target if it had no name.")
+        kind = target.classes[0].tolist() if target.classes else "number"
+        table = read_for_model(path, schema, reading, {name: kind})
+        table = table[rows_with_target(table, find_column(table, name))]
+        X, y = table.iloc[:, : schema.n_columns], table[find_column(table, name)]
+    return X if schema.names else X.set_axis(range(schema.n_columns), axis=1), y
+
+
+def read_with_ids(
+    path: Path, reading: Reading, ids: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the columns to pass through, as they are written, and the rest."""
+    table = read(path, reading, types=dict.fromkeys(ids, "text"))
+    names = [find_column(table, name) for name in ids]
+    return table[names], table.drop(columns=names)
+
+
+def typed_as(schema: Schema, names: Sequence[str]) -> dict[str, Kind]:
+    return {
+        name: "text" if j in schema.empty else schema.levels.get(j) or schema.kind(j)
+        for j, name in enumerate(names)
+    }
 
 
 def labelled(table: pd.DataFrame, target: str | None, task: str | None = None) -> Labelled:
@@ -68,10 +113,7 @@ def read_for_model(
     """
     also = also or {}
     names = list(schema.names or _names_by_position(path, schema, reading, also))
-    types: dict[str, Kind] = {
-        name: "text" if j in schema.empty else schema.levels.get(j) or schema.kind(j)
-        for j, name in enumerate(names)
-    }
+    types = typed_as(schema, names)
     own = set(map(folded, names))
     types |= {name: kind for name, kind in also.items() if folded(name) not in own}
     table = read(path, reading, types=types, columns=list(types), keep_empty_rows=True)

@@ -15,9 +15,8 @@ from steadyforest.cli.printing import notice
 
 # Each is the function of that name in the module of that name, in the order of `--help`.
 _COMMANDS: list[str] = [
-    "audit",
-    "profile",
-    "export",
+    *("demo", "fit", "predict", "explain", "tune", "audit"),
+    *("profile", "cluster", "impute", "export"),
 ]
 _MISTAKE, _INTERRUPTED = 2, 130
 

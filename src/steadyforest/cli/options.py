@@ -36,6 +36,21 @@ Task = Annotated[
 Seed = Annotated[int, flag("The seed.", "N", min=0)]
 Jobs = Annotated[int, flag("Threads; -1 is one for each core. It changes no result.", "N")]
 Json = Annotated[bool, flag("Print JSON instead.", None, "--json")]
+Report = Annotated[Path | None, flag("Write an HTML report.", "FILE")]
+Out = Annotated[Path | None, flag("The CSV file. By default standard output.", "FILE")]
+Ids = Annotated[list[str] | None, flag("Pass a column through. Repeatable.", "COLUMN", "--id")]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The flags that say what is to be predicted."""
+
+    target: Target = None
+    task: Task = None
+    time: Annotated[str | None, flag("For survival, the column of times.", "COLUMN")] = None
+    event: Annotated[
+        str | None, flag("For survival, the event: 1 or true, or else VALUE.", "COLUMN[=VALUE]")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -69,9 +84,13 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each parameter that is a dataclass, such as `Reading`, as its fields."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
-    shown = [parameter for name, parameter in own.items() if name not in groups]
-    for group in groups.values():
-        shown += inspect.signature(group).parameters.values()
+    shown = [
+        member
+        for name, parameter in own.items()
+        for member in (
+            inspect.signature(groups[name]).parameters.values() if name in groups else [parameter]
+        )
+    ]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:

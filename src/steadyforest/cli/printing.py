@@ -17,6 +17,11 @@ def notice(message: str, label: str = "Note") -> None:
     print(f"{label}:", "\n".join(map(visible, message.split("\n"))), file=sys.stderr)
 
 
+def print_lines(lines: dict[str, str]) -> None:
+    for label, text in lines.items():
+        print(f"{label:<12}{visible(text)}")
+
+
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], n_left: int = 1) -> None:
     """Print a table that is never cut to fit. The first `n_left` columns are aligned left."""
     from rich.cells import cell_len

@@ -68,7 +68,9 @@ def _as_numbers(column: pd.Series, values: Floats) -> tuple[pd.Series, Any]:
     if content == "boolean" and np.isin(values, (0, 1)).all():
         return column, values.astype(bool)
     if content == "integer" and not (values % 1).any():
-        return column if column.dtype == object else _wide_enough(column, values), values.astype(int)
+        return column if column.dtype == object else _wide_enough(column, values), values.astype(
+            int
+        )
     return column if content == "floating" else column.astype(np.float64), values
 
 

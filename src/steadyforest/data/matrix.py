@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from steadyforest.data.frames import describe_frame, frame_to_floats, in_schema_order
-from steadyforest.data.limits import check_size
+from steadyforest.data.limits import check_memory, check_size
 from steadyforest.data.schema import Schema
 
 Matrix = Any  # A two-dimensional numpy array of real numbers, or a scipy sparse matrix.
@@ -51,6 +51,19 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
 def take_rows(matrix: Matrix, rows: Any) -> Matrix:
     """Return a copy of some rows; if sparse, in the form that training takes."""
     return matrix.tocsr()[rows].tocsc().sorted_indices() if is_sparse(matrix) else matrix[rows]
+
+
+def dense_floats(matrix: Matrix) -> Any:
+    size = 8 * matrix.shape[0] * matrix.shape[1]
+    check_memory(3 * size, "Working on a dense copy of X", "Use fewer rows or columns")
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, np.float64)
+
+
+def refuse_infinity(matrix: Any, schema: Schema) -> Any:
+    infinite = np.isinf(matrix).any(axis=0)
+    if infinite.any():
+        raise infinity_error(schema, int(infinite.argmax()))
+    return matrix
 
 
 def infinity_error(schema: Schema, column: int) -> ValueError:

@@ -1,7 +1,12 @@
 """What a model knows about its columns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.kernels.arrays import Floats
 
 Level = str | int | float | bool
 Kind = Literal["number", "date", "category"]
@@ -28,3 +33,13 @@ class Schema:
         if column in self.levels:
             return "category"
         return "date" if column in self.dates else "number"
+
+
+def values_as_given(schema: Schema, column: int, cells: Floats) -> Any:
+    """Turn cells of the matrix back into categories, dates or numbers."""
+    if column in schema.levels:
+        levels = pd.Index([schema.levels[column][int(cell)] for cell in cells])
+        return pd.Categorical(levels, categories=levels.unique())
+    if column in schema.dates:
+        return pd.DatetimeIndex(np.round(cells * 1e3).astype("datetime64[ms]"))
+    return cells

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.matrix import Matrix, conform
+from steadyforest.data.schema import Schema
 from steadyforest.forest.anatomy import impurity_importances
 from steadyforest.forest.model import Model
 from steadyforest.forest.pool import count_threads
@@ -19,11 +20,69 @@ from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.binning import Table
 
 
-class TreeModel(BaseEstimator):
+class Fitted(BaseEstimator):
     """An estimator whose fitted state is `_model`. Fitted attributes are read from that."""
 
-    _classifying: bool
     _model: Model
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._schema.n_columns
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        if self._schema.names is None:
+            raise AttributeError("There is no feature_names_in_: the columns had no names.")
+        return np.array(self._schema.names, dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` unchanged, as scikit-learn demands."""
+        for name, value in arguments.items():
+            if name not in ("self", "__class__"):
+                setattr(self, name, value)
+
+    def _chosen_settings(self) -> dict[str, Any]:
+        names = (field.name for field in fields(Settings))
+        return {name: vars(self)[name] for name in names if name in vars(self)}
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
+
+    @property
+    def _fitted(self) -> Model:
+        self._require_fit()
+        return self._model
+
+    @property
+    def _schema(self) -> Schema:
+        return self._fitted.schema
+
+    @property
+    def _n_threads(self) -> int:
+        return count_threads(getattr(self, "n_jobs", 1))
+
+    def _conform(self, X: Any) -> Matrix:
+        return conform(X, self._schema, type(self).__name__)
+
+    def _leaves(self, X: Any) -> Ints:
+        model = self._fitted
+        leaves = leaves_of(model.forest, self._conform(X), model.schema, self._n_threads)
+        return np.ascontiguousarray(leaves.T, np.int64)
+
+
+class TreeModel(Fitted):
+    """An estimator that learns a target."""
+
+    _classifying: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows X and their targets y.
@@ -43,16 +102,6 @@ class TreeModel(BaseEstimator):
         return self._fitted.predictions(self._conform(X), self._n_threads)
 
     @property
-    def n_features_in_(self) -> int:
-        return self._fitted.schema.n_columns
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        if self._fitted.schema.names is None:
-            raise AttributeError("There is no feature_names_in_: the columns had no names.")
-        return np.array(self._fitted.schema.names, dtype=object)
-
-    @property
     def n_outputs_(self) -> int:
         return self._fitted.target.n_outputs
 
@@ -61,19 +110,10 @@ class TreeModel(BaseEstimator):
         """Each column's share of the impurity removed. It favours columns with many values."""
         return impurity_importances(self._fitted.forest, self.n_features_in_)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = True
         return tags
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` unchanged, as scikit-learn demands."""
-        for name, value in arguments.items():
-            if name not in ("self", "__class__"):
-                setattr(self, name, value)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Examples:
         return read_examples(X, y, sample_weight, classifying=self._classifying)
@@ -83,29 +123,10 @@ class TreeModel(BaseEstimator):
         raise NotImplementedError
 
     def _settings(self) -> Settings:
-        names = (field.name for field in fields(Settings))
-        return Settings(**{name: vars(self)[name] for name in names if name in vars(self)})
-
-    @property
-    def _fitted(self) -> Model:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
-        return self._model
-
-    @property
-    def _n_threads(self) -> int:
-        return count_threads(getattr(self, "n_jobs", 1))
-
-    def _conform(self, X: Any) -> Matrix:
-        return conform(X, self._fitted.schema, type(self).__name__)
+        return Settings(**self._chosen_settings())
 
     def _outputs(self, X: Any) -> Floats:
         return self._fitted.outputs(self._conform(X), self._n_threads)
-
-    def _leaves(self, X: Any) -> Ints:
-        model = self._fitted
-        leaves = leaves_of(model.forest, self._conform(X), model.schema, self._n_threads)
-        return np.ascontiguousarray(leaves.T, np.int64)
 
 
 class Classifier(ClassifierMixin, TreeModel):

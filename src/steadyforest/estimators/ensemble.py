@@ -5,20 +5,20 @@ from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.limits import MAX_TREES, check_memory
 from steadyforest.estimators.base import TreeModel
+from steadyforest.estimators.metrics import metric_for
 from steadyforest.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from steadyforest.forest.anatomy import paths_to
 from steadyforest.forest.grower import Grower
 from steadyforest.forest.model import Model, grow_model
 from steadyforest.forest.settings import make_grower, one_of, whole
 from steadyforest.forest.stopping import Goal, grow_to
-from steadyforest.forest.votes import out_of_bag_outputs
 from steadyforest.forest.storage import take_trees
 from steadyforest.forest.streams import resolve_seed, tree_streams
+from steadyforest.forest.votes import out_of_bag_outputs
 from steadyforest.kernels.arrays import Ints, Words
 from steadyforest.kernels.binning import Table
 
@@ -33,7 +33,7 @@ class Ensemble(TreeModel):
     warm_start: bool = False
     random_state: Any
     verbose: int
-    _open_ended: tuple[str, ...] = ("settled",)  # what `n_estimators` may be besides a number
+    _may_settle = True
 
     @property
     def n_estimators_(self) -> int:
@@ -118,13 +118,10 @@ class Ensemble(TreeModel):
 
     def _size(self) -> int | Goal:
         """Read `n_estimators`."""
-        if not isinstance(self.n_estimators, str) or not self._open_ended:
-            return whole("n_estimators", self.n_estimators, 1, MAX_TREES)
-        one_of("n_estimators, unless a number,", self.n_estimators, self._open_ended)
-        return self._goal()
-
-    def _goal(self) -> Goal:
-        return Goal(None)
+        if self._may_settle and isinstance(self.n_estimators, str):
+            one_of("n_estimators, unless a number,", self.n_estimators, ["settled"])
+            return Goal(None)
+        return whole("n_estimators", self.n_estimators, 1, MAX_TREES)
 
     def _grow(self, examples: Examples, table: Table | None) -> tuple[Model, bool]:
         kept, size = self._kept, self._size()
@@ -168,18 +165,8 @@ class Ensemble(TreeModel):
         counted = judged if examples.weights is None else judged & (examples.weights > 0)
         score = np.nan
         if counted.any():
-            truth, predicted = (
-                target.restore(examples.y[:, counted]),
-                target.decide(outputs[counted]),
-            )
-            if callable(self.oob_score):
-                score = self.oob_score(truth, predicted)
-            elif not self._classifying:
-                score = r2_score(truth, predicted)
-            elif target.n_outputs == 1:
-                score = accuracy_score(truth, predicted)
-            else:
-                score = (truth == predicted).all(axis=1).mean()
+            metric = metric_for(target, self.oob_score if callable(self.oob_score) else None)
+            score = metric.of(target.restore(examples.y[:, counted]), outputs[counted])
         if not self._classifying:
             return {"oob_score_": score, "oob_prediction_": target.decide(outputs)}
         shares = target.by_output(outputs)

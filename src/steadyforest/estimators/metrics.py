@@ -28,7 +28,9 @@ def metric_for(target: Target, metric: Any = None, threshold: float | None = Non
     if metric is None:
         metric = _accuracy if target.classes else _r2
         metric = _concordance if isinstance(target, SurvivalTarget) else metric
-    if isinstance(metric, str) or (callable(metric) and "estimator" in signature(metric).parameters):
+    if isinstance(metric, str) or (
+        callable(metric) and "estimator" in signature(metric).parameters
+    ):
         return _scorer(target, metric, decide)
     if not callable(metric):
         raise ValueError(
@@ -39,6 +41,21 @@ def metric_for(target: Target, metric: Any = None, threshold: float | None = Non
     return Metric(name, lambda truth, outputs: float(metric(truth, decide(outputs))))
 
 
+def error_for(target: Target) -> Metric:
+    """Return the plainest measure of how wrong a model is."""
+    score = metric_for(target)
+    if score.name != "r2":
+        name = "misclassification" if target.classes else "1 − concordance"
+        return Metric(name, lambda truth, outputs: 1 - score.of(truth, outputs))
+
+    def root_mean_square(truth: Floats, outputs: Floats) -> float:
+        errors = truth - target.decide(outputs)
+        unit = power_of_two(np.abs(errors).max())
+        return float(np.sqrt(np.square(errors / unit).mean()) * unit)
+
+    return Metric("root mean square error", root_mean_square)
+
+
 def _accuracy(truth: Any, predicted: Any) -> float:
     return float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
 
@@ -46,11 +63,15 @@ def _accuracy(truth: Any, predicted: Any) -> float:
 def _r2(truth: Floats, predicted: Floats) -> float:
     unit = power_of_two(np.abs(truth).max())
     errors, spread = np.square((truth - predicted) / unit).mean(axis=0), (truth / unit).var(axis=0)
-    return float(np.where(spread > 0, 1 - errors / np.where(spread > 0, spread, 1), errors == 0).mean())
+    return float(
+        np.where(spread > 0, 1 - errors / np.where(spread > 0, spread, 1), errors == 0).mean()
+    )
 
 
 def _concordance(truth: Any, risks: Floats) -> float:
-    return concordance(2.0 * np.unique(truth["time"], return_inverse=True)[1] + truth["event"], risks)
+    return concordance(
+        2.0 * np.unique(truth["time"], return_inverse=True)[1] + truth["event"], risks
+    )
 
 
 def _scorer(target: Target, metric: Any, decide: Callable[[Floats], Any]) -> Metric:
@@ -64,7 +85,9 @@ def _scorer(target: Target, metric: Any, decide: Callable[[Floats], Any]) -> Met
 
     class Labels(ClassifierMixin, BaseEstimator):
         predict = Values.predict
-        classes_ = target.classes and (target.classes[0] if target.n_outputs == 1 else [*target.classes])
+        classes_ = target.classes and (
+            target.classes[0] if target.n_outputs == 1 else [*target.classes]
+        )
 
         def predict_proba(self, outputs: Floats) -> Any:
             return target.by_output(outputs / outputs.sum(axis=1, keepdims=True) * target.n_outputs)

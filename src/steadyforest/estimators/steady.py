@@ -4,13 +4,12 @@ import inspect
 from typing import Any
 
 from steadyforest.data.examples import Examples
-from steadyforest.data.limits import MAX_TREES
 from steadyforest.estimators.base import Classifier, Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import Class, documented
 from steadyforest.forest.model import Model
-from steadyforest.forest.settings import number, whole
-from steadyforest.forest.steady import FOR_CLASSES, FOR_VALUES, TOLERANCE, grow_steady
+from steadyforest.forest.settings import number
+from steadyforest.forest.steady import FOR_CLASSES, FOR_VALUES, TOLERANCE, grow_steady, size_of
 from steadyforest.forest.stopping import MOST_TREES, Goal
 from steadyforest.forest.streams import resolve_seed
 from steadyforest.kernels.binning import Table
@@ -49,7 +48,6 @@ class SteadyForest(Ensemble):
     max_estimators: int
     max_time: float | None
     strength: float | str
-    _open_ended = ("auto", "settled")
 
     @property
     def strength_(self) -> float:
@@ -57,18 +55,12 @@ class SteadyForest(Ensemble):
         smoothing = self._fitted.smoothing
         return float(smoothing.strength) if smoothing else 0.0
 
-    def _goal(self) -> Goal:
-        tolerance = number("tolerance", self.tolerance, 1e-6, 1)
-        return Goal(
-            tolerance if self.n_estimators == "auto" else None,
-            whole("max_estimators", self.max_estimators, 1, MAX_TREES),
-            None if self.max_time is None else number("max_time", self.max_time, 0),
-        )
+    def _size(self) -> int | Goal:
+        return size_of(self.n_estimators, self.tolerance, self.max_estimators, self.max_time)
 
     def _add_trees(
         self, examples: Examples, table: Table | None, size: int | Goal, kept: Model | None
     ) -> tuple[Model, bool]:
-        self._goal()  # A bad setting is refused even where it is not used.
         settings, seed = self._settings(), resolve_seed(self.random_state)
         if isinstance(settings.class_weight, str) and settings.class_weight != "balanced":
             raise ValueError(

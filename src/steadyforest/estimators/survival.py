@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from steadyforest.data.examples import Examples
+from steadyforest.data.limits import MAX_TREES
 from steadyforest.data.survival import SurvivalTarget, read_survival_examples
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
@@ -16,6 +17,7 @@ from steadyforest.forest.streams import resolve_seed
 from steadyforest.forest.survival import curves_of, grow_survival, read_times, times_of
 from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.binning import Table
+from steadyforest.kernels.members import Members
 
 
 @documented
@@ -34,6 +36,7 @@ class SurvivalForest(Ensemble):
     """
 
     _classifying = False
+    _members: Members
 
     def __init__(
         self,
@@ -105,19 +108,19 @@ class SurvivalForest(Ensemble):
         return read_survival_examples(X, y, sample_weight)
 
     def _settings(self) -> Settings:
-        chosen = {k: v for k, v in vars(self).items() if k in Settings.__dataclass_fields__}
-        return Settings("log_rank", survival=True, **chosen)
+        return Settings("log_rank", survival=True, **self._chosen_settings())
 
     def _fit_examples(self, examples: Examples, table: Table | None = None) -> Self:
         vars(self).pop("_model", None)  # Old trees with new members would be read out of bounds.
         return super()._fit_examples(examples)
 
-    def _grow(self, examples: Examples, table: Table | None) -> Model:
-        n_trees, seed = whole("n_estimators", self.n_estimators, 1), resolve_seed(self.random_state)
+    def _grow(self, examples: Examples, table: Table | None) -> tuple[Model, bool]:
+        n_trees = whole("n_estimators", self.n_estimators, 1, MAX_TREES)
+        seed, verbose = resolve_seed(self.random_state), bool(self.verbose)
         model, self._members = grow_survival(
-            examples, self._settings(), n_trees, seed, self._n_threads, bool(self.verbose)
+            examples, self._settings(), n_trees, seed, self._n_threads, verbose
         )
-        return model
+        return model, True
 
     def _curves(self, X: Any, times: Any, hazard: bool, with_seed_se: bool) -> Any:
         model, matrix = self._fitted, self._conform(X)
@@ -129,5 +132,7 @@ class SurvivalForest(Ensemble):
     def _check_loaded(self) -> None:
         check_members(self._members, self._model)
         target, y = self._model.target, self._members.y
-        if not (type(target) is SurvivalTarget and y.min() >= 0 and y.max() < 2 * len(target.times)):
+        if not (
+            type(target) is SurvivalTarget and y.min() >= 0 and y.max() < 2 * len(target.times)
+        ):
             raise ValueError("a row in a leaf has a time that does not exist")

@@ -1,6 +1,7 @@
 """A fitted forest and the rows that it is to be judged on."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,9 @@ from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.data.survival import SurvivalTarget, read_survival_examples
 from steadyforest.forest.model import Model
+from steadyforest.forest.votes import out_of_bag_votes, votes_on
 from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.kernels.voting import Votes
 
 _CLOSE_NAMES = 3
 
@@ -34,6 +37,16 @@ class Trial:
         return np.arange(self.examples.n_rows)
 
     @property
+    def truth(self) -> Any:
+        """The labels, values or outcomes, as a metric takes them."""
+        return self.examples.target.restore(self.examples.y)
+
+    def votes(self) -> Iterator[Votes]:
+        if self.out_of_bag:
+            return out_of_bag_votes(self.model, self.examples, self.n_threads)
+        return votes_on(self.model, self.examples.matrix, self.n_threads)
+
+    @property
     def y(self) -> Floats:
         """Outputs by rows, of values or of the model's slots. A class new to the model is -1."""
         known, given = self.model.target, self.examples.target
@@ -47,9 +60,9 @@ class Trial:
 
 
 def fitted_model(estimator: Any) -> Model:
-    if not hasattr(type(estimator), "_fitted"):
+    if not hasattr(type(estimator), "_fitted") or hasattr(estimator, "transform"):
         raise ValueError(
-            f"This takes a fitted steadyforest estimator, not a {type(estimator).__name__}. For a "
+            f"This takes a fitted steadyforest tree or forest, not a {type(estimator).__name__}. For a "
             "pipeline, give its last step, and the rows as that step gets them."
         )
     model: Model = estimator._fitted
@@ -64,6 +77,11 @@ def training_examples(estimator: Any, remedy: str = "Give the rows.") -> Example
             f"This model does not hold its training rows (a saved one never does). {remedy}"
         )
     return examples
+
+
+def training_matrix(estimator: Any) -> Matrix:
+    matrix = vars(estimator).get("_matrix")  # An unsupervised forest has no examples.
+    return training_examples(estimator).matrix if matrix is None else matrix
 
 
 def trial_of(estimator: Any, X: Any = None, y: Any = None) -> Trial:

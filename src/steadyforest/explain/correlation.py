@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest.data.examples import Examples
-from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.data.matrix import Matrix
 from steadyforest.explain.refits import Refits
 from steadyforest.forest.model import Model
 from steadyforest.forest.pool import progress_bar
 from steadyforest.forest.settings import whole
 from steadyforest.forest.storage import take_trees
-from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.kernels.arrays import Floats
 
 _TREES = 20  # on each half
 _MOST_PROBES = 500

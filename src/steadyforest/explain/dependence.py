@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from steadyforest.data.matrix import Matrix, conform, is_sparse
-from steadyforest.data.schema import Schema
+from steadyforest.data.schema import Schema, values_as_given
+from steadyforest.data.survival import SurvivalTarget
 from steadyforest.data.targets import Target
-from steadyforest.estimators.trial import find_columns, fitted_model, training_examples
+from steadyforest.estimators.trial import find_columns, fitted_model, training_matrix
 from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
 from steadyforest.forest.pool import in_order, slices
@@ -45,7 +46,7 @@ def partial_dependence(
         of that between seeds.
     """
     fitted = fitted_model(model)
-    matrix = training_examples(model).matrix if X is None else conform(X, fitted.schema)
+    matrix = training_matrix(model) if X is None else conform(X, fitted.schema)
     [position] = find_columns(fitted.schema, [column])
     sizes = whole("n_values", n_values, 2, 1000), whole("max_rows", max_rows, 1)
     return dependence_in(fitted, matrix, position, *sizes, model._n_threads)
@@ -90,20 +91,11 @@ def dependence_in(
 def output_names(target: Target) -> list[Any]:
     """Name each slot."""
     if target.n_outputs == 1:
-        return target.classes[0].tolist() if target.classes else [target.name or "y"]
+        name = "risk" if isinstance(target, SurvivalTarget) else target.name or "y"
+        return target.classes[0].tolist() if target.classes else [name]
     if target.classes is None:
         return [f"y{output}" for output in range(target.n_outputs)]
     return [f"y{k} = {label}" for k, labels in enumerate(target.classes) for label in labels]
-
-
-def values_as_given(schema: Schema, column: int, cells: Floats) -> Any:
-    """Turn cells of the matrix back into categories, dates or numbers."""
-    if column in schema.levels:
-        levels = pd.Index([schema.levels[column][int(cell)] for cell in cells])
-        return pd.Categorical(levels, categories=levels.unique())
-    if column in schema.dates:
-        return pd.DatetimeIndex(np.round(cells * 1e3).astype("datetime64[ms]"))
-    return cells
 
 
 def _grid(matrix: Matrix, schema: Schema, column: int, n_values: int) -> Floats:

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from steadyforest.data.schema import Schema
-from steadyforest.explain.ranking import ranked
+from steadyforest.data.survival import SurvivalTarget
 from steadyforest.estimators.trial import Trial, column_names, find_columns, trial_of
+from steadyforest.explain.ranking import ranked
 from steadyforest.forest.anatomy import impurity_importances
-from steadyforest.forest.permuting import Judge, loss_rises, squared_error
-from steadyforest.forest.settings import whole
+from steadyforest.forest.concordance import concordance
 from steadyforest.forest.model import Model
+from steadyforest.forest.permuting import Judge, judge_by, loss_rises, squared_error
+from steadyforest.forest.settings import whole
 from steadyforest.forest.votes import blind_to_left_out_rows
-from steadyforest.kernels.arrays import Ints
+from steadyforest.kernels.arrays import Indices, Ints
 
 
 def importance(
@@ -28,7 +30,8 @@ def importance(
     """Measure how much a tree's error rises, on average, when a column's values are permuted.
 
     The error is squared error for regression. For classes it is half the Brier score, which in a
-    fully grown tree is the share of wrong labels. Everything comes from the one fitted forest.
+    fully grown tree is the share of wrong labels. For survival it is 1 less the concordance.
+    Everything comes from the one fitted forest.
 
     Parameters
     ----------
@@ -68,7 +71,13 @@ def importance_in(
         # A leaf that was refitted on a row would make any column on the way there look important.
         model = blind_to_left_out_rows(model, trial.examples, trial.n_threads)
     rises = loss_rises(
-        model, trial.examples.matrix, _judge(model, trial), group_of, trial.rows, in_bag, trial.n_threads
+        model,
+        trial.examples.matrix,
+        _judge(model, trial),
+        group_of,
+        trial.rows,
+        in_bag,
+        trial.n_threads,
     )
     table = ranked(rises, names, min(top_k, len(names)))
     table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
@@ -77,7 +86,16 @@ def importance_in(
 
 
 def _judge(model: Model, trial: Trial) -> Judge:
-    return squared_error(model.forest, trial.y, model.target.classes is not None)
+    if not isinstance(model.target, SurvivalTarget):
+        return squared_error(model.forest, trial.y, model.target.classes is not None)
+    forest, y = model.forest, trial.y[0]
+
+    def discordance(tree: int, rows: Indices, leaves: Indices) -> float:
+        return 1 - concordance(
+            y[rows], forest.values[forest.first_value[forest.roots[tree] + leaves]]
+        )
+
+    return judge_by(discordance)
 
 
 def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints]:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadyforest.data.schema import Schema
-from steadyforest.explain.dependence import output_names, values_as_given
+from steadyforest.data.schema import Schema, values_as_given
 from steadyforest.estimators.trial import fitted_model
+from steadyforest.explain.dependence import output_names
 from steadyforest.forest.anatomy import NO_CHILD, Tree
 from steadyforest.forest.model import Model
 from steadyforest.forest.settings import whole

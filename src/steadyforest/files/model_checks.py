@@ -121,8 +121,7 @@ def _check_smoothing(smoothing: Smoothing) -> None:
 def _check_model(model: Model) -> None:
     schema, forest, bags = model.schema, model.forest, model.bags
     require(
-        (type(schema), type(forest), type(model.seed))
-        == (Schema, Forest, int)
+        (type(schema), type(forest), type(model.seed)) == (Schema, Forest, int)
         and isinstance(model.target, Target)
         and isinstance(model.smoothing, Smoothing | None),
         "a part of the model is of the wrong kind",

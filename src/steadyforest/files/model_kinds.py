@@ -17,6 +17,10 @@ ESTIMATORS = {
     "sarf-regressor": "estimators.sarf.SARFRegressor",
     "steady-classifier": "estimators.steady.SteadyForestClassifier",
     "steady-regressor": "estimators.steady.SteadyForestRegressor",
+    "quantile-regressor": "estimators.quantiles.QuantileForestRegressor",
+    "survival-forest": "estimators.survival.SurvivalForest",
+    "unsupervised-forest": "estimators.unsupervised.UnsupervisedForest",
+    "imputer": "estimators.imputer.ForestImputer",
 }
 
 # Dataclasses and named tuples: their fields.
@@ -25,6 +29,10 @@ RECORDS = {
     "schema": "data.schema.Schema",
     "target": "data.targets.Target",
     "smoothing": "forest.smoothing.Smoothing",
+    "survival-target": "data.survival.SurvivalTarget",
+    "members": "kernels.members.Members",
+    "calibration": "forest.quantiles.Calibration",
+    "imputation": "forest.imputing.Imputation",
     "bags": "forest.bags.Bags",
     "sampling": "kernels.draws.Sampling",
 }

@@ -42,10 +42,10 @@ def spectral_clusters(by_leaf: Any, n_clusters: int) -> Ints:
     return np.argsort(np.lexsort((first, -sizes)))[labels]
 
 
-def disagreement(one: Ints, other: Ints) -> float:
-    """Return the share of rows in different clusters, once those are matched as well as can be."""
+def matched(labels: Ints, reference: Ints) -> Ints:
+    """Renumber clusters so that they agree with the reference's as well as can be."""
     from scipy.optimize import linear_sum_assignment
-    from sklearn.metrics.cluster import contingency_matrix
 
-    table = contingency_matrix(one, other)
-    return float(1 - table[linear_sum_assignment(table, maximize=True)].sum() / len(one))
+    table = np.zeros([max(labels.max(), reference.max()) + 1] * 2)
+    np.add.at(table, (labels, reference), 1)
+    return linear_sum_assignment(table, maximize=True)[1][labels]

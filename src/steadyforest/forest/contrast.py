@@ -1,18 +1,19 @@
 """Growing trees that tell real rows from a copy with each column shuffled (Breiman, 2003)."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
+from steadyforest.forest.bags import Bags
 from steadyforest.forest.model import Model
 from steadyforest.forest.pool import in_order, progress_bar
 from steadyforest.forest.settings import Settings, make_grower
 from steadyforest.forest.storage import join_forests
 from steadyforest.forest.streams import tree_streams
+from steadyforest.forest.votes import out_of_bag_outputs
+from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.trees import Forest
 
 _TARGET = Target(1, (np.array(["real", "shuffled"]),))
@@ -50,4 +51,13 @@ def grow_contrast(
 
     with progress_bar("Growing trees", n_trees, verbose) as advance:
         forest = join_forests(in_order(grow, range(n_trees), n_threads))
-    return Model(schema, _TARGET, forest, None, seed)
+    sampling = Sampling(2 * len(matrix), True, np.ones(2 * len(matrix)), np.empty(0))
+    return Model(schema, _TARGET, forest, Bags(sampling, tree_streams(seed, 0, n_trees), 0), seed)
+
+
+def contrast_score(model: Model, matrix: Matrix, n_threads: int = 1) -> float:
+    """Return the out-of-bag accuracy on the real rows and on a copy that no tree has seen."""
+    examples = contrasted(model.schema, matrix, model.seed, model.n_trees)
+    shuffled = out_of_bag_outputs(model, examples, n_threads)[:, 1]
+    judged = ~np.isnan(shuffled)
+    return float(((shuffled > 0.5) == examples.y[0])[judged].mean()) if judged.any() else np.nan

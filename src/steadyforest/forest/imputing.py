@@ -38,6 +38,19 @@ class Imputation:
             unsettled = gaps & (gaps.sum(axis=1) > 1)[:, None]
         return np.where(gaps & self.whole, np.round(filled) + 0.0, filled)
 
+    def _check_loaded(self) -> None:
+        n_columns, levels = self.schema.n_columns, self.schema.levels
+        if not (
+            np.shape(self.starts) == np.shape(self.whole) == (n_columns,)
+            and all(
+                type(model) is Model
+                and 0 <= column < n_columns == model.schema.n_columns + 1
+                and model.target.n_slots == len(levels.get(column, [None]))
+                for column, model in self.models.items()
+            )
+        ):
+            raise ValueError("the forests do not match the columns")
+
 
 def learn_imputation(
     schema: Schema,
@@ -113,7 +126,8 @@ def _guess(model: Model, others: Floats, n_threads: int, in_bag: Bytes = EVERY_T
 def _refill(
     filled: Floats, column: int, rows: NDArray[np.bool_], model: Model, n_threads: int
 ) -> None:
-    filled[rows, column] = _guess(model, np.delete(filled[rows], column, axis=1), n_threads)
+    if rows.any():
+        filled[rows, column] = _guess(model, np.delete(filled[rows], column, axis=1), n_threads)
 
 
 def _errors(model: Model, examples: Examples, start: float, n_threads: int) -> Floats:

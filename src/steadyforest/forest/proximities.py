@@ -40,31 +40,30 @@ class Proximities:
         first, rows = rows_by_leaf(model, matrix, np.arange(n_rows), counts_in, sizes, n_threads)
         self.around = Neighbourhood(first, rows, judges)
 
-    def dense(self, others: Matrix | None = None) -> Floats:
-        """Return the proximities of `others`, or of the rows themselves, to all the rows."""
-        out = np.zeros((self._count(others), self.n_rows))
+    def dense(self) -> Floats:
+        """Return rows by rows."""
+        out = np.zeros((self.n_rows, self.n_rows))
 
         def fill(rows: slice, leaves: Ints, tally: Tally) -> None:
             pairs.all_proximities(self.around, leaves, rows.start, tally, out[rows])
 
-        self._visit(fill, others)
-        if others is None:
-            np.fill_diagonal(out, 1)  # Even for a row that was in every bag.
+        self._visit(fill)
+        np.fill_diagonal(out, 1)  # Even for a row that was in every bag.
         return out
 
-    def nearest(self, n_neighbors: int, others: Matrix | None = None) -> Any:
+    def nearest(self, n_neighbors: int) -> Any:
         """Return a sparse array of each row's largest proximities, but for that to itself."""
         from scipy.sparse import csr_array
 
-        shape = (self._count(others), min(n_neighbors, self.n_rows))
+        shape = (self.n_rows, min(n_neighbors, self.n_rows))
         nearest, out = np.zeros(shape, np.int64), np.zeros(shape)
 
         def fill(rows: slice, leaves: Ints, tally: Tally) -> None:
             pairs.nearest_proximities(
-                self.around, leaves, rows.start, others is None, tally, nearest[rows], out[rows]
+                self.around, leaves, rows.start, tally, nearest[rows], out[rows]
             )
 
-        self._visit(fill, others)
+        self._visit(fill)
         met = out > 0
         starts = np.append(0, np.cumsum(met.sum(axis=1)))
         index = np.int32 if max(starts[-1], self.n_rows) < 2**31 else np.int64  # as sklearn wants
@@ -78,7 +77,7 @@ class Proximities:
         def add(rows: slice, leaves: Ints, tally: Tally) -> None:
             pairs.sum_squared_proximities(self.around, leaves, rows.start, groups, tally, out[rows])
 
-        self._visit(add, None)
+        self._visit(add)
         return out
 
     def by_leaf(self) -> Any:
@@ -90,15 +89,11 @@ class Proximities:
         starts = np.unique(first)  # Nodes that hold no row are left out.
         return csc_array((entries, rows, starts), shape=(self.n_rows, len(starts) - 1))
 
-    def _count(self, others: Matrix | None) -> int:
-        return int(self.n_rows if others is None else others.shape[0])
-
-    def _visit(self, visit: Callable[[slice, Ints, Tally], None], others: Matrix | None) -> None:
+    def _visit(self, visit: Callable[[slice, Ints, Tally], None]) -> None:
         def in_parts(rows: slice, leaves: Ints) -> None:
             tally = Tally(np.zeros(self.n_rows), np.empty(self.n_rows + 1, np.uint32))
             for start in range(0, len(leaves), _ROWS_PER_CALL):
                 part = leaves[start : start + _ROWS_PER_CALL]
                 visit(slice(rows.start + start, rows.start + start + len(part)), part, tally)
 
-        matrix = self.matrix if others is None else others
-        for_each_leaves(in_parts, self.model, matrix, self.n_threads, self.in_bag)
+        for_each_leaves(in_parts, self.model, self.matrix, self.n_threads, self.in_bag)

@@ -75,7 +75,9 @@ class Smoother:
         for trees, out in self._run(forest, leaves, in_bag, mode, np.empty(0, np.int64)):
             yield trees._replace(first_value=out.first_value, slots=out.slots, values=out.values)
 
-    def held_out(self, forest: Forest, leaves: Indices, in_bag: Bytes, rows: Ints) -> Iterator[Votes]:
+    def held_out(
+        self, forest: Forest, leaves: Indices, in_bag: Bytes, rows: Ints
+    ) -> Iterator[Votes]:
         """Yield the votes on these training rows, each by the trees and leaves that lack it."""
         return (out for _, out in self._run(forest, leaves, in_bag, HELD_OUT, rows))
 
@@ -101,7 +103,9 @@ class Smoother:
             smooth_trees(trees, leaves[part], in_bag[part], self.lesson, mode, rows, sums, out)
             first_value = out.first_value[: out.starts[-1] + 1]
             used = slice(first_value[-1])
-            return trees, Votes(out.starts, out.picks, first_value, out.slots[used], out.values[used])
+            return trees, Votes(
+                out.starts, out.picks, first_value, out.slots[used], out.values[used]
+            )
 
         step = max(1, _CELLS_IN_A_CALL // (leaves.shape[1] * n_slots))
         for wave in slices(len(leaves), 4 * step * self.n_threads):  # So that few results wait.

@@ -38,7 +38,9 @@ class Tally:
         for votes in batches:
             if centred and not self._sums.totals.any():
                 self._unit = power_of_two(np.abs(votes.values).max(initial=0))
-            add_votes(Votes._make(map(read_only, votes)), self.n_trees, centred, self._unit, self._sums)
+            add_votes(
+                Votes._make(map(read_only, votes)), self.n_trees, centred, self._unit, self._sums
+            )
             self.n_trees += len(votes.picks)
         return self
 
@@ -76,7 +78,9 @@ class Tally:
         totals = sums.group_totals[:n_groups].reshape(n_groups, -1)
         for part in slices(n_forests, 1 + _CELLS_AT_ONCE // totals.shape[1]):
             some = weights[part].astype(np.float32)
-            for total, count in zip(some @ totals, some @ sums.group_counts[:n_groups], strict=True):
+            for total, count in zip(
+                some @ totals, some @ sums.group_counts[:n_groups], strict=True
+            ):
                 divisor = np.where(count > 0, count, np.nan).astype(np.float64)[:, None]
                 yield sums.origins + total.reshape(sums.totals.shape) / divisor * self._unit
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Indices, Ints, Words, at
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
+from steadyforest.kernels.simd import count_bits
 
 
 class Neighbourhood(NamedTuple):
@@ -23,16 +24,6 @@ class Tally(NamedTuple):
     met: Indices  # the rows whose share is not zero; one longer than `shares`
 
 
-@inlined
-def _count_bits(word: np.uint64) -> int:
-    word -= (word >> at(1)) & at(0x5555555555555555)
-    word = (word & at(0x3333333333333333)) + ((word >> at(2)) & at(0x3333333333333333))
-    word = (word + (word >> at(4))) & at(0x0F0F0F0F0F0F0F0F)
-    word += word >> at(8)
-    word += word >> at(16)
-    return int(np.int64((word + (word >> at(32))) & at(127)))
-
-
 @subroutine
 def _tally(around: Neighbourhood, leaves: Ints, row: int, tally: Tally) -> int:
     """Fill `tally` for the row that has these leaves, and return how many rows it met."""
@@ -47,7 +38,7 @@ def _tally(around: Neighbourhood, leaves: Ints, row: int, tally: Tally) -> int:
     for k in range(n_met):
         other, n_trees = tally.met[k], 0 if len(judges) else len(leaves)
         for word in range(judges.shape[1]):
-            n_trees += _count_bits(judges[row, word] & judges[other, word])
+            n_trees += count_bits(np.int64(judges[row, word] & judges[other, word]))
         shares[other] /= n_trees
     return n_met
 
@@ -64,7 +55,7 @@ def all_proximities(
 
 @kernel
 def nearest_proximities(
-    around: Neighbourhood, leaves: Ints, first_row: int, skip_self: bool, tally: Tally,
+    around: Neighbourhood, leaves: Ints, first_row: int, tally: Tally,
     nearest: Ints, out: Floats,
 ) -> None:  # fmt: skip
     """Fill `nearest` and `out`, which start as zeros, closest first. Ties go to the earlier row."""
@@ -72,7 +63,7 @@ def nearest_proximities(
     for i in range(len(leaves)):
         for other in tally.met[: _tally(around, leaves[i], first_row + i, tally)]:
             share, tally.shares[other] = tally.shares[other], 0
-            if skip_self and other == first_row + i:
+            if other == first_row + i:
                 continue
             k = last + 1
             while k and (

@@ -14,7 +14,9 @@ def target_of(forest: Any) -> Target:
     from sklearn.utils.validation import check_is_fitted
 
     kinds = ("RandomForest", "ExtraTrees")
-    known = [getattr(ensemble, kind + task) for kind in kinds for task in ("Classifier", "Regressor")]
+    known = [
+        getattr(ensemble, kind + task) for kind in kinds for task in ("Classifier", "Regressor")
+    ]
     if not isinstance(forest, tuple(known)):
         raise ValueError(
             "seed_noise takes a steadyforest ensemble, or scikit-learn's random forest or extra "

@@ -13,8 +13,8 @@ from steadyforest.estimators.trial import Trial, training_examples, trial_of
 from steadyforest.forest.noise import relative_se, row_noise, trees_needed
 from steadyforest.forest.settings import number
 from steadyforest.forest.tally import Tally
-from steadyforest.forest.votes import out_of_bag_votes, votes_on
-from steadyforest.stability import foreign
+from steadyforest.forest.votes import votes_on
+from steadyforest.stability import foreign, untargeted
 
 _RESAMPLES = 200
 
@@ -28,7 +28,8 @@ class SeedNoise:
     rows : DataFrame
         `prediction`; `seed_se`, the SD between seeds of the predicted value, or of the predicted
         class's probability; and `flip_probability`, the chance that another seed gives another
-        label. With several outputs each row is listed once for each, with `output`.
+        label. With several outputs each row is listed once for each, with `output`. For an
+        imputer it is listed once for each cell that is filled, with `column`.
     churn : float
         The expected share of these rows on which two seeds give different labels.
     relative_se : float
@@ -121,6 +122,8 @@ def seed_noise(
     model, X = _last_step(model, X)
     if not hasattr(type(model), "_fitted"):
         return _of_scikit_learn(model, X, y, metric, threshold, out_of_bag, index)
+    if hasattr(model, "fit_predict") or hasattr(model, "transform"):
+        return _without_target(model, X, index)
     fitted, n_threads = model._fitted, model._n_threads
     if X is not None and y is None and not out_of_bag:
         matrix = model._conform(X)
@@ -145,14 +148,8 @@ def seed_noise(
 def noise_in(
     trial: Trial, metric: Any = None, threshold: float | None = None, index: Any = None
 ) -> SeedNoise:
-    model, examples = trial.model, trial.examples
-    if trial.out_of_bag:
-        votes = out_of_bag_votes(model, examples, trial.n_threads)
-    else:
-        votes = votes_on(model, examples.matrix, trial.n_threads)
-    tally = Tally(model.target, examples.n_rows).add(votes)
-    truth = examples.target.restore(examples.y)
-    return summarised(tally, truth, metric, threshold, trial.out_of_bag, index, trial.rows)
+    tally = Tally(trial.model.target, trial.examples.n_rows).add(trial.votes())
+    return summarised(tally, trial.truth, metric, threshold, trial.out_of_bag, index, trial.rows)
 
 
 def summarised(
@@ -196,11 +193,17 @@ def summarised(
     if target.n_outputs > 1:
         table.insert(0, "output", np.tile(np.arange(target.n_outputs), len(outputs)))
     churn = float(noise.flips[measured].mean())
-    return SeedNoise(table, churn, relative, scorer.name, *scores, tally.n_trees, out_of_bag, outputs)
+    return SeedNoise(
+        table, churn, relative, scorer.name, *scores, tally.n_trees, out_of_bag, outputs
+    )
 
 
 def _predictions(target: Target, outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
-    return outputs.ravel() if target.classes is None else np.concatenate(target.classes)[choices.ravel()]
+    return (
+        outputs.ravel()
+        if target.classes is None
+        else np.concatenate(target.classes)[choices.ravel()]
+    )
 
 
 def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
@@ -212,6 +215,15 @@ def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
             model = model[-1]
         else:
             return model, X
+
+
+def _without_target(model: Any, X: Any, index: Any) -> SeedNoise:
+    measure = untargeted.filled_cells if hasattr(model, "transform") else untargeted.cluster_rows
+    rows = measure(model, X)
+    rows.index = rows.index if index is None else index[rows.index]
+    churn, nothing = rows["flip_probability"].mean(), [np.nan] * 3
+    outputs = np.empty((len(rows), 0))
+    return SeedNoise(rows, churn, np.nan, "", *nothing, model.n_estimators, False, outputs)
 
 
 def _of_scikit_learn(

@@ -1,0 +1,62 @@
+"""`steadyforest explain`: which columns a saved model uses, and the report on it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from steadyforest.cli.options import Jobs, Json, ModelFile, Outcome, Reading, TableFile, flag
+
+_MOST_PRINTED = 20
+
+
+def explain(
+    model: ModelFile,
+    file: TableFile,
+    outcome: Outcome,
+    reading: Reading,
+    report: Annotated[
+        Path | None,
+        flag(
+            "The HTML report. By default the model's name, with .html.", "FILE", "--report", "--out"
+        ),
+    ] = None,
+    top: Annotated[int, flag("The k of the chance to be in the top k.", "K", min=1)] = 5,
+    tree: Annotated[int | None, flag("Also print the top of this tree, from 0.", "N")] = None,
+    jobs: Jobs = -1,
+    as_json: Json = False,
+) -> None:
+    """Rank a model's columns and write its report.
+
+    The file that it was fitted on is judged out of bag, and any other as new rows.
+    """
+    from steadyforest.cli.fit_text import result_facts, result_lines
+    from steadyforest.cli.inputs import check_writable, read_to_judge
+    from steadyforest.cli.predict import load_to_predict
+    from steadyforest.cli.printing import print_json, print_lines, print_table, visible
+    from steadyforest.estimators.trial import trial_of
+    from steadyforest.explain.importance import importance_in
+    from steadyforest.explain.outline import tree_text
+    from steadyforest.report.model_report import model_page
+    from steadyforest.report.words import Result
+
+    report = report or model.with_suffix(".html")
+    check_writable([report], [model, file])
+    estimator = load_to_predict(model, jobs)
+    drawn = "" if tree is None else tree_text(estimator, tree)
+    X, y = read_to_judge(file, estimator._fitted, outcome, reading)
+    trial = trial_of(estimator, X, y)
+    result, importance = Result.of(trial), importance_in(trial, top_k=top)
+    model_page(estimator, trial, X, file.name, result, importance).write(report)
+    if as_json:
+        columns = importance.reset_index().to_dict("records")
+        facts = {"report": str(report), "tree": drawn or None, "importance": columns}
+        print_json(result_facts(result) | importance.attrs | facts)
+        return
+    print_lines(result_lines(result) | {"Report": str(report)})
+    print()
+    rows = [
+        [f"{name}", f"{mean:.4g}", f"{se:.2g}", f"{rank}", f"{low} to {high}", f"{chance:.0%}"]
+        for name, mean, se, rank, low, high, chance, _ in importance[:_MOST_PRINTED].itertuples()
+    ]
+    print_table(["column", "importance", "seed SE", "rank", "other seeds", f"in top {top}"], rows)
+    if drawn:
+        print("", *map(visible, drawn.split("\n")), sep="\n")

@@ -1,0 +1,50 @@
+"""`steadyforest impute`: a table with its gaps filled."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import steadyforest
+from steadyforest.cli.options import Ids, Jobs, Out, Reading, Report, Seed, TableFile, flag
+
+
+def impute(
+    file: TableFile,
+    reading: Reading,
+    out: Out = None,
+    ids: Ids = None,
+    trees: Annotated[int, flag("Trees for each column.", "N", min=1)] = 100,
+    model: Annotated[Path | None, flag("Where to save the imputer.", "FILE")] = None,
+    using: Annotated[Path | None, flag("Use a saved imputer, and fit none.", "FILE")] = None,
+    report: Report = None,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+) -> None:
+    """Fill each missing cell from the rest of its row, and write the table as CSV."""
+    from steadyforest.cli.inputs import check_writable, read, read_with_ids, typed_as
+    from steadyforest.cli.outputs import write_rows
+    from steadyforest.cli.printing import notice
+    from steadyforest.report.other_reports import imputation_page
+
+    check_writable([out, model, report], [file, *filter(None, [using])])
+    if using:
+        imputer = steadyforest.load(using)
+        if not isinstance(imputer, steadyforest.ForestImputer) or not imputer._schema.names:
+            raise ValueError(f"{using} holds no imputer with named columns.")
+        imputer.n_jobs, types = jobs, typed_as(imputer._schema, imputer._schema.names)
+        wanted = dict.fromkeys(ids or (), "text") | types
+        table = read(file, reading, types=wanted, columns=list(wanted), keep_empty_rows=True)
+        passed, X = table.drop(columns=list(types)), table[list(types)]
+    else:
+        passed, X = read_with_ids(file, reading, ids or [])
+        verbose = sys.stderr.isatty()
+        imputer = steadyforest.ForestImputer(trees, n_jobs=jobs, random_state=seed, verbose=verbose)
+        imputer.fit(X)
+    filled = imputer.transform(X)
+    page = imputation_page(imputer, X, filled, file.name)
+    notice(page.verdict[0])
+    if model:
+        steadyforest.save(imputer, model)
+    if report:
+        page.write(report)
+    write_rows(passed, filled, out)

@@ -1,0 +1,111 @@
+"""`steadyforest predict`: one row of CSV out for each row in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from steadyforest.cli.methods import several
+from steadyforest.cli.options import Ids, Jobs, ModelFile, Out, Reading, TableFile, flag
+
+
+@dataclass(frozen=True)
+class Extras:
+    probabilities: Annotated[
+        bool, flag("Add each class's probability.", None, "--probabilities", "--proba")
+    ] = False
+    seed_noise: Annotated[
+        bool, flag("Add each row's seed SE and flip probability.", None, "--seed-noise")
+    ] = False
+    threshold: Annotated[
+        float | None, flag("Predict the second of two classes from this probability on.", "P")
+    ] = None
+    quantiles: Annotated[
+        list[str] | None, flag("Add quantiles, for a quantile forest.", "0.05,0.95")
+    ] = None
+    interval: Annotated[
+        float | None, flag("Add an interval of this coverage, for a quantile forest.", "SHARE")
+    ] = None
+    times: Annotated[
+        list[str] | None, flag("Add the survival at these times, for a survival forest.", "T,T")
+    ] = None
+
+    def check(self, model: Any) -> None:
+        for option, given, method in (
+            ("--probabilities", self.probabilities, "predict_proba"),
+            ("--threshold", self.threshold is not None, "predict_proba"),
+            ("--quantiles", self.quantiles, "predict_interval"),
+            ("--interval", self.interval is not None, "predict_interval"),
+            ("--times", self.times, "predict_survival_function"),
+        ):
+            if given and not hasattr(model, method):
+                raise ValueError(f"{option} does not apply to a {type(model).__name__}.")
+
+    def columns(self, model: Any, X: Any) -> dict[str, Any]:
+        from steadyforest.explain.dependence import output_names
+        from steadyforest.stability.seed_noise import seed_noise
+
+        n_outputs = model.n_outputs_
+        suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
+        found = {"prediction": model.predict(X)}
+        if self.seed_noise or self.threshold is not None:
+            rows = seed_noise(model, X, threshold=self.threshold).rows
+            wanted = ["prediction", "seed_se", "flip_probability"]
+            wanted = wanted[: 1 + self.seed_noise * (1 + hasattr(model, "classes_"))]
+            found = {name: rows[name].to_numpy() for name in wanted}
+        columns = {
+            name + suffix: values.reshape(len(X), -1)[:, k]
+            for name, values in found.items()
+            for k, suffix in enumerate(suffixes)
+        }
+
+        def add(prefix: str, names: list[Any], values: Any) -> None:
+            columns.update(zip([f"{prefix}{name}" for name in names], values.T, strict=True))
+
+        if self.probabilities:
+            add("probability_", output_names(model._fitted.target), model._outputs(X))
+        if levels := several(self.quantiles):
+            add("quantile_", levels, model.predict(X, quantiles=levels))
+        if self.interval is not None:
+            add("", ["lower", "upper"], model.predict_interval(X, self.interval))
+        if times := several(self.times):
+            add("survival_", times, model.predict_survival_function(X, times))
+        return columns
+
+
+def predict(
+    model: ModelFile,
+    file: TableFile,
+    extras: Extras,
+    reading: Reading,
+    out: Out = None,
+    ids: Ids = None,
+    jobs: Jobs = -1,
+) -> None:
+    """Predict each row of a table, as CSV. Columns are found by name, and others are ignored."""
+    import pandas as pd
+
+    from steadyforest.cli.inputs import check_writable, read_for_model
+    from steadyforest.cli.outputs import write_rows
+    from steadyforest.files.names import find_column
+
+    check_writable([out], [model, file])
+    estimator = load_to_predict(model, jobs)
+    extras.check(estimator)
+    schema = estimator._schema
+    table = read_for_model(file, schema, reading, dict.fromkeys(ids or (), "text"))
+    passed = table[[find_column(table, name) for name in ids or ()]]
+    X = table.iloc[:, : schema.n_columns]
+    X = X if schema.names else X.set_axis(range(schema.n_columns), axis=1)
+    result = pd.DataFrame(extras.columns(estimator, X) if len(X) else {"prediction": []})
+    write_rows(passed, result, out)
+
+
+def load_to_predict(path: Path, jobs: int) -> Any:
+    from steadyforest import load
+
+    estimator = load(path)
+    if not hasattr(estimator, "predict"):
+        use = "impute --using" if hasattr(estimator, "transform") else "cluster"
+        raise ValueError(f"{path} holds a {type(estimator).__name__}. See `steadyforest {use}`.")
+    estimator.n_jobs = jobs
+    return estimator

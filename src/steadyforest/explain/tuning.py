@@ -1,0 +1,78 @@
+"""Searching a forest's main settings out of bag."""
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.estimators.metrics import metric_for, score_sds
+from steadyforest.estimators.trial import Trial
+from steadyforest.explain.curve import growing_tally
+from steadyforest.explain.refits import Refits, listed
+from steadyforest.forest.pool import progress_bar
+from steadyforest.forest.settings import whole
+
+_SETTINGS = ["max_features", "min_samples_leaf", "n_estimators"]
+_RESAMPLES, _GROUPS = 60, 64
+
+
+def tune(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    max_features: Iterable[Any] | None = None,
+    min_samples_leaf: Iterable[int] = (1, 3, 5, 10, 25),
+    n_estimators: Iterable[int] = (50, 100, 300),
+    metric: Any = None,
+    verbose: bool = False,
+) -> pd.DataFrame:
+    """Score each combination of settings out of bag, and tell which differences are seed noise.
+
+    Parameters
+    ----------
+    model : random or steady forest
+        Its other settings, seed and threads are used. It need not be fitted, and is not changed.
+    X, y : table and target
+    max_features : list, optional
+        The numbers m of candidate columns. By default several, up to all, which is bagging.
+    min_samples_leaf : list of int
+    n_estimators : list of int
+        The smaller forests are the first trees of the largest, and cost nothing.
+    metric : str, scorer or function, optional
+        A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. Greater is better.
+    verbose : bool, default=False
+
+    Returns
+    -------
+    DataFrame
+        The best first: the three settings; `score`, its `seed_sd` and `sampling_se`; `behind`,
+        the gap to the best; and `within_seed_noise`, whether that gap is under two SDs of the
+        difference. `attrs["best"]` holds the first row's settings. Having been chosen for it, the
+        best score is a little too high.
+    """
+    refits = Refits.of(model, X, y)
+    sizes = sorted({whole("n_estimators", n, 10) for n in listed("n_estimators", n_estimators)})
+    leaves = {whole("min_samples_leaf", n, 1) for n in listed("min_samples_leaf", min_samples_leaf)}
+    grid = list(product(refits.candidate_counts(max_features), sorted(leaves)))
+    scorer, found = metric_for(refits.examples.target, metric), []
+    with progress_bar("Tuning", len(grid), verbose) as advance:
+        for m, leaf in grid:
+            fitted = refits.fit(refits.seed, sizes[-1], max_features=m, min_samples_leaf=leaf)
+            trial = Trial(fitted, refits.examples, True, refits.estimator._n_threads)
+            for tally in growing_tally(trial, sizes, _GROUPS):
+                rows = trial.rows[tally.counts[trial.rows] > 0]
+                seen = trial.truth[rows], tally.means[rows]
+                others = (other[rows] for other in tally.resampled(_RESAMPLES))
+                sds = score_sds(scorer, *seen, others, _RESAMPLES)
+                found.append((m, leaf, tally.n_trees, scorer.of(*seen), *sds))
+            advance(1)
+    table = pd.DataFrame(found, columns=[*_SETTINGS, "score", "seed_sd", "sampling_se"])
+    table = table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    table["behind"] = table["score"].iloc[0] - table["score"]
+    noise = np.hypot(table["seed_sd"], table["seed_sd"].iloc[0])
+    table["within_seed_noise"] = table["behind"] <= 2 * noise
+    table.attrs = {"metric": scorer.name, "best": table[_SETTINGS].iloc[0].to_dict()}
+    return table

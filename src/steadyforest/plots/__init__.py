@@ -1,0 +1,28 @@
+"""Plots of results. Each draws on `ax`, or else on a new figure, and returns the axes."""
+
+from steadyforest.plots.columns import importance, partial_dependence, tree
+from steadyforest.plots.forests import (
+    audit,
+    forest_variance,
+    oob_curve,
+    seed_noise,
+    tree_correlation,
+    tuning,
+)
+from steadyforest.plots.rows import confusion, residuals, scaling, survival
+
+__all__ = [
+    "audit",
+    "confusion",
+    "forest_variance",
+    "importance",
+    "oob_curve",
+    "partial_dependence",
+    "residuals",
+    "scaling",
+    "seed_noise",
+    "survival",
+    "tree",
+    "tree_correlation",
+    "tuning",
+]

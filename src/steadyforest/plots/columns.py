@@ -1,0 +1,89 @@
+"""Plots of what a model makes of its columns."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from steadyforest.estimators.trial import fitted_model
+from steadyforest.explain.outline import outline
+from steadyforest.plots.style import COLOURS, FAINT, MAIN, axes_for, in_full, legend, plain
+
+_MOST_CURVES = 5
+
+
+def importance(table: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the first rows of `sf.importance`, with ±2 seed SEs and the intervals of the ranks."""
+    table = table.head(top)
+    ax, places = axes_for(ax, 1 + 0.27 * len(table)), np.arange(len(table))
+    ax.barh(places, table["importance"], 0.65, xerr=2 * table["seed_se"], color=MAIN, ecolor="0.15")
+    ax.set_yticks(places, [plain(name) for name in table.index])
+    ax.set_ylim(len(table) - 0.4, -0.6)
+    pairs = zip(table["rank_low"], table["rank_high"], strict=True)
+    ranks = ax.secondary_yaxis("right")
+    ranks.set_yticks(places, [f"{low}" if low == high else f"{low}–{high}" for low, high in pairs])
+    ranks.tick_params(length=0)
+    ranks.spines["right"].set_visible(False)
+    ranks.set_ylabel("Rank with another seed")
+    ax.set_xlabel("Rise in error when permuted, ±2 seed SE")
+    return ax
+
+
+def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw `sf.partial_dependence` with ±2 seed SEs. Of many classes, the five that move most."""
+    ax, groups = axes_for(ax), table.groupby("output", sort=False)
+    moved = groups["dependence"].agg(np.ptp).nlargest(_MOST_CURVES).index
+    categories, handles = isinstance(table.index, pd.CategoricalIndex), []
+    for output, colour in zip(moved, COLOURS, strict=False):
+        part = groups.get_group(output)
+        values, band = part["dependence"], 2 * part["seed_se"].fillna(0)
+        if categories:
+            places = np.arange(len(part))
+            handles.append(ax.errorbar(values, places, xerr=band, fmt="o", ms=4, color=colour))
+            ax.set_yticks(places, [plain(level, 22) for level in part.index])
+        else:
+            ax.fill_between(part.index, values - band, values + band, color=colour, alpha=0.2, lw=0)
+            handles += ax.plot(part.index, values, ".-", color=colour, ms=4)
+    what = plain(moved[0]) if len(moved) == 1 else "each class"
+    what = f"Probability of {what}" if table.attrs.get("probability") else what
+    ax.set_title(plain(table.index.name), loc="left")
+    (ax.xaxis if categories else ax.yaxis).set_label_text(what)
+    in_full(ax.xaxis if categories else ax.yaxis)
+    if isinstance(table.index, pd.DatetimeIndex):
+        ax.tick_params(axis="x", labelrotation=30)
+    else:
+        ax.locator_params(axis="x", nbins=4)
+        in_full(ax.xaxis)
+    if len(moved) > 1:
+        legend(ax, handles, moved, fontsize="small")
+    return ax
+
+
+def tree(model: Any, tree: int = 0, *, max_depth: int = 3, ax: Axes | None = None) -> Axes:
+    """Draw the top of one tree from left to right, with the names of columns and categories."""
+    branches = outline(fitted_model(model), tree, max_depth)
+    deepest = max(branch.depth for branch in branches)
+    # From the last line up, a node's children are the two latest that no parent has claimed.
+    heights, unclaimed, links, n_ends = {}, [], [], 0
+    for index in reversed(range(len(branches))):
+        if index + 1 < len(branches) and branches[index + 1].depth > branches[index].depth:
+            children = [unclaimed.pop(), unclaimed.pop()]
+            heights[index] = (heights[children[0]] + heights[children[1]]) / 2
+            links += [(index, child) for child in children]
+        else:
+            heights[index], n_ends = float(n_ends), n_ends + 1
+        unclaimed.append(index)
+    ax = axes_for(ax, 0.5 + 0.62 * n_ends, 0.4 + 2.5 * (deepest + 1))
+    for parent, child in links:
+        xs = branches[parent].depth + np.array([0, 0, 1])
+        ax.plot(xs, [heights[parent], heights[child], heights[child]], color=FAINT, zorder=0)
+    box = {"boxstyle": "round,pad=0.35", "facecolor": "#eef4f6", "edgecolor": MAIN}
+    for index, branch in enumerate(branches):
+        said = f"{branch.outcome}, {branch.share:.0%} of rows{' …' * branch.cut_off}"
+        lines = [line for line in (branch.column, branch.condition, said) if line]
+        label = "\n".join(plain(line, 34) for line in lines)
+        ax.text(branch.depth, heights[index], label, ha="center", va="center", size=8, bbox=box)
+    ax.set(xlim=(-0.5, deepest + 0.5), ylim=(-0.6, n_ends - 0.4))
+    ax.set_axis_off()
+    return ax

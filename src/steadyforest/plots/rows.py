@@ -1,0 +1,93 @@
+"""Plots of rows: how they were predicted, and which are alike."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from steadyforest.estimators.trial import training_matrix
+from steadyforest.explain.proximity import proximities_of
+from steadyforest.forest.clusters import scaling as coordinates_of
+from steadyforest.plots.style import ACCENT, COLOURS, MAIN, axes_for, in_full, legend, plain
+
+_MOST_CLASSES = 30
+_MOST_POINTS = 3000
+
+
+def confusion(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the counts, shaded by their share of the true class. Of many classes, the commonest."""
+    truth, predicted = pd.Series(np.asarray(y_true)), pd.Series(np.asarray(y_pred))
+    classes = sorted(pd.concat([truth, predicted]).value_counts().index[:_MOST_CLASSES])
+    shown = truth.isin(classes) & predicted.isin(classes)
+    counts = pd.crosstab(truth[shown], predicted[shown])
+    counts = counts.reindex(index=classes, columns=classes, fill_value=0).to_numpy()
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    side = min(2.4 + 0.35 * len(classes), 7.5)
+    ax, size = axes_for(ax, side, side + 0.6), 10 if len(classes) <= 8 else 6.5
+    ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
+    for row, column in zip(*counts.nonzero(), strict=True):
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        spot = {"ha": "center", "va": "center", "color": colour, "size": size}
+        ax.text(column + 0.5, row + 0.5, f"{counts[row, column]:,}", **spot)
+    names, places = [plain(label, 16) for label in classes], np.arange(len(classes)) + 0.5
+    crowded = max(map(len, names)) * len(names) > 40
+    ax.set_xticks(places, names, rotation=90 * crowded)
+    ax.set_yticks(places, names)
+    ax.set(xlabel="Predicted", ylabel="True", ylim=(len(classes), 0), frame_on=False)
+    ax.tick_params(length=0)
+    return ax
+
+
+def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the errors against the predictions, for at most 3,000 rows."""
+    rows = _some(len(y_true))
+    ax, predicted = axes_for(ax), np.asarray(y_pred, float)[rows]
+    errors = np.asarray(y_true, float)[rows] - predicted
+    ax.plot(predicted, errors, ".", color=MAIN, alpha=0.35, mew=0, rasterized=True)
+    ax.axhline(0, color=ACCENT, lw=1)
+    ax.set(xlabel="Predicted", ylabel="True less predicted")
+    ax.locator_params(axis="x", nbins=6)
+    in_full(ax.xaxis, ax.yaxis)
+    return ax
+
+
+def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Draw rows so that those of high proximity lie close, coloured by `y` or by their cluster."""
+    if X is None and hasattr(model, "embedding_") and model.embedding_.shape[1] > 1:
+        points, y = model.embedding_, model.labels_ if y is None else y
+    else:
+        matrix = training_matrix(model) if X is None else model._conform(X)
+        points = coordinates_of(proximities_of(model, matrix).by_leaf(), 2)
+    ax, rows = axes_for(ax, 4.4), _some(len(points))
+    labels = np.zeros(len(rows)) if y is None else np.asarray(y)[rows]
+    groups = pd.DataFrame(points[rows, :2]).groupby(labels)
+    dots = [
+        ax.plot(part[0], part[1], ".", color=colour, alpha=0.7, mew=0, ms=8, rasterized=True)[0]
+        for (_, part), colour in zip(groups, cycle(COLOURS))
+    ]
+    if 1 < len(dots) <= len(COLOURS):
+        legend(ax, dots, groups.groups)
+    ax.set(xlabel="First scaling coordinate", ylabel="Second scaling coordinate")
+    return ax
+
+
+def survival(model: Any, X: Any, *, labels: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the survival curve of each row of X, with ±2 seed SEs."""
+    ax = axes_for(ax)
+    times = np.unique(np.append(0, np.quantile(model.unique_times_, np.linspace(0, 1, 200))))
+    curves, errors = model.predict_survival_function(X, times, return_seed_se=True)
+    lines = []
+    for curve, error, colour in zip(curves, errors, cycle(COLOURS)):
+        band = curve - 2 * error, curve + 2 * error
+        ax.fill_between(times, *band, step="post", color=colour, alpha=0.2, lw=0)
+        lines += ax.step(times, curve, where="post", color=colour)
+    if len(lines) <= len(COLOURS):
+        legend(ax, lines, [f"row {k}" for k in range(len(lines))] if labels is None else labels)
+    ax.set(xlabel=plain(model._fitted.target.name), ylabel="Chance of no event yet", ylim=(0, 1.02))
+    return ax
+
+
+def _some(n_rows: int) -> np.ndarray:
+    return np.sort(np.random.RandomState(0).permutation(n_rows)[:_MOST_POINTS])

@@ -1,0 +1,1 @@
+"""Results as plain words, and as one self-contained HTML page."""

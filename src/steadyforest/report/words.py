@@ -1,0 +1,68 @@
+"""A model's result in plain words, for the terminal and the report alike."""
+
+import math
+from typing import NamedTuple
+
+from steadyforest.estimators.metrics import metric_for, no_skill
+from steadyforest.estimators.trial import Trial
+from steadyforest.stability.seed_noise import SeedNoise, noise_in
+
+_NAMES = {"r2": "R²"}
+
+
+def figure(value: float) -> str:
+    """Write about four digits, and no exponent on a size that people know."""
+    if math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+class Result(NamedTuple):
+    noise: SeedNoise
+    baseline: float  # the score without skill
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Result":
+        target = trial.examples.target
+        baseline = no_skill(target, trial.examples.y[:, trial.rows], metric_for(target))
+        return cls(noise_in(trial), baseline)
+
+    @property
+    def score_name(self) -> str:
+        name = _NAMES.get(self.noise.metric, self.noise.metric)
+        return f"out-of-bag {name}" if self.noise.out_of_bag else f"{name} on new rows"
+
+    def score(self, value: float) -> str:
+        return f"{value:.2%}" if self.noise.metric == "accuracy" else f"{value + 1e-12:.4f}"
+
+    def spread(self, value: float) -> str:
+        return f"{100 * value:.2f} points" if self.noise.metric == "accuracy" else f"{value:.4f}"
+
+    @property
+    def baseline_name(self) -> str:
+        names = {"accuracy": "always the commonest class", "r2": "always the mean"}
+        return names.get(self.noise.metric, "the same risk for all")
+
+    @property
+    def steadiness(self) -> str:
+        noise = self.noise
+        if math.isnan(noise.churn):
+            whose = "target's" if noise.metric == "r2" else "risks'"
+            return f"a prediction's seed SE is {noise.relative_se:.2%} of the {whose} SD"
+        return f"another seed would change the label of about {noise.churn:.2%} of new rows"
+
+    def sentences(self) -> list[str]:
+        noise, gain = self.noise, self.noise.score - self.baseline
+        judgement = "is clearly better than" if gain > 2 * noise.sampling_se else None
+        advice = ""
+        if noise.trees_needed() > noise.n_trees:
+            advice = f" About {noise.trees_needed():,} trees would bring that down to 1%."
+        return [
+            f"The model {judgement or 'is not clearly better than'} guessing: its {self.score_name} "
+            f"is {self.score(noise.score)}, against {self.score(self.baseline)} for "
+            f"{self.baseline_name}.",
+            f"The seed moves that score by about {self.spread(noise.score_sd)} (one SD). Having "
+            f"only these rows to score on adds a sampling error of {self.spread(noise.sampling_se)}"
+            ", which more trees cannot remove.",
+            f"With {noise.n_trees:,} trees, {self.steadiness}.{advice}",
+        ]
