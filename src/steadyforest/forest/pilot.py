@@ -13,6 +13,7 @@ import numpy as np
 from steadyforest.data.examples import Examples
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.grower import Grower
+from steadyforest.forest.noise import row_noise
 from steadyforest.forest.settings import Settings, make_grower
 from steadyforest.forest.smoothing import Smoother, Smoothing
 from steadyforest.forest.stopping import residuals
@@ -39,6 +40,8 @@ _VALUES = _Ladder((30, 12, 5, 2), (0.03, 0.08, 0.0), 0.1)
 _MIDDLE = 12
 _CLEARLY = 0.98
 _MASKED = 1.05
+_WORTH_IT = 0.95  # Shrinkage that leaves more of the churn than this is all cost.
+_GROUPS = 8
 _LOST_ACCURACY, _LOST_BALANCED_ACCURACY = 0.001, 0.01
 _WORSE_MEDIAN = 1.25
 
@@ -47,6 +50,7 @@ class _Trial(NamedTuple):
     loss: float  # squared error or Brier score, as an endless forest would have it
     misses: Floats  # by row: whether its label is wrong, or its absolute error
     slots: Floats  # by row: its class in the first output
+    tally: Tally
 
 
 def choose_smoothing(
@@ -63,7 +67,9 @@ def choose_smoothing(
         examples = examples.take(rows)
         grower = make_grower(examples, replace(settings, max_samples=share), n_threads)
     weights, rows = grower.sampling.weights, np.flatnonzero(grower.sampling.weights)
-    n_trees = min(max(_ROWS_TIMES_TREES // len(rows), _FEWEST_TREES), _MOST_TREES)
+    # With few trees, shrinkage looks better than it is. On a part of the rows, more cost little.
+    n_trees = max(_ROWS_TIMES_TREES // len(rows), _FEWEST_TREES * len(eligible) // len(rows))
+    n_trees = min(n_trees, _MOST_TREES)
     streams = tree_streams(0, _FIRST_STREAM, _FIRST_STREAM + n_trees)
     forest, in_bag = grower.grow(streams, n_threads), Bags(grower.sampling, streams, 0).membership()
     leaves = leaves_of(forest, examples.matrix, examples.schema, n_threads)
@@ -73,6 +79,9 @@ def choose_smoothing(
     if not (as_grown.counts > 1).any():
         return Smoothing(strength or 0.0, 0.0)
 
+    classifying = examples.target.classes is not None
+    ladder = _CLASSES if classifying else _VALUES
+
     def judge(tally: Tally) -> _Trial:
         return _judge(tally, examples.y[:, rows], weights[rows], smoother.lesson.unit)
 
@@ -81,10 +90,7 @@ def choose_smoothing(
         votes = smoother.set_to(Smoothing(strength, sharpness)).held_out(
             forest, leaves, in_bag, rows
         )
-        return judge(Tally(examples.target, len(rows), 1).add(votes))
-
-    classifying = examples.target.classes is not None
-    ladder = _CLASSES if classifying else _VALUES
+        return judge(Tally(examples.target, len(rows), _GROUPS if classifying else 1).add(votes))
 
     def sharpness_at(strength: float) -> float:
         best = min(trial(strength, sharpness).loss for sharpness in ladder.sharpnesses)
@@ -97,11 +103,14 @@ def choose_smoothing(
     typical = np.inf if classifying else _WORSE_MEDIAN * np.median(judge(as_grown).misses)
     for rung in ladder.strengths:
         tried = trial(rung, sharpness)
-        harmless = np.median(tried.misses) <= typical
-        if classifying:  # Sharpening may gain so much that it would hide what shrinkage loses.
-            mildest = trial(ladder.strengths[-1], sharpness).loss
-            harmless = _keeps_labels(tried, plain) and tried.loss <= mildest * _MASKED
-        if harmless and tried.loss <= plain.loss * (1 + ladder.allowance):
+        if tried.loss > plain.loss * (1 + ladder.allowance) or np.median(tried.misses) > typical:
+            continue
+        if not classifying or (
+            # Sharpening may gain so much that it would hide what shrinkage loses.
+            tried.loss <= trial(ladder.strengths[-1], sharpness).loss * _MASKED
+            and _keeps_labels(tried, plain)
+            and _churn(tried) < _churn(plain) * _WORTH_IT
+        ):
             return Smoothing(rung, sharpness)
     return Smoothing(0.0, 0.0) if np.median(plain.misses) <= typical else None
 
@@ -116,11 +125,15 @@ def _judge(tally: Tally, y: Floats, weights: Floats, unit: float) -> _Trial:
         wrong = tally.target.decide(np.nan_to_num(tally.means)) != tally.target.restore(y)
         misses = wrong.reshape(len(wrong), -1).mean(axis=1)
     loss = max(float(np.average(losses, weights=weights[judged])), 0.0)
-    return _Trial(loss, misses[judged], y[0, judged])
+    return _Trial(loss, misses[judged], y[0, judged], tally)
+
+
+def _churn(trial: _Trial) -> float:
+    return float(np.nansum(row_noise(trial.tally).flips))
 
 
 def _keeps_labels(tried: _Trial, plain: _Trial) -> bool:
-    """Tell whether the loss of accuracy, plain and balanced, is slight beyond its standard error."""
+    """Tell whether the accuracy lost, plain and balanced, is slight beyond its standard error."""
     lost, slots = tried.misses - plain.misses, plain.slots.astype(np.intp)
     sizes = np.bincount(slots)
     balanced = lost * len(lost) / (sizes[slots] * np.count_nonzero(sizes))
