@@ -4,7 +4,7 @@ from steadyforest.kernels.arrays import Bytes, Indices, Ints, at
 from steadyforest.kernels.binning import NO_BIN, Table
 from steadyforest.kernels.compiling import inlined
 from steadyforest.kernels.criteria import clear
-from steadyforest.kernels.simd import count_bits, load, lowest_bit, store, take_flags
+from steadyforest.kernels.simd import count_bits, load, lowest_bit, store, take_flags, unequal_bytes, prefetch
 from steadyforest.kernels.workspace import NARROW, Node, Sums, Workspace
 
 # A node with less than this share of the rows finds few of them in one cache line of a column.
@@ -21,6 +21,14 @@ def column_codes(table: Table, node: Node, column: int) -> tuple[Bytes, int]:
 
 
 @inlined
+def fetch_column(table: Table, column: int) -> None:
+    """Start fetching a short column. In a wide table, each comes from main memory."""
+    prefetch(table.columns, column)
+    for row in range(0, table.n_rows, 64):
+        prefetch(table.codes, column * table.n_rows + row)
+
+
+@inlined
 def add_row(sums: Sums, node: Node, n_outputs: int, i: int, code: int) -> None:
     """Add the node's row number `i` to a bin."""
     base = code * node.width
@@ -34,13 +42,21 @@ def add_row(sums: Sums, node: Node, n_outputs: int, i: int, code: int) -> None:
 
 
 @inlined
-def _pick_rows(codes: Bytes, step: int, rows: Indices, common: int, picked: Ints) -> int:
+def _pick_rows(codes: Bytes, step: int, rows: Indices, common: int, work: Workspace) -> int:
     """List the positions and codes of the rows outside the common bin."""
+    gathered, picked = work.gathered, work.picked
+    for i in range(len(rows)):  # On its own, so that no load waits for the one before.
+        gathered[i] = codes[at(rows[i] * step)]
     n_picked = 0
-    for i in range(len(rows)):
-        code = codes[at(rows[i] * step)]
-        picked[at(n_picked)] = (i << 8) | code
-        n_picked += code != common
+    for base in range(0, len(rows), 64):
+        word = unequal_bytes(gathered, base, common)
+        if len(rows) - base < 64:
+            word &= (1 << (len(rows) - base)) - 1
+        while word:
+            i = base + lowest_bit(word)
+            picked[at(n_picked)] = (i << 8) | gathered[at(i)]
+            n_picked += 1
+            word &= word - 1
     return n_picked
 
 
@@ -80,8 +96,15 @@ def fill_bins(table: Table, work: Workspace, node: Node, n_outputs: int, column:
             work.used[code] = 1
         return _list_used(work.used, entry.n_bins, sums.order[1:])
 
+    if common == NO_BIN:
+        for i in range(len(rows)):
+            code = codes[at(rows[i] * step)]
+            add_row(sums, node, n_outputs, i, code)
+            work.used[code] = 1
+        return _list_used(work.used, entry.n_bins, sums.order[1:])
+
     # Additions to one bin wait for each other, so the common bin is found by subtraction.
-    n_picked = _pick_rows(codes, step, rows, common, work.picked)
+    n_picked = _pick_rows(codes, step, rows, common, work)
     if n_picked == 0 and not entry.coarse:
         return 0
     for k in range(n_picked):

@@ -111,6 +111,20 @@ def take_flags(typing: Any, flags: Any, index: Any) -> Any:
 
 
 @_intrinsic
+def unequal_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Return a word with a bit for each of `array[index : index + 64]` that is not `value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), 64)
+        found = builder.load(_pointer(context, builder, signature, args, vector), align=1)
+        one = builder.insert_element(vector(None), builder.trunc(args[2], vector.element), _LANE(0))
+        everywhere = builder.shuffle_vector(one, one, ir.VectorType(_LANE, 64)(None))
+        return builder.bitcast(builder.icmp_unsigned("!=", found, everywhere), _WORD)
+
+    return types.int64(array, types.int64, types.int64), emit
+
+
+@_intrinsic
 def lowest_bit(typing: Any, word: Any) -> Any:
     """Return the position of the lowest set bit, or 64."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(

@@ -10,11 +10,13 @@ from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
 from steadyforest.kernels.cuts import Cut, best_cut, gain_and_ratio, is_by_value, no_cut
 from steadyforest.kernels.draws import deal
-from steadyforest.kernels.histograms import column_codes
+from steadyforest.kernels.histograms import column_codes, fetch_column
 from steadyforest.kernels.simd import load, store
 from steadyforest.kernels.sorting import sort_pairs
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, goes_right
 from steadyforest.kernels.workspace import GAIN_RATIO, Limits, Node, Task, Workspace
+
+_SHORT_COLUMN, _CACHED_CODES, _AHEAD = 4096, 1 << 19, 2
 
 
 @inlined
@@ -42,10 +44,16 @@ def best_split(
     """
     candidates, n_columns = work.candidates, limits.n_columns
     best, best_column, n_drawn, last_round = no_cut(0), 0, 0, False
+    for k in range(limits.n_candidates):
+        deal(stream, candidates, k, n_columns)
+    far = table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES
     while not last_round:
         k = n_drawn
         if k < n_columns and (k < limits.n_candidates or best.gain == NO_GAIN):
-            deal(stream, candidates, k, n_columns)
+            if k >= limits.n_candidates:
+                deal(stream, candidates, k, n_columns)
+            elif far and k + _AHEAD < limits.n_candidates:
+                fetch_column(table, candidates[at(k + _AHEAD)])
             n_drawn += 1
         elif task.criterion == GAIN_RATIO:  # Its winner is known only now, and is searched again.
             best, k, last_round = no_cut(0), _best_ratio(work.merits, n_drawn), True

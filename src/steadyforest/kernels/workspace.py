@@ -96,6 +96,7 @@ class Workspace(NamedTuple):
     counts: Indices  # (n_rows,) first the bag, then scratch for partitioning
     spare_records: Floats
     picked: Ints  # (n_bag,) scratch: rows outside the common bin, or the sides of a split
+    gathered: Bytes  # (n_bag + 64,) scratch: the codes of a node's rows in one column
     used: Bytes  # (N_BINS,) all zero between searches
     sides: Bytes  # (N_BINS,)
     slot_weights: Floats  # (n_slots,) all zero between nodes
@@ -133,6 +134,7 @@ def workspace(table: Table, task: Task, n_bag: int) -> Workspace:
         counts=np.empty(table.n_rows, np.uint32),
         spare_records=aligned(4 * n_bag),
         picked=np.empty(n_bag, np.int64),
+        gathered=np.empty(n_bag + 64, np.uint8),
         used=aligned(N_BINS // 8, zeroed=True).view(np.uint8),
         sides=np.empty(N_BINS, np.uint8),
         slot_weights=np.zeros(task.n_slots),
