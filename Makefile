@@ -8,7 +8,7 @@ demo: $(VENV)/.core
 	$(BIN)/steadyforest demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

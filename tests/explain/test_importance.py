@@ -35,7 +35,9 @@ def test_rises_equal_those_of_really_permuting(mixed, task, group_of):
         rows = shuffles[index]
         assert sorted(rows) == sorted(set(range(len(X))) - set(fitted.estimators_samples_[index]))
 
-        def error(part, tree=tree, truth=y.to_numpy()[rows]):
+        truth = y.to_numpy()[rows]
+
+        def error(part, tree=tree, truth=truth):
             if task == 2:
                 return np.mean((tree.predict(part) - truth) ** 2)
             wanted = truth[:, None] == tree.classes_

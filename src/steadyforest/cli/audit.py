@@ -6,8 +6,18 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from steadyforest.cli.options import Json, Reading, Report, TableFiles, Target, Task, flag
+from steadyforest.cli.options import (
+    Json,
+    Reading,
+    Report,
+    Scheduler,
+    TableFiles,
+    Target,
+    Task,
+    flag,
+)
 from steadyforest.cli.printing import notice
+from steadyforest.cli.scheduler import on_cluster
 
 if TYPE_CHECKING:
     from steadyforest.cli.study_files import Source
@@ -80,6 +90,7 @@ def audit(
     ] = None,
     no_cache: Annotated[bool, flag("Keep and reuse no fit.", None, "--no-cache")] = False,
     report: Report = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Cross-validate methods over many seeds, and compare their seed noise.
@@ -100,17 +111,18 @@ def audit(
     check_writable([*vars(exports).values(), report], [source.path for source in sources.values()])
     data, classifying = _read(sources, reading, target, task, groups)
     estimators = {name: named_method(name, trees, generator.value, classifying) for name in names}
-    result = study.audit(
-        estimators,
-        data,
-        n_seeds=seeds,
-        cv=folds,
-        trim=trim,
-        scoring=scoring,
-        n_jobs=jobs,
-        cache=None if no_cache else cache or _default_cache(),
-        verbose=True,
-    )
+    with on_cluster(scheduler):
+        result = study.audit(
+            estimators,
+            data,
+            n_seeds=seeds,
+            cv=folds,
+            trim=trim,
+            scoring=scoring,
+            n_jobs=jobs,
+            cache=None if no_cache else cache or _default_cache(),
+            verbose=True,
+        )
     result = _with_rows_as_read(result, data)
     exports.write(result, baseline)
     if report:

@@ -15,9 +15,7 @@ def explain(
     reading: Reading,
     report: Annotated[
         Path | None,
-        flag(
-            "The HTML report. By default the model's name, with .html.", "FILE", "--report", "--out"
-        ),
+        flag("The report. By default the model's name, with .html.", "FILE", "--report", "--out"),
     ] = None,
     top: Annotated[int, flag("The k of the chance to be in the top k.", "K", min=1)] = 5,
     tree: Annotated[int | None, flag("Also print the top of this tree, from 0.", "N")] = None,

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 from steadyforest.cli.methods import Forest
-from steadyforest.cli.options import Json, Outcome, Reading, Report, TableFile, flag
+from steadyforest.cli.options import Json, Outcome, Reading, Report, Scheduler, TableFile, flag
+from steadyforest.cli.scheduler import on_cluster
 
 
 def fit(
@@ -14,6 +15,7 @@ def fit(
     reading: Reading,
     model: Annotated[Path | None, flag("Where to save the model.", "FILE")] = None,
     report: Report = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Fit a forest to a table, and score it out of bag with its seed noise."""
@@ -27,7 +29,8 @@ def fit(
 
     check_writable([model, report], [file])
     data = read_outcome(file, outcome, reading)
-    fitted, grown, examples = forest.fitted_to(data, light=report is None)
+    with on_cluster(scheduler):
+        fitted, grown, examples = forest.fitted_to(data, light=report is None)
     if model:
         save(fitted, model)
     else:
@@ -36,9 +39,7 @@ def fit(
     try:
         result = Result.of(trial)
     except ValueError as error:
-        said = (
-            "There is no out-of-bag score: it takes several trees, each of which leaves rows out."
-        )
+        said = "There is no out-of-bag score: that takes several trees that leave rows out."
         if report:
             raise ValueError(f"{said} So there is no report either.") from error
         notice(said)

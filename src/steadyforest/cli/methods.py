@@ -77,7 +77,7 @@ class Forest:
             return "SurvivalForest"
         if self.method == Method.quantile and data.classifying:
             raise ValueError(
-                "Quantiles need a numeric target. If it is one, add --task regression."
+                "Quantiles need a quantity. If the target is one, add --task regression."
             )
         method = self.method or ("forest" if self.monotonic else "steady")
         return _CLASSES[method] + ("Classifier" if data.classifying else "Regressor")

@@ -36,6 +36,7 @@ Task = Annotated[
 Seed = Annotated[int, flag("The seed.", "N", min=0)]
 Jobs = Annotated[int, flag("Threads; -1 is one for each core. It changes no result.", "N")]
 Json = Annotated[bool, flag("Print JSON instead.", None, "--json")]
+Scheduler = Annotated[str | None, flag("Run on the Dask cluster at this address.", "ADDRESS")]
 Report = Annotated[Path | None, flag("Write an HTML report.", "FILE")]
 Out = Annotated[Path | None, flag("The CSV file. By default standard output.", "FILE")]
 Ids = Annotated[list[str] | None, flag("Pass a column through. Repeatable.", "COLUMN", "--id")]

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.matrix import Matrix, conform
 from steadyforest.data.schema import Schema
+from steadyforest.estimators.partitioned import fit_partitions, is_partitioned, predict_partitions
 from steadyforest.forest.anatomy import impurity_importances
 from steadyforest.forest.model import Model
 from steadyforest.forest.pool import count_threads
@@ -89,16 +90,20 @@ class TreeModel(Fitted):
 
         Parameters
         ----------
-        X : array, sparse matrix, or pandas or polars frame of shape (n_rows, n_columns)
+        X : array, sparse matrix, or pandas, polars or Dask frame of shape (n_rows, n_columns)
             Numbers, text, categories, booleans and dates, with or without missing values.
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
         sample_weight : array-like of shape (n_rows,), optional
             With a bootstrap, each row's chance of being drawn. Otherwise its weight.
         """
+        if is_partitioned(X):
+            return self._adopt(fit_partitions(self, X, y, sample_weight))
         return self._fit_examples(self._read(X, y, sample_weight))
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any) -> Any:
         """Return each row's likeliest class, or its predicted value."""
+        if is_partitioned(X):
+            return predict_partitions(self, X, "predict")
         return self._fitted.predictions(self._conform(X), self._n_threads)
 
     @property
@@ -122,6 +127,10 @@ class TreeModel(Fitted):
         """Fit to converted data. `table` is their coding, if the caller has it already."""
         raise NotImplementedError
 
+    def _adopt(self, model: Model) -> Self:
+        """Take trees that were grown elsewhere."""
+        raise NotImplementedError
+
     def _settings(self) -> Settings:
         return Settings(**self._chosen_settings())
 
@@ -134,6 +143,8 @@ class Classifier(ClassifierMixin, TreeModel):
 
     def predict_proba(self, X: Any) -> Any:
         """Return rows by classes, in the order of `classes_`; a list of those for many outputs."""
+        if is_partitioned(X):
+            return predict_partitions(self, X, "predict_proba")
         outputs = self._outputs(X)
         return self._model.target.by_output(outputs)
 

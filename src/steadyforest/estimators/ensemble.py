@@ -34,6 +34,7 @@ class Ensemble(TreeModel):
     random_state: Any
     verbose: int
     _may_settle = True
+    _takes_partitions = True
 
     @property
     def n_estimators_(self) -> int:
@@ -109,11 +110,15 @@ class Ensemble(TreeModel):
             one_of("oob_score", self.oob_score, (True, False))
         model, converged = self._grow(examples, table)
         out_of_bag = self._out_of_bag(model, examples) if self.oob_score else {}
-        for name in (*_NOT_SAVED, *_OUT_OF_BAG):
-            self.__dict__.pop(name, None)
-        self.__dict__.update(out_of_bag, _model=model, _examples=examples)
+        self._adopt(model).__dict__.update(out_of_bag, _examples=examples)
         if isinstance(self.n_estimators, str):
             self.converged_ = converged
+        return self
+
+    def _adopt(self, model: Model) -> Self:
+        for name in (*_NOT_SAVED, *_OUT_OF_BAG):
+            self.__dict__.pop(name, None)
+        self._model = model
         return self
 
     def _size(self) -> int | Goal:

@@ -27,6 +27,8 @@ class QuantileForestRegressor(Regressor, Ensemble):
     Its trees are those of `RandomForestRegressor`, and each leaf also keeps its rows' targets.
     """
 
+    _takes_partitions = False
+
     def __init__(
         self,
         n_estimators: int = 100,
@@ -98,7 +100,7 @@ class QuantileForestRegressor(Regressor, Ensemble):
                 "a model for each."
             )
         # If this is interrupted, old members beside new trees would be read out of bounds.
-        vars(self).pop("_members", None)
+        self.__dict__.pop("_members", None)
         super()._fit_examples(examples, table)
         self._members = list_members(self._model, examples, self._n_threads)
         self._calibration = calibrate(self._model, self._members, examples, self._n_threads)

@@ -48,7 +48,7 @@ class SARF(Ensemble):
     n_streams: int
     generator: str
     seeds: Sequence[int] | None
-    _may_settle = False  # The packs depend on the number of trees.
+    _may_settle = _takes_partitions = False  # The packs depend on the number of trees.
 
     def _streams(self, grower: Grower, seed: int, start: int, stop: int) -> Words:
         generator = one_of("generator", self.generator, GENERATORS)

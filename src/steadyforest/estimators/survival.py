@@ -35,7 +35,7 @@ class SurvivalForest(Ensemble):
         see it, and `oob_prediction_`, those risks. A function metric(y, risk) replaces it.
     """
 
-    _classifying = False
+    _classifying = _takes_partitions = False
     _members: Members
 
     def __init__(
@@ -111,7 +111,7 @@ class SurvivalForest(Ensemble):
         return Settings("log_rank", survival=True, **self._chosen_settings())
 
     def _fit_examples(self, examples: Examples, table: Table | None = None) -> Self:
-        vars(self).pop("_model", None)  # Old trees with new members would be read out of bounds.
+        self.__dict__.pop("_model", None)  # Old trees with new members would be read out of bounds.
         return super()._fit_examples(examples)
 
     def _grow(self, examples: Examples, table: Table | None) -> tuple[Model, bool]:

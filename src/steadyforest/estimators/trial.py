@@ -62,8 +62,8 @@ class Trial:
 def fitted_model(estimator: Any) -> Model:
     if not hasattr(type(estimator), "_fitted") or hasattr(estimator, "transform"):
         raise ValueError(
-            f"This takes a fitted steadyforest tree or forest, not a {type(estimator).__name__}. For a "
-            "pipeline, give its last step, and the rows as that step gets them."
+            f"This takes a fitted steadyforest tree or forest, not a {type(estimator).__name__}. "
+            "For a pipeline, give its last step, and the rows as that step gets them."
         )
     model: Model = estimator._fitted
     return model

@@ -1,13 +1,15 @@
 """Growing trees on a pool of threads."""
 
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from steadyforest.forest.bags import for_kernels
+from steadyforest.forest.dispatch import Shared
 from steadyforest.forest.pool import in_order, slices
 from steadyforest.forest.storage import (
     count_trees,
@@ -16,7 +18,7 @@ from steadyforest.forest.storage import (
     take_trees,
     within_memory,
 )
-from steadyforest.kernels.arrays import Bytes, Words
+from steadyforest.kernels.arrays import Bytes, Words, read_only
 from steadyforest.kernels.binning import Table
 from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.growing import grow_trees
@@ -25,6 +27,7 @@ from steadyforest.kernels.workspace import Limits, Task, workspace
 
 # Rows times candidate columns in one call of the kernel: some tens of milliseconds.
 _BATCH_WORK = 1 << 19
+_TASKS_PER_THREAD = 6
 
 
 @dataclass(frozen=True)
@@ -35,21 +38,36 @@ class Grower:
     task: Task
     limits: Limits
     sampling: Sampling
+    # What a cluster already holds, for a forest that grows in several rounds.
+    _shared: list[Shared] = field(default_factory=list, init=False, compare=False)
 
     def grow(
-        self, streams: Words, n_threads: int = 1, advance: Callable[[int], None] = lambda _: None
+        self,
+        streams: Words,
+        n_threads: int = 1,
+        advance: Callable[[int], None] = lambda _: None,
+        client: Any = None,
     ) -> Forest:
-        """Grow one tree from each stream, and tell `advance` of each batch of trees."""
-        with closing(self._batches(streams, n_threads, advance)) as batches:
-            return join_forests(within_memory(batches, len(streams)))
+        """Grow one tree from each stream, here or on Dask, and tell `advance` of each batch."""
+        parts = (
+            self._batches(streams, n_threads) if client is None else self._remote(streams, client)
+        )
+        with closing(parts) as batches:
+            return join_forests(within_memory(_told(batches, advance), len(streams)))
 
     @property
     def _n_bag(self) -> int:
         return min(self.table.n_rows, self.sampling.n_draws)
 
-    def _batches(
-        self, streams: Words, n_threads: int, advance: Callable[[int], None]
-    ) -> Generator[Forest, None, None]:
+    def _remote(self, streams: Words, client: Any) -> Generator[Forest, None, None]:
+        yield self.grow(streams[:1])  # Workers that share this disk then need not all compile.
+        if not self._shared:
+            self._shared.append(Shared(client, replace(self)))
+        [shared] = self._shared
+        n_tasks = min(_TASKS_PER_THREAD * shared.n_threads, len(streams) - 1)
+        yield from shared.map(Grower.grow, np.array_split(streams[1:], n_tasks) if n_tasks else [])
+
+    def _batches(self, streams: Words, n_threads: int) -> Generator[Forest, None, None]:
         work_per_tree = self._n_bag * self.limits.n_candidates
         fair_share = -(-len(streams) // n_threads)
         batches = slices(len(streams), max(1, min(fair_share, _BATCH_WORK // work_per_tree)))
@@ -57,27 +75,39 @@ class Grower:
         local = threading.local()
         slow = work_per_tree > _BATCH_WORK or self.limits.exact
         try:
-            for trees in in_order(
+            yield from in_order(
                 lambda batch: self._grow_batch(streams[batch], local, halt),
                 batches,
                 n_threads,
                 slow=slow,
-            ):
-                yield trees
-                advance(count_trees(trees))
+            )
         finally:
             halt[0] = 1
 
     def _grow_batch(self, streams: Words, local: threading.local, halt: Bytes) -> Forest:
         if not hasattr(local, "work"):
             local.work = workspace(self.table, self.task, self._n_bag)
+            local.table, local.task = _frozen(self.table), _frozen(self.task)
             local.words_per_row = 4 if self.table.columns["n_levels"].any() else 0
         n_rows = len(streams) * self._n_bag
         while not halt[0]:
             n_values = n_rows * max(len(self.task.y), 2)
             out = empty_forest(len(streams), 2 * n_rows, n_values, n_rows * local.words_per_row)
-            arguments = (self.table, self.task, self.limits, for_kernels(self.sampling))
+            arguments = (local.table, local.task, self.limits, for_kernels(self.sampling))
             if grow_trees(*arguments, streams.copy(), local.work, out, halt):
                 return take_trees(out, 0, len(streams))
             local.words_per_row *= 4
         raise InterruptedError
+
+
+def _told(batches: Iterable[Forest], advance: Callable[[int], None]) -> Iterator[Forest]:
+    for trees in batches:
+        yield trees
+        advance(count_trees(trees))
+
+
+def _frozen(record: Any) -> Any:
+    """Arrays that were sent from elsewhere may differ in their flags, and would compile anew."""
+    return record._make(
+        read_only(part) if isinstance(part, np.ndarray) else part for part in record
+    )

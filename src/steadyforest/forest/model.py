@@ -11,6 +11,7 @@ from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
+from steadyforest.forest.dispatch import dask_client
 from steadyforest.forest.grower import Grower
 from steadyforest.forest.pool import progress_bar, slices
 from steadyforest.forest.smoothing import Smoothing
@@ -92,7 +93,7 @@ def grow_model(
 ) -> Model:
     """Grow one tree from each stream."""
     with progress_bar("Growing trees", len(streams), verbose) as advance:
-        forest = grower.grow(streams, n_threads, advance)
+        forest = grower.grow(streams, n_threads, advance, dask_client())
     unit = grower.task.unit
     if unit != 1:
         with np.errstate(over="ignore"):

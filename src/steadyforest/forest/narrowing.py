@@ -25,7 +25,7 @@ class Narrowed(NamedTuple):
         infinite = np.isinf(part).any(axis=0)
         if infinite.any():
             raise infinity_error(schema, int(self.columns[infinite.argmax()]))
-        return read_only(np.require(part, np.float64, "CA"))
+        return read_only(np.require(part, np.float64, ["C", "A"]))
 
 
 def narrowed(forest: Forest, n_columns: int) -> Narrowed:

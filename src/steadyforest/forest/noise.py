@@ -1,6 +1,7 @@
 """From the spread of the trees' votes to what another seed would change."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ def row_noise(tally: Tally, threshold: float | None = None) -> RowNoise:
             _against_rivals(tally, means, spreads, slice(start, stop))
             if threshold is None
             else _against_threshold(tally, means[:, 1] - threshold, spreads[:, 1])
-            for start, stop in zip(bounds, bounds[1:], strict=False)
+            for start, stop in pairwise(bounds)
         ]
         choices, flips = (np.column_stack(columns) for columns in zip(*parts, strict=True))
         # A row that is out of bag was judged by few trees. Churn falls as 1 / √trees.

@@ -58,7 +58,8 @@ class Smoother:
             y = y / unit - centres[:, None]
         lesson = Lesson(
             read_only(np.ascontiguousarray(y)), read_only(np.ascontiguousarray(weights)),
-            classifying, np.array(examples.target.slot_bounds), tilts, centres, lows, highs, unit, 0.0, 0.0,
+            classifying, np.array(examples.target.slot_bounds), tilts, centres, lows, highs, unit,
+            0.0, 0.0,
         )  # fmt: skip
         return cls(lesson, n_threads).set_to(smoothing)
 

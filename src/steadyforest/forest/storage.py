@@ -113,7 +113,7 @@ def join_forests(parts: Iterable[Forest]) -> Forest:
                 f"A forest holds at most {_MAX_VALUES:,} leaf values. Use fewer trees or a larger "
                 "min_samples_leaf."
             )
-        for name, array in zip(Forest._fields, part, strict=True):
+        for name, array in part._asdict().items():
             if name in _OFFSETS:
                 array = array[1:] + ends[name]
                 ends[name] = int(array[-1])

@@ -97,10 +97,3 @@ def curves_of(
         return risen if hazard else np.maximum(1 - risen, 0)
 
     return summarise(average, len(times), model, matrix, n_threads, in_bag, with_seed_se)
-
-
-def kaplan_meier(target: SurvivalTarget, y: Floats, weights: Floats | None = None) -> Floats:
-    """Return the curve of these encoded targets at each of the target's times."""
-    sums = np.bincount(y.astype(np.int64), weights, 2 * len(target.times)).reshape(-1, 2)
-    at_risk = np.cumsum(sums.sum(axis=1)[::-1])[::-1]
-    return np.cumprod(1 - sums[:, 1] / np.where(at_risk > 0, at_risk, 1))

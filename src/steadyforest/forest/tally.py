@@ -27,7 +27,9 @@ class Tally:
         check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
         self.target, self.n_trees, self._unit = target, 0, 1.0
         self._sums = Sums(
-            *np.zeros((3, *shape)),
+            np.zeros(shape),
+            np.zeros(shape),
+            np.zeros(shape),
             np.zeros(n_rows, np.int64),
             np.zeros((n_groups, *shape), np.float32),
             np.zeros((n_groups, n_rows), np.float32),

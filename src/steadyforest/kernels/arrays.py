@@ -18,11 +18,13 @@ Array = TypeVar("Array", bound=np.ndarray)
 
 # Index with `array[at(i)]` in hot loops: a signed index costs a test for being negative.
 at: Any = np.uint64
+# Widen with `signed(i)`: mixed with a signed integer, an unsigned one would become a float.
+signed: Any = np.int64
 
 
 def read_only(array: Array) -> Array:
     """Return a read-only view. Numba would compile again for each mix of writable inputs."""
-    view = array.view()
+    view = array.view() if array.flags.aligned else array.copy()
     view.flags.writeable = False
     return view
 

@@ -1,10 +1,10 @@
 """Coding each column into one byte a row, in the order of its values."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
 from steadyforest.kernels.simd import choose
 
@@ -100,7 +100,7 @@ def code_integers(
             piece, coded = values[start : start + 256], out[start : start + 256]
             for row in range(len(piece)):
                 value = piece[row]
-                code = np.int32(value if 0 <= value < limit else 0.0)
+                code: Any = np.int32(value if 0 <= value < limit else 0.0)
                 coded[row] = code
                 top = max(top, code)
                 n_missing += value != value
@@ -174,7 +174,7 @@ def code_numbers(
             for power in range(7, 0, -2):
                 step = 1 << power
                 for row in range(len(piece)):
-                    code = np.int64(coded[row])
+                    code = signed(coded[row])
                     code += step * (edges[at(code + step - 1)] < piece[row])
                     coded[row] = code + (step >> 1) * (
                         edges[at(code + (step >> 1) - 1)] < piece[row]

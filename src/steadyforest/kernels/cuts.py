@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Floats, Indices, at
+from steadyforest.kernels.arrays import Floats, Indices, at, signed
 from steadyforest.kernels.binning import N_BINS, Table, between, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
@@ -133,7 +133,7 @@ def _cut_values(
         keys[i], work.items[i] = (value if value == value else np.inf), i
         n_missing += value != value
     sort_pairs(keys, work.items, size)
-    best, first = no_cut(1), np.int64(0)
+    best, first = no_cut(1), signed(0)
     while keys[0] < keys[size - 1]:
         gain, right, weight, n_groups = _scan_sorted(
             task, work.sums, node, min_leaf, direction, keys, work.items, first
@@ -230,7 +230,7 @@ def _cut_levels(
         if entry.coarse:
             n_levels = _order_many_levels(table, task, work, node, column, key_lane)
             gain, right, weight, _ = _scan_sorted(
-                task, sums, node, min_leaf, np.int64(0), work.keys, work.items, np.int64(0)
+                task, sums, node, min_leaf, signed(0), work.keys, work.items, signed(0)
             )
             n_left = int(work.keys[right])
         else:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Words, at
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Words, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 
 STATE, MULTIPLIER, INCREMENT = 0, 1, 2
@@ -27,7 +27,7 @@ class Sampling(NamedTuple):
 def _congruential_bits(stream: Words, n_bits: int) -> int:
     state = (stream[STATE] * stream[MULTIPLIER] + stream[INCREMENT]) & np.uint64((1 << 48) - 1)
     stream[STATE] = state
-    return int(np.int64(state >> np.uint64(48 - n_bits)))
+    return int(signed(state >> np.uint64(48 - n_bits)))
 
 
 @inlined
@@ -40,7 +40,7 @@ def uniform(stream: Words) -> float:
     stream[STATE] = word
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64((word ^ (word >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53)
+    return float(signed((word ^ (word >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53)
 
 
 @inlined
@@ -52,7 +52,7 @@ def below(stream: Words, bound: int) -> int:
         bits = _congruential_bits(stream, 31)
         if bound & (bound - 1) == 0:
             return (bound * bits) >> 31
-        value = int(np.int64(np.uint32(bits) % np.uint32(bound)))
+        value = int(signed(np.uint32(bits) % np.uint32(bound)))
         if bits - value + bound <= 1 << 31:  # Otherwise small values would be favoured.
             return value
 

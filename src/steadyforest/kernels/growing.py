@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Records, Words, at
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Records, Words, at, signed
 from steadyforest.kernels.binning import Table
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.criteria import NO_GAIN, gain_unit, load_node, width_of
@@ -121,7 +121,7 @@ def _draft_tree(
             n_nodes += 2
         draft = drafts[at(n_searched)]
         n_searched += 1
-        start, stop = np.int64(draft.start), np.int64(draft.stop)
+        start, stop = signed(draft.start), signed(draft.stop)
         n_sums, offset, varies = load_node(task, work, start, stop)
         draft.child, draft.weight = 0, total[WEIGHT]
         if limits.confidence:

@@ -4,7 +4,15 @@ from steadyforest.kernels.arrays import Bytes, Indices, Ints, at
 from steadyforest.kernels.binning import NO_BIN, Table
 from steadyforest.kernels.compiling import inlined
 from steadyforest.kernels.criteria import clear
-from steadyforest.kernels.simd import count_bits, load, lowest_bit, store, take_flags, unequal_bytes, prefetch
+from steadyforest.kernels.simd import (
+    count_bits,
+    load,
+    lowest_bit,
+    prefetch,
+    store,
+    take_flags,
+    unequal_bytes,
+)
 from steadyforest.kernels.workspace import NARROW, Node, Sums, Workspace
 
 # A node with less than this share of the rows finds few of them in one cache line of a column.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest.kernels.arrays import at
+from steadyforest.kernels.arrays import at, signed
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.trees import MISSING_LEFT, MISSING_RIGHT, Forest
 from steadyforest.kernels.workspace import (
@@ -88,7 +88,7 @@ def _add_shares(
 def write_tree(task: Task, work: Workspace, out: Forest, tree: int) -> None:
     """Write the drafts that can be reached from the root, level by level, as tree number `tree`."""
     root, queue, drafts = out.roots[tree], work.frontier, work.drafts
-    n_values = np.int64(out.first_value[root])
+    n_values = signed(out.first_value[root])
     queue[0], n_nodes, index, impurity = 0, 1, 0, 0.0
     while index < n_nodes:
         draft, node = drafts[queue[index]], out.nodes[root + index]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Floats, Indices, Ints, at
+from steadyforest.kernels.arrays import Floats, Indices, Ints, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
 
 SHIFT = 6  # Weights are also summed in runs of 2**SHIFT rows, to find a quantile in few steps.
@@ -34,7 +34,7 @@ def group_by_leaf(leaves: Indices, counts: Indices, ends: Indices, rows: Indices
         ends[leaves[row]] += counts[row]
     start = 0
     for node in range(len(ends)):
-        size = np.int64(ends[node])
+        size = signed(ends[node])
         ends[node] = start
         start += size
     for row in range(len(leaves)):
@@ -48,7 +48,7 @@ def _span(members: Members, leaf: int) -> tuple[int, int, float]:
     """Return where a leaf's members start and stop, and their weight."""
     if leaf < 0:
         return 0, 0, 0.0
-    start, stop = int(np.int64(members.first[leaf])), int(np.int64(members.first[leaf + 1]))
+    start, stop = int(signed(members.first[leaf])), int(signed(members.first[leaf + 1]))
     weight = 0.0
     for k in range(start, stop):
         weight += members.weights[members.places[at(k)]]

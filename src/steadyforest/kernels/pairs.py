@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from steadyforest.kernels.arrays import Floats, Indices, Ints, Words, at
+from steadyforest.kernels.arrays import Floats, Indices, Ints, Words, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.simd import count_bits
 
@@ -38,7 +36,7 @@ def _tally(around: Neighbourhood, leaves: Ints, row: int, tally: Tally) -> int:
     for k in range(n_met):
         other, n_trees = tally.met[k], 0 if len(judges) else len(leaves)
         for word in range(judges.shape[1]):
-            n_trees += count_bits(np.int64(judges[row, word] & judges[other, word]))
+            n_trees += count_bits(signed(judges[row, word] & judges[other, word]))
         shares[other] /= n_trees
     return n_met
 

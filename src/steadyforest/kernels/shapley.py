@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Floats, Ints, Records, at
+from steadyforest.kernels.arrays import Floats, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
 from steadyforest.kernels.trees import Forest, goes_right
 
@@ -91,7 +91,7 @@ def add_shapley_values(
             node, depth = path.waiting[at(n_waiting), 0], path.waiting[at(n_waiting), 1]
             if depth:
                 _step_down(forest, tree, cells[row], path, node, depth)
-            child = np.int64(forest.nodes[at(root + node)].child)
+            child = signed(forest.nodes[at(root + node)].child)
             if child != node:
                 for side in range(2):
                     path.waiting[at(n_waiting), 0] = child + side

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Floats, Indices, Words, at
+from steadyforest.kernels.arrays import Floats, Indices, Words, at, signed
 from steadyforest.kernels.binning import N_BINS, NO_BIN, Table, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
@@ -61,7 +61,7 @@ def best_split(
                 break
         else:
             break
-        column = np.int64(candidates[at(k)])
+        column = signed(candidates[at(k)])
         if task.criterion == GAIN_RATIO:
             work.merits[2 * k] = work.merits[2 * k + 1] = 0
         # Row ranges nest as the nodes do, so what was constant above is constant here.

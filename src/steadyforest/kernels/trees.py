@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, Singles, at
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, Singles, at, signed
 from steadyforest.kernels.compiling import inlined
 
 # `child` is the left child, counted from the tree's root; the right child follows it. Children
@@ -46,9 +46,9 @@ class Forest(NamedTuple):
 @inlined
 def in_level_set(level_sets: Indices, position: int, level: int) -> bool:
     if level < MASKED_LEVELS:
-        return bool((np.int64(level_sets[at(position)]) >> level) & 1)
+        return bool((signed(level_sets[at(position)]) >> level) & 1)
     low = position + 2
-    stop = high = low + np.int64(level_sets[at(position + 1)])
+    stop = high = low + signed(level_sets[at(position + 1)])
     while low < high:
         middle = (low + high) >> 1
         if level_sets[at(middle)] < level:
@@ -62,4 +62,4 @@ def in_level_set(level_sets: Indices, position: int, level: int) -> bool:
 def goes_right(value: float, threshold: float, route: int, level_sets: Indices) -> bool:
     if route == BY_LEVEL:
         return value >= 0 and in_level_set(level_sets, int(threshold), int(value))
-    return (value > threshold) | ((value != value) & (route == MISSING_RIGHT))
+    return bool((value > threshold) | ((value != value) & (route == MISSING_RIGHT)))

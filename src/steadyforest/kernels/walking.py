@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.simd import as_bits, choose, from_bits, prefetch
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Forest, in_level_set
@@ -52,15 +52,15 @@ def _step_any(
     for k in range(size):
         node, route = nodes[work.places[k]], routes[work.places[k]]
         value = cells[at(work.rows[k] * n_columns + node.feature)]
-        right = np.int64((value > node.threshold) | ((value != value) & (route == MISSING_RIGHT)))
+        right = signed((value > node.threshold) | ((value != value) & (route == MISSING_RIGHT)))
         if len(level_sets):
             by_level = route == BY_LEVEL
-            position = int(from_bits(as_bits(node.threshold) & -np.int64(by_level)))
-            level = int(from_bits(as_bits(value) & -np.int64(by_level & (value >= 0))))
+            position = int(from_bits(as_bits(node.threshold) & -signed(by_level)))
+            level = int(from_bits(as_bits(value) & -signed(by_level & (value >= 0))))
             if level < MASKED_LEVELS:
                 right = choose(by_level, (level_sets[at(position)] >> level) & (value >= 0), right)
             else:
-                right = np.int64(in_level_set(level_sets, position, level))
+                right = signed(in_level_set(level_sets, position, level))
         work.places[k] = node.child + right
 
 

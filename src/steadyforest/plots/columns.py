@@ -34,9 +34,12 @@ def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Draw `sf.partial_dependence` with ±2 seed SEs. Of many classes, the five that move most."""
     ax, groups = axes_for(ax), table.groupby("output", sort=False)
     moved = groups["dependence"].agg(np.ptp).nlargest(_MOST_CURVES).index
-    categories, handles = isinstance(table.index, pd.CategoricalIndex), []
+    categories = isinstance(table.index, pd.CategoricalIndex)
+    handles: list[Any] = []
     for output, colour in zip(moved, COLOURS, strict=False):
         part = groups.get_group(output)
+        if categories and len(moved) == 1:
+            part = part.sort_values("dependence")
         values, band = part["dependence"], 2 * part["seed_se"].fillna(0)
         if categories:
             places = np.arange(len(part))
@@ -65,7 +68,9 @@ def tree(model: Any, tree: int = 0, *, max_depth: int = 3, ax: Axes | None = Non
     branches = outline(fitted_model(model), tree, max_depth)
     deepest = max(branch.depth for branch in branches)
     # From the last line up, a node's children are the two latest that no parent has claimed.
-    heights, unclaimed, links, n_ends = {}, [], [], 0
+    heights: dict[int, float] = {}
+    unclaimed: list[int] = []
+    links, n_ends = [], 0
     for index in reversed(range(len(branches))):
         if index + 1 < len(branches) and branches[index + 1].depth > branches[index].depth:
             children = [unclaimed.pop(), unclaimed.pop()]

@@ -29,7 +29,7 @@ def confusion(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
     ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.15, edgecolors="white")
     for row, column in zip(*counts.nonzero(), strict=True):
         colour = "white" if shares[row, column] > 0.6 else "black"
-        spot = {"ha": "center", "va": "center", "color": colour, "size": size}
+        spot: dict[str, Any] = {"ha": "center", "va": "center", "color": colour, "size": size}
         ax.text(column + 0.5, row + 0.5, f"{counts[row, column]:,}", **spot)
     names, places = [plain(label, 16) for label in classes], np.arange(len(classes)) + 0.5
     crowded = max(map(len, names)) * len(names) > 40

@@ -47,7 +47,7 @@ def model_page(
         "seed SD of the score": result.spread(noise.score_sd),
     } | steadiness
     facts = {"File": source, "Seed": model.seed, "Trees": model.n_trees} | settings_of(estimator)
-    sections = {
+    sections: dict[str, list[Block]] = {
         "The data": data_profile(X),
         "How well it predicts": _performance(estimator, trial, X, result),
         "Seed noise": _seed_noise(trial, X, result),

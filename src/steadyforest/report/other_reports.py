@@ -64,7 +64,7 @@ def audit_page(
     sections: dict[str, list[Block]] = {
         "The data": [table(_sizes(data), "The data sets" * (len(data) > 8))],
         "Scores over seeds": [
-            f"Each method ran with {n_seeds} seeds on the same folds. The mean and SD leave out the "
+            f"Each method ran with {n_seeds} seeds on fixed folds. The mean and SD leave out the "
             f"{result.trim} best and {result.trim} worst. Churn is the share of rows on which two "
             "seeds give different labels.",
             picture("Seed noise", (7, 1.5 + 0.24 * n_lines), plots.audit, result),

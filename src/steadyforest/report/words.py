@@ -53,12 +53,12 @@ class Result(NamedTuple):
 
     def sentences(self) -> list[str]:
         noise, gain = self.noise, self.noise.score - self.baseline
-        judgement = "is clearly better than" if gain > 2 * noise.sampling_se else None
+        judgement = "clearly" if gain > 2 * noise.sampling_se else "not clearly"
         advice = ""
         if noise.trees_needed() > noise.n_trees:
             advice = f" About {noise.trees_needed():,} trees would bring that down to 1%."
         return [
-            f"The model {judgement or 'is not clearly better than'} guessing: its {self.score_name} "
+            f"The model is {judgement} better than guessing: its {self.score_name} "
             f"is {self.score(noise.score)}, against {self.score(self.baseline)} for "
             f"{self.baseline_name}.",
             f"The seed moves that score by about {self.spread(noise.score_sd)} (one SD). Having "

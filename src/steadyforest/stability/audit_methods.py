@@ -24,8 +24,8 @@ def named_method(name: str, n_trees: int, generator: str, classifying: bool) -> 
     """Return the estimator that `name` stands for. Those of the paper have its settings."""
     if not is_method(name):
         raise ValueError(
-            f"There is no method {name!r}. Choose from bagging, forest, breiman, steady, sarf (a stream "
-            "for each tree) and sarf with a number of streams, such as sarf6."
+            f"There is no method {name!r}. Choose from bagging, forest, breiman, steady, sarf "
+            "(a stream for each tree) and sarf with a number of streams, such as sarf6."
         )
     if name == "steady":
         return (SteadyForestClassifier if classifying else SteadyForestRegressor)(n_trees)

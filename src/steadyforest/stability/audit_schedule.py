@@ -1,7 +1,7 @@
 """Run an audit's fits in parallel, skipping those that are already on disk."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
@@ -12,12 +12,15 @@ from rich import progress
 from rich.console import Console
 from sklearn.utils.parallel import Parallel, delayed
 
+from steadyforest.forest.dispatch import Shared, dask_client
+from steadyforest.forest.pool import slices
 from steadyforest.stability.audit_data import AuditData
 from steadyforest.stability.audit_fits import Method, fit_team, prediction_type, prepare
 from steadyforest.stability.fingerprint import fingerprint
 from steadyforest.stability.run_store import RunStore
 
 Fit = tuple[int, int]  # fold, seed
+_TASKS_PER_THREAD = 4
 
 
 class Runs(NamedTuple):
@@ -35,6 +38,13 @@ class _Job(NamedTuple):
     seeds: list[int]
     key: bytes
     to_do: list[list[int]]  # the seeds that each fold lacks
+
+
+class _FoldTasks(NamedTuple):
+    forms: dict[str, Any]  # the fold as each method takes it
+    classes: Any
+    where: str
+    teams: list[tuple[list[Method], int]]  # each with its seed
 
 
 def run_all(
@@ -58,10 +68,8 @@ def run_all(
         task = bar.add_task("", total=work)
         if store is not None:
             stack.callback(store.flush)
-        # Without memory maps: they are read-only, which not every estimator accepts.
-        parallel = Parallel(n_jobs, return_as="generator", max_nbytes=None)
-        calls = (call for data, jobs in plan for call in _calls(data, jobs))
-        results = stack.enter_context(closing(parallel(calls)))
+        folds = (fold for data, jobs in plan for fold in _fold_tasks(data, jobs))
+        results = stack.enter_context(closing(_results(folds, n_jobs)))
         for place, (data, jobs) in enumerate(plan, 1):
             bar.update(task, description=f"{data.name} ({place}/{len(plan)})")
             fits = {job.method.name: store.read(job.key) if store else {} for job in jobs}
@@ -103,16 +111,38 @@ def _teams(jobs: list[_Job], fold: int) -> list[tuple[int, list[_Job]]]:
     return [(seed, members) for (_, seed), members in teams.items()]
 
 
-def _calls(data: AuditData, jobs: list[_Job]) -> Iterator[Any]:
+def _fold_tasks(data: AuditData, jobs: list[_Job]) -> Iterator[_FoldTasks]:
     for index in range(len(data.splits)):
         waiting = [job.method for job in jobs if job.to_do[index]]
-        if not waiting:
-            continue
-        where = f"fold {index + 1} of {data.name}"
-        folds = prepare(waiting, data.fold(index), where)
-        for seed, team in _teams(jobs, index):
-            methods = [job.method for job in team]
-            yield delayed(fit_team)(methods, seed, folds[methods[0].name], data.classes, where)
+        if waiting:
+            where = f"fold {index + 1} of {data.name}"
+            teams = [([job.method for job in team], seed) for seed, team in _teams(jobs, index)]
+            yield _FoldTasks(prepare(waiting, data.fold(index), where), data.classes, where, teams)
+
+
+def _results(folds: Iterator[_FoldTasks], n_jobs: int | None) -> Generator[Any, None, None]:
+    """Yield each team's fits in order."""
+    if (client := dask_client()) is None:
+        calls = (
+            delayed(fit_team)(team, seed, fold.forms[team[0].name], fold.classes, fold.where)
+            for fold in folds
+            for team, seed in fold.teams
+        )
+        # Without memory maps: they are read-only, which not every estimator accepts.
+        yield from Parallel(n_jobs, return_as="generator", max_nbytes=None)(calls)
+        return
+    for fold in folds:  # joblib would send a fold again with each batch of its fits.
+        shared = Shared(client, fold)
+        step = -(-len(fold.teams) // (_TASKS_PER_THREAD * shared.n_threads))
+        for fits in shared.map(_fit_some, slices(len(fold.teams), step)):
+            yield from fits
+
+
+def _fit_some(fold: _FoldTasks, some: slice) -> list[Any]:
+    return [
+        fit_team(team, seed, fold.forms[team[0].name], fold.classes, fold.where)
+        for team, seed in fold.teams[some]
+    ]
 
 
 def _gather(data: AuditData, job: _Job, fits: dict[Fit, tuple[float, bytes]]) -> Runs:

@@ -17,7 +17,7 @@ def target_of(forest: Any) -> Target:
     known = [
         getattr(ensemble, kind + task) for kind in kinds for task in ("Classifier", "Regressor")
     ]
-    if not isinstance(forest, tuple(known)):
+    if not issubclass(type(forest), tuple(known)):
         raise ValueError(
             "seed_noise takes a steadyforest ensemble, or scikit-learn's random forest or extra "
             f"trees, not a {type(forest).__name__}. sf.audit measures any estimator, by refitting."

@@ -221,7 +221,7 @@ def _without_target(model: Any, X: Any, index: Any) -> SeedNoise:
     measure = untargeted.filled_cells if hasattr(model, "transform") else untargeted.cluster_rows
     rows = measure(model, X)
     rows.index = rows.index if index is None else index[rows.index]
-    churn, nothing = rows["flip_probability"].mean(), [np.nan] * 3
+    churn, nothing = rows["flip_probability"].mean(), (np.nan, np.nan, np.nan)
     outputs = np.empty((len(rows), 0))
     return SeedNoise(rows, churn, np.nan, "", *nothing, model.n_estimators, False, outputs)
 

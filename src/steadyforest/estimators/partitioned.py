@@ -1,0 +1,167 @@
+"""Fitting to a Dask DataFrame that no one machine holds, and predicting one.
+
+Rows are shuffled into parts that are each a random sample of all, so that the order of the files
+does not matter. Each part grows its share of the trees.
+"""
+
+import sys
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from steadyforest.data.examples import Examples
+from steadyforest.data.frames import describe_frame, frame_to_floats
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import Target, encode_target
+from steadyforest.forest.model import Model
+from steadyforest.forest.storage import join_forests
+from steadyforest.forest.streams import resolve_seed
+
+_SMALLEST_PART = 32 << 20  # bytes; smaller partitions are merged
+
+
+class _Survey(NamedTuple):
+    n_rows: int
+    schema: Schema
+    labels: Any  # those of the target; in regression, one value
+
+
+def is_partitioned(X: Any) -> bool:
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(X, frames.DataFrame)
+
+
+def fit_partitions(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Model:
+    import dask
+    import dask.dataframe as dd
+
+    _check(estimator, X, y, sample_weight)
+    classifying, seed = estimator._classifying, resolve_seed(estimator.random_state)
+    pairs = zip(X.to_delayed(), y.to_delayed(), strict=True)
+    surveys = dask.compute(*(dask.delayed(_survey)(*pair, classifying) for pair in pairs))
+    surveys = [survey for survey in surveys if survey]
+    if not surveys:
+        raise ValueError("X has no rows.")
+    schema = _agreed([survey.schema for survey in surveys])
+    labels = pd.Series(np.concatenate([survey.labels for survey in surveys]), name=y.name)
+    target = encode_target(labels, len(labels), classifying)[0]
+
+    n_bytes = 8 * schema.n_columns * sum(survey.n_rows for survey in surveys)
+    n_parts = min(X.npartitions, -(-n_bytes // _SMALLEST_PART))
+    names = [*map(str, range(schema.n_columns)), "y"]
+    meta = pd.DataFrame(columns=names, dtype=np.float64).assign(key=np.uint64(0))
+    coded = dd.map_partitions(
+        _coded, X, y, dask.delayed((schema, target, seed, names), traverse=False), meta=meta,
+        align_dataframes=False,
+    )  # fmt: skip
+    parts = coded.shuffle("key", npartitions=n_parts, ignore_index=True).to_delayed()
+
+    template = clone(estimator).set_params(n_jobs=1, verbose=0)
+    grow, n_trees = dask.delayed(_grow), estimator._size()
+    job = dask.delayed((template, schema, target), traverse=False)
+    seeds = np.random.SeedSequence(seed).generate_state(n_parts, np.uint64).tolist()
+    if not isinstance(n_trees, int):
+        n_trees = max(
+            grow(job, parts[0], template.n_estimators, seeds[0]).n_trees.compute(), n_parts
+        )
+    if n_trees < n_parts:
+        warnings.warn(
+            f"The rows make {n_parts:,} parts, so with {n_trees:,} trees some are never used. Grow "
+            "more trees, or make fewer and larger partitions.",
+            stacklevel=3,
+        )
+    shares = map(len, np.array_split(np.arange(n_trees), n_parts))
+    tasks = [grow(job, *each).forest for each in zip(parts, shares, seeds, strict=True) if each[1]]
+    return Model(schema, target, join_forests(dask.compute(*tasks)), None, seed)
+
+
+def predict_partitions(estimator: Any, X: Any, method: str) -> Any:
+    """Return a lazy series of predictions, or a frame of probabilities, with the index of X."""
+    import dask
+
+    target = estimator._fitted.target
+    if target.n_outputs > 1:
+        raise ValueError("A Dask DataFrame can be predicted only by a model of one output.")
+    nothing = np.empty((0, target.n_slots))
+    if method == "predict":
+        meta = pd.Series(target.decide(nothing), X._meta.index, name="prediction")
+    else:
+        meta = pd.DataFrame(nothing, X._meta.index, estimator.classes_)
+    shared = dask.delayed(estimator, traverse=False)
+    return X.map_partitions(_predict, shared, method, [meta], meta=meta)
+
+
+def _predict(part: pd.DataFrame, estimator: Any, method: str, like: list[Any]) -> Any:
+    [empty] = like
+    if not len(part):
+        return empty
+    values = getattr(estimator, method)(part)
+    if empty.ndim == 1:
+        return pd.Series(values, part.index, empty.dtype, empty.name)
+    return pd.DataFrame(values, part.index, empty.columns)
+
+
+def _check(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    if not getattr(estimator, "_takes_partitions", False):
+        raise ValueError(
+            f"A {type(estimator).__name__} cannot be fitted to a Dask DataFrame. Random and steady "
+            "forests and bagging can. Or pass X.compute()."
+        )
+    if getattr(y, "npartitions", None) != X.npartitions or y.ndim != 1:
+        raise ValueError("y must be a Dask Series with the partitions of X, such as table['y'].")
+    if sample_weight is not None or estimator.oob_score or estimator.warm_start:
+        raise ValueError(
+            "sample_weight, oob_score and warm_start do not apply to a Dask DataFrame. To score "
+            "the model, hold some rows out."
+        )
+
+
+def _survey(X: pd.DataFrame, y: pd.Series, classifying: bool) -> _Survey | None:
+    if not X.index.equals(y.index):
+        raise ValueError("The partitions of X and y do not hold the same rows.")
+    if not len(X):
+        return None
+    target, encoded = encode_target(y, len(X), classifying)
+    return _Survey(
+        len(X), describe_frame(X), target.classes[0] if target.classes else encoded[0, :1]
+    )
+
+
+def _agreed(schemas: list[Schema]) -> Schema:
+    first, levels, dates = schemas[0], {}, set()
+    for column in range(first.n_columns):
+        filled = [schema for schema in schemas if column not in schema.empty]
+        kinds = sorted({schema.kind(column) for schema in filled})
+        if len(kinds) > 1:
+            raise ValueError(
+                f"Column {first.name(column)!r} holds a {kinds[0]} in some partitions and a "
+                f"{kinds[1]} in others. Give it one type."
+            )
+        if kinds == ["category"]:
+            found = {level for schema in filled for level in schema.levels[column]}
+            levels[column] = tuple(sorted(found, key=lambda v: (isinstance(v, str), v)))
+        dates |= {column} if kinds == ["date"] else set()
+    empty = frozenset.intersection(*(schema.empty for schema in schemas))
+    return Schema(first.n_columns, first.names, levels, frozenset(dates), empty)
+
+
+def _coded(X: pd.DataFrame, y: pd.Series, job: Any, partition_info: Any = None) -> pd.DataFrame:
+    schema, target, seed, names = job
+    values = y.to_numpy()
+    values = pd.Index(target.classes[0]).get_indexer(values) if target.classes else values
+    cells = np.column_stack([frame_to_floats(X, schema), values.astype(np.float64)])
+    # Distinct for each row, so it both picks the row's part and fixes its place there.
+    start = np.random.SeedSequence([seed, partition_info["number"]]).generate_state(1, np.uint64)
+    return pd.DataFrame(cells, columns=names).assign(key=start + np.arange(len(X), dtype=np.uint64))
+
+
+def _grow(job: tuple[Any, Schema, Target], part: pd.DataFrame, size: Any, seed: int) -> Model:
+    template, schema, target = job
+    cells = part.drop(columns="key").to_numpy().take(np.argsort(part["key"].to_numpy()), axis=0)
+    examples = Examples(schema, cells[:, :-1], target, cells[:, -1:].T.copy())
+    estimator = clone(template).set_params(n_estimators=size, random_state=seed)
+    model: Model = estimator._fit_examples(examples)._model
+    return model

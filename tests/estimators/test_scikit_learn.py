@@ -1,0 +1,115 @@
+"""Changing the import is enough."""
+
+import pickle
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn import ensemble
+from sklearn.datasets import load_digits, make_friedman1
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import steadyforest as sf
+
+TASKS = ("Classifier", "Regressor")
+TREES = [getattr(sf, f"DecisionTree{task}")() for task in TASKS]
+KINDS = ("Bagging", "RandomForest", "SARF", "SteadyForest")
+FORESTS = [getattr(sf, kind + task)(n_estimators=8) for kind in KINDS for task in TASKS]
+OTHERS = [
+    sf.QuantileForestRegressor(8),
+    sf.UnsupervisedForest(n_estimators=30),
+    sf.ForestImputer(4, max_iter=2),
+]
+# scikit-learn's own forests are let off these two: a bootstrap of repeated rows is another one.
+RANDOM_BAGS = {f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")}
+
+
+@pytest.mark.parametrize("estimator", TREES + FORESTS + OTHERS, ids=lambda e: type(e).__name__)
+def test_scikit_learns_checks_pass(estimator):
+    excused = set() if estimator in TREES else RANDOM_BAGS
+    if isinstance(estimator, sf.UnsupervisedForest):
+        excused = {"check_clustering"}  # It wants blobs found in 50 rows of two columns.
+    with warnings.catch_warnings(action="ignore"):
+        results = check_estimator(estimator, on_fail=None)
+
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert len(results) > 30
+    assert {name: error for name, error in failed.items() if name not in excused} == {}
+
+
+def test_scores_match_scikit_learns_at_the_same_parameters():
+    same = {"n_estimators": 40, "max_features": 0.3, "min_samples_leaf": 2, "random_state": 0}
+    for name, data in [
+        ("RandomForestClassifier", load_digits(return_X_y=True)),
+        ("RandomForestRegressor", make_friedman1(800, random_state=0)),
+    ]:
+        ours, theirs = (
+            cross_val_score(getattr(library, name)(**same), *data, cv=3).mean()
+            for library in (sf, ensemble)
+        )
+        assert ours == pytest.approx(theirs, abs=0.015)
+
+
+def test_a_searched_pipeline_survives_pickling():
+    X, y = make_friedman1(200, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), sf.RandomForestRegressor(20, random_state=0))
+    search = GridSearchCV(pipeline, {"randomforestregressor__max_depth": [1, None]}).fit(X, y)
+
+    assert search.best_params_ == {"randomforestregressor__max_depth": None}
+    assert (pickle.loads(pickle.dumps(search)).predict(X) == search.predict(X)).all()
+
+
+@pytest.mark.parametrize("kind", [sf.RandomForestRegressor, sf.SteadyForestRegressor])
+def test_every_container_gives_the_same_model(kind, mixed):
+    X, y, _ = mixed
+    numbers = np.maximum(X[["size", "count"]].fillna(0).to_numpy(), 0)
+
+    def fitted(table):
+        return kind(10, random_state=0).fit(table, y).predict(table)
+
+    assert (fitted(pl.from_pandas(X)) == fitted(X)).all()
+    for form in (sparse.csr_array, sparse.coo_matrix, np.ndarray.tolist):
+        assert (fitted(form(numbers)) == fitted(numbers)).all()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "named"),
+    [
+        (sf.RandomForestRegressor(criterion="absolute_error"), "criterion"),
+        (sf.DecisionTreeRegressor(splitter="random"), "splitter"),
+        (sf.BaggingRegressor(bootstrap_features=True), "bootstrap_features"),
+        (sf.BaggingRegressor(StandardScaler()), "estimator"),
+        (sf.SARFRegressor("settled"), "n_estimators"),
+        (sf.SteadyForestRegressor(tolerance=0), "tolerance"),
+        (sf.SteadyForestRegressor(strength="strong"), "strength"),
+    ],
+)
+def test_an_option_that_is_not_supported_is_refused(estimator, named, mixed):
+    with pytest.raises(ValueError, match=named):
+        estimator.fit(*mixed[:2])
+
+
+@pytest.mark.parametrize("classes", [False, True])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_monotonic_constraints_hold_on_every_line(classes, direction):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(400, 3))
+    y = direction * (X[:, 0] + 0.4 * np.sin(14 * X[:, 0])) + X[:, 1] + rng.normal(0, 0.3, 400)
+    X[::9, 2] = np.nan
+    kind = sf.RandomForestClassifier if classes else sf.RandomForestRegressor
+    lines = np.repeat(X[:30], 50, axis=0)
+    lines[:, 0] = np.tile(np.linspace(0, 1, 50), 30)
+
+    def steps(constraints):
+        model = kind(20, monotonic_cst=constraints, random_state=0)
+        model.fit(X, y > np.median(y) if classes else y)
+        values = model.predict_proba(lines)[:, 1] if classes else model.predict(lines)
+        return direction * np.diff(values.reshape(30, 50))
+
+    assert steps([direction, 0, 0]).min() >= -1e-12 > steps(None).min()
+    assert steps([direction, 0, 0]).sum(axis=1).mean() > 0.2
