@@ -32,8 +32,6 @@ RANDOM_BAGS = {f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("d
 @pytest.mark.parametrize("estimator", TREES + FORESTS + OTHERS, ids=lambda e: type(e).__name__)
 def test_scikit_learns_checks_pass(estimator):
     excused = set() if estimator in TREES else RANDOM_BAGS
-    if isinstance(estimator, sf.UnsupervisedForest):
-        excused = {"check_clustering"}  # It wants blobs found in 50 rows of two columns.
     with warnings.catch_warnings(action="ignore"):
         results = check_estimator(estimator, on_fail=None)
 

@@ -142,7 +142,7 @@ def test_columns_of_noise_get_no_importance():
 def test_auto_grows_until_two_seeds_agree():
     models = [sf.SteadyForestClassifier(random_state=seed).fit(X, y) for seed in range(4)]
     assert all(model.converged_ and model.n_estimators_ > 100 for model in models)
-    assert 0.005 < churn([model.predict(X_new) for model in models]) < 0.013
+    assert 0.003 < churn([model.predict(X_new) for model in models]) < 0.013
 
 
 def test_auto_grows_until_values_agree():

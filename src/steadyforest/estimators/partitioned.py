@@ -21,6 +21,7 @@ from steadyforest.forest.storage import join_forests
 from steadyforest.forest.streams import resolve_seed
 
 _SMALLEST_PART = 32 << 20  # bytes; smaller partitions are merged
+_TARGET = "steadyforest target"
 
 
 class _Survey(NamedTuple):
@@ -40,8 +41,9 @@ def fit_partitions(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Model:
 
     _check(estimator, X, y, sample_weight)
     classifying, seed = estimator._classifying, resolve_seed(estimator.random_state)
-    pairs = zip(X.to_delayed(), y.to_delayed(), strict=True)
-    surveys = dask.compute(*(dask.delayed(_survey)(*pair, classifying) for pair in pairs))
+    # As one table: Dask may merge the partitions of a narrow selection, but not those of a wide one.
+    pieces = X.assign(**{_TARGET: y}).to_delayed()
+    surveys = dask.compute(*(dask.delayed(_survey)(piece, classifying) for piece in pieces))
     surveys = [survey for survey in surveys if survey]
     if not surveys:
         raise ValueError("X has no rows.")
@@ -50,14 +52,12 @@ def fit_partitions(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Model:
     target = encode_target(labels, len(labels), classifying)[0]
 
     n_bytes = 8 * schema.n_columns * sum(survey.n_rows for survey in surveys)
-    n_parts = min(X.npartitions, -(-n_bytes // _SMALLEST_PART))
-    names = [*map(str, range(schema.n_columns)), "y"]
-    meta = pd.DataFrame(columns=names, dtype=np.float64).assign(key=np.uint64(0))
-    coded = dd.map_partitions(
-        _coded, X, y, dask.delayed((schema, target, seed, names), traverse=False), meta=meta,
-        align_dataframes=False,
-    )  # fmt: skip
-    parts = coded.shuffle("key", npartitions=n_parts, ignore_index=True).to_delayed()
+    n_parts = min(len(pieces), -(-n_bytes // _SMALLEST_PART))
+    meta = pd.DataFrame(columns=_names(schema), dtype=np.float64).assign(key=0)
+    coding = dask.delayed((schema, target, seed), traverse=False)
+    coded = [dask.delayed(_coded)(piece, number, coding) for number, piece in enumerate(pieces)]
+    merged = [dask.delayed(pd.concat)(coded[first::n_parts]) for first in range(n_parts)]
+    parts = dd.from_delayed(merged, meta).shuffle("key", ignore_index=True).to_delayed()
 
     template = clone(estimator).set_params(n_jobs=1, verbose=0)
     grow, n_trees = dask.delayed(_grow), estimator._size()
@@ -119,11 +119,10 @@ def _check(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
         )
 
 
-def _survey(X: pd.DataFrame, y: pd.Series, classifying: bool) -> _Survey | None:
-    if not X.index.equals(y.index):
-        raise ValueError("The partitions of X and y do not hold the same rows.")
-    if not len(X):
+def _survey(piece: pd.DataFrame, classifying: bool) -> _Survey | None:
+    if not len(piece):
         return None
+    X, y = piece.iloc[:, :-1], piece[_TARGET].rename(None)
     target, encoded = encode_target(y, len(X), classifying)
     return _Survey(
         len(X), describe_frame(X), target.classes[0] if target.classes else encoded[0, :1]
@@ -148,14 +147,20 @@ def _agreed(schemas: list[Schema]) -> Schema:
     return Schema(first.n_columns, first.names, levels, frozenset(dates), empty)
 
 
-def _coded(X: pd.DataFrame, y: pd.Series, job: Any, partition_info: Any = None) -> pd.DataFrame:
-    schema, target, seed, names = job
+def _names(schema: Schema) -> list[str]:
+    return [*map(str, range(schema.n_columns)), "y"]
+
+
+def _coded(piece: pd.DataFrame, number: int, coding: tuple[Schema, Target, int]) -> pd.DataFrame:
+    schema, target, seed = coding
+    X, y, names = piece.iloc[:, :-1], piece[_TARGET], _names(schema)
     values = y.to_numpy()
     values = pd.Index(target.classes[0]).get_indexer(values) if target.classes else values
     cells = np.column_stack([frame_to_floats(X, schema), values.astype(np.float64)])
-    # Distinct for each row, so it both picks the row's part and fixes its place there.
-    start = np.random.SeedSequence([seed, partition_info["number"]]).generate_state(1, np.uint64)
-    return pd.DataFrame(cells, columns=names).assign(key=start + np.arange(len(X), dtype=np.uint64))
+    # Distinct for each row, so it both picks the row's part and fixes its place there. Dask hashes
+    # it as a float, so it stays below 2**53.
+    start = (number << 32) + int(np.random.SeedSequence(seed).generate_state(1)[0])
+    return pd.DataFrame(cells, columns=names).assign(key=start + np.arange(len(X)))
 
 
 def _grow(job: tuple[Any, Schema, Target], part: pd.DataFrame, size: Any, seed: int) -> Model:

@@ -3,8 +3,10 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import column_or_1d
 
 from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import as_array
 from steadyforest.estimators.base import Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
@@ -92,6 +94,11 @@ class QuantileForestRegressor(Regressor, Ensemble):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        if y is not None and as_array(y).shape[1:] == (1,):
+            y = column_or_1d(as_array(y), warn=True)
+        return super()._read(X, y, sample_weight)
 
     def _fit_examples(self, examples: Examples, table: Table | None = None) -> Self:
         if examples.target.n_outputs > 1:

@@ -31,8 +31,8 @@ class UnsupervisedForest(ClusterMixin, Fitted):
     embedding_ : ndarray of shape (n_rows, n_components)
         Classical scaling of the proximities.
     oob_score_ : float
-        The out-of-bag accuracy of real against shuffled. Near 0.5, the columns are unrelated and
-        the clusters mean nothing.
+        The out-of-bag accuracy of real against shuffled. At 0.5 or less, the columns are unrelated
+        and the clusters mean nothing.
 
     Parameters
     ----------

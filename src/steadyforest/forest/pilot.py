@@ -44,6 +44,7 @@ _WORTH_IT = 0.95  # Shrinkage that leaves more of the churn than this is all cos
 _GROUPS = 8
 _LOST_ACCURACY, _LOST_BALANCED_ACCURACY = 0.001, 0.01
 _WORSE_MEDIAN = 1.25
+_EXACT = 0.75  # With this share of values exactly right, there is no noise to smooth.
 
 
 class _Trial(NamedTuple):
@@ -98,6 +99,8 @@ def choose_smoothing(
 
     if strength is not None:
         return Smoothing(strength, sharpness_at(strength))
+    if not classifying and (judge(as_grown).misses == 0).mean() > _EXACT:
+        return None
     plain, sharpness = trial(0, 0), sharpness_at(_MIDDLE)
     # In regression a few rows can make most of the loss, so the typical row is guarded too.
     typical = np.inf if classifying else _WORSE_MEDIAN * np.median(judge(as_grown).misses)

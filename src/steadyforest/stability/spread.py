@@ -75,6 +75,7 @@ def compare(scores: dict[str, Floats], data: list[str], baseline: str, trim: int
         for i, set_name in enumerate(data):
             by_data[set_name, name] = (ratio[i], low[i], high[i], gain[i])
         noisy = (sd[name] > 0) & (sd[baseline] > 0)
+        estimate: tuple[float, ...]
         if len(data) == 1:
             estimate = (ratio[0], low[0], high[0])
         else:
