@@ -30,14 +30,13 @@ def mean_of_leaves(graph: Graph, matrix: str, forest: Forest, n_slots: int, plac
         # names a row of a table of the leaves' values.
         rows, table = _leaf_table(forest, leaves, n_slots)
         weights, targets = rows.astype(np.float64), tree_of_nodes(forest)[leaves]
-    n_unused = _unused_leaves(forest, splits)
     sums = graph.add(
         "TreeEnsemble",
         matrix,
         n_targets=1 if n_slots == 1 else n_trees,
-        leaf_weights=np.pad(weights, (n_unused, 0)),
-        leaf_targetids=np.pad(targets, (n_unused, 0)).tolist(),
-        **_branches(forest, splits, places, n_unused),
+        leaf_weights=weights,
+        leaf_targetids=targets.tolist(),
+        **_branches(forest, splits, places),
     )
     if n_slots > 1:
         sums = _sum_rows(graph, table, graph.add("Cast", sums, to=_INT64))
@@ -82,32 +81,13 @@ def _sum_rows(graph: Graph, table: Floats, rows: str) -> str:
     return graph.add("Scan", zeros, by_tree, body=body.as_graph("add_tree"), num_scan_inputs=1)
 
 
-def _inner_nodes(forest: Forest, splits: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _branches(forest: Forest, splits: NDArray[np.bool_], places: Ints) -> dict[str, Any]:
+    """Return the attributes of the inner nodes, which ONNX numbers apart from the leaves."""
     inner = splits.copy()
     inner[forest.roots[:-1]] = True  # A lone leaf is written as a node with it on both sides.
-    return inner
-
-
-def _unused_leaves(forest: Forest, splits: NDArray[np.bool_]) -> int:
-    """Count the leaves to put first, so that no root has a leaf and a node of the same number.
-
-    Some versions of onnxruntime take such a root for a lone leaf.
-    """
-    roots = forest.roots[:-1][splits[forest.roots[:-1]]]
-    left = roots + forest.nodes["child"][roots]
-    left = left[splits[left] != splits[left + 1]]
-    gaps = np.cumsum(_inner_nodes(forest, splits))[left + 1] - np.cumsum(~splits)[left + 1]
-    return int(np.setdiff1d(np.arange(len(gaps) + 1), gaps)[0])
-
-
-def _branches(
-    forest: Forest, splits: NDArray[np.bool_], places: Ints, first_leaf: int
-) -> dict[str, Any]:
-    """Return the attributes of the inner nodes, which ONNX numbers apart from the leaves."""
-    inner = _inner_nodes(forest, splits)
     nodes, routes, trees = forest.nodes[inner], forest.routes[inner], tree_of_nodes(forest)[inner]
     as_inner = np.cumsum(inner) - 1
-    numbers = np.where(splits, as_inner, np.cumsum(~splits) - 1 + first_leaf)
+    numbers = np.where(splits, as_inner, np.cumsum(~splits) - 1)
     left = nodes["child"] + forest.roots[trees]
     right = left + splits[inner]
     by_level = routes == BY_LEVEL
