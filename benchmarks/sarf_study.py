@@ -32,14 +32,12 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--generator", choices=GENERATORS, default="java")
     parser.add_argument("--methods", nargs="+", default=paper_methods())
-    parser.add_argument("--most-rows", type=float, default="inf", help="skip larger data sets")
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    data = data_sets(options.data)
     result = sf.audit(
         {name: named_method(name, 30, options.generator, True) for name in options.methods},
-        {name: (X, y) for name, (X, y) in data.items() if len(y) <= options.most_rows},
+        data_sets(options.data),
         n_seeds=options.seeds,
         n_jobs=options.jobs,
         cache=options.out,

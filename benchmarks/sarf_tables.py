@@ -1,6 +1,6 @@
 """Set the results of sarf_study.py beside the paper's: Markdown tables and a plot.
 
-python benchmarks/sarf_tables.py DATA/sarf32 results --plot docs/sarf.png
+python benchmarks/sarf_tables.py DATA/sarf32 results --plot docs/images/sarf.png
 """
 
 import argparse
@@ -23,6 +23,15 @@ def read_paper(folder: Path) -> pd.DataFrame:
     paper = pd.read_csv(folder / "table2.csv", index_col="id").drop("avg")
     paper.columns = paper.columns.str.replace("rf", "forest").str.split("_", expand=True)
     return paper.rename({"B25": "B26", "B26": "B25"}).sort_index()
+
+
+def read_runs(folder: Path) -> pd.DataFrame:
+    """Return the runs of each generator. A method's name ends in any but Java's."""
+    parts = []
+    for path in sorted(folder.glob("runs-*.csv")):
+        runs, generator = pd.read_csv(path), path.stem.removeprefix("runs-")
+        parts.append(runs.assign(method=runs["method"] + f" {generator}" * (generator != "java")))
+    return pd.concat(parts)
 
 
 def ratios(scores: dict[str, np.ndarray], paper: pd.DataFrame, trim: int) -> pd.DataFrame:
@@ -92,7 +101,7 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
-    paper, runs = read_paper(options.data), pd.read_csv(options.results / "runs.csv")
+    paper, runs = read_paper(options.data), read_runs(options.results)
     scores = {
         method: 100 * part.pivot(index="data", columns="run", values="score").to_numpy()
         for method, part in runs.groupby("method", sort=False)
