@@ -21,7 +21,9 @@ OURS, PAPER = "#1f6f8b", "#c8682c"
 def read_paper(folder: Path) -> pd.DataFrame:
     """Return Table 2 with (method, mean or sd) columns. It has B25 and B26 the wrong way round."""
     paper = pd.read_csv(folder / "table2.csv", index_col="id").drop("avg")
-    paper.columns = paper.columns.str.replace("^rf", "forest", regex=True).str.split("_", expand=True)
+    paper.columns = paper.columns.str.replace("^rf", "forest", regex=True).str.split(
+        "_", expand=True
+    )
     return paper.rename({"B25": "B26", "B26": "B25"}).sort_index()
 
 

@@ -58,6 +58,14 @@ def test_a_threshold_and_other_metrics_are_forecast_too():
     assert ranked.score_sd == pytest.approx(np.std(areas, ddof=1), rel=0.4)
 
 
+def test_the_sd_of_an_out_of_bag_score_on_many_rows_matches_refits():
+    X, y = make_classification(12_000, 10, n_informative=8, n_classes=20, random_state=0)
+    kind = sf.RandomForestClassifier
+    models = [kind(30, max_depth=9, oob_score=True, random_state=s).fit(X, y) for s in range(25)]
+    seen = np.std([model.oob_score_ for model in models], ddof=1)
+    assert sf.seed_noise(models[0]).score_sd == pytest.approx(seen, rel=0.4)
+
+
 def test_trees_needed_reach_the_tolerance():
     X, y, X_new, _ = split()
     noise = sf.seed_noise(sf.RandomForestClassifier(50, random_state=9).fit(X, y), X_new)

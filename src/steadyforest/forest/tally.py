@@ -74,9 +74,10 @@ class Tally:
     def resampled(self, n_forests: int) -> Iterator[Floats]:
         """Yield `means` as other seeds might give it, by weighing the trees anew (Lopes, 2019)."""
         sums, n_groups = self._sums, min(self.n_trees, len(self._sums.group_counts))
-        # With this shape the weighted mean varies as much as the unbiased variance says.
-        shape = max(1 - 2 / n_groups, 0.25)
-        weights = np.random.RandomState(0).gamma(shape, size=(n_forests, n_groups)) + 1e-9
+        # The same weights each time, in another order. Drawn afresh, some sets would be more uneven
+        # than others, and move every row's accuracy at once.
+        generator, uneven = np.random.RandomState(0), _uneven_weights(n_groups)
+        weights = np.array([generator.permutation(uneven) for _ in range(n_forests)])
         totals = sums.group_totals[:n_groups].reshape(n_groups, -1)
         for part in slices(n_forests, 1 + _CELLS_AT_ONCE // totals.shape[1]):
             some = weights[part].astype(np.float32)
@@ -89,3 +90,11 @@ class Tally:
     @property
     def _deviations(self) -> Floats:
         return self._sums.totals / np.where(self.counts, self.counts, np.nan)[:, None]
+
+
+def _uneven_weights(size: int) -> Floats:
+    """Return positive weights whose SD is their mean, with which a mean varies by its own SE."""
+    weights = -np.log((np.arange(size) + 0.5) / size)
+    for _ in range(10 * (size > 1)):
+        weights = (weights / weights.mean()) ** (weights.mean() / weights.std())
+    return weights

@@ -21,7 +21,7 @@ from steadyforest.report.page import (
     table,
     to_repeat,
 )
-from steadyforest.report.words import Result
+from steadyforest.report.words import Result, about
 
 _MOST_BARS, _MOST_PLOTS, _LEAST_STEADY = 20, 4, 10
 _USUAL = (6.4, 3.4)
@@ -88,7 +88,7 @@ def _performance(estimator: Any, trial: Trial, X: pd.DataFrame, result: Result) 
     by_class = {
         "Rows": right.groupby(truth).size(),
         "Share found": right.groupby(truth).mean(),
-        "Share right when predicted": right.groupby(predicted).mean(),
+        "Right if predicted": right.groupby(predicted).mean(),
     }
     classes = pd.DataFrame(by_class).fillna({"Rows": 0}).astype({"Rows": int}).round(3)
     return [
@@ -122,8 +122,8 @@ def _seed_noise(trial: Trial, X: pd.DataFrame, result: Result) -> list[Block]:
     truth = trial.truth[worst.index]
     columns = {
         "Row": worst["row"],
-        "True": truth["time"] if truth.dtype.names else truth,
-        "Predicted": worst["prediction"].infer_objects(),
+        "Time" if truth.dtype.names else "True": truth["time"] if truth.dtype.names else truth,
+        "Risk" if truth.dtype.names else "Predicted": worst["prediction"].infer_objects(),
         "Seed SE": worst["seed_se"],
         "Chance of another label": worst["flip_probability"].round(2),
     }
@@ -153,10 +153,10 @@ def _leaders(importance: pd.DataFrame) -> str:
 
 def _importance(importance: pd.DataFrame) -> list[Block]:
     top_k, needed = importance.attrs["top_k"], importance.attrs["trees_needed"]
-    settled = f"About {needed:,.0f} trees would settle the top {top_k}."
+    settled = f"About {about(needed)} trees would settle the top {top_k}."
     if needed <= importance.attrs["n_trees"]:
         settled = f"The top {top_k} are settled."
-    elif needed > 1e6:
+    elif needed > 1e5:
         settled = f"The top {top_k} are too close to the next to be settled."
     headings = ["Importance", "Seed SE", "Rank", "From", "To", f"Chance of top {top_k}", "Impurity"]
     listing = importance.round({"impurity": 4}).set_axis(headings, axis=1)

@@ -55,18 +55,20 @@ def audit_page(
     for said, names in {
         "Clearly steadier than": pooled.index[pooled["high"] < 1],
         "Clearly less steady than": pooled.index[pooled["low"] > 1],
-        "Not clearly different from": pooled.index[~(pooled["high"] < 1) & ~(pooled["low"] > 1)],
+        "Not clearly more or less steady than": pooled.index[
+            ~(pooled["high"] < 1) & ~(pooled["low"] > 1)
+        ],
     }.items():
         verdict += [f"{said} {baseline}: {', '.join(names)}."] * (len(names) > 0)
     figures = {f"mean {result.scoring}, {baseline}": figure(mean), "its seed SD": f"{sd:.2g}"}
     figures |= {} if pd.isna(churn) else {"its churn between seeds": f"{churn:.2%}"}
+    trimmed = f"The mean and SD leave out the {result.trim} best and {result.trim} worst. "
     n_lines = len(data) if len(data) > 1 else 2 * len(methods)
     sections: dict[str, list[Block]] = {
         "The data": [table(_sizes(data), "The data sets" * (len(data) > 8))],
         "Scores over seeds": [
-            f"Each method ran with {n_seeds} seeds on fixed folds. The mean and SD leave out the "
-            f"{result.trim} best and {result.trim} worst. Churn is the share of rows on which two "
-            "seeds give different labels.",
+            f"Each method ran with {n_seeds} seeds on fixed folds. {trimmed * (result.trim > 0)}"
+            "Churn is the share of rows on which two seeds give different labels.",
             picture("Seed noise", (7, 1.5 + 0.24 * n_lines), plots.audit, result),
             table(_headed(summary, _AUDIT_HEADINGS), "The figures" * (len(summary) > 20)),
         ],
@@ -85,7 +87,7 @@ def audit_page(
         table(worst, "One for each data set" * (len(data) > 8)),
     ]
     facts = {"Seeds": f"{n_seeds}, from 0", "Folds": f"{max(result.n_folds.values())}, with seed 0"}
-    facts |= {name: " ".join(repr(method).split()) for name, method in methods.items()}
+    facts |= {name: ": ".join(settings_of(method).values()) for name, method in methods.items()}
     parts = [part for pair in data.values() for part in pair]
     sections["To repeat this"] = to_repeat(facts, *parts)
     return Page("Seed audit", verdict, figures, sections)

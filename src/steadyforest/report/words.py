@@ -17,6 +17,11 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def about(count: float) -> str:
+    """Write a forecast to the two digits that it is good for."""
+    return f"{float(f'{count:.2g}'):,.0f}"
+
+
 class Result(NamedTuple):
     noise: SeedNoise
     baseline: float  # the score without skill
@@ -55,8 +60,8 @@ class Result(NamedTuple):
         noise, gain = self.noise, self.noise.score - self.baseline
         judgement = "clearly" if gain > 2 * noise.sampling_se else "not clearly"
         advice = ""
-        if noise.trees_needed() > noise.n_trees:
-            advice = f" About {noise.trees_needed():,} trees would bring that down to 1%."
+        if noise.trees_needed() > 1.1 * noise.n_trees:
+            advice = f" About {about(noise.trees_needed())} trees would bring that down to 1%."
         return [
             f"The model is {judgement} better than guessing: its {self.score_name} "
             f"is {self.score(noise.score)}, against {self.score(self.baseline)} for "
