@@ -194,8 +194,39 @@ def test_the_demo_leaves_a_model_and_a_report(cli):
         ("fit classes.csv --method tree --report r.html", "no report"),
         ("fit amounts.csv --balanced", "--balanced does not apply"),
         ("fit amounts.csv --time amount", "both --time"),
+        ("tune amounts.csv --scoring roc_auc", "cannot score these numbers"),
         ("predict classes.csv classes.csv", "not a steadyforest model"),
     ],
 )
 def test_a_mistake_is_explained_and_exits_with_2(cli, table, command, said):
     assert said in cli(command, 2).err
+
+
+def test_a_model_from_python_reads_booleans_from_a_file(cli):
+    X = pd.DataFrame({"flag": pd.array([True, False, None] * 20, "boolean"), "x": 1})
+    sf.save(sf.RandomForestClassifier(10, random_state=0).fit(X, ["a", "b", "c"] * 20), "m")
+    Path("new.csv").write_text("flag,x\nTRUE,1\nfalse,1\nNA,1\n")
+    assert rows(cli("predict m new.csv"))["prediction"].tolist() == ["a", "b", "c"]
+
+
+def test_no_rows_give_the_whole_header(cli, table):
+    cli("fit classes.csv --model m --trees 5")
+    table[:0].to_csv("none.csv", index=False)
+    empty, full = (cli(f"predict m {f}.csv --proba --seed-noise").out for f in ("none", "classes"))
+    assert empty.splitlines() == full.splitlines()[:1]
+
+
+def test_impute_keeps_every_row_and_the_form_of_its_cells(cli):
+    lines = [f"{n % 7},2024-01-{1 + n % 9:02}" for n in range(30)]
+    Path("t.csv").write_text("\n".join(["n,day", *lines[:9], ",", *lines[9:]]))
+    written = cli("impute t.csv --trees 5").out.splitlines()[1:]
+    assert re.fullmatch(r"\d,2024-01-0\d", written.pop(9))
+    assert written == lines
+    Path("t.csv").write_text("code,x\n12345678901234567,1\n,2\n5,3\n")
+    assert "--id" in cli("impute t.csv", 2).err
+
+
+def test_explain_notices_training_rows_among_new_ones(cli, table):
+    cli("fit amounts.csv --model m --trees 20")
+    table[:150].to_csv("half.csv", index=False)
+    assert "flatter" in cli("explain m half.csv").err

@@ -111,3 +111,15 @@ def test_an_imputer_works_in_a_pipeline_and_tells_its_seed_noise(mixed):
     assert colour["flip_probability"].mean() == pytest.approx(
         (labels[1:] != labels[0]).mean(), abs=0.12
     )
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "Float32"])
+def test_narrow_floats_stay_narrow(dtype):
+    X = pd.DataFrame({"f": pd.Series([1.1, None, 2.5] * 10, dtype=dtype), "x": range(30)})
+    filled = sf.ForestImputer(5).fit_transform(X)["f"]
+    assert (filled.dtype, filled.isna().sum()) == (dtype, 0)
+
+
+def test_out_of_bag_proximities_need_the_rows_in_order():
+    with pytest.raises(ValueError, match="in their order"):
+        sf.proximity(sf.RandomForestClassifier(5).fit(WINE, GRAPE), WINE[::-1], out_of_bag=True)

@@ -48,3 +48,8 @@ def test_tuning_tells_real_gaps_from_seed_noise():
     ]
     assert table["score"].iloc[0] == scores[0]
     assert table["seed_sd"].iloc[0] == pytest.approx(np.std(scores, ddof=1), rel=0.5)
+
+
+def test_a_loss_is_not_taken_for_a_score():
+    with pytest.raises(ValueError, match="greater is better"):
+        sf.tune(sf.RandomForestRegressor(), X, y, metric=lambda a, b: np.abs(a - b).mean())

@@ -143,3 +143,13 @@ def test_what_has_no_seed_noise_to_read_is_refused():
         sf.seed_noise(sf.RandomForestClassifier(5).fit(X, y), X_new, threshold=0.5)
     with pytest.raises(ValueError, match="audit"):
         sf.seed_noise(ensemble.AdaBoostClassifier().fit(X, y), X_new)
+
+
+def test_training_rows_keep_their_index_and_may_not_be_edited():
+    X, y, _, _ = split()
+    table = pd.DataFrame(X, index=np.arange(400)[::-1] * 2).add_prefix("x")
+    assert sf.seed_noise(sf.SteadyForestClassifier(20).fit(table, y)).rows.index.equals(table.index)
+    model = sf.RandomForestClassifier(20).fit(X, y)
+    X[:, 0] = 0
+    with pytest.raises(ValueError, match="changed in place"):
+        sf.seed_noise(model)

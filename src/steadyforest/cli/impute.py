@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import steadyforest
 from steadyforest.cli.options import Ids, Jobs, Out, Reading, Report, Seed, TableFile, flag
@@ -15,7 +15,9 @@ def impute(
     ids: Ids = None,
     trees: Annotated[int, flag("Trees for each column.", "N", min=1)] = 100,
     model: Annotated[Path | None, flag("Where to save the imputer.", "FILE")] = None,
-    using: Annotated[Path | None, flag("Use a saved imputer, and fit none.", "FILE")] = None,
+    using: Annotated[
+        Path | None, flag("Use a saved imputer. Only its columns and --id are written.", "FILE")
+    ] = None,
     report: Report = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
@@ -40,6 +42,7 @@ def impute(
         verbose = sys.stderr.isatty()
         imputer = steadyforest.ForestImputer(trees, n_jobs=jobs, random_state=seed, verbose=verbose)
         imputer.fit(X)
+    _refuse_long_numbers(X)
     filled = imputer.transform(X)
     page = imputation_page(imputer, X, filled, file.name)
     notice(page.verdict[0])
@@ -47,4 +50,23 @@ def impute(
         steadyforest.save(imputer, model)
     if report:
         page.write(report)
-    write_rows(passed, filled, out)
+    write_rows(passed, filled.apply(_whole_if_it_was), out)
+
+
+def _whole_if_it_was(column: Any) -> Any:
+    """Gaps had made floats of whole numbers."""
+    return column.astype("Int64") if column.dtype.kind == "f" and _all_whole(column) else column
+
+
+def _refuse_long_numbers(X: Any) -> None:
+    for name, column in X.select_dtypes("float").items():
+        if column.abs().max() >= 2**53 and column.abs().max() < 1e20:
+            raise ValueError(
+                f"Column {name!r} has numbers too long to be written back exactly. If they are "
+                f"codes, pass them through with --id {name!r}."
+            )
+
+
+def _all_whole(column: Any) -> bool:
+    known = column.dropna()
+    return bool(((known % 1 == 0) & (known.abs() < 2**53)).all())

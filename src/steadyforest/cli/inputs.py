@@ -75,7 +75,7 @@ def read_with_ids(
     path: Path, reading: Reading, ids: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the columns to pass through, as they are written, and the rest."""
-    table = read(path, reading, types=dict.fromkeys(ids, "text"))
+    table = read(path, reading, types=dict.fromkeys(ids, "text"), keep_empty_rows=True)
     names = [find_column(table, name) for name in ids]
     return table[names], table.drop(columns=names)
 

@@ -30,6 +30,8 @@ class Extras:
     ] = None
 
     def check(self, model: Any) -> None:
+        from steadyforest.forest.noise import check_threshold
+
         for option, given, method in (
             ("--probabilities", self.probabilities, "predict_proba"),
             ("--threshold", self.threshold is not None, "predict_proba"),
@@ -39,6 +41,8 @@ class Extras:
         ):
             if given and not hasattr(model, method):
                 raise ValueError(f"{option} does not apply to a {type(model).__name__}.")
+        if self.threshold is not None:
+            check_threshold(model._fitted.target, self.threshold)
 
     def columns(self, model: Any, X: Any) -> dict[str, Any]:
         from steadyforest.explain.dependence import output_names
@@ -47,11 +51,13 @@ class Extras:
         n_outputs = model.n_outputs_
         suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
         found = {"prediction": model.predict(X)}
-        if self.seed_noise or self.threshold is not None:
+        if self.seed_noise:
             rows = seed_noise(model, X, threshold=self.threshold).rows
-            wanted = ["prediction", "seed_se", "flip_probability"]
-            wanted = wanted[: 1 + self.seed_noise * (1 + hasattr(model, "classes_"))]
+            wanted = ["prediction", "seed_se", "flip_probability"][: 2 + hasattr(model, "classes_")]
             found = {name: rows[name].to_numpy() for name in wanted}
+        elif self.threshold is not None:
+            second = model.predict_proba(X)[:, 1] >= self.threshold
+            found = {"prediction": model.classes_[second.astype(int)]}
         columns = {
             name + suffix: values.reshape(len(X), -1)[:, k]
             for name, values in found.items()
@@ -96,8 +102,9 @@ def predict(
     passed = table[[find_column(table, name) for name in ids or ()]]
     X = table.iloc[:, : schema.n_columns]
     X = X if schema.names else X.set_axis(range(schema.n_columns), axis=1)
-    result = pd.DataFrame(extras.columns(estimator, X) if len(X) else {"prediction": []})
-    write_rows(passed, result, out)
+    # Without rows, one of gaps alone gives the header.
+    result = pd.DataFrame(extras.columns(estimator, X if len(X) else X.reindex([0])))
+    write_rows(passed, result[: len(X)], out)
 
 
 def load_to_predict(path: Path, jobs: int) -> Any:

@@ -44,8 +44,8 @@ def tune(
     model = getattr(steadyforest, name)(random_state=seed, n_jobs=jobs)
     grid = {"max_features": max_features, "min_samples_leaf": min_leaf, "n_estimators": trees}
     chosen = {setting: several(values) for setting, values in grid.items() if values}
-    verbose = sys.stderr.isatty()
-    table = steadyforest.tune(model, data.X, data.y, metric=scoring, verbose=verbose, **chosen)
+    how = {"sample_weight": data.weights, "metric": scoring, "verbose": sys.stderr.isatty()}
+    table = steadyforest.tune(model, data.X, data.y, **how, **chosen)
     if csv:
         write_csv(table, csv)
     if as_json:

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from steadyforest.data.matrix import Matrix, conform, describe, is_sparse, take_rows
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target, encode_target, encode_weights
 from steadyforest.kernels.arrays import Floats, Ints
+
+_SAMPLED = 64
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Examples:
     target: Target
     y: Floats  # (n_outputs, n_rows) of slots or values
     weights: Floats | None = None
+    index: Any = None  # of the user's frame
 
     @property
     def n_rows(self) -> int:
@@ -29,14 +33,23 @@ class Examples:
     def take(self, rows: Ints) -> "Examples":
         matrix, weights = take_rows(self.matrix, rows), self.weights
         y, weights = self.y.take(rows, axis=1), None if weights is None else weights[rows]
-        return replace(self, matrix=matrix, y=y, weights=weights)
+        return replace(self, matrix=matrix, y=y, weights=weights, index=None)
 
-    def fingerprint(self) -> int:
-        """Checksum the target and a sample of cells: enough to notice other or reordered rows."""
-        steps = [1 + size // 64 for size in self.matrix.shape]
-        cells = self.matrix[:: steps[0], :: steps[1]]
-        cells = np.nan_to_num(cells.toarray() if is_sparse(cells) else cells).astype(np.float64)
-        return zlib.crc32(self.y.tobytes(), zlib.crc32((cells + 0.0).tobytes()))
+    def fingerprint(self) -> tuple[int, ...]:
+        """Checksum the target, then each sampled row: enough to notice other or reordered rows."""
+        return zlib.crc32(self.y.tobytes()), *sampled_checksums(self.matrix)
+
+
+def sampled_checksums(matrix: Matrix) -> list[int]:
+    return row_checksums(matrix[:: 1 + matrix.shape[0] // _SAMPLED])
+
+
+def row_checksums(matrix: Matrix) -> list[int]:
+    """Checksum a sample of each row's cells."""
+    cells = matrix[:, :: 1 + matrix.shape[1] // _SAMPLED]
+    cells = np.array(cells.toarray() if is_sparse(cells) else cells, np.float64, order="C") + 0.0
+    cells[np.isnan(cells)] = np.inf
+    return list(map(zlib.crc32, cells))
 
 
 def read_examples(
@@ -49,4 +62,5 @@ def read_examples(
         matrix.sum_duplicates()
     n_rows = matrix.shape[0]
     target, encoded = encode_target(y, n_rows, classifying)
-    return Examples(schema, matrix, target, encoded, encode_weights(sample_weight, n_rows))
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return Examples(schema, matrix, target, encoded, encode_weights(sample_weight, n_rows), index)

@@ -71,7 +71,9 @@ def _as_numbers(column: pd.Series, values: Floats) -> tuple[pd.Series, Any]:
         return column if column.dtype == object else _wide_enough(column, values), values.astype(
             int
         )
-    return column if content == "floating" else column.astype(np.float64), values
+    if content != "floating":
+        return column.astype(np.float64), values
+    return column, values.astype(getattr(column.dtype, "numpy_dtype", column.dtype))
 
 
 def _wide_enough(column: pd.Series, values: Floats) -> pd.Series:

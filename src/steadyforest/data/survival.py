@@ -1,6 +1,6 @@
 """Targets that are a time and whether an event ended it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ def read_survival_examples(
 ) -> Examples:
     target, codes = encode_survival(y)
     read = read_examples(X, codes, sample_weight, classifying=False, schema=schema)
-    return Examples(read.schema, read.matrix, target, read.y, read.weights)
+    return replace(read, target=target)
 
 
 def encode_survival(y: Any) -> tuple[SurvivalTarget, Floats]:

@@ -94,7 +94,15 @@ def _scorer(target: Target, metric: Any, decide: Callable[[Floats], Any]) -> Met
 
     scorer, model = get_scorer(metric), Labels() if target.classes else Values()
     name = metric if isinstance(metric, str) else "score"
-    return Metric(name, lambda truth, outputs: float(scorer(model, outputs, truth)))
+
+    def score(truth: Any, outputs: Floats) -> float:
+        try:
+            return float(scorer(model, outputs, truth))
+        except (AttributeError, TypeError, ValueError) as error:
+            task = f"{target.n_slots} classes" if target.classes else "numbers"
+            raise ValueError(f"The metric {name!r} cannot score these {task}: {error}") from error
+
+    return Metric(name, score)
 
 
 def no_skill(target: Target, y: Floats, metric: Metric) -> float:

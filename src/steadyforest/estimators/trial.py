@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from steadyforest.data.examples import Examples, read_examples
-from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.data.examples import Examples, read_examples, row_checksums
+from steadyforest.data.matrix import Matrix
 from steadyforest.data.schema import Schema
 from steadyforest.data.survival import SurvivalTarget, read_survival_examples
+from steadyforest.forest.bags import Bags
 from steadyforest.forest.model import Model
 from steadyforest.forest.votes import out_of_bag_votes, votes_on
 from steadyforest.kernels.arrays import Floats, Ints
@@ -70,12 +70,14 @@ def fitted_model(estimator: Any) -> Model:
 
 
 def training_examples(estimator: Any, remedy: str = "Give the rows.") -> Examples:
-    fitted_model(estimator)
+    bags = fitted_model(estimator).bags
     examples: Examples | None = vars(estimator).get("_examples")
     if examples is None:
         raise ValueError(
             f"This model does not hold its training rows (a saved one never does). {remedy}"
         )
+    if bags is not None and bags.fingerprint != examples.fingerprint():
+        raise ValueError(f"The training rows were changed in place after fitting. {remedy}")
     return examples
 
 
@@ -92,7 +94,7 @@ def trial_of(estimator: Any, X: Any = None, y: Any = None) -> Trial:
     if X is None or y is None:
         raise ValueError("Give both X and y, or neither to use the training rows out of bag.")
     examples = examples_for(model, X, y)
-    return trial_on(model, examples, estimator._n_threads, vars(estimator).get("_examples"))
+    return trial_on(model, examples, estimator._n_threads)
 
 
 def examples_for(model: Model, X: Any, y: Any) -> Examples:
@@ -101,9 +103,7 @@ def examples_for(model: Model, X: Any, y: Any) -> Examples:
     return read_examples(X, y, classifying=model.target.classes is not None, schema=model.schema)
 
 
-def trial_on(
-    model: Model, examples: Examples, n_threads: int = 1, training: Examples | None = None
-) -> Trial:
+def trial_on(model: Model, examples: Examples, n_threads: int = 1) -> Trial:
     """Judge out of bag if these are the training rows in their order, and else as new rows."""
     if examples.target.n_outputs != model.target.n_outputs:
         raise ValueError(
@@ -120,7 +120,7 @@ def trial_on(
             f"y holds labels such as {examples.target.classes[0].tolist()[0]!r}, but the model's "
             f"classes are such as {model.target.classes[0].tolist()[0]!r}. Give y as in training."
         )
-    if same_size if training is None else _all_among(examples.matrix, training.matrix):
+    if bags is not None and _hold_training_rows(examples.matrix, bags):
         warnings.warn(
             "These rows are judged as new ones, but they may be training rows that were "
             "reordered, picked or edited, which would flatter the model. For out-of-bag results, "
@@ -130,16 +130,13 @@ def trial_on(
     return trial
 
 
-def _all_among(matrix: Matrix, training: Matrix) -> bool:
-    """Tell whether every row is a training row, unless most training rows recur anyway."""
-    columns = slice(None, None, 1 + matrix.shape[1] // 64)
-    given, known = (_row_hashes(whole[:, columns]) for whole in (matrix, training))
-    return bool(known.duplicated().mean() < 0.5 and given.isin(known).all())
-
-
-def _row_hashes(matrix: Matrix) -> pd.Series:
-    cells = matrix.toarray() if is_sparse(matrix) else matrix
-    return pd.util.hash_pandas_object(pd.DataFrame(cells, dtype=np.float64), index=False)
+def _hold_training_rows(matrix: Matrix, bags: Bags) -> bool:
+    """Tell whether many of the sampled training rows are here, unless rows recur anyway."""
+    sampled = set(bags.fingerprint[1:])
+    if len(sampled) < 0.95 * (len(bags.fingerprint) - 1):
+        return False
+    if_all_were = len(sampled) * min(1, matrix.shape[0] / bags.n_rows)
+    return len(sampled.intersection(row_checksums(matrix))) >= max(2, if_all_were / 2)
 
 
 def column_names(schema: Schema) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadyforest.data.examples import sampled_checksums
 from steadyforest.data.limits import check_memory
 from steadyforest.data.matrix import Matrix
 from steadyforest.estimators.trial import fitted_model, training_examples, training_matrix
@@ -89,7 +90,7 @@ def proximities_of(model: Any, matrix: Matrix, out_of_bag: bool = False) -> Prox
         bags = fitted.usable_bags()
         # An unsupervised forest's bags go on to the shuffled copy of the rows.
         n_rows = len(model.labels_) if hasattr(model, "labels_") else bags.n_rows
-        if matrix.shape[0] != n_rows:
+        if matrix.shape[0] != n_rows or sampled_checksums(matrix) != list(bags.fingerprint[1:]):
             raise ValueError(f"out_of_bag=True needs the {n_rows:,} training rows, in their order.")
         in_bag = bags.membership(n_threads=model._n_threads)
     return Proximities(fitted, matrix, model._n_threads, in_bag)

@@ -23,7 +23,7 @@ class Refits:
     seed: int
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any) -> Self:
+    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
         from sklearn.base import clone
 
         from steadyforest.estimators.bagging import BaggingClassifier, BaggingRegressor
@@ -39,7 +39,7 @@ class Refits:
         quiet = {"warm_start": False, "oob_score": False, "verbose": 0}
         copy = clone(estimator)
         copy.set_params(**{k: v for k, v in quiet.items() if k in copy.get_params()})
-        return cls(copy, copy._read(X, y, None), resolve_seed(copy.random_state))
+        return cls(copy, copy._read(X, y, sample_weight), resolve_seed(copy.random_state))
 
     def fit(self, seed: int, n_trees: int, **settings: Any) -> Model:
         from sklearn.base import clone

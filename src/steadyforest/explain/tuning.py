@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest.estimators.metrics import metric_for, score_sds
+from steadyforest.data.survival import SurvivalTarget
+from steadyforest.estimators.metrics import Metric, metric_for, no_skill, score_sds
 from steadyforest.estimators.trial import Trial
 from steadyforest.explain.curve import growing_tally
 from steadyforest.explain.refits import Refits, listed
@@ -23,6 +24,7 @@ def tune(
     X: Any,
     y: Any,
     *,
+    sample_weight: Any = None,
     max_features: Iterable[Any] | None = None,
     min_samples_leaf: Iterable[int] = (1, 3, 5, 10, 25),
     n_estimators: Iterable[int] = (50, 100, 300),
@@ -36,6 +38,8 @@ def tune(
     model : random or steady forest
         Its other settings, seed and threads are used. It need not be fitted, and is not changed.
     X, y : table and target
+    sample_weight : array-like, optional
+        For fitting. As in `oob_score_`, each row counts once in the score.
     max_features : list, optional
         The numbers m of candidate columns. By default several, up to all, which is bagging.
     min_samples_leaf : list of int
@@ -53,11 +57,16 @@ def tune(
         difference. `attrs["best"]` holds the first row's settings. Having been chosen for it, the
         best score is a little too high.
     """
-    refits = Refits.of(model, X, y)
+    refits = Refits.of(model, X, y, sample_weight)
     sizes = sorted({whole("n_estimators", n, 10) for n in listed("n_estimators", n_estimators)})
     leaves = {whole("min_samples_leaf", n, 1) for n in listed("min_samples_leaf", min_samples_leaf)}
     grid = list(product(refits.candidate_counts(max_features), sorted(leaves)))
     scorer, found = metric_for(refits.examples.target, metric), []
+    if no_skill(refits.examples.target, refits.examples.y, scorer) > _perfect(refits, scorer):
+        raise ValueError(
+            f"tune takes a metric for which greater is better, and {scorer.name} is a loss. Negate "
+            "it, or name a scorer such as 'neg_mean_squared_error'."
+        )
     with progress_bar("Tuning", len(grid), verbose) as advance:
         for m, leaf in grid:
             fitted = refits.fit(refits.seed, sizes[-1], max_features=m, min_samples_leaf=leaf)
@@ -76,3 +85,12 @@ def tune(
     table["within_seed_noise"] = table["behind"] <= 2 * noise
     table.attrs = {"metric": scorer.name, "best": table[_SETTINGS].iloc[0].to_dict()}
     return table
+
+
+def _perfect(refits: Refits, scorer: Metric) -> float:
+    target, y = refits.examples.target, refits.examples.y
+    outputs = -y.T if isinstance(target, SurvivalTarget) else y.T
+    if target.classes is not None:
+        outputs = np.zeros((y.shape[1], target.n_slots))
+        outputs[np.arange(y.shape[1]), y.astype(np.intp)] = 1
+    return scorer.of(target.restore(y), outputs)

@@ -19,6 +19,7 @@ Values: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 _MISSING = pa.array(sorted(MISSING))
 _ENCODED = pa.dictionary(pa.int32(), pa.string())
+_TRUTH = "^(?i:true|false)$"
 _FEW_LEVELS = 10  # So few numbers beside a recurring word are a scale, as in 1, 2, 3, more.
 
 
@@ -68,6 +69,9 @@ class Converter:
         if kind is None and len(distinct) and not matches(cells, "[0-9]").any():
             return as_category(words).take(places, allow_fill=True)
         present = text
+        if kind == "number" and len(cells) and matches(cells, _TRUTH).all():
+            ones = pc.if_else(pc.is_in(text, cells), pc.equal(pc.utf8_lower(text), "true"), None)
+            return numerals.narrowed(np.asarray(ones.cast(pa.float64())))
         if len(cells) < len(distinct):
             present = without(text, pc.is_in(text, distinct.filter(is_missing)))
         if kind != "date" and (values := self._plain(column, present, kind)) is not None:

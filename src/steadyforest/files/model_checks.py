@@ -97,7 +97,10 @@ def _check_sampling(sampling: Sampling) -> None:
 
 def _check_bags(bags: Bags) -> None:
     require(type(bags.sampling) is Sampling, "the bags have no sampling")
-    require(type(bags.fingerprint) is int, "the bags have no fingerprint")
+    require(
+        type(bags.fingerprint) is tuple and all(type(x) is int for x in bags.fingerprint),
+        "the bags have no fingerprint",
+    )
     if bags.order is not None:
         order = require_array(bags.order, np.int64, (bags.n_rows,), "the rows' order")
         require((np.sort(order) == np.arange(bags.n_rows)).all(), "the rows' order is impossible")

@@ -15,7 +15,7 @@ class Bags:
 
     sampling: Sampling
     streams: Words  # (n_trees, 3) as they were before growing
-    fingerprint: int  # of the training rows
+    fingerprint: tuple[int, ...]  # of the training examples
     # The user's rows in the order that the grower and `sampling` had them, if that was another.
     # Every method answers in the user's order.
     order: Ints | None = None

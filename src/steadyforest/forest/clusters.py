@@ -30,7 +30,7 @@ def spectral_clusters(by_leaf: Any, n_clusters: int) -> Ints:
     from sklearn.preprocessing import normalize
 
     n_vectors = min(n_clusters, min(by_leaf.shape) - 1)
-    if n_clusters == 1 or not n_vectors:
+    if n_clusters == 1 or not n_vectors or by_leaf.nnz == np.prod(by_leaf.shape):
         return np.zeros(by_leaf.shape[0], np.int64)
     degrees = by_leaf @ by_leaf.sum(axis=0)
     scaled = by_leaf.multiply(degrees[:, None] ** -0.5).tocsr()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steadyforest.data.examples import Examples
+from steadyforest.data.examples import Examples, sampled_checksums
 from steadyforest.data.matrix import Matrix
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
@@ -52,7 +52,8 @@ def grow_contrast(
     with progress_bar("Growing trees", n_trees, verbose) as advance:
         forest = join_forests(in_order(grow, range(n_trees), n_threads))
     sampling = Sampling(2 * len(matrix), True, np.ones(2 * len(matrix)), np.empty(0))
-    return Model(schema, _TARGET, forest, Bags(sampling, tree_streams(seed, 0, n_trees), 0), seed)
+    bags = Bags(sampling, tree_streams(seed, 0, n_trees), (0, *sampled_checksums(matrix)))
+    return Model(schema, _TARGET, forest, bags, seed)
 
 
 def contrast_score(model: Model, matrix: Matrix, n_threads: int = 1) -> float:

@@ -16,6 +16,7 @@ from steadyforest.forest.traversal import EVERY_TREE, mean_outputs
 from steadyforest.kernels.arrays import Bytes, Floats
 
 MAX_LEVELS = 1000  # A column of more holds names or codes, which cannot be guessed.
+_DAY = 86_400
 _SWEEPS = 4  # over the columns of new rows; more change next to nothing
 _BLOCK_ROWS = 1 << 14  # Bounds the memory for class shares. A multiple of 8, as bags are bits.
 
@@ -24,7 +25,7 @@ _BLOCK_ROWS = 1 << 14  # Bounds the memory for class shares. A multiple of 8, as
 class Imputation:
     schema: Schema
     starts: Floats  # each column's median or commonest level; NaN if it is not to be filled
-    whole: NDArray[np.bool_]  # columns that held only whole numbers
+    steps: Floats  # 1 for a column of whole numbers, 86,400 for one of whole days, and else 0
     models: dict[int, Model]  # by column; each takes all the other columns
 
     def fill(self, matrix: Floats, n_threads: int = 1) -> Floats:
@@ -36,12 +37,13 @@ class Imputation:
             for column, model in self.models.items():
                 _refill(filled, column, unsettled[:, column], model, n_threads)
             unsettled = gaps & (gaps.sum(axis=1) > 1)[:, None]
-        return np.where(gaps & self.whole, np.round(filled) + 0.0, filled)
+        steps = np.maximum(self.steps, 1)
+        return np.where(gaps & (self.steps > 0), np.round(filled / steps) * steps + 0.0, filled)
 
     def _check_loaded(self) -> None:
         n_columns, levels = self.schema.n_columns, self.schema.levels
         if not (
-            np.shape(self.starts) == np.shape(self.whole) == (n_columns,)
+            np.shape(self.starts) == np.shape(self.steps) == (n_columns,)
             and all(
                 type(model) is Model
                 and 0 <= column < n_columns == model.schema.n_columns + 1
@@ -92,8 +94,10 @@ def learn_imputation(
                     models[j] = replace(model, bags=None)
                 _refill(filled, j, gaps[:, j], model, n_threads)
                 advance(1)
-    whole = (gaps | (matrix == np.round(matrix))).all(axis=0) & ~np.isnan(starts)
-    return Imputation(schema, starts, whole, models), errors
+    steps = (gaps | (matrix == np.round(matrix))).all(axis=0) * 1.0
+    for j in schema.dates:
+        steps[j] = steps[j] if np.nansum(matrix[:, j] % _DAY) else _DAY
+    return Imputation(schema, starts, steps, models), errors
 
 
 def _start(schema: Schema, column: int, known: Floats) -> float:

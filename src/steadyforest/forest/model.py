@@ -63,7 +63,8 @@ class Model:
             )
         if not self.bags.leave_rows_out:
             raise ValueError(
-                "Out of bag estimation needs bootstrap=True or a max_samples below all rows."
+                "Out of bag estimation needs trees that leave rows out: a max_samples below all "
+                "rows or, in a classical forest, bootstrap=True."
             )
         return self.bags
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steadyforest.data.targets import Target
+from steadyforest.forest.settings import number
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 
@@ -22,6 +24,12 @@ class RowNoise(NamedTuple):
     choices: Ints  # the slot of the predicted class, or of the output
     seed_se: Floats  # of the value in that slot
     flips: Floats  # the probability that another seed gives another label; NaN in regression
+
+
+def check_threshold(target: Target, threshold: float) -> None:
+    number("threshold", threshold, 0, 1)
+    if target.classes is None or (target.n_outputs, target.n_slots) != (1, 2):
+        raise ValueError("A threshold is for a model of one output with two classes.")
 
 
 def row_noise(tally: Tally, threshold: float | None = None) -> RowNoise:

@@ -72,7 +72,10 @@ def choose_smoothing(
     n_trees = max(_ROWS_TIMES_TREES // len(rows), _FEWEST_TREES * len(eligible) // len(rows))
     n_trees = min(n_trees, _MOST_TREES)
     streams = tree_streams(0, _FIRST_STREAM, _FIRST_STREAM + n_trees)
-    forest, in_bag = grower.grow(streams, n_threads), Bags(grower.sampling, streams, 0).membership()
+    forest, in_bag = (
+        grower.grow(streams, n_threads),
+        Bags(grower.sampling, streams, ()).membership(),
+    )
     leaves = leaves_of(forest, examples.matrix, examples.schema, n_threads)
     smoother = Smoother.of(examples, weights, Smoothing(0, 0), n_threads)
     left_out = out_of_bag_only(leaves.take(rows, axis=1), in_bag, rows)

@@ -59,7 +59,7 @@ def picture(
 ) -> Picture:
     """Return `draw(*data, ax=...)` at a size in inches."""
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         canvas, svg = Figure(size, layout="constrained"), io.BytesIO()
         draw(*data, ax=canvas.subplots(), **more)
         canvas.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})

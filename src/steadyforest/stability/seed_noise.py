@@ -10,7 +10,7 @@ import pandas as pd
 from steadyforest.data.targets import Target, encode_target
 from steadyforest.estimators.metrics import metric_for, score_sds
 from steadyforest.estimators.trial import Trial, training_examples, trial_of
-from steadyforest.forest.noise import relative_se, row_noise, trees_needed
+from steadyforest.forest.noise import check_threshold, relative_se, row_noise, trees_needed
 from steadyforest.forest.settings import number
 from steadyforest.forest.tally import Tally
 from steadyforest.forest.votes import votes_on
@@ -130,8 +130,8 @@ def seed_noise(
         tally = Tally(fitted.target, matrix.shape[0]).add(votes_on(fitted, matrix, n_threads))
         return summarised(tally, None, metric, threshold, False, index)
     if X is None and y is None:
-        training_examples(model, "Give X, and with y and out_of_bag=True the training rows.")
-        out_of_bag = True
+        remedy = "Give new rows as X, or the training X and y with out_of_bag=True."
+        index, out_of_bag = training_examples(model, remedy).index, True
     trial = trial_of(model, X, y)
     if out_of_bag and not trial.out_of_bag:
         raise ValueError("out_of_bag=True needs the training rows, exactly as they were fitted.")
@@ -164,9 +164,7 @@ def summarised(
     """Work out the figures. Only the `counted` rows enter those that are over all rows."""
     target, outputs, everyone = tally.target, tally.means, np.arange(len(tally.counts))
     if threshold is not None:
-        number("threshold", threshold, 0, 1)
-        if target.classes is None or (target.n_outputs, target.n_slots) != (1, 2):
-            raise ValueError("A threshold is for a model of one output with two classes.")
+        check_threshold(target, threshold)
     measured, scored = (everyone[counted][tally.counts[counted] > least] for least in (1, 0))
     if not len(measured):
         raise ValueError("Seed noise is measured from two trees or more for a row. Grow more.")
