@@ -55,9 +55,7 @@ def importance(data: Path) -> None:
         )
         print(f"  importance {seconds:.3f} s, fit {fit:.3f} s")
     peer = ensemble.RandomForestClassifier(random_state=0).fit(X, y)
-    print(
-        f"scikit-learn, one repeat: {timed(permutation_importance, peer, X, y, n_repeats=1)[1]:.2f} s"
-    )
+    print(f"scikit-learn, once: {timed(permutation_importance, peer, X, y, n_repeats=1)[1]:.2f} s")
     rng = np.random.default_rng(0)
     X = X.assign(
         noise=rng.normal(size=len(X)), codes=pd.Categorical(rng.integers(200, size=len(X)))
@@ -95,9 +93,7 @@ def survival(data: Path) -> None:
     ours, seconds = timed(sf.SurvivalForest(10, random_state=0).fit, X, y)
     peer, peer_seconds = timed(RandomSurvivalForest(10, random_state=0).fit, X, y)
     smaller = len(pickle.dumps(peer)) / saved_bytes(ours)
-    print(
-        f"10,000 rows, 10 trees: {peer_seconds / seconds:.0f} times as fast, 1/{smaller:.0f} the size"
-    )
+    print(f"10,000 rows: {peer_seconds / seconds:.0f} times as fast, 1/{smaller:.0f} the size")
 
 
 def quantiles(data: Path) -> None:
@@ -187,10 +183,11 @@ def exports(data: Path) -> None:
             found = session.run(None, onnx_inputs(session, X_test))[-1]
             expected = getattr(model, "predict_proba", model.predict)(X_test)
             scale = np.maximum(np.abs(expected), 1)
+            gap = np.abs((found.reshape(scale.shape) - expected) / scale).max()
             shares = sf.shap_values(model, X_test[:5])
             total = shares.values.sum(axis=1) + shares.base_values
             print(
-                f"{file} {family}: ONNX off by {np.abs((found.reshape(scale.shape) - expected) / scale).max():.0e},"
+                f"{file} {family}: ONNX off by {gap:.0e},"
                 f" SHAP by {np.abs((total - expected[:5]) / scale[:5]).max():.0e}"
             )
 

@@ -247,6 +247,7 @@ def test_a_saved_model_predicts_alike_in_a_new_process(forest, mixed, tmp_path):
 def test_ctrl_c_ends_a_long_fit(forest):
     X, y = noisy(100_000)
     forest(2).fit(X[:50], y[:50])  # Compiles.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     began = time.monotonic()
     with pytest.raises(KeyboardInterrupt):

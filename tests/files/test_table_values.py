@@ -7,7 +7,7 @@ import pytest
 def column(read):
     def column(cells, notice=None, separator=";", **options):
         text = "".join(f'k{i}{separator}"{cell}"\n' for i, cell in enumerate(["x", *cells]))
-        return read(text, notice, **options)["x"]
+        return read(text, notice, header_row=1, **options)["x"]
 
     return column
 

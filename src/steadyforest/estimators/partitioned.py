@@ -6,6 +6,7 @@ does not matter. Each part grows its share of the trees.
 
 import sys
 import warnings
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from steadyforest.forest.storage import join_forests
 from steadyforest.forest.streams import resolve_seed
 
 _SMALLEST_PART = 32 << 20  # bytes; smaller partitions are merged
+_MOST_SHARES = 32  # of one partition, so that tasks grow only in step with the partitions
 _TARGET = "steadyforest target"
 
 
@@ -37,11 +39,10 @@ def is_partitioned(X: Any) -> bool:
 
 def fit_partitions(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Model:
     import dask
-    import dask.dataframe as dd
 
     _check(estimator, X, y, sample_weight)
     classifying, seed = estimator._classifying, resolve_seed(estimator.random_state)
-    # As one table: Dask may merge the partitions of a narrow selection, but not those of a wide one.
+    # As one table: Dask may merge the partitions of a narrow selection and not of a wide one.
     pieces = X.assign(**{_TARGET: y}).to_delayed()
     surveys = dask.compute(*(dask.delayed(_survey)(piece, classifying) for piece in pieces))
     surveys = [survey for survey in surveys if survey]
@@ -53,11 +54,7 @@ def fit_partitions(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Model:
 
     n_bytes = 8 * schema.n_columns * sum(survey.n_rows for survey in surveys)
     n_parts = min(len(pieces), -(-n_bytes // _SMALLEST_PART))
-    meta = pd.DataFrame(columns=_names(schema), dtype=np.float64).assign(key=0)
-    coding = dask.delayed((schema, target, seed), traverse=False)
-    coded = [dask.delayed(_coded)(piece, number, coding) for number, piece in enumerate(pieces)]
-    merged = [dask.delayed(pd.concat)(coded[first::n_parts]) for first in range(n_parts)]
-    parts = dd.from_delayed(merged, meta).shuffle("key", ignore_index=True).to_delayed()
+    parts = _dealt(pieces, n_parts, dask.delayed((schema, target, seed), traverse=False))
 
     template = clone(estimator).set_params(n_jobs=1, verbose=0)
     grow, n_trees = dask.delayed(_grow), estimator._size()
@@ -91,11 +88,10 @@ def predict_partitions(estimator: Any, X: Any, method: str) -> Any:
     else:
         meta = pd.DataFrame(nothing, X._meta.index, estimator.classes_)
     shared = dask.delayed(estimator, traverse=False)
-    return X.map_partitions(_predict, shared, method, [meta], meta=meta)
+    return X.map_partitions(partial(_predict, method, meta), shared, meta=meta)
 
 
-def _predict(part: pd.DataFrame, estimator: Any, method: str, like: list[Any]) -> Any:
-    [empty] = like
+def _predict(method: str, empty: Any, part: pd.DataFrame, estimator: Any) -> Any:
     if not len(part):
         return empty
     values = getattr(estimator, method)(part)
@@ -147,25 +143,41 @@ def _agreed(schemas: list[Schema]) -> Schema:
     return Schema(first.n_columns, first.names, levels, frozenset(dates), empty)
 
 
-def _names(schema: Schema) -> list[str]:
-    return [*map(str, range(schema.n_columns)), "y"]
+def _dealt(pieces: list[Any], n_parts: int, coding: Any) -> list[list[Any]]:
+    """Return, for each part, its lazy shares of the rows of pieces from all over the table.
+
+    Unlike Dask's own shuffle, these small results can be spilled to disk one by one, and a lost
+    worker costs only those that it held.
+    """
+    import dask
+
+    n_teams, parts = -(-n_parts // _MOST_SHARES), []
+    for team in range(n_teams):
+        n_shares = len(range(team, n_parts, n_teams))
+        deal = dask.delayed(_shares, nout=n_shares)
+        numbers = range(team, len(pieces), n_teams)
+        parts += zip(*(deal(pieces[k], k, n_shares, coding) for k in numbers), strict=True)
+    return [list(shares) for shares in parts]
 
 
-def _coded(piece: pd.DataFrame, number: int, coding: tuple[Schema, Target, int]) -> pd.DataFrame:
+def _shares(
+    piece: pd.DataFrame, number: int, n_shares: int, coding: tuple[Schema, Target, int]
+) -> tuple[np.ndarray, ...]:
+    """Split a piece at random into matrices, whose last column is the encoded target."""
     schema, target, seed = coding
-    X, y, names = piece.iloc[:, :-1], piece[_TARGET], _names(schema)
-    values = y.to_numpy()
-    values = pd.Index(target.classes[0]).get_indexer(values) if target.classes else values
-    cells = np.column_stack([frame_to_floats(X, schema), values.astype(np.float64)])
-    # Distinct for each row, so it both picks the row's part and fixes its place there. Dask hashes
-    # it as a float, so it stays below 2**53.
-    start = (number << 32) + int(np.random.SeedSequence(seed).generate_state(1)[0])
-    return pd.DataFrame(cells, columns=names).assign(key=start + np.arange(len(X)))
+    y = piece[_TARGET].to_numpy()
+    y = pd.Index(target.classes[0]).get_indexer(y) if target.classes else y
+    X = frame_to_floats(piece.iloc[:, :-1], schema)
+    generator = np.random.RandomState(np.random.SeedSequence([seed, number]).generate_state(4))
+    owners = (generator.permutation(len(y)) + number) % n_shares
+    return tuple(
+        np.column_stack([X[owners == k], y[owners == k].astype(float)]) for k in range(n_shares)
+    )
 
 
-def _grow(job: tuple[Any, Schema, Target], part: pd.DataFrame, size: Any, seed: int) -> Model:
+def _grow(job: tuple[Any, Schema, Target], shares: list[Any], size: Any, seed: int) -> Model:
     template, schema, target = job
-    cells = part.drop(columns="key").to_numpy().take(np.argsort(part["key"].to_numpy()), axis=0)
+    cells = np.concatenate(shares)
     examples = Examples(schema, cells[:, :-1], target, cells[:, -1:].T.copy())
     estimator = clone(template).set_params(n_estimators=size, random_state=seed)
     model: Model = estimator._fit_examples(examples)._model

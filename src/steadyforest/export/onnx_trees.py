@@ -30,12 +30,13 @@ def mean_of_leaves(graph: Graph, matrix: str, forest: Forest, n_slots: int, plac
         # names a row of a table of the leaves' values.
         rows, table = _leaf_table(forest, leaves, n_slots)
         weights, targets = rows.astype(np.float64), tree_of_nodes(forest)[leaves]
+    twins = np.isin(np.flatnonzero(~splits), forest.roots)
     sums = graph.add(
         "TreeEnsemble",
         matrix,
         n_targets=1 if n_slots == 1 else n_trees,
-        leaf_weights=weights,
-        leaf_targetids=targets.tolist(),
+        leaf_weights=np.append(weights, weights[twins]),
+        leaf_targetids=np.append(targets, targets[twins]).tolist(),
         **_branches(forest, splits, places),
     )
     if n_slots > 1:
@@ -84,12 +85,16 @@ def _sum_rows(graph: Graph, table: Floats, rows: str) -> str:
 def _branches(forest: Forest, splits: NDArray[np.bool_], places: Ints) -> dict[str, Any]:
     """Return the attributes of the inner nodes, which ONNX numbers apart from the leaves."""
     inner = splits.copy()
-    inner[forest.roots[:-1]] = True  # A lone leaf is written as a node with it on both sides.
+    # A lone leaf is written as a node over it and a twin, which comes after all other leaves. With
+    # one leaf on both sides, onnxruntime before 1.30 takes the wrong leaf without a word.
+    inner[forest.roots[:-1]] = True
     nodes, routes, trees = forest.nodes[inner], forest.routes[inner], tree_of_nodes(forest)[inner]
     as_inner = np.cumsum(inner) - 1
     numbers = np.where(splits, as_inner, np.cumsum(~splits) - 1)
     left = nodes["child"] + forest.roots[trees]
     right = left + splits[inner]
+    lone = ~splits[inner]
+    on_the_right = np.where(lone, np.sum(~splits) + np.cumsum(lone) - 1, numbers[right])
     by_level = routes == BY_LEVEL
     attributes = {
         "tree_roots": as_inner[forest.roots[:-1]].tolist(),
@@ -97,7 +102,7 @@ def _branches(forest: Forest, splits: NDArray[np.bool_], places: Ints) -> dict[s
         "nodes_modes": np.where(by_level, _MEMBER, _GREATER).astype(np.uint8),
         "nodes_splits": np.where(by_level, 0, nodes["threshold"]),
         "nodes_missing_value_tracks_true": (routes == MISSING_RIGHT).astype(int).tolist(),
-        "nodes_truenodeids": numbers[right].tolist(),
+        "nodes_truenodeids": on_the_right.tolist(),
         "nodes_trueleafs": (~splits[right]).astype(int).tolist(),
         "nodes_falsenodeids": numbers[left].tolist(),
         "nodes_falseleafs": (~splits[left]).astype(int).tolist(),

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
 
-_NO_TEXT = pa.scalar(None, pa.string())
 _EMPTY = pa.scalar("")
 
 
@@ -50,7 +49,10 @@ def take(text: Text, rows: np.ndarray) -> Text:
 
 def without(text: Text, unwanted: Text | np.ndarray) -> Text:
     """Return `text` with nulls wherever `unwanted` is true."""
-    return pc.if_else(unwanted, _NO_TEXT, text) if pc.any(unwanted).as_py() else text
+    if not pc.any(unwanted).as_py():
+        return text
+    # Not `if_else`, which garbles a slice of text in older releases of pyarrow.
+    return text.take(pa.array(np.arange(len(text)), mask=np.asarray(unwanted)))
 
 
 def trimmed(text: Text) -> Text:
