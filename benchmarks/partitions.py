@@ -16,15 +16,18 @@ import steadyforest as sf
 N_FILES, ROWS_PER_FILE, N_COLUMNS, WORKER_BYTES = 40, 100_000, 50, 750_000_000
 
 
-def rows(n_rows: int, seed: int) -> pd.DataFrame:
+def rows(n_rows: int, seed: int, interaction: bool) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, N_COLUMNS))
-    signal = X[:, 0] + X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + rng.normal(size=n_rows)
+    # A product of two among fifty columns takes a tree very many rows to find.
+    pair = X[:, 1] * X[:, 2] if interaction else X[:, 1] + np.abs(X[:, 2]) - 0.8
+    signal = X[:, 0] + pair + np.sin(2 * X[:, 3]) + rng.normal(size=n_rows)
     return pd.DataFrame(X).add_prefix("x").assign(label=(signal > 0).astype(int))
 
 
-def main() -> None:
-    train, test = rows(N_FILES * ROWS_PER_FILE, 0).sort_values("label"), rows(50_000, 1)
+def compare(interaction: bool) -> None:
+    train = rows(N_FILES * ROWS_PER_FILE, 0, interaction).sort_values("label")
+    test = rows(50_000, 1, interaction)
     print(
         f"{train.memory_usage().sum() / 1e9:.2f} GB of rows, {2 * WORKER_BYTES / 1e9} GB of workers"
     )
@@ -46,4 +49,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for interaction in (False, True):
+        print(f"With{'' if interaction else 'out'} an interaction")
+        compare(interaction)

@@ -21,7 +21,7 @@ from steadyforest.forest.model import Model
 from steadyforest.forest.storage import join_forests
 from steadyforest.forest.streams import resolve_seed
 
-_SMALLEST_PART = 32 << 20  # bytes; smaller partitions are merged
+_SMALLEST_PART = 16 << 20  # bytes; smaller partitions are merged
 _MOST_SHARES = 32  # of one partition, so that tasks grow only in step with the partitions
 _TARGET = "steadyforest target"
 
@@ -56,6 +56,8 @@ def fit_partitions(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Model:
     n_parts = min(len(pieces), -(-n_bytes // _SMALLEST_PART))
     parts = _dealt(pieces, n_parts, dask.delayed((schema, target, seed), traverse=False))
 
+    # Compiling takes memory. Done here, it is spared the workers that share this disk.
+    type(estimator)(n_estimators=2, random_state=0).fit(np.eye(8) / 3, np.arange(8) % 2)
     template = clone(estimator).set_params(n_jobs=1, verbose=0)
     grow, n_trees = dask.delayed(_grow), estimator._size()
     job = dask.delayed((template, schema, target), traverse=False)
@@ -115,7 +117,15 @@ def _check(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
         )
 
 
+def _release_read_buffers() -> None:
+    """Arrow keeps the memory of past partitions, which counts against a worker's limit."""
+    import pyarrow
+
+    pyarrow.default_memory_pool().release_unused()
+
+
 def _survey(piece: pd.DataFrame, classifying: bool) -> _Survey | None:
+    _release_read_buffers()
     if not len(piece):
         return None
     X, y = piece.iloc[:, :-1], piece[_TARGET].rename(None)
@@ -162,23 +172,22 @@ def _dealt(pieces: list[Any], n_parts: int, coding: Any) -> list[list[Any]]:
 
 def _shares(
     piece: pd.DataFrame, number: int, n_shares: int, coding: tuple[Schema, Target, int]
-) -> tuple[np.ndarray, ...]:
-    """Split a piece at random into matrices, whose last column is the encoded target."""
+) -> tuple[Any, ...]:
+    """Split a piece at random into matrices, each with its encoded target."""
     schema, target, seed = coding
+    _release_read_buffers()
     y = piece[_TARGET].to_numpy()
     y = pd.Index(target.classes[0]).get_indexer(y) if target.classes else y
     X = frame_to_floats(piece.iloc[:, :-1], schema)
     generator = np.random.RandomState(np.random.SeedSequence([seed, number]).generate_state(4))
     owners = (generator.permutation(len(y)) + number) % n_shares
-    return tuple(
-        np.column_stack([X[owners == k], y[owners == k].astype(float)]) for k in range(n_shares)
-    )
+    return tuple((X[owners == k], y[owners == k]) for k in range(n_shares))
 
 
 def _grow(job: tuple[Any, Schema, Target], shares: list[Any], size: Any, seed: int) -> Model:
     template, schema, target = job
-    cells = np.concatenate(shares)
-    examples = Examples(schema, cells[:, :-1], target, cells[:, -1:].T.copy())
+    X, y = map(np.concatenate, zip(*shares, strict=True))
+    examples = Examples(schema, X, target, y.astype(np.float64)[None])
     estimator = clone(template).set_params(n_estimators=size, random_state=seed)
     model: Model = estimator._fit_examples(examples)._model
     return model
