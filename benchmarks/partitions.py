@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import steadyforest as sf
 
-N_FILES, ROWS_PER_FILE, N_COLUMNS, WORKER_BYTES = 40, 100_000, 50, 750_000_000
+N_FILES, ROWS_PER_FILE, N_COLUMNS, WORKER_BYTES = 80, 50_000, 50, 750_000_000
 
 
 def rows(n_rows: int, seed: int, interaction: bool) -> pd.DataFrame:
