@@ -68,7 +68,7 @@ class Library:
     def check(self, X_test: Any) -> None:
         """Raise if the fitted model is not the one that the benchmark means to time."""
 
-    def model_bytes(self) -> int | None:
+    def model_bytes(self) -> int:
         return len(pickle.dumps(self.model, pickle.HIGHEST_PROTOCOL))
 
 
@@ -80,25 +80,16 @@ class Classical(Library):
         if settings.bagging and self.family == "RandomForest":
             self.family = "Bagging"
 
-    @classmethod
-    def is_installed(cls) -> bool:
-        return super().is_installed() and cls.family + "Classifier" in dir(
-            import_module(cls.module)
-        )
-
     def parameters(self) -> dict[str, Any]:
         parameters = super().parameters()
         if self.family == "Bagging":
             del parameters["max_features"], parameters["min_samples_leaf"]
         return parameters
 
-    def model_bytes(self) -> int | None:
-        save = getattr(import_module(self.module), "save", None)
-        if save is None:
-            return None
+    def model_bytes(self) -> int:
         with TemporaryDirectory() as folder:
             path = Path(folder, "model.sf")
-            save(self.model, path)
+            import_module(self.module).save(self.model, path)
             return path.stat().st_size
 
 
