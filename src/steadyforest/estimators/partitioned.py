@@ -161,7 +161,8 @@ def _dealt(pieces: list[Any], n_parts: int, coding: Any) -> list[list[Any]]:
     """
     import dask
 
-    n_teams, parts = -(-n_parts // _MOST_SHARES), []
+    n_teams = -(-n_parts // _MOST_SHARES)
+    parts: list[tuple[Any, ...]] = []
     for team in range(n_teams):
         n_shares = len(range(team, n_parts, n_teams))
         deal = dask.delayed(_shares, nout=n_shares)

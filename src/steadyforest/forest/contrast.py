@@ -50,7 +50,7 @@ def grow_contrast(
         return trees
 
     with progress_bar("Growing trees", n_trees, verbose) as advance:
-        forest = join_forests(in_order(grow, range(n_trees), n_threads))
+        forest = join_forests(in_order(grow, range(n_trees), n_threads), n_trees)
     sampling = Sampling(2 * len(matrix), True, np.ones(2 * len(matrix)), np.empty(0))
     bags = Bags(sampling, tree_streams(seed, 0, n_trees), (0, *sampled_checksums(matrix)))
     return Model(schema, _TARGET, forest, bags, seed)

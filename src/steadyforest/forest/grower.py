@@ -12,11 +12,11 @@ from steadyforest.forest.bags import for_kernels
 from steadyforest.forest.dispatch import Shared
 from steadyforest.forest.pool import in_order, slices
 from steadyforest.forest.storage import (
+    copied,
     count_trees,
     empty_forest,
     join_forests,
     take_trees,
-    within_memory,
 )
 from steadyforest.kernels.arrays import Bytes, Words, read_only
 from steadyforest.kernels.binning import Table
@@ -53,7 +53,7 @@ class Grower:
             self._batches(streams, n_threads) if client is None else self._remote(streams, client)
         )
         with closing(parts) as batches:
-            return join_forests(within_memory(_told(batches, advance), len(streams)))
+            return join_forests(_told(batches, advance), len(streams))
 
     @property
     def _n_bag(self) -> int:
@@ -89,15 +89,20 @@ class Grower:
             local.work = workspace(self.table, self.task, self._n_bag)
             local.table, local.task = _frozen(self.table), _frozen(self.task)
             local.words_per_row = 4 if self.table.columns["n_levels"].any() else 0
-        n_rows = len(streams) * self._n_bag
+            local.out = self._room(len(streams), local.words_per_row)  # No later batch is larger.
         while not halt[0]:
-            n_values = n_rows * max(len(self.task.y), 2)
-            out = empty_forest(len(streams), 2 * n_rows, n_values, n_rows * local.words_per_row)
             arguments = (local.table, local.task, self.limits, for_kernels(self.sampling))
-            if grow_trees(*arguments, streams.copy(), local.work, out, halt):
-                return take_trees(out, 0, len(streams))
+            if grow_trees(*arguments, streams.copy(), local.work, local.out, halt):
+                return copied(take_trees(local.out, 0, len(streams)))
             local.words_per_row *= 4
+            local.out = self._room(len(streams), local.words_per_row)
         raise InterruptedError
+
+    def _room(self, n_trees: int, words_per_row: int) -> Forest:
+        """Return room for the largest trees possible."""
+        n_rows = n_trees * self._n_bag
+        n_values = n_rows * max(len(self.task.y), 2)
+        return empty_forest(n_trees, 2 * n_rows, n_values, n_rows * words_per_row)
 
 
 def _told(batches: Iterable[Forest], advance: Callable[[int], None]) -> Iterator[Forest]:

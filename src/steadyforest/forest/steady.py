@@ -10,7 +10,7 @@ from steadyforest.forest.pilot import choose_smoothing
 from steadyforest.forest.settings import Settings, make_grower, number, one_of, whole
 from steadyforest.forest.smoothing import Smoother
 from steadyforest.forest.stopping import MOST_TREES, Goal, grow_to
-from steadyforest.forest.storage import join_forests, within_memory
+from steadyforest.forest.storage import with_leaves_of
 from steadyforest.forest.streams import tree_streams
 from steadyforest.forest.traversal import leaves_in_batches
 
@@ -66,8 +66,7 @@ def grow_steady(
         smoother = Smoother.of(examples, grower.sampling.weights, smoothing, n_threads)
         batches = leaves_in_batches(model.forest, examples.matrix, examples.schema, n_threads)
         parts = (part for _, trees, leaves in batches for part in smoother.refitted(trees, leaves))
-        forest = join_forests(within_memory(parts, stop - start))
-        return replace(model, forest=forest, smoothing=smoothing)
+        return replace(model, forest=with_leaves_of(model.forest, parts), smoothing=smoothing)
 
     model, reached = grow_to(size, grow, examples, n_threads, kept)
     return canonical.restore(model), reached

@@ -1,6 +1,6 @@
 """Allocating, joining and slicing the arrays of forests."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from steadyforest.kernels.trees import NODE, Forest
 # The arrays that hold running offsets into others, and so have one entry more.
 _OFFSETS = ("roots", "first_value", "first_level_set")
 _MAX_VALUES = 2**32 - 1
+_HEADROOM = 1.25
 
 
 def count_trees(forest: Forest) -> int:
@@ -91,31 +92,68 @@ def _spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
     return new.astype(offsets.dtype), np.arange(new[-1]) + (starts - new[:-1]).repeat(sizes)
 
 
-def within_memory(parts: Iterable[Forest], n_trees: int) -> Iterator[Forest]:
-    """Pass on the parts of a forest, but refuse as soon as they show that the whole cannot fit."""
+def join_forests(parts: Iterable[Forest], n_trees: int = 0) -> Forest:
+    """Return all the trees as one forest. Parts are let go as they come, so none is held twice.
+
+    Given the `n_trees` to expect, it refuses as soon as the parts show that they cannot all fit.
+    """
+    return frozen(Forest(**_joined(parts, Forest._fields, n_trees)))
+
+
+def with_leaves_of(forest: Forest, parts: Iterable[Forest]) -> Forest:
+    """Return the forest with the leaf values of `parts`, which are its own trees in order."""
+    leaves = _joined(parts, ("first_value", "slots", "values"), count_trees(forest))
+    return frozen(forest._replace(**leaves))
+
+
+def _joined(parts: Iterable[Forest], names: Sequence[str], n_trees: int) -> dict[str, Any]:
+    nothing = empty_forest(0, 0, 0, 0)
+    piles = {name: _Pile(getattr(nothing, name).dtype, name in _OFFSETS) for name in names}
     n_seen, n_bytes = 0, 0
     for part in parts:
         n_seen += count_trees(part)
         n_bytes += sum(array.nbytes for array in part)
         remedy = "Lower n_estimators or raise min_samples_leaf"
         check_memory(n_bytes / n_seen * n_trees, f"{n_trees:,} trees of this size", remedy)
-        yield part
-
-
-def join_forests(parts: Iterable[Forest]) -> Forest:
-    """Return all the trees as one forest. Parts are let go as they come, so none is held twice."""
-    types = {name: array.dtype for name, array in empty_forest(0, 0, 0, 0)._asdict().items()}
-    buffers = {name: bytearray(types[name].itemsize * (name in _OFFSETS)) for name in types}
-    ends = dict.fromkeys(_OFFSETS, 0)
-    for part in parts:
-        if ends["first_value"] + len(part.values) > _MAX_VALUES:
+        if piles["values"].size + len(part.values) > _MAX_VALUES:
             raise ValueError(
                 f"A forest holds at most {_MAX_VALUES:,} leaf values. Use fewer trees or a larger "
                 "min_samples_leaf."
             )
-        for name, array in part._asdict().items():
-            if name in _OFFSETS:
-                array = array[1:] + ends[name]
-                ends[name] = int(array[-1])
-            buffers[name] += array.view(np.uint8).data
-    return frozen(Forest._make(np.frombuffer(buffers[name], types[name]) for name in types))
+        for name, pile in piles.items():
+            pile.add(getattr(part, name), max(n_trees / n_seen, 1))
+    return {name: pile.trimmed() for name, pile in piles.items()}
+
+
+class _Pile:
+    """An array that is filled in pieces, with room reserved for those to come.
+
+    Untouched pages cost nothing, whereas growing bit by bit leaves the heap full of holes.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], of_offsets: bool) -> None:
+        self.of_offsets, self.size = of_offsets, int(of_offsets)
+        self.array = np.zeros(self.size, dtype)
+
+    def add(self, piece: Any, expected_growth: float) -> None:
+        if self.of_offsets:
+            piece = piece[1:] + self.array[self.size - 1]
+        size = self.size + len(piece)
+        if size > len(self.array):
+            filled = self.array[: self.size]
+            self.array = np.empty(int(size * expected_growth * _HEADROOM), filled.dtype)
+            _copy(filled, self.array[: self.size])
+        _copy(piece, self.array[self.size : size])
+        self.size = size
+
+    def trimmed(self) -> Any:
+        self.array.resize(self.size, refcheck=False)
+        return self.array
+
+
+def copied(forest: Forest) -> Forest:
+    return Forest._make(array.view(np.uint8).copy().view(array.dtype) for array in forest)
+
+
+def _copy(source: Any, target: Any) -> None:
+    target.view(np.uint8)[:] = source.view(np.uint8)  # NumPy copies records field by field.

@@ -9,7 +9,7 @@ from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, take_rows
 from steadyforest.forest.model import Model
 from steadyforest.forest.smoothing import Smoother
-from steadyforest.forest.storage import join_forests
+from steadyforest.forest.storage import with_leaves_of
 from steadyforest.forest.tally import Tally
 from steadyforest.forest.traversal import leaves_in_batches, mean_outputs
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
@@ -57,12 +57,12 @@ def blind_to_left_out_rows(model: Model, examples: Examples, n_threads: int = 1)
     bags = model.usable_bags()
     smoother = Smoother.of(examples, bags.row_weights, model.smoothing, n_threads)
     batches = leaves_in_batches(model.forest, examples.matrix, model.schema, n_threads)
-    forest = join_forests(
+    parts = (
         refitted
         for part, trees, leaves in batches
         for refitted in smoother.refitted(trees, leaves, bags.membership(part, n_threads))
     )
-    return replace(model, forest=forest, smoothing=None)
+    return replace(model, forest=with_leaves_of(model.forest, parts), smoothing=None)
 
 
 def leaf_votes(trees: Forest, leaves: Indices) -> Votes:
