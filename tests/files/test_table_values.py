@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import steadyforest as sf
+
 
 @pytest.fixture
 def column(read):
@@ -165,3 +167,19 @@ def test_a_long_column_keeps_its_order_and_reports_a_late_stray(read):
     np.testing.assert_array_equal(read(text)["x"], np.arange(150_000))
     with pytest.raises(ValueError, match="'oops' in row 150002"):
         read(text + "oops\n")
+
+
+def test_a_long_table_gives_its_values_warnings_and_first_error_in_column_order(tmp_path):
+    path, names = tmp_path / "long.csv", list("abcdef")
+    rows = [",".join(f"{(i + j) % 90:03}" for j in range(6)) for i in range(60_000)]
+    path.write_text("\n".join([",".join(names), *rows]))
+    with pytest.warns(sf.TableWarning) as caught:
+        table = sf.read_table(path)
+    assert [str(warning.message).split("'")[1] for warning in caught] == names
+    assert {warning.filename for warning in caught} == {__file__}
+    assert (table.to_numpy() == np.add.outer(np.arange(60_000), np.arange(6)) % 90).all()
+
+    rows[30_000] = "1,2,oops,4,oops,6"
+    path.write_text("\n".join([",".join(names), *rows]))
+    with pytest.warns(sf.TableWarning), pytest.raises(ValueError, match="'c' has 'oops' in row"):
+        sf.read_table(path)

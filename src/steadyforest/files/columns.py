@@ -1,7 +1,8 @@
 """Deciding what a column of text holds, and converting it without a silent guess."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -20,6 +21,7 @@ Values: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 _MISSING = pa.array(sorted(MISSING))
 _ENCODED = pa.dictionary(pa.int32(), pa.string())
 _TRUTH = "^(?i:true|false)$"
+_ROWS_WORTH_THREADS = 50_000
 _FEW_LEVELS = 10  # So few numbers beside a recurring word are a scale, as in 1, 2, 3, more.
 
 
@@ -31,6 +33,7 @@ class Column:
     text: Text
     rows: np.ndarray  # As the user counts them.
     stored_numbers: np.ndarray | None = None
+    notices: list[str] = field(default_factory=list)
 
     def place(self, cell: str) -> str:
         """Say where a trimmed cell first occurs."""
@@ -46,10 +49,22 @@ class Converter:
     all_text: Sequence[Text] = ()
     separator: str | None = None
 
-    def convert(self, column: Column, kind: Kind | None) -> Values:
-        """Return the column as `kind`, or as the type that its cells show."""
+    def convert(self, columns: Sequence[Column], kinds: Sequence[Kind | None]) -> list[Values]:
+        """Return each column as its kind, or as the type that its cells show."""
+        is_long = any(len(column.text) >= _ROWS_WORTH_THREADS for column in columns)
+        converted = []
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            results = (pool.map if is_long else map)(self._convert, columns, kinds)
+            # Warnings come from the caller's thread, and so in the order of the columns.
+            for column, values in zip(columns, results, strict=True):
+                converted.append(values)
+                for notice in column.notices:
+                    notify(notice)
+        return converted
+
+    def _convert(self, column: Column, kind: Kind | None) -> Values:
         if kind is not None and not isinstance(kind, str):
-            return as_levels(self.convert(column, "category"), kind)
+            return as_levels(self._convert(column, "category"), kind)
         if kind == "text":
             return pd.array(column.text.to_pandas(), dtype="string")
         text = column.text
@@ -159,7 +174,7 @@ class Converter:
             return self._decimal
         if self.separator == "," and not self._decimal:
             if "," in cell:
-                notify(
+                column.notices.append(
                     f"{column.place(cell)}. Its comma was taken to mark thousands; "
                     f"if it marks decimals, use {option('decimal', ',')}."
                 )
@@ -186,7 +201,9 @@ class Converter:
         values = by_month if day_first is False else by_day
         _refuse_strays(column, cells, np.isnat(values), "date")
         if dates.has_short_year(cell := cells[0].as_py()):
-            notify(f"{column.place(cell)}. Years of two digits were read as 1969 to 2068.")
+            column.notices.append(
+                f"{column.place(cell)}. Years of two digits were read as 1969 to 2068."
+            )
         return values
 
     @cached_property
@@ -229,7 +246,7 @@ def _padded_codes(column: Column, text: Text, values: np.ndarray) -> pd.Categori
     if (values[:100] > np.floor(values[:100])).any():
         return None
     if len(values) and values[0] >= 2**63 and matches(text.drop_null(), "^[0-9]+$").all():
-        notify(
+        column.notices.append(
             f"{column.place(text[0].as_py())}, too long for a number. It was read as categories."
         )
         return as_category(text)
@@ -238,12 +255,12 @@ def _padded_codes(column: Column, text: Text, values: np.ndarray) -> pd.Categori
         return None
     place = column.place(_first(cells, padded))
     if pc.count_distinct(text).as_py() > len(np.unique(values[~np.isnan(values)])):
-        notify(
+        column.notices.append(
             f"{place}, and also has it with other leading zeros, so it was read as categories. "
             f"For numbers, use {type_option(column.name, 'number')}."
         )
         return as_category(text)
-    notify(
+    column.notices.append(
         f"{place} and was read as numbers. If these are codes, use "
         f"{type_option(column.name, 'category')}."
     )
@@ -272,13 +289,13 @@ def _infer(column: Column, cells: pa.Array, text: Text) -> str:
                 return kind
         elif n_words == 1 and not matches(cells, "^0[0-9]+$").any():
             return kind
-        notify(
+        column.notices.append(
             f"{column.place(_first(cells, ~fits))} among its {kind}s, so it was read as "
             f"categories. If that means a missing value, use {_as_missing(_first(cells, ~fits))}."
         )
         return "category"
     if len(cells) > 2 * _FEW_LEVELS and matches(cells, r"^-?[0-9][0-9.,]* \pL{1,6}$").all():
-        notify(
+        column.notices.append(
             f"{column.place(cells[0].as_py())} and was read as categories. "
             "For numbers, move the unit to the header."
         )

@@ -43,12 +43,14 @@ def read_grid(grid: Grid, options: Options) -> dict[str, Values]:
     if header is not None and unnamed:
         notify(f"Some columns have no name in row {header + 1}. They are now {listed(unnamed)}.")
 
-    converter, numbers, table = Converter(options, texts, grid.separator), rows + 1, {}
+    numbers, columns, kinds = rows + 1, [], []
     for position, name, kind in select(distinct(names), options):
         j = used[position]
         stored = grid.stored_numbers[j][rows] if grid.stored_numbers else None
-        table[name] = converter.convert(Column(name, texts[j], numbers, stored), kind)
-    return table
+        columns.append(Column(name, texts[j], numbers, stored))
+        kinds.append(kind)
+    converted = Converter(options, texts, grid.separator).convert(columns, kinds)
+    return {column.name: values for column, values in zip(columns, converted, strict=True)}
 
 
 def _rows_equal_to(grid: Grid, rows: np.ndarray, cells: list[str]) -> np.ndarray:

@@ -44,7 +44,8 @@ def convert_typed(
         column = as_category(values, [level for level in levels if level not in options.missing])
         return column if isinstance(kind, str) else as_levels(column, kind)
     stored = np.full(len(values), declared == "number")
-    return Converter(options).convert(Column(name, _text(name, values), rows, stored), kind)
+    column = Column(name, _text(name, values), rows, stored)
+    return Converter(options).convert([column], [kind])[0]
 
 
 _NUMBER_TESTS = (types.is_integer, types.is_floating, types.is_decimal, types.is_null)
