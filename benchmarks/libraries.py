@@ -96,10 +96,6 @@ class Classical(Library):
 class Steady(Classical):
     family = "SteadyForest"
 
-    def parameters(self) -> dict[str, Any]:
-        accepted = self.estimator()().get_params()
-        return {name: value for name, value in super().parameters().items() if name in accepted}
-
 
 class ScikitLearn(Library):
     module = "sklearn.ensemble"
