@@ -10,11 +10,10 @@ demo: $(VENV)/.core
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
-# Checked kernels must not be mixed with the usual ones, so they get a cache of their own.
 bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds $(BIN)/pytest -q -n 2 \
-		tests/engine tests/estimators tests/explain tests/files/test_models.py \
-		tests/stability/test_seed_noise.py tests/export/test_shapley.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/kernels tests/estimators tests/learners \
+		tests/explain tests/model_file tests/noise tests/export/test_shapley.py \
+		--ignore tests/kernels/test_compiling.py --ignore tests/learners/test_dask.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -13,9 +13,9 @@ from pathlib import Path
 import pandas as pd
 
 import steadyforest as sf
-from steadyforest.files.writing import write_csv
-from steadyforest.forest.packs import GENERATORS
-from steadyforest.stability.audit_methods import named_method, paper_methods
+from steadyforest.auditing.methods import named_method, paper_methods
+from steadyforest.learners.sarf import GENERATORS
+from steadyforest.tables.writing import write_csv
 
 
 def data_sets(folder: Path) -> dict[str, tuple[pd.DataFrame, pd.Series]]:

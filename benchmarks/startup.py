@@ -76,6 +76,6 @@ def time_compiling() -> Figures:
         for state in ("empty cache", "next process"):
             fit, predict = map(float, run_python(FIRST_FIT, NUMBA_CACHE_DIR=cache).split())
             figures |= {f"First fit, {state}": fit, f"First prediction, {state}": predict}
-        if not any(Path(cache).rglob("*.nbi")):
+        if not any(Path(cache).rglob("*.nbc")):
             raise ChildProcessError("Nothing was cached in NUMBA_CACHE_DIR, so it was not in use.")
     return figures

@@ -228,7 +228,7 @@ def test_a_warm_start_gives_the_same_forest(forest):
 def test_many_classes_take_little_room(classifier):
     rng, y = np.random.default_rng(0), np.arange(3000) // 3
     model = classifier(4).fit(rng.normal(size=(1000, 5))[y] + rng.normal(0, 0.2, (3000, 5)), y)
-    assert sum(array.nbytes for array in model._model.forest) / 4 < 400_000
+    assert sum(array.nbytes for array in model._fit.model.forest) / 4 < 400_000
 
 
 def test_a_saved_model_predicts_alike_in_a_new_process(forest, mixed, tmp_path):

@@ -8,9 +8,9 @@ from sklearn.datasets import make_classification
 from sklearn.utils.estimator_checks import check_estimator
 
 import steadyforest as sf
-from steadyforest.forest import grower
-from steadyforest.forest.packs import pack_streams
+from steadyforest.growing import grower
 from steadyforest.kernels import draws
+from steadyforest.learners.sarf import pack_streams
 
 X, y = make_classification(50, 9, n_informative=4, n_classes=3, random_state=0)
 # Printed by JavaRandomVectors.java under OpenJDK 17.
@@ -56,7 +56,7 @@ def test_a_packs_trees_draw_from_its_one_sequence_in_order_without_overlap(gener
     grow_trees = grower.grow_trees
     monkeypatch.setattr(grower, "grow_trees", grow_and_note_the_streams)
     forest = sf.SARFClassifier(4, n_streams=1, generator=generator, random_state=7, max_features=9)
-    streams = forest.fit(X, np.arange(50) % 2)._model.bags.streams
+    streams = forest.fit(X, np.arange(50) % 2)._fit.model.bags.streams
 
     sequence = java_states(7, *streams[0, 1:].tolist())
     place = {next(sequence): k for k in range(10_000)}

@@ -6,9 +6,9 @@ import pytest
 from scipy import sparse
 
 import steadyforest as sf
+from steadyforest.explain import permuting
+from steadyforest.explain.permuting import Rises, judge_by, loss_rises, squared_error
 from steadyforest.explain.ranking import ranked
-from steadyforest.forest import permuting
-from steadyforest.forest.permuting import Rises, judge_by, loss_rises, squared_error
 
 
 def forest(y, n_trees=40, **settings):
@@ -21,7 +21,7 @@ def forest(y, n_trees=40, **settings):
 def test_rises_equal_those_of_really_permuting(mixed, task, group_of):
     X, y = mixed[0], mixed[task]
     fitted = forest(y, 4, min_samples_leaf=2).fit(X, y)
-    model, examples, group_of = fitted._model, fitted._examples, np.array(group_of)
+    model, examples, group_of = fitted._fit.model, fitted._fit.training, np.array(group_of)
     judge, shuffles = squared_error(model.forest, examples.y, task == 1), {}
 
     def watch(permuted, rises):
@@ -54,7 +54,7 @@ def test_rises_equal_those_of_really_permuting(mixed, task, group_of):
 def test_any_loss_can_judge(mixed):
     X, _, y = mixed
     fitted = forest(y, 3).fit(X, y)
-    model, matrix, trees = fitted._model, fitted._examples.matrix, fitted._model.forest
+    model, matrix, trees = fitted._fit.model, fitted._fit.training.matrix, fitted._fit.model.forest
 
     def loss(tree, rows, leaves):
         values = trees.values[trees.first_value[trees.roots[tree] + leaves]]

@@ -20,8 +20,8 @@ from steadyforest.cli.printing import notice
 from steadyforest.cli.scheduler import on_cluster
 
 if TYPE_CHECKING:
+    from steadyforest.auditing.result import AuditResult
     from steadyforest.cli.study_files import Source
-    from steadyforest.stability.audit_result import AuditResult
 
 DataSets = dict[str, tuple[Any, ...]]  # X, y and perhaps groups
 
@@ -39,7 +39,7 @@ class Exports:
     rows_csv: Annotated[Path | None, flag("Write each row's seed noise as CSV.", "FILE")] = None
 
     def write(self, result: "AuditResult", baseline: str) -> None:
-        from steadyforest.files.writing import write_csv
+        from steadyforest.tables.writing import write_csv
 
         if self.csv:
             write_csv(result.table(baseline), self.csv)
@@ -97,11 +97,11 @@ def audit(
 
     An interrupted audit resumes when it is run again.
     """
+    from steadyforest.auditing import audit as study
+    from steadyforest.auditing.methods import named_method
     from steadyforest.cli.audit_text import print_audit
     from steadyforest.cli.inputs import check_writable
     from steadyforest.cli.study_files import list_tables
-    from steadyforest.stability import audit as study
-    from steadyforest.stability.audit_methods import named_method
 
     files, names = _files_and_methods(files, methods, trees)
     baseline = (baseline or ("forest" if "forest" in names else names[0])).lower()
@@ -138,7 +138,7 @@ def audit(
 def _files_and_methods(
     files: list[Path], methods: list[str] | None, n_trees: int
 ) -> tuple[list[Path], list[str]]:
-    from steadyforest.stability.audit_methods import is_method, paper_methods
+    from steadyforest.auditing.methods import is_method, paper_methods
 
     if not methods:
         return files, paper_methods(n_trees)
@@ -161,7 +161,7 @@ def _read(
     """Return the data sets, and whether their targets hold classes."""
     from steadyforest.cli.inputs import labelled, read
     from steadyforest.cli.study_files import about
-    from steadyforest.files.names import find_column
+    from steadyforest.tables.names import find_column
 
     data: DataSets = {}
     example_of = {}
@@ -169,11 +169,11 @@ def _read(
         with about(path):
             table = read(path, reading)
             group = None if groups is None else table.pop(find_column(table, groups))
-            X, y, weights, classifying = labelled(table, target or own_target, task)
+            X, y, weights, kind = labelled(table, target or own_target, task)
         if weights is not None:
             notice(f"{path}: The audit counts every row once, and ignores the file's weights.")
         data[name] = (X, y) if group is None else (X, y, group.loc[X.index])
-        example_of[classifying] = path
+        example_of[kind.task == "classification"] = path
     if len(example_of) > 1:
         raise ValueError(
             f"The target of {example_of[True]} looks like classes and that of "

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from steadyforest.auditing.result import AuditResult
 from steadyforest.cli.printing import print_table
-from steadyforest.stability.audit_result import AuditResult
 
 _N_LEAST_STEADY = 5
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from steadyforest.cli.fit import fit
-from steadyforest.cli.methods import Forest
+from steadyforest.cli.methods import ForestFlags
 from steadyforest.cli.options import Outcome, Reading, Seed, flag
 
 
@@ -15,12 +15,12 @@ def demo(
     """Fit the Wisconsin breast cancer data, and save the table, the model and a report."""
     from sklearn.datasets import load_breast_cancer
 
-    from steadyforest.files.writing import write_csv
+    from steadyforest.tables.writing import write_csv
 
     data = load_breast_cancer(as_frame=True)
     folder.mkdir(parents=True, exist_ok=True)
     table, model, report = (folder / name for name in ("cancer.csv", "cancer.sf", "report.html"))
     write_csv(data.data.assign(diagnosis=data.target_names[data.target]), table)
     print(f"$ steadyforest fit {table} --target diagnosis --model {model} --report {report}\n")
-    fit(table, Outcome("diagnosis"), Forest(seed=seed), Reading(), model, report)
+    fit(table, Outcome("diagnosis"), ForestFlags(seed=seed), Reading(), model, report)
     print(f"\nOpen the report, then try:\n$ steadyforest predict {model} {table} --seed-noise")

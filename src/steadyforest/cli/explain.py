@@ -30,7 +30,8 @@ def explain(
     from steadyforest.cli.inputs import check_writable, read_to_judge
     from steadyforest.cli.predict import load_to_predict
     from steadyforest.cli.printing import print_json, print_lines, print_table, visible
-    from steadyforest.estimators.trial import trial_of
+    from steadyforest.evaluation.access import fitted_forest
+    from steadyforest.evaluation.rows import evaluation_of
     from steadyforest.explain.importance import importance_in
     from steadyforest.explain.outline import tree_text
     from steadyforest.report.model_report import model_page
@@ -40,10 +41,12 @@ def explain(
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     drawn = "" if tree is None else tree_text(estimator, tree)
-    X, y = read_to_judge(file, estimator._fitted, outcome, reading)
-    trial = trial_of(estimator, X, y)
-    result, importance = Result.of(trial), importance_in(trial, top_k=top)
-    model_page(estimator, trial, X, file.name, result, importance).write(report)
+    X, y = read_to_judge(file, fitted_forest(estimator).model, outcome, reading)
+    evaluation = evaluation_of(estimator, X, y)
+    result, importance = Result.of(evaluation), importance_in(evaluation, top_k=top)
+    model_page(
+        estimator.get_params(deep=False), evaluation, X, file.name, result, importance
+    ).write(report)
     if as_json:
         columns = importance.reset_index().to_dict("records")
         facts = {"report": str(report), "tree": drawn or None, "importance": columns}

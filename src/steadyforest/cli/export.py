@@ -15,8 +15,8 @@ def export(
 ) -> None:
     """Convert a saved model to ONNX."""
     from steadyforest import load, to_onnx
+    from steadyforest._atomic import replacing
     from steadyforest.cli.inputs import check_writable
-    from steadyforest.files.atomic import replacing
 
     out = out or model.with_suffix(".onnx")
     check_writable([out], [model])

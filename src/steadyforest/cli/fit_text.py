@@ -5,22 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from steadyforest._words import listed, shown
 from steadyforest.cli.printing import print_json, print_lines
-from steadyforest.data.survival import SurvivalTarget
-from steadyforest.estimators.trial import Trial, column_names
-from steadyforest.files.options import listed, shown
-from steadyforest.report.words import Result, figure
+from steadyforest.data.schema import column_names
+from steadyforest.evaluation.rows import Evaluation
+from steadyforest.report.words import Result
 
 _FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
 
 
 def print_fit(
-    trial: Trial, method: str, result: Result | None, files: dict[str, Path | None], as_json: bool
+    evaluation: Evaluation,
+    method: str,
+    result: Result | None,
+    files: dict[str, Path | None],
+    as_json: bool,
 ) -> None:
-    model, examples = trial.model, trial.examples
+    model, examples = evaluation.model, evaluation.examples
     types = {name: model.schema.kind(j) for j, name in enumerate(column_names(model.schema))}
-    task = "classification" if model.target.classes else "regression"
-    task = "survival" if isinstance(model.target, SurvivalTarget) else task
+    task = model.target.task
     if as_json:
         facts = {"rows": examples.n_rows, "columns": types, "target": model.target.name}
         facts |= {"task": task, "classes": model.target.classes and model.target.classes[0]}
@@ -33,7 +36,9 @@ def print_fit(
     for kind, label in {"number": "Numbers", "category": "Categories", "date": "Dates"}.items():
         names = [name for name in types if types[name] == kind]
         lines |= {label: f"{len(names):,}: {listed(names, 4)}"} if names else {}
-    lines["Target"] = f"{shown(model.target.name)}, {task}: {_outcomes(trial)}"
+    lines["Target"] = (
+        f"{shown(model.target.name)}, {task}: {model.target.summary(evaluation.truth)}"
+    )
     lines["Model"] = f"{method}, {model.n_trees:,} trees, seed {model.seed}"
     lines |= result_lines(result) if result else {}
     lines |= {"Saved": str(files["model"])} if files["model"] else {}
@@ -54,12 +59,3 @@ def result_lines(result: Result) -> dict[str, str]:
         "Sampling": f"± {result.spread(noise.sampling_se)} (SE from scoring on these rows only)",
         "Steadiness" if np.isnan(noise.churn) else "Churn": result.steadiness,
     }
-
-
-def _outcomes(trial: Trial) -> str:
-    target, truth = trial.model.target, trial.truth
-    if isinstance(target, SurvivalTarget):
-        return f"{truth['event'].sum():,} events, {(~truth['event']).sum():,} censored"
-    if target.classes is None:
-        return f"from {figure(truth.min())} to {figure(truth.max())}"
-    return f"{target.n_slots:,} classes, {listed(target.classes[0].tolist(), 4)}"

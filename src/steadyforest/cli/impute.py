@@ -26,14 +26,16 @@ def impute(
     from steadyforest.cli.inputs import check_writable, read, read_with_ids, typed_as
     from steadyforest.cli.outputs import write_rows
     from steadyforest.cli.printing import notice
+    from steadyforest.evaluation.access import fit_of
     from steadyforest.report.other_reports import imputation_page
 
     check_writable([out, model, report], [file, *filter(None, [using])])
     if using:
         imputer = steadyforest.load(using)
-        if not isinstance(imputer, steadyforest.ForestImputer) or not imputer._schema.names:
+        if not isinstance(imputer, steadyforest.ForestImputer) or not fit_of(imputer).schema.names:
             raise ValueError(f"{using} holds no imputer with named columns.")
-        imputer.n_jobs, types = jobs, typed_as(imputer._schema, imputer._schema.names)
+        schema = fit_of(imputer).schema
+        imputer.n_jobs, types = jobs, typed_as(schema, schema.names)
         wanted = dict.fromkeys(ids or (), "text") | types
         table = read(file, reading, types=wanted, columns=list(wanted), keep_empty_rows=True)
         passed, X = table.drop(columns=list(types)), table[list(types)]

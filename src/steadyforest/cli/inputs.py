@@ -9,17 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from steadyforest._words import listed, shown
 from steadyforest.cli.options import Outcome, Reading
 from steadyforest.cli.printing import notice
-from steadyforest.cli.survival_input import split_survival, survival_columns
+from steadyforest.cli.survival_input import TargetColumns, survival_columns
 from steadyforest.data.schema import Schema
-from steadyforest.data.survival import SurvivalTarget
-from steadyforest.files.labels import as_target
-from steadyforest.files.names import find_column, folded
-from steadyforest.files.options import KINDS, Kind, listed, shown
-from steadyforest.files.tables import read_table
-from steadyforest.files.traps import rows_with_target, warn_about_traps
+from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.forest.model import Model
+from steadyforest.learners.survival_target import Survival
+from steadyforest.tables.labels import as_target
+from steadyforest.tables.names import find_column, folded
+from steadyforest.tables.options import KINDS, Kind
+from steadyforest.tables.reading import read_table
+from steadyforest.tables.traps import rows_with_target, warn_about_traps
+
+_TARGET_COLUMNS = {Survival.task: survival_columns}  # Other tasks take one column.
 
 
 class Labelled(NamedTuple):
@@ -28,7 +32,7 @@ class Labelled(NamedTuple):
     X: pd.DataFrame
     y: Any  # a series or, for survival, a frame of event and time
     weights: np.ndarray | None
-    classifying: bool
+    kind: type[Target]
 
 
 def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
@@ -44,31 +48,34 @@ def read_outcome(path: Path, outcome: Outcome, reading: Reading) -> Labelled:
         return labelled(read(path, reading), outcome.target, outcome.task)
     if outcome.target or outcome.task:
         raise ValueError("--time and --event are the target. Leave out --target and --task.")
-    time, event, value = survival_columns(outcome.time, outcome.event)
-    table = read(path, reading, types={time: "number", event: "text"})
+    columns = survival_columns(None, outcome)
+    table = read(path, reading, types=columns.types)
     weights = table.attrs.pop("weights", None)
-    X, y = split_survival(table, time, event, value)
-    return Labelled(X, y, None if weights is None else np.asarray(weights)[X.index], False)
+    X, y = columns.split(table)
+    return Labelled(X, y, None if weights is None else np.asarray(weights)[X.index], Survival)
 
 
 def read_to_judge(
     path: Path, model: Model, outcome: Outcome, reading: Reading
 ) -> tuple[pd.DataFrame, Any]:
     """Read a model's columns and its target, from the rows that have one."""
-    target, schema = model.target, model.schema
-    if isinstance(target, SurvivalTarget):
-        time, event, value = survival_columns(outcome.time or target.name, outcome.event)
-        table = read_for_model(path, schema, reading, {time: "number", event: "text"})
-        X, y = split_survival(table, time, event, value)
-    else:
-        name = outcome.target or target.name
-        if name is None or target.n_outputs > 1:
-            raise ValueError("The model must have one target, named by --target if it had no name.")
-        kind = target.classes[0].tolist() if target.classes else "number"
-        table = read_for_model(path, schema, reading, {name: kind})
-        table = table[rows_with_target(table, find_column(table, name))]
-        X, y = table.iloc[:, : schema.n_columns], table[find_column(table, name)]
+    schema = model.schema
+    columns = _TARGET_COLUMNS.get(model.target.task, _one_column)(model.target, outcome)
+    X, y = columns.split(read_for_model(path, schema, reading, columns.types))
+    X = X.iloc[:, : schema.n_columns]
     return X if schema.names else X.set_axis(range(schema.n_columns), axis=1), y
+
+
+def _one_column(target: Target, outcome: Outcome) -> TargetColumns:
+    name = outcome.target or target.name
+    if name is None or target.n_outputs > 1:
+        raise ValueError("The model must have one target, named by --target if it had no name.")
+
+    def split(table: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
+        table = table[rows_with_target(table, find_column(table, name))]
+        return table, table[find_column(table, name)]
+
+    return TargetColumns({name: target.classes[0].tolist() if target.classes else "number"}, split)
 
 
 def read_with_ids(
@@ -101,7 +108,7 @@ def labelled(table: pd.DataFrame, target: str | None, task: str | None = None) -
     y, classifying = as_target(table[name], task)
     warn_about_traps(table, name)
     weights = None if weights is None else np.asarray(weights)[known]
-    return Labelled(table.drop(columns=name), y, weights, classifying)
+    return Labelled(table.drop(columns=name), y, weights, Classes if classifying else Values)
 
 
 def read_for_model(

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.filterwarnings("always", category=UserWarning, module="steadyforest")
+        warnings.filterwarnings("always", category=UserWarning)
         warnings.showwarning = _show_warning
         try:
             _application().main(arguments, prog_name="steadyforest")

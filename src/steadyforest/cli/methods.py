@@ -1,6 +1,5 @@
 """The flags that choose and set a forest, and the estimator that they stand for."""
 
-import inspect
 import sys
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -11,8 +10,7 @@ from steadyforest.cli.options import Jobs, Seed, flag
 
 if TYPE_CHECKING:
     from steadyforest.cli.inputs import Labelled
-    from steadyforest.data.examples import Examples
-    from steadyforest.forest.model import Model
+    from steadyforest.learners.learner import Learner
 
 
 class Method(StrEnum):
@@ -24,13 +22,23 @@ class Method(StrEnum):
     quantile = "quantile"
 
 
-_CLASSES = {
+_STEMS = {
     "steady": "SteadyForest",
     "forest": "RandomForest",
     "bagging": "Bagging",
     "sarf": "SARF",
     "tree": "DecisionTree",
-    "quantile": "QuantileForest",
+}
+# By task and method. The first is the default.
+_ESTIMATORS = {
+    "classification": {method: f"{stem}Classifier" for method, stem in _STEMS.items()},
+    "regression": {method: f"{stem}Regressor" for method, stem in _STEMS.items()}
+    | {"quantile": "QuantileForestRegressor"},
+    "survival": {"forest": "SurvivalForest"},
+}
+_WAYS_OUT = {
+    "classification": "Quantiles need a quantity. If the target is one, add --task regression.",
+    "survival": "--time and --event fit a survival forest. Leave out --method.",
 }
 _PARAMETERS = {
     "trees": "n_estimators",
@@ -47,7 +55,7 @@ _DIRECTIONS = {"up": 1, "1": 1, "+1": 1, "down": -1, "-1": -1}
 
 
 @dataclass(frozen=True)
-class Forest:
+class ForestFlags:
     method: Annotated[Method | None, flag("By default steady.", case_sensitive=False)] = None
     trees: Annotated[
         str | None, flag("A number, auto (the steady forest's default) or settled.", "N|auto")
@@ -71,35 +79,31 @@ class Forest:
 
     def name(self, data: "Labelled") -> str:
         """Return the name of the estimator's class."""
-        if data.y.ndim == 2:
-            if self.method not in (None, Method.forest):
-                raise ValueError("--time and --event fit a survival forest. Leave out --method.")
-            return "SurvivalForest"
-        if self.method == Method.quantile and data.classifying:
-            raise ValueError(
-                "Quantiles need a quantity. If the target is one, add --task regression."
-            )
-        method = self.method or ("forest" if self.monotonic else "steady")
-        return _CLASSES[method] + ("Classifier" if data.classifying else "Regressor")
+        choices, task = _ESTIMATORS[data.kind.task], data.kind.task
+        method = self.method or ("forest" if self.monotonic else next(iter(choices)))
+        if method not in choices:
+            raise ValueError(f"--method {method} does not apply to {task}. {_WAYS_OUT[task]}")
+        return choices[method]
 
-    def fitted_to(self, data: "Labelled", light: bool) -> tuple[Any, "Model", "Examples"]:
-        """Return the estimator, its trees and its rows. If `light`, it may only be fit to save."""
+    def recipe(self, data: "Labelled") -> tuple["Learner", dict[str, Any]]:
+        """Return the learner, and all the parameters of the estimator that it stands for."""
+        from steadyforest.learners.steady import DEFAULTS, SteadyLearner
+
         name, chosen = self.name(data), self._chosen(data)
-        if light and name.startswith("Steady") and not self.monotonic and not self.balanced:
-            return self._steady_without_scikit_learn(data, chosen)
-        kind = getattr(steadyforest, name)
-        known = inspect.signature(kind).parameters
+        defaults = DEFAULTS.get(name) or getattr(steadyforest, name)().get_params(deep=False)
         for option, parameter in _PARAMETERS.items():
-            if parameter in chosen and parameter not in known:
+            if parameter in chosen and parameter not in defaults:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to a {name}.")
-        usual = {"n_jobs": self.jobs, "verbose": sys.stderr.isatty()}
+        usual = {"n_jobs": self.jobs} if "n_jobs" in defaults else {}
         usual |= {"n_estimators": 100} if self.method == Method.bagging else {}
-        estimator = kind(**{k: v for k, v in usual.items() if k in known} | chosen)
-        examples = estimator._read(data.X, data.y, data.weights)
-        estimator._fit_examples(examples)
-        if "verbose" in known:
-            estimator.verbose = 0
-        return estimator, estimator._model, examples
+        parameters = defaults | usual | chosen
+        if name in DEFAULTS:
+            learner: Learner = SteadyLearner.of(parameters)
+        else:
+            from steadyforest.estimators.base import recipe_of
+
+            learner = recipe_of(getattr(steadyforest, name)(**parameters)).learner
+        return replace(learner, verbose=sys.stderr.isatty()), parameters
 
     def _chosen(self, data: "Labelled") -> dict[str, Any]:
         values = vars(self) | {
@@ -112,27 +116,6 @@ class Forest:
         if chosen.get("n_estimators") == "auto" and not self.name(data).startswith("Steady"):
             chosen["n_estimators"] = "settled"
         return chosen | {"random_state": self.seed}
-
-    def _steady_without_scikit_learn(
-        self, data: "Labelled", chosen: dict[str, Any]
-    ) -> tuple[Any, "Model", "Examples"]:
-        """Importing scikit-learn takes longer than fitting a small table."""
-        from steadyforest.data.examples import read_examples
-        from steadyforest.files.model_estimators import Parts
-        from steadyforest.forest import steady
-        from steadyforest.forest.pool import count_threads
-
-        examples = read_examples(data.X, data.y, data.weights, classifying=data.classifying)
-        defaults = steady.FOR_CLASSES if data.classifying else steady.FOR_VALUES
-        settings = replace(defaults, **{k: v for k, v in chosen.items() if hasattr(defaults, k)})
-        sizing = {k: v for k, v in chosen.items() if k in steady.size_of.__annotations__}
-        size, n_threads = steady.size_of(**sizing), count_threads(self.jobs)
-        model, reached = steady.grow_steady(
-            examples, settings, size, self.seed, None, n_threads, sys.stderr.isatty()
-        )
-        state = {"_model": model} | ({} if isinstance(size, int) else {"converged_": reached})
-        tag = "steady-classifier" if data.classifying else "steady-regressor"
-        return Parts(tag, chosen | {"n_jobs": self.jobs}, state), model, examples
 
 
 def number_or_word(text: str) -> int | float | str:
@@ -150,7 +133,7 @@ def several(texts: list[str] | None) -> list[Any]:
 
 
 def _direction(setting: str, data: "Labelled") -> tuple[Any, int]:
-    from steadyforest.files.names import find_column
+    from steadyforest.tables.names import find_column
 
     name, _, way = setting.rpartition("=")
     if not name or way.strip().lower() not in _DIRECTIONS:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from steadyforest.files.names import distinct
-from steadyforest.files.writing import write_csv
+from steadyforest.tables.names import distinct
+from steadyforest.tables.writing import write_csv
 
 
 def write_rows(passed: pd.DataFrame, result: pd.DataFrame, out: Path | None) -> None:

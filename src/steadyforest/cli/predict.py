@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from steadyforest.cli.methods import several
 from steadyforest.cli.options import Ids, Jobs, ModelFile, Out, Reading, TableFile, flag
+
+if TYPE_CHECKING:
+    from steadyforest.forest.fitted import FittedForest
 
 
 @dataclass(frozen=True)
@@ -29,31 +32,34 @@ class Extras:
         list[str] | None, flag("Add the survival at these times, for a survival forest.", "T,T")
     ] = None
 
-    def check(self, model: Any) -> None:
+    def check(self, fitted: "FittedForest") -> None:
         from steadyforest.forest.noise import check_threshold
+        from steadyforest.learners.quantiles import FittedQuantiles
+        from steadyforest.learners.survival import FittedSurvival
 
-        for option, given, method in (
-            ("--probabilities", self.probabilities, "predict_proba"),
-            ("--threshold", self.threshold is not None, "predict_proba"),
-            ("--quantiles", self.quantiles, "predict_interval"),
-            ("--interval", self.interval is not None, "predict_interval"),
-            ("--times", self.times, "predict_survival_function"),
+        for option, given, applies in (
+            ("--probabilities", self.probabilities, fitted.target.classes),
+            ("--threshold", self.threshold is not None, fitted.target.classes),
+            ("--quantiles", self.quantiles, isinstance(fitted, FittedQuantiles)),
+            ("--interval", self.interval is not None, isinstance(fitted, FittedQuantiles)),
+            ("--times", self.times, isinstance(fitted, FittedSurvival)),
         ):
-            if given and not hasattr(model, method):
-                raise ValueError(f"{option} does not apply to a {type(model).__name__}.")
+            if given and not applies:
+                raise ValueError(f"{option} does not apply to a {fitted.name}.")
         if self.threshold is not None:
-            check_threshold(model._fitted.target, self.threshold)
+            check_threshold(fitted.target, self.threshold)
 
     def columns(self, model: Any, X: Any) -> dict[str, Any]:
-        from steadyforest.explain.dependence import output_names
-        from steadyforest.stability.seed_noise import seed_noise
+        from steadyforest.evaluation.access import fitted_forest
+        from steadyforest.noise.seed_noise import seed_noise
 
-        n_outputs = model.n_outputs_
+        fitted = fitted_forest(model)
+        target, n_outputs = fitted.target, fitted.target.n_outputs
         suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
         found = {"prediction": model.predict(X)}
         if self.seed_noise:
             rows = seed_noise(model, X, threshold=self.threshold).rows
-            wanted = ["prediction", "seed_se", "flip_probability"][: 2 + hasattr(model, "classes_")]
+            wanted = ["prediction", "seed_se", "flip_probability"][: 2 + bool(target.classes)]
             found = {name: rows[name].to_numpy() for name in wanted}
         elif self.threshold is not None:
             second = model.predict_proba(X)[:, 1] >= self.threshold
@@ -68,7 +74,7 @@ class Extras:
             columns.update(zip([f"{prefix}{name}" for name in names], values.T, strict=True))
 
         if self.probabilities:
-            add("probability_", output_names(model._fitted.target), model._outputs(X))
+            add("probability_", target.output_names(), fitted.outputs(fitted.conform(X)))
         if levels := several(self.quantiles):
             add("quantile_", levels, model.predict(X, quantiles=levels))
         if self.interval is not None:
@@ -92,12 +98,14 @@ def predict(
 
     from steadyforest.cli.inputs import check_writable, read_for_model
     from steadyforest.cli.outputs import write_rows
-    from steadyforest.files.names import find_column
+    from steadyforest.evaluation.access import fitted_forest
+    from steadyforest.tables.names import find_column
 
     check_writable([out], [model, file])
     estimator = load_to_predict(model, jobs)
-    extras.check(estimator)
-    schema = estimator._schema
+    fitted = fitted_forest(estimator)
+    extras.check(fitted)
+    schema = fitted.schema
     table = read_for_model(file, schema, reading, dict.fromkeys(ids or (), "text"))
     passed = table[[find_column(table, name) for name in ids or ()]]
     X = table.iloc[:, : schema.n_columns]
@@ -109,10 +117,12 @@ def predict(
 
 def load_to_predict(path: Path, jobs: int) -> Any:
     from steadyforest import load
+    from steadyforest.evaluation.access import fit_of
+    from steadyforest.learners.contrast import Clustering
+    from steadyforest.learners.imputing import FittedImputer
 
     estimator = load(path)
-    if not hasattr(estimator, "predict"):
-        use = "impute --using" if hasattr(estimator, "transform") else "cluster"
+    if use := {Clustering: "cluster", FittedImputer: "impute --using"}.get(type(fit_of(estimator))):
         raise ValueError(f"{path} holds a {type(estimator).__name__}. See `steadyforest {use}`.")
     estimator.n_jobs = jobs
     return estimator

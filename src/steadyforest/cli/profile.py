@@ -19,8 +19,8 @@ def profile(
 
     from steadyforest.cli.inputs import check_writable, labelled, read
     from steadyforest.cli.study_files import about, list_tables
-    from steadyforest.files.writing import write_csv
-    from steadyforest.stability.profile import profile as profile_of
+    from steadyforest.tables.profile import profile as profile_of
+    from steadyforest.tables.writing import write_csv
 
     sources = list_tables(files)
     check_writable([csv], [source.path for source in sources.values()])

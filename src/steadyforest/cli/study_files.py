@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from steadyforest.cli.printing import notice
-from steadyforest.files.names import find_column
-from steadyforest.files.tables import read_table
+from steadyforest.tables.names import find_column
+from steadyforest.tables.reading import read_table
 
 _SUFFIXES = (".arff", ".csv", ".parquet", ".tsv", ".xlsx")
 

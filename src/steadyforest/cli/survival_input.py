@@ -1,26 +1,42 @@
 """Reading --time and --event."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
 import pandas as pd
 
-from steadyforest.files.names import find_column, folded
-from steadyforest.files.options import listed, shown
-from steadyforest.files.traps import rows_with_target
+from steadyforest._words import listed, shown
+from steadyforest.cli.options import Outcome
+from steadyforest.data.targets import Target
+from steadyforest.tables.names import find_column, folded
+from steadyforest.tables.options import Kind
+from steadyforest.tables.traps import rows_with_target
 
 _SEEN, _CENSORED = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
 _UNKNOWN = {"", "na", "n/a", "nan", "null", "?"}
 
 
-def survival_columns(time: str | None, event: str | None) -> tuple[str, str, str | None]:
-    """Return the names of the two columns, and the value that marks an event, if one is given."""
+class TargetColumns(NamedTuple):
+    """How a target is taken out of a table."""
+
+    types: dict[str, Kind]
+    split: Callable[[pd.DataFrame], tuple[pd.DataFrame, Any]]  # into the rows' X and y
+
+
+def survival_columns(known: Target | None, outcome: Outcome) -> TargetColumns:
+    """A model that is `known` has the name of its times."""
+    time, event = outcome.time or (known.name if known else None), outcome.event
     if time is None or event is None:
         raise ValueError("Survival needs both --time COLUMN and --event COLUMN.")
     name, _, value = event.partition("=")
     if folded(name) == folded(time):
         raise ValueError("--time and --event must be different columns.")
-    return time, name, value or None
+    split = partial(_split, time=time, event=name, value=value or None)
+    return TargetColumns({time: "number", name: "text"}, split)
 
 
-def split_survival(
+def _split(
     table: pd.DataFrame, time: str, event: str, value: str | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the other columns and the outcomes, of the rows that have a time and an event."""

@@ -3,10 +3,10 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import steadyforest
-from steadyforest.cli.methods import Forest, Method, several
+from steadyforest.cli.methods import ForestFlags, Method, several
 from steadyforest.cli.options import Jobs, Json, Outcome, Reading, Seed, TableFile, flag
 
 _MOST_PRINTED = 15
@@ -36,15 +36,21 @@ def tune(
     """Search the candidate columns, leaf size and trees, and say which gaps are seed noise."""
     from steadyforest.cli.inputs import check_writable, read_outcome
     from steadyforest.cli.printing import print_json, print_table
-    from steadyforest.files.writing import write_csv
+    from steadyforest.tables.writing import write_csv
 
     check_writable([csv], [file])
     data = read_outcome(file, outcome, reading)
-    name = Forest(Method(method) if method else None).name(data)
+    name = ForestFlags(Method(method) if method else None).name(data)
     model = getattr(steadyforest, name)(random_state=seed, n_jobs=jobs)
     grid = {"max_features": max_features, "min_samples_leaf": min_leaf, "n_estimators": trees}
-    chosen = {setting: several(values) for setting, values in grid.items() if values}
-    how = {"sample_weight": data.weights, "metric": scoring, "verbose": sys.stderr.isatty()}
+    chosen: dict[str, Any] = {
+        setting: several(values) for setting, values in grid.items() if values
+    }
+    how: dict[str, Any] = {
+        "sample_weight": data.weights,
+        "metric": scoring,
+        "verbose": sys.stderr.isatty(),
+    }
     table = steadyforest.tune(model, data.X, data.y, **how, **chosen)
     if csv:
         write_csv(table, csv)

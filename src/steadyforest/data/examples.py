@@ -9,7 +9,8 @@ import pandas as pd
 
 from steadyforest.data.matrix import Matrix, conform, describe, is_sparse, take_rows
 from steadyforest.data.schema import Schema
-from steadyforest.data.targets import Target, encode_target, encode_weights
+from steadyforest.data.targets import Target
+from steadyforest.data.weights import encode_weights
 from steadyforest.kernels.arrays import Floats, Ints
 
 _SAMPLED = 64
@@ -53,7 +54,7 @@ def row_checksums(matrix: Matrix) -> list[int]:
 
 
 def read_examples(
-    X: Any, y: Any, sample_weight: Any = None, *, classifying: bool, schema: Schema | None = None
+    X: Any, y: Any, sample_weight: Any = None, *, kind: type[Target], schema: Schema | None = None
 ) -> Examples:
     """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
     schema, matrix = describe(X) if schema is None else (schema, conform(X, schema))
@@ -61,6 +62,6 @@ def read_examples(
         matrix = matrix.tocsc(copy=True)
         matrix.sum_duplicates()
     n_rows = matrix.shape[0]
-    target, encoded = encode_target(y, n_rows, classifying)
+    target, encoded = kind.encode(y, n_rows)
     index = X.index if isinstance(X, pd.DataFrame) else None
     return Examples(schema, matrix, target, encoded, encode_weights(sample_weight, n_rows), index)

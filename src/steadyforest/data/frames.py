@@ -1,7 +1,6 @@
 """Typing the columns of a pandas frame, and turning them into floats."""
 
 import numbers
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from steadyforest.data.limits import check_memory
+from steadyforest._checks import notify
+from steadyforest._limits import check_memory
 from steadyforest.data.schema import Kind, Level, Schema
 from steadyforest.kernels.arrays import Floats
 
@@ -129,11 +129,10 @@ def _warn_of_numbers_as_text(column: pd.Series, levels: Sequence[Level]) -> None
     if len(levels) <= _FEW_LEVELS or isinstance(column.dtype, pd.CategoricalDtype):
         return
     if pd.to_numeric(pd.Series(levels), errors="coerce").notna().mean() > 0.9:
-        warnings.warn(
+        notify(
             f"Column {column.name!r} holds numbers as text, such as {levels[len(levels) // 2]!r}, "
             "which are taken as categories without an order. Convert it with pd.to_numeric, or "
-            "with .astype('category') if these are codes.",
-            stacklevel=7,
+            "with .astype('category') if these are codes."
         )
 
 

@@ -2,14 +2,14 @@
 
 import contextlib
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from steadyforest._checks import notify
+from steadyforest._limits import check_memory, check_size
 from steadyforest.data.frames import describe_frame, frame_to_floats, in_schema_order
-from steadyforest.data.limits import check_memory, check_size
 from steadyforest.data.schema import Schema
 
 Matrix = Any  # A two-dimensional numpy array of real numbers, or a scipy sparse matrix.
@@ -38,10 +38,9 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
             "features as input."
         )
     if schema.names and schema.names != tuple(map(str, getattr(X, "columns", ()))):
-        warnings.warn(
+        notify(
             f"X does not have valid feature names, but {model_name} was fitted with feature "
-            "names. Its columns are taken in the order of training.",
-            stacklevel=4,
+            "names. Its columns are taken in the order of training."
         )
     if not isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):
         X = pd.DataFrame(X.toarray() if is_sparse(X) else X)

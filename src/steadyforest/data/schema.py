@@ -10,6 +10,7 @@ from steadyforest.kernels.arrays import Floats
 
 Level = str | int | float | bool
 Kind = Literal["number", "date", "category"]
+_CLOSE_NAMES = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,31 @@ class Schema:
         if column in self.levels:
             return "category"
         return "date" if column in self.dates else "number"
+
+
+def column_names(schema: Schema) -> list[str]:
+    return [schema.name(column) for column in range(schema.n_columns)]
+
+
+def find_columns(schema: Schema, wanted: list[Any]) -> list[int]:
+    """Return the positions of columns that are given by name or by position."""
+    names = column_names(schema)
+    position = {name: place for place, name in enumerate(names)}
+    found = []
+    for column in wanted:
+        if str(column) in position:
+            found.append(position[str(column)])
+        elif isinstance(column, int | np.integer) and 0 <= column < len(names):
+            found.append(int(column))
+        else:
+            from difflib import get_close_matches
+
+            close = get_close_matches(str(column), names, _CLOSE_NAMES, cutoff=0)
+            raise ValueError(
+                f"The model has no column {column!r}. The nearest names are "
+                f"{', '.join(map(repr, close))}."
+            )
+    return found
 
 
 def values_as_given(schema: Schema, column: int, cells: Floats) -> Any:

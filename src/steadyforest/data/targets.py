@@ -1,25 +1,90 @@
-"""Targets and row weights."""
+"""What a model predicts: classes or numbers."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
-from steadyforest.data.limits import MAX_SLOTS
+from steadyforest._limits import MAX_SLOTS
+from steadyforest._words import figure, listed
 from steadyforest.data.matrix import as_array, is_sparse
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, power_of_two
 
 
 @dataclass(frozen=True)
-class Target:
-    """What a model predicts. Its *slots* are the classes of all outputs, or the outputs."""
+class Target(ABC):
+    """What a model predicts. Its *slots* are the classes of all outputs, or the outputs.
+
+    `y` is always the encoded target, outputs by rows. `truth` is what the user gave, and `outputs`
+    is a forest's answer, rows by slots.
+    """
 
     n_outputs: int
-    classes: tuple[NDArray[Any], ...] | None = None  # of each output, sorted; None in regression
+    classes: tuple[NDArray[Any], ...] | None = None  # of each output, sorted; only for Classes
     name: str | None = None
+
+    task: ClassVar[str]
+    criteria: ClassVar[Collection[str]]
+    score_name: ClassVar[str]
+    error_name: ClassVar[str]
+    baseline_name: ClassVar[str]
+    scored_in_pairs: ClassVar[bool] = False  # If so, the loss is no sum over rows.
+
+    @classmethod
+    @abstractmethod
+    def encode(cls, given: Any, n_rows: int) -> tuple["Target", Floats]:
+        """Check what was passed as `y`, and return its description and its encoding."""
+
+    @abstractmethod
+    def restore(self, y: Floats) -> NDArray[Any]:
+        """Undo `encode`."""
+
+    @abstractmethod
+    def decide(self, outputs: Floats) -> NDArray[Any]:
+        """Return each row's prediction."""
+
+    @abstractmethod
+    def score(self, truth: Any, outputs: Floats) -> float:
+        """Return the usual score, for which greater is better."""
+
+    def error(self, truth: Any, outputs: Floats) -> float:
+        """Return the plainest measure of how wrong the outputs are."""
+        return 1 - self.score(truth, outputs)
+
+    @abstractmethod
+    def perfect_outputs(self, y: Floats) -> Floats:
+        """Return the outputs of a model that is never wrong."""
+
+    def mean_output(self, y: Floats) -> Floats:
+        """Return what a model without skill says of every row."""
+        perfect = self.perfect_outputs(y)
+        return perfect[0] + (perfect - perfect[0]).mean(axis=0)
+
+    def yardstick(self, truth: Any, outputs: Floats) -> Floats:
+        """Return the values, rows by slots, against whose SD a seed SE is measured."""
+        return outputs
+
+    @abstractmethod
+    def output_names(self) -> list[Any]:
+        """Name each slot."""
+
+    @abstractmethod
+    def summary(self, truth: Any) -> str:
+        """Say in a few words what the rows hold."""
+
+    def side_by_side(self, truth: Any, predictions: Any) -> dict[str, Any]:
+        """Return the two as headed columns of a table."""
+        return {"True": truth, "Predicted": predictions}
+
+    @property
+    def subject(self) -> str:
+        """What a title says is predicted."""
+        return self.name or "the target"
 
     @property
     def slot_bounds(self) -> list[int]:
@@ -35,23 +100,109 @@ class Target:
         """Split rows by slots into one array for each output, or return it if there is one."""
         return outputs if self.n_outputs == 1 else np.split(outputs, self.slot_bounds[1:-1], axis=1)
 
+
+@dataclass(frozen=True)
+class Classes(Target):
+    """Labels. `y` holds each row's slot."""
+
+    classes: tuple[NDArray[Any], ...] = ()
+
+    task = "classification"
+    criteria = ("gini", "entropy", "log_loss", "gain_ratio")
+    score_name, error_name = "accuracy", "misclassification"
+    baseline_name = "always the commonest class"
+
+    @classmethod
+    def encode(cls, given: Any, n_rows: int) -> tuple[Target, Floats]:
+        outputs, name, said = _read_outputs(given, n_rows)
+        classes, codes = zip(*(_encode_classes(output, said) for output in outputs), strict=True)
+        target = _within_limit(cls(len(outputs), classes, name), said)
+        return target, np.array(codes, np.float64) + np.array(target.slot_bounds[:-1])[:, None]
+
+    def restore(self, y: Floats) -> NDArray[Any]:
+        labels = np.concatenate(self.classes)[y.astype(np.intp)]
+        return labels[0] if self.n_outputs == 1 else labels.T
+
     def decide(self, outputs: Floats) -> NDArray[Any]:
-        """Turn rows by slots into predictions: the likeliest class, or the value."""
-        if self.classes is None:
-            return outputs[:, 0] if self.n_outputs == 1 else outputs
         if self.n_outputs == 1:
             return self.classes[0][outputs.argmax(axis=1)]
         pairs = zip(self.classes, self.by_output(outputs), strict=True)
         return np.column_stack([classes[shares.argmax(axis=1)] for classes, shares in pairs])
 
+    def score(self, truth: Any, outputs: Floats) -> float:
+        return accuracy(truth, self.decide(outputs))
+
+    def perfect_outputs(self, y: Floats) -> Floats:
+        outputs = np.zeros((y.shape[1], self.n_slots))
+        outputs[np.arange(y.shape[1]), y.astype(np.intp)] = 1
+        return outputs
+
+    def mean_output(self, y: Floats) -> Floats:
+        return np.bincount(y.astype(np.intp).ravel(), minlength=self.n_slots) / y.shape[1]
+
+    def output_names(self) -> list[Any]:
+        if self.n_outputs == 1:
+            return self.classes[0].tolist()
+        return [f"y{k} = {label}" for k, labels in enumerate(self.classes) for label in labels]
+
+    def summary(self, truth: Any) -> str:
+        return f"{self.n_slots:,} classes, {listed(self.classes[0].tolist(), 4)}"
+
+
+@dataclass(frozen=True)
+class Values(Target):
+    """Numbers."""
+
+    task = "regression"
+    criteria = ("squared_error", "friedman_mse", "poisson")
+    score_name, error_name = "r2", "root mean square error"
+    baseline_name = "always the mean"
+
+    @classmethod
+    def encode(cls, given: Any, n_rows: int) -> tuple[Target, Floats]:
+        outputs, name, said = _read_outputs(given, n_rows)
+        return _within_limit(cls(len(outputs), name=name), said), _encode_values(outputs, said)
+
     def restore(self, y: Floats) -> NDArray[Any]:
-        """Turn what `encode_target` gave back into labels or values."""
-        restored = np.concatenate(self.classes)[y.astype(np.intp)] if self.classes else y
-        return restored[0] if self.n_outputs == 1 else restored.T
+        return self.decide(y.T)
+
+    def decide(self, outputs: Floats) -> NDArray[Any]:
+        return outputs[:, 0] if self.n_outputs == 1 else outputs
+
+    def score(self, truth: Any, outputs: Floats) -> float:
+        unit = power_of_two(np.abs(truth).max())
+        errors = np.square((truth - self.decide(outputs)) / unit).mean(axis=0)
+        spread = (truth / unit).var(axis=0)
+        return float(
+            np.where(spread > 0, 1 - errors / np.where(spread > 0, spread, 1), errors == 0).mean()
+        )
+
+    def error(self, truth: Any, outputs: Floats) -> float:
+        errors = truth - self.decide(outputs)
+        unit = power_of_two(np.abs(errors).max())
+        return float(np.sqrt(np.square(errors / unit).mean()) * unit)
+
+    def perfect_outputs(self, y: Floats) -> Floats:
+        return y.T
+
+    def yardstick(self, truth: Any, outputs: Floats) -> Floats:
+        return outputs if truth is None else truth.reshape(outputs.shape)
+
+    def output_names(self) -> list[Any]:
+        if self.n_outputs == 1:
+            return [self.name or "y"]
+        return [f"y{output}" for output in range(self.n_outputs)]
+
+    def summary(self, truth: Any) -> str:
+        return f"from {figure(truth.min())} to {figure(truth.max())}"
 
 
-def encode_target(y: Any, n_rows: int, classifying: bool) -> tuple[Target, Floats]:
-    """Return the target's description, and outputs by rows of slots or of values."""
+def accuracy(truth: Any, predicted: Any) -> float:
+    return float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
+
+
+def _read_outputs(y: Any, n_rows: int) -> tuple[NDArray[Any], str | None, str]:
+    """Return outputs by rows, the target's name, and what a message calls it."""
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     if is_sparse(y):
@@ -67,71 +218,16 @@ def encode_target(y: Any, n_rows: int, classifying: bool) -> tuple[Target, Float
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported. {said} must hold real numbers.")
     _refuse_missing(values, said)
-    outputs = values.reshape(n_rows, -1).T
-    if classifying:
-        classes, codes = zip(*(_encode_classes(output, said) for output in outputs), strict=True)
-        target = Target(len(outputs), classes, name)
-        encoded = np.array(codes, np.float64) + np.array(target.slot_bounds[:-1])[:, None]
-    else:
-        target, encoded = Target(len(outputs), None, name), _encode_values(outputs, said)
+    return values.reshape(len(values), -1).T, name, said
+
+
+def _within_limit(target: Target, said: str) -> Target:
     if target.n_slots > MAX_SLOTS:
         raise ValueError(
             f"{said} has {target.n_slots:,} classes or outputs, and the limit is {MAX_SLOTS:,}. "
             "Merge rare classes or, if these are amounts, use a regressor."
         )
-    return target, encoded
-
-
-def encode_weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    if sample_weight is None:
-        return None
-    try:
-        weights = as_array(sample_weight).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold numbers: {error}.") from None
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError("sample_weight must be finite, and negative values are not allowed.")
-    if not weights.any():
-        raise ValueError("sample_weight must hold a weight above zero, but all weights are zero.")
-    return weights
-
-
-def class_weights(class_weight: Any, target: Target, y: Floats, weights: Floats | None) -> Floats:
-    """Return each row's factor from "balanced", a dict, or one dict for each output."""
-    assert target.classes is not None
-    slots = y.astype(np.intp)
-    if class_weight == "balanced":
-        factors = []
-        for output, first, stop in zip(
-            slots, target.slot_bounds, target.slot_bounds[1:], strict=False
-        ):
-            totals = np.bincount(output, weights, minlength=stop)[first:]
-            factors.append(totals.mean() / np.where(totals > 0, totals, np.inf))
-        return np.concatenate(factors)[slots].prod(axis=0)
-    tables = [class_weight] if isinstance(class_weight, dict) else class_weight
-    if not (
-        isinstance(tables, list)
-        and len(tables) == target.n_outputs
-        and all(isinstance(table, dict) for table in tables)
-    ):
-        raise ValueError(
-            "class_weight must be None, 'balanced', 'balanced_subsample', a dict, or one dict for "
-            f"each output, not {class_weight!r}."
-        )
-    by_slot: list[float] = []
-    for table, classes in zip(tables, target.classes, strict=True):
-        labels = classes.tolist()
-        # A fold may lack a rare class, so a spare key is a mistake only if a class has none.
-        if set(table) - set(labels) and set(labels) - set(table):
-            raise ValueError(f"class_weight names {list(table)}, but the classes are {labels}.")
-        by_slot += [table.get(label, 1.0) for label in labels]
-    if not all(0 <= factor < np.inf for factor in by_slot):
-        raise ValueError(f"class_weight must be finite and 0 or more, not {class_weight!r}.")
-    return np.array(by_slot, np.float64)[slots].prod(axis=0)
+    return target
 
 
 def _refuse_missing(values: NDArray[Any], said: str) -> None:

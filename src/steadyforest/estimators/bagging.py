@@ -1,14 +1,13 @@
 """Bagged trees: forests whose nodes try every column."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from steadyforest.estimators.base import Classifier, Regressor
+from steadyforest._checks import one_of
+from steadyforest.estimators.base import Classifier, Recipe, Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
-from steadyforest.forest.settings import Settings, one_of
 
 
 class _Bagging(Ensemble):
@@ -16,16 +15,17 @@ class _Bagging(Ensemble):
     max_features: int | float
     bootstrap_features: bool
 
-    def _settings(self) -> Settings:
+    def _recipe(self) -> Recipe:
         one_of("bootstrap_features", self.bootstrap_features, [False])
-        settings = replace(
-            super()._settings(), max_features=None, max_tree_features=self.max_features
-        )
-        return settings if self.estimator is None else replace(settings, **self._tree_parameters())
+        parameters = vars(self) | {"max_features": None, "max_tree_features": self.max_features}
+        parameters |= {} if self.estimator is None else self._tree_parameters()
+        return Recipe(self._method.of(parameters), self._kind)
 
     def _tree_parameters(self) -> dict[str, Any]:
         """Return what was set on `estimator`, unless it contradicts what was set here."""
-        wanted = "DecisionTreeClassifier" if self._classifying else "DecisionTreeRegressor"
+        wanted = (
+            "DecisionTreeClassifier" if isinstance(self, Classifier) else "DecisionTreeRegressor"
+        )
         if type(self.estimator).__name__ != wanted:
             raise ValueError(
                 f"estimator must be None or a {wanted}, not {self.estimator!r}. To bag other "

@@ -1,43 +1,39 @@
-"""What all estimators share: fitting a `Model`, and scikit-learn's methods on top of it."""
+"""What all estimators share: scikit-learn's methods, on top of a learner."""
 
-from dataclasses import fields
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
 
-from steadyforest.data.examples import Examples, read_examples
-from steadyforest.data.matrix import Matrix, conform
-from steadyforest.data.schema import Schema
-from steadyforest.estimators.partitioned import fit_partitions, is_partitioned, predict_partitions
-from steadyforest.forest.anatomy import impurity_importances
-from steadyforest.forest.model import Model
-from steadyforest.forest.pool import count_threads
-from steadyforest.forest.settings import Settings
-from steadyforest.forest.traversal import leaves_of
-from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.kernels.binning import Table
+from steadyforest._checks import one_of
+from steadyforest._parallel import count_threads
+from steadyforest.data.examples import read_examples
+from steadyforest.data.targets import Classes, Target, Values
+from steadyforest.evaluation.access import HoldsFit, fit_of, fitted_forest, hold
+from steadyforest.evaluation.out_of_bag import score_out_of_bag
+from steadyforest.forest.fitted import FittedForest
+from steadyforest.forest.streams import resolve_seed
+from steadyforest.forest.structure import impurity_importances
+from steadyforest.kernels.arrays import Floats
+from steadyforest.learners.learner import Learner
+from steadyforest.learners.partitioned import fit_partitions, is_partitioned, predict_partitions
 
 
-class Fitted(BaseEstimator):
-    """An estimator whose fitted state is `_model`. Fitted attributes are read from that."""
-
-    _model: Model
+class Estimator(HoldsFit, BaseEstimator):
+    """Parameters and one fitted field, from which all fitted attributes are read."""
 
     @property
     def n_features_in_(self) -> int:
-        return self._schema.n_columns
+        return int(fit_of(self).schema.n_columns)
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        if self._schema.names is None:
+        names = fit_of(self).schema.names
+        if names is None:
             raise AttributeError("There is no feature_names_in_: the columns had no names.")
-        return np.array(self._schema.names, dtype=object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return np.array(names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -50,40 +46,15 @@ class Fitted(BaseEstimator):
             if name not in ("self", "__class__"):
                 setattr(self, name, value)
 
-    def _chosen_settings(self) -> dict[str, Any]:
-        names = (field.name for field in fields(Settings))
-        return {name: vars(self)[name] for name in names if name in vars(self)}
 
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
-
-    @property
-    def _fitted(self) -> Model:
-        self._require_fit()
-        return self._model
-
-    @property
-    def _schema(self) -> Schema:
-        return self._fitted.schema
-
-    @property
-    def _n_threads(self) -> int:
-        return count_threads(getattr(self, "n_jobs", 1))
-
-    def _conform(self, X: Any) -> Matrix:
-        return conform(X, self._schema, type(self).__name__)
-
-    def _leaves(self, X: Any) -> Ints:
-        model = self._fitted
-        leaves = leaves_of(model.forest, self._conform(X), model.schema, self._n_threads)
-        return np.ascontiguousarray(leaves.T, np.int64)
-
-
-class TreeModel(Fitted):
+class Supervised(Estimator):
     """An estimator that learns a target."""
 
-    _classifying: bool
+    _kind: type[Target]
+    _method: type[Learner]
+    random_state: Any
+    oob_score: Any = False
+    warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows X and their targets y.
@@ -96,67 +67,66 @@ class TreeModel(Fitted):
         sample_weight : array-like of shape (n_rows,), optional
             With a bootstrap, each row's chance of being drawn. Otherwise its weight.
         """
+        (learner, kind), seed = recipe_of(self), resolve_seed(self.random_state)
+        metric = self.oob_score if callable(self.oob_score) else None
+        scored = metric or one_of("oob_score", self.oob_score, (True, False))
+        warm = one_of("warm_start", self.warm_start, (True, False))
         if is_partitioned(X):
-            return self._adopt(fit_partitions(self, X, y, sample_weight))
-        return self._fit_examples(self._read(X, y, sample_weight))
+            _check_for_partitions(self, learner, sample_weight is not None or scored or warm)
+            return hold(self, FittedForest(fit_partitions(learner, kind, X, y, seed)))
+        start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
+        examples = read_examples(X, y, sample_weight, kind=kind, schema=start and start.schema)
+        if start:
+            _check_same_target(start.target, examples.target)
+        fitted = learner.learn(examples, seed, count_threads(vars(self).get("n_jobs", 1)), start)
+        if scored:
+            fitted = replace(fitted, out_of_bag=score_out_of_bag(fitted, metric))
+        return hold(self, fitted)
 
     def predict(self, X: Any) -> Any:
         """Return each row's likeliest class, or its predicted value."""
+        fitted = fit_of(self)
         if is_partitioned(X):
-            return predict_partitions(self, X, "predict")
-        return self._fitted.predictions(self._conform(X), self._n_threads)
+            return predict_partitions(fitted, X, probabilities=False)
+        return fitted.predictions(fitted.conform(X))
 
     @property
     def n_outputs_(self) -> int:
-        return self._fitted.target.n_outputs
+        return fitted_forest(self).target.n_outputs
 
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the impurity removed. It favours columns with many values."""
-        return impurity_importances(self._fitted.forest, self.n_features_in_)
+        return impurity_importances(fit_of(self).model.forest, self.n_features_in_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Examples:
-        return read_examples(X, y, sample_weight, classifying=self._classifying)
-
-    def _fit_examples(self, examples: Examples, table: Table | None = None) -> Self:
-        """Fit to converted data. `table` is their coding, if the caller has it already."""
-        raise NotImplementedError
-
-    def _adopt(self, model: Model) -> Self:
-        """Take trees that were grown elsewhere."""
-        raise NotImplementedError
-
-    def _settings(self) -> Settings:
-        return Settings(**self._chosen_settings())
-
-    def _outputs(self, X: Any) -> Floats:
-        return self._fitted.outputs(self._conform(X), self._n_threads)
+    def _recipe(self) -> "Recipe":
+        return Recipe(self._method.of(vars(self)), self._kind)
 
 
-class Classifier(ClassifierMixin, TreeModel):
-    _classifying = True
+class Classifier(ClassifierMixin, Supervised):
+    _kind = Classes
 
     def predict_proba(self, X: Any) -> Any:
         """Return rows by classes, in the order of `classes_`; a list of those for many outputs."""
+        fitted = fit_of(self)
         if is_partitioned(X):
-            return predict_partitions(self, X, "predict_proba")
-        outputs = self._outputs(X)
-        return self._model.target.by_output(outputs)
+            return predict_partitions(fitted, X, probabilities=True)
+        return fitted.target.by_output(fitted.outputs(fitted.conform(X)))
 
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithm of `predict_proba`."""
+        fitted = fit_of(self)
         with np.errstate(divide="ignore"):
-            outputs = np.log(self._outputs(X))
-        return self._model.target.by_output(outputs)
+            return fitted.target.by_output(np.log(fitted.outputs(fitted.conform(X))))
 
     @property
     def classes_(self) -> Any:
-        classes = self._fitted.target.classes
+        classes = fitted_forest(self).target.classes
         assert classes is not None
         return classes[0] if len(classes) == 1 else list(classes)
 
@@ -170,5 +140,37 @@ class Classifier(ClassifierMixin, TreeModel):
         return tags
 
 
-class Regressor(RegressorMixin, TreeModel):
-    _classifying = False
+class Regressor(RegressorMixin, Supervised):
+    _kind = Values
+
+
+class Recipe(NamedTuple):
+    learner: Learner
+    kind: type[Target]
+
+
+def recipe_of(estimator: Supervised) -> Recipe:
+    """Return the learner that the estimator's parameters stand for, and what it reads `y` as."""
+    return estimator._recipe()  # noqa: SLF001
+
+
+def _check_for_partitions(estimator: Supervised, learner: Learner, has_options: bool) -> None:
+    if not learner.takes_partitions:
+        raise ValueError(
+            f"A {type(estimator).__name__} cannot be fitted to a Dask DataFrame. Random and steady "
+            "forests and bagging can. Or pass X.compute()."
+        )
+    if has_options:
+        raise ValueError(
+            "sample_weight, oob_score and warm_start do not apply to a Dask DataFrame. To score "
+            "the model, hold some rows out."
+        )
+
+
+def _check_same_target(old: Target, new: Target) -> None:
+    same_classes = all(map(np.array_equal, old.classes or (), new.classes or ()))
+    if old.n_outputs != new.n_outputs or not same_classes:
+        raise ValueError(
+            "With warm_start, y must have the same classes and outputs as in the first fit. "
+            "Set warm_start=False to start afresh."
+        )

@@ -2,24 +2,23 @@
 
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
+from steadyforest._parallel import count_threads
 from steadyforest.data.filling import fill_frame
 from steadyforest.data.frames import in_schema_order
-from steadyforest.data.limits import MAX_TREES
 from steadyforest.data.matrix import as_array, dense_floats, describe, refuse_infinity
-from steadyforest.data.schema import Schema
-from steadyforest.estimators.base import Fitted
+from steadyforest.data.schema import column_names
+from steadyforest.estimators.base import Estimator
 from steadyforest.estimators.parameters import documented
-from steadyforest.forest.imputing import Imputation, learn_imputation
-from steadyforest.forest.settings import Settings, whole
+from steadyforest.evaluation.access import fit_of, hold
 from steadyforest.forest.streams import resolve_seed
+from steadyforest.learners.imputing import learn_imputation
 
 
 @documented
-class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Fitted):
+class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Fills missing numbers, dates and categories from a row's other cells, as missForest does.
 
     Each column gets a forest, so a gap in new rows can be filled in any column. A column stays as
@@ -53,32 +52,22 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Fitted):
     ) -> None:
         self._keep(locals())
 
-    n_estimators: int
-    max_iter: int
+    n_jobs: int | None
     random_state: Any
-    verbose: int
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column from the others. `y` is ignored."""
         schema, matrix = describe(X)
-        self._imputation, self._errors = learn_imputation(
-            schema,
-            refuse_infinity(dense_floats(matrix), schema),
-            Settings("gini", bootstrap=True, **self._chosen_settings()),
-            whole("n_estimators", self.n_estimators, 1, MAX_TREES),
-            whole("max_iter", self.max_iter, 1),
-            resolve_seed(self.random_state),
-            self._n_threads,
-            bool(self.verbose),
-        )
-        self.n_iter_ = self.max_iter
-        return self
+        matrix = refuse_infinity(dense_floats(matrix), schema)
+        seed, n_threads = resolve_seed(self.random_state), count_threads(self.n_jobs)
+        return hold(self, learn_imputation(schema, matrix, vars(self), seed, n_threads))
 
     def transform(self, X: Any) -> Any:
         """Return a copy with its gaps filled: a pandas frame for any frame, and else an array."""
-        schema = self._schema
-        matrix = refuse_infinity(dense_floats(self._conform(X)), schema)
-        filled = self._imputation.fill(matrix, self._n_threads)
+        fitted = fit_of(self)
+        schema = fitted.schema
+        matrix = refuse_infinity(dense_floats(fitted.conform(X)), schema)
+        filled = fitted.imputation.fill(matrix, fitted.n_threads)
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
         if isinstance(X, pd.DataFrame):
             return fill_frame(in_schema_order(X, schema), filled, schema)
@@ -88,17 +77,10 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Fitted):
 
     @property
     def oob_errors_(self) -> pd.DataFrame:
-        names = pd.Index(map(self._schema.name, range(self.n_features_in_)), name="column")
-        return pd.DataFrame(self._errors, names, ["error", "baseline"])
+        fitted = fit_of(self)
+        names = pd.Index(column_names(fitted.schema), name="column")
+        return pd.DataFrame(fitted.errors, names, ["error", "baseline"])
 
     @property
-    def _schema(self) -> Schema:
-        self._require_fit()
-        return self._imputation.schema
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_imputation" in vars(self)
-
-    def _check_loaded(self) -> None:
-        if type(self._imputation) is not Imputation or np.shape(self._errors)[1:] != (2,):
-            raise ValueError("the imputer is incomplete")
+    def n_iter_(self) -> int:
+        return fit_of(self).n_rounds

@@ -5,21 +5,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import as_array
 from steadyforest.estimators.base import Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
-from steadyforest.forest.members import check_members, list_members
-from steadyforest.forest.quantiles import (
-    Calibration,
-    calibrate,
-    intervals_of,
-    quantiles_of,
+from steadyforest.evaluation.access import fit_of
+from steadyforest.kernels.arrays import Floats
+from steadyforest.learners.partitioned import is_partitioned
+from steadyforest.learners.quantiles import (
+    QuantileLearner,
     read_levels,
 )
-from steadyforest.kernels.arrays import Floats
-from steadyforest.kernels.binning import Table
 
 
 @documented
@@ -29,7 +25,7 @@ class QuantileForestRegressor(Regressor, Ensemble):
     Its trees are those of `RandomForestRegressor`, and each leaf also keeps its rows' targets.
     """
 
-    _takes_partitions = False
+    _method = QuantileLearner
 
     def __init__(
         self,
@@ -51,6 +47,12 @@ class QuantileForestRegressor(Regressor, Ensemble):
     ) -> None:
         self._keep(locals())
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows X and their one target y. See `RandomForestRegressor.fit`."""
+        if y is not None and not is_partitioned(X) and as_array(y).shape[1:] == (1,):
+            y = column_or_1d(as_array(y), warn=True)
+        return super().fit(X, y, sample_weight)
+
     def predict(self, X: Any, quantiles: Any = None, *, return_seed_se: bool = False) -> Any:
         """Return each row's mean, or its quantiles.
 
@@ -71,10 +73,8 @@ class QuantileForestRegressor(Regressor, Ensemble):
             if return_seed_se:
                 raise ValueError("return_seed_se needs quantiles. For the mean, use seed_noise.")
             return super().predict(X)
-        matrix, levels = self._conform(X), read_levels(quantiles)
-        found = quantiles_of(
-            self._model, self._members, matrix, levels, self._n_threads, None, return_seed_se
-        )
+        fitted = fit_of(self)
+        found = fitted.quantiles(fitted.conform(X), read_levels(quantiles), None, return_seed_se)
         if np.ndim(quantiles):
             return found
         return tuple(part[:, 0] for part in found) if return_seed_se else found[:, 0]
@@ -85,35 +85,10 @@ class QuantileForestRegressor(Regressor, Ensemble):
         They are quantiles at the levels that held this share of the training targets out of bag.
         The share is over all rows like the training rows, and need not hold in each group.
         """
-        matrix = self._conform(X)
-        return intervals_of(
-            self._model, self._members, self._calibration, matrix, coverage, self._n_threads
-        )
+        fitted = fit_of(self)
+        return fitted.intervals(fitted.conform(X), coverage)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Examples:
-        if y is not None and as_array(y).shape[1:] == (1,):
-            y = column_or_1d(as_array(y), warn=True)
-        return super()._read(X, y, sample_weight)
-
-    def _fit_examples(self, examples: Examples, table: Table | None = None) -> Self:
-        if examples.target.n_outputs > 1:
-            raise ValueError(
-                f"Quantiles need one target, but y has {examples.target.n_outputs} columns. Fit "
-                "a model for each."
-            )
-        # If this is interrupted, old members beside new trees would be read out of bounds.
-        self.__dict__.pop("_members", None)
-        super()._fit_examples(examples, table)
-        self._members = list_members(self._model, examples, self._n_threads)
-        self._calibration = calibrate(self._model, self._members, examples, self._n_threads)
-        return self
-
-    def _check_loaded(self) -> None:
-        check_members(self._members, self._model)
-        if type(self._calibration) is not Calibration:
-            raise ValueError("the calibration is missing")

@@ -3,16 +3,15 @@
 import inspect
 from typing import Any
 
-from steadyforest.data.examples import Examples
 from steadyforest.estimators.base import Classifier, Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import Class, documented
-from steadyforest.forest.model import Model
-from steadyforest.forest.settings import number
-from steadyforest.forest.steady import FOR_CLASSES, FOR_VALUES, TOLERANCE, grow_steady, size_of
-from steadyforest.forest.stopping import MOST_TREES, Goal
-from steadyforest.forest.streams import resolve_seed
-from steadyforest.kernels.binning import Table
+from steadyforest.evaluation.access import fitted_forest
+from steadyforest.growing.stopping import MOST_TREES
+from steadyforest.learners.steady import (
+    TOLERANCE,
+    SteadyLearner,
+)
 
 _SHARED = """
 
@@ -44,32 +43,13 @@ def _described(estimator: Class) -> Class:
 
 
 class SteadyForest(Ensemble):
-    tolerance: float
-    max_estimators: int
-    max_time: float | None
-    strength: float | str
+    _method = SteadyLearner
 
     @property
     def strength_(self) -> float:
         """The strength of the shrinkage, as chosen or given."""
-        smoothing = self._fitted.smoothing
+        smoothing = fitted_forest(self).model.smoothing
         return float(smoothing.strength) if smoothing else 0.0
-
-    def _size(self) -> int | Goal:
-        return size_of(self.n_estimators, self.tolerance, self.max_estimators, self.max_time)
-
-    def _add_trees(
-        self, examples: Examples, table: Table | None, size: int | Goal, kept: Model | None
-    ) -> tuple[Model, bool]:
-        settings, seed = self._settings(), resolve_seed(self.random_state)
-        if isinstance(settings.class_weight, str) and settings.class_weight != "balanced":
-            raise ValueError(
-                f"class_weight must be None, 'balanced' or a dict, not {settings.class_weight!r}."
-            )
-        chosen = isinstance(self.strength, str) and self.strength == "auto"
-        strength = None if chosen else number("strength, unless 'auto',", self.strength, 0, 1e6)
-        verbose = bool(self.verbose)
-        return grow_steady(examples, settings, size, seed, strength, self._n_threads, verbose, kept)
 
 
 @_described
@@ -84,14 +64,14 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         max_estimators: int = MOST_TREES,
         max_time: float | None = None,
         strength: float | str = "auto",
-        criterion: str = FOR_CLASSES.criterion,
+        criterion: str = "gini",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = FOR_CLASSES.min_samples_leaf,
+        min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = FOR_CLASSES.max_features,
+        max_features: int | float | str | None = "sqrt",
         max_leaf_nodes: int | None = None,
-        max_samples: int | float | None = FOR_CLASSES.max_samples,
+        max_samples: int | float | None = 0.7,
         max_bins: int | None = 256,
         class_weight: Any = None,
         oob_score: Any = False,
@@ -115,14 +95,14 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         max_estimators: int = MOST_TREES,
         max_time: float | None = None,
         strength: float | str = "auto",
-        criterion: str = FOR_VALUES.criterion,
+        criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = FOR_VALUES.min_samples_leaf,
+        min_samples_leaf: int | float = 3,
         min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = FOR_VALUES.max_features,
+        max_features: int | float | str | None = 0.5,
         max_leaf_nodes: int | None = None,
-        max_samples: int | float | None = FOR_VALUES.max_samples,
+        max_samples: int | float | None = 0.8,
         max_bins: int | None = 256,
         oob_score: Any = False,
         n_jobs: int | None = None,

@@ -1,23 +1,17 @@
 """Random survival forests."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from steadyforest.data.examples import Examples
-from steadyforest.data.limits import MAX_TREES
-from steadyforest.data.survival import SurvivalTarget, read_survival_examples
+from steadyforest.data.examples import read_examples
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
-from steadyforest.forest.concordance import concordance
-from steadyforest.forest.members import check_members
-from steadyforest.forest.model import Model
-from steadyforest.forest.settings import Settings, whole
-from steadyforest.forest.streams import resolve_seed
-from steadyforest.forest.survival import curves_of, grow_survival, read_times, times_of
+from steadyforest.evaluation.access import fit_of, fitted_forest
 from steadyforest.kernels.arrays import Floats
-from steadyforest.kernels.binning import Table
-from steadyforest.kernels.members import Members
+from steadyforest.learners.concordance import concordance
+from steadyforest.learners.survival import SurvivalLearner, read_times
+from steadyforest.learners.survival_target import Survival
 
 
 @documented
@@ -35,8 +29,7 @@ class SurvivalForest(Ensemble):
         see it, and `oob_prediction_`, those risks. A function metric(y, risk) replaces it.
     """
 
-    _classifying = _takes_partitions = False
-    _members: Members
+    _kind, _method = Survival, SurvivalLearner
 
     def __init__(
         self,
@@ -84,8 +77,9 @@ class SurvivalForest(Ensemble):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return Harrell's concordance: 1 if higher risks always fail first, 0.5 by chance."""
-        examples = read_survival_examples(X, y, sample_weight, schema=self._fitted.schema)
-        risks = self._model.outputs(examples.matrix, self._n_threads)[:, 0]
+        fitted = fitted_forest(self)
+        examples = read_examples(X, y, sample_weight, kind=Survival, schema=fitted.schema)
+        risks = fitted.outputs(examples.matrix)[:, 0]
         score = concordance(examples.y[0], risks, examples.weights)
         if np.isnan(score):
             raise ValueError(
@@ -97,42 +91,14 @@ class SurvivalForest(Ensemble):
     @property
     def unique_times_(self) -> Floats:
         """The distinct training times, censored or not, in ascending order."""
-        return times_of(self._fitted).copy()
+        return fit_of(self).times.copy()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output, tags.target_tags.required = False, True
         return tags
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Examples:
-        return read_survival_examples(X, y, sample_weight)
-
-    def _settings(self) -> Settings:
-        return Settings("log_rank", survival=True, **self._chosen_settings())
-
-    def _fit_examples(self, examples: Examples, table: Table | None = None) -> Self:
-        self.__dict__.pop("_model", None)  # Old trees with new members would be read out of bounds.
-        return super()._fit_examples(examples)
-
-    def _grow(self, examples: Examples, table: Table | None) -> tuple[Model, bool]:
-        n_trees = whole("n_estimators", self.n_estimators, 1, MAX_TREES)
-        seed, verbose = resolve_seed(self.random_state), bool(self.verbose)
-        model, self._members = grow_survival(
-            examples, self._settings(), n_trees, seed, self._n_threads, verbose
-        )
-        return model, True
-
     def _curves(self, X: Any, times: Any, hazard: bool, with_seed_se: bool) -> Any:
-        model, matrix = self._fitted, self._conform(X)
-        times = times_of(model) if times is None else read_times(times)
-        return curves_of(
-            model, self._members, matrix, times, hazard, self._n_threads, None, with_seed_se
-        )
-
-    def _check_loaded(self) -> None:
-        check_members(self._members, self._model)
-        target, y = self._model.target, self._members.y
-        if not (
-            type(target) is SurvivalTarget and y.min() >= 0 and y.max() < 2 * len(target.times)
-        ):
-            raise ValueError("a row in a leaf has a time that does not exist")
+        fitted = fit_of(self)
+        times = fitted.times if times is None else read_times(times)
+        return fitted.curves(fitted.conform(X), times, hazard, with_seed_se)

@@ -2,23 +2,20 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import ClusterMixin
 
-from steadyforest.data.limits import MAX_TREES
+from steadyforest._parallel import count_threads
 from steadyforest.data.matrix import dense_floats, describe
-from steadyforest.estimators.base import Fitted
+from steadyforest.estimators.base import Estimator
 from steadyforest.estimators.parameters import documented
-from steadyforest.forest.clusters import scaling, spectral_clusters
-from steadyforest.forest.contrast import contrast_score, grow_contrast
-from steadyforest.forest.proximities import Proximities
-from steadyforest.forest.settings import Settings, whole
+from steadyforest.evaluation.access import fit_of, fitted_forest, hold
 from steadyforest.forest.streams import resolve_seed
 from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.learners.contrast import learn_clusters
 
 
 @documented
-class UnsupervisedForest(ClusterMixin, Fitted):
+class UnsupervisedForest(ClusterMixin, Estimator):
     """Clusters and an embedding, from trees that tell real rows from shuffled ones (Breiman, 2003).
 
     Shuffling each column keeps its values and destroys its ties to the others, so those ties are
@@ -60,45 +57,28 @@ class UnsupervisedForest(ClusterMixin, Fitted):
     ) -> None:
         self._keep(locals())
 
-    n_clusters: int
-    n_estimators: int
-    n_components: int
+    n_jobs: int | None
     random_state: Any
-    verbose: int
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Grow the trees, and cluster the rows of X. `y` is ignored."""
         schema, matrix = describe(X)
-        matrix, n_threads = dense_floats(matrix), self._n_threads
-        n_clusters = whole("n_clusters", self.n_clusters, 1)
-        if n_clusters > len(matrix):
-            raise ValueError(
-                f"{n_clusters} clusters need as many rows, but n_samples={len(matrix)}."
-            )
-        n_components = whole("n_components", self.n_components, 1)
-        model = grow_contrast(
-            schema,
-            matrix,
-            Settings("gini", bootstrap=True, **self._chosen_settings()),
-            whole("n_estimators", self.n_estimators, 1, MAX_TREES),
-            resolve_seed(self.random_state),
-            n_threads,
-            bool(self.verbose),
-        )
-        by_leaf = Proximities(model, matrix, n_threads).by_leaf()
-        labels, embedding = spectral_clusters(by_leaf, n_clusters), scaling(by_leaf, n_components)
-        self.oob_score_ = contrast_score(model, matrix, n_threads)
-        self._model, self._matrix, self.labels_ = model, matrix, labels
-        self.embedding_: Floats = embedding
-        return self
+        seed, n_threads = resolve_seed(self.random_state), count_threads(self.n_jobs)
+        return hold(self, learn_clusters(schema, dense_floats(matrix), vars(self), seed, n_threads))
 
     def apply(self, X: Any) -> Ints:
         """Return rows by trees: the number of each row's leaf in each tree."""
-        return self._leaves(X)
+        fitted = fitted_forest(self)
+        return fitted.leaves(fitted.conform(X))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k != "_matrix"}
+    @property
+    def labels_(self) -> Ints:
+        return fit_of(self).labels
 
-    def _check_loaded(self) -> None:
-        if not (type(self.labels_) is np.ndarray and len(self.labels_) == len(self.embedding_)):
-            raise ValueError("the clusters do not match the embedding")
+    @property
+    def embedding_(self) -> Floats:
+        return fit_of(self).embedding
+
+    @property
+    def oob_score_(self) -> float:
+        return fit_of(self).contrast_score

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadyforest._checks import whole
+from steadyforest._parallel import progress_bar
 from steadyforest.data.matrix import Matrix
 from steadyforest.explain.refits import Refits
 from steadyforest.forest.model import Model
-from steadyforest.forest.pool import progress_bar
-from steadyforest.forest.settings import whole
 from steadyforest.forest.storage import take_trees
 from steadyforest.kernels.arrays import Floats
 
@@ -81,7 +81,7 @@ def correlation_in(
             ]
             for place, m in enumerate(counts):
                 (first, spread), (second, other_spread) = (
-                    _moments(part.fit(seed, _TREES, max_features=m), probes)
+                    _moments(part.fit(seed, _TREES, max_features=m).model, probes)
                     for part, seed in zip(halves, seeds[sample], strict=True)
                 )
                 within[place, sample] = (spread + other_spread) / 2

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest.estimators.metrics import error_for, metric_for
-from steadyforest.estimators.trial import Trial, trial_of
-from steadyforest.forest.settings import whole
+from steadyforest._checks import whole
+from steadyforest.evaluation.metrics import Metric, metric_for
+from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.forest.tally import Tally
 
 
@@ -35,31 +35,36 @@ def oob_curve(
         1 less the concordance. `score` is the metric. `rows_judged` counts the rows that some tree
         had left out by then.
     """
-    return curve_in(trial_of(model, X, y), metric, whole("n_points", n_points, 2))
+    return curve_in(evaluation_of(model, X, y), metric, whole("n_points", n_points, 2))
 
 
-def curve_in(trial: Trial, metric: Any = None, n_points: int = 200) -> pd.DataFrame:
-    target, n_trees, rows = trial.model.target, trial.model.n_trees, trial.rows
+def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) -> pd.DataFrame:
+    target, n_trees, rows = evaluation.model.target, evaluation.model.n_trees, evaluation.rows
     n_points = min(n_points, n_trees)
     # Even steps of one tree, plus a part that grows as a cube.
     sizes = np.arange(1, n_points + 1) + np.linspace(0, 1, n_points) ** 3 * (n_trees - n_points)
-    metrics, points = (error_for(target), metric_for(target, metric)), {}
-    truth = trial.truth
-    for tally in growing_tally(trial, np.rint(sizes).astype(int), most_groups=1):
+    metrics, points = (Metric(target.error_name, target.error), metric_for(target, metric)), {}
+    truth = evaluation.truth
+    for tally in growing_tally(evaluation, np.rint(sizes).astype(int), most_groups=1):
         judged = rows[tally.counts[rows] > 0]
         seen = truth[judged], tally.means[judged]
         scores = [one.of(*seen) if len(judged) else np.nan for one in metrics]
         points[tally.n_trees] = (*scores, len(judged))
     table = pd.DataFrame.from_dict(points, "index", columns=["error", "score", "rows_judged"])
     table.attrs = {"error": metrics[0].name, "score": metrics[1].name}
-    table.attrs["out_of_bag"] = trial.out_of_bag
+    table.attrs["out_of_bag"] = evaluation.out_of_bag
     return table.rename_axis("n_trees")
 
 
-def growing_tally(trial: Trial, sizes: Iterable[int], most_groups: int) -> Iterator[Tally]:
+def growing_tally(
+    evaluation: Evaluation, sizes: Iterable[int], most_groups: int
+) -> Iterator[Tally]:
     """Yield one and the same tally each time that it reaches one of the ascending sizes."""
-    tally, waiting = Tally(trial.model.target, trial.examples.n_rows, most_groups), [*sizes][::-1]
-    for votes in trial.votes():
+    tally, waiting = (
+        Tally(evaluation.model.target, evaluation.examples.n_rows, most_groups),
+        [*sizes][::-1],
+    )
+    for votes in evaluation.votes():
         while waiting and len(votes.picks):
             n_taken = min(waiting[-1] - tally.n_trees, len(votes.picks))
             tally.add([votes._replace(picks=votes.picks[:n_taken])])

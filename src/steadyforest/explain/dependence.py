@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest.data.matrix import Matrix, conform, is_sparse
-from steadyforest.data.schema import Schema, values_as_given
-from steadyforest.data.survival import SurvivalTarget
-from steadyforest.data.targets import Target
-from steadyforest.estimators.trial import find_columns, fitted_model, training_matrix
+from steadyforest._checks import whole
+from steadyforest._parallel import in_order, slices
+from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.data.schema import Schema, find_columns, values_as_given
+from steadyforest.evaluation.access import fitted_forest
 from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
-from steadyforest.forest.pool import in_order, slices
-from steadyforest.forest.settings import whole
 from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.dependence import add_over_grid
 
@@ -45,11 +43,11 @@ def partial_dependence(
         the second is listed. `dependence` is its mean probability or value, and `seed_se` the SD
         of that between seeds.
     """
-    fitted = fitted_model(model)
-    matrix = training_matrix(model) if X is None else conform(X, fitted.schema)
+    fitted = fitted_forest(model)
+    matrix = fitted.rows(X)
     [position] = find_columns(fitted.schema, [column])
     sizes = whole("n_values", n_values, 2, 1000), whole("max_rows", max_rows, 1)
-    return dependence_in(fitted, matrix, position, *sizes, model._n_threads)
+    return dependence_in(fitted.model, matrix, position, *sizes, fitted.n_threads)
 
 
 def dependence_in(
@@ -75,7 +73,7 @@ def dependence_in(
         squares += np.square(part - first).sum(axis=0)
     variance = np.maximum(squares - total**2 / n_trees, 0) / (n_trees - 1 or np.nan)
 
-    outputs = output_names(model.target)
+    outputs = model.target.output_names()
     shown = slice(1, 2) if model.target.classes and len(outputs) == 2 else slice(None)
     values = pd.Index(values_as_given(model.schema, column, grid), name=model.schema.name(column))
     figures = {"dependence": first + total / n_trees, "seed_se": np.sqrt(variance / n_trees)}
@@ -86,16 +84,6 @@ def dependence_in(
     )
     table.attrs["probability"] = model.target.classes is not None
     return table
-
-
-def output_names(target: Target) -> list[Any]:
-    """Name each slot."""
-    if target.n_outputs == 1:
-        name = "risk" if isinstance(target, SurvivalTarget) else target.name or "y"
-        return target.classes[0].tolist() if target.classes else [name]
-    if target.classes is None:
-        return [f"y{output}" for output in range(target.n_outputs)]
-    return [f"y{k} = {label}" for k, labels in enumerate(target.classes) for label in labels]
 
 
 def _grid(matrix: Matrix, schema: Schema, column: int, n_values: int) -> Floats:

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest.data.schema import Schema
-from steadyforest.data.survival import SurvivalTarget
-from steadyforest.estimators.trial import Trial, column_names, find_columns, trial_of
+from steadyforest._checks import whole
+from steadyforest.data.schema import Schema, column_names, find_columns
+from steadyforest.evaluation.rows import Evaluation, evaluation_of
+from steadyforest.explain.permuting import Judge, judge_by, loss_rises, squared_error
 from steadyforest.explain.ranking import ranked
-from steadyforest.forest.anatomy import impurity_importances
-from steadyforest.forest.concordance import concordance
 from steadyforest.forest.model import Model
-from steadyforest.forest.permuting import Judge, judge_by, loss_rises, squared_error
-from steadyforest.forest.settings import whole
+from steadyforest.forest.structure import impurity_importances
 from steadyforest.forest.votes import blind_to_left_out_rows
 from steadyforest.kernels.arrays import Indices, Ints
 
@@ -57,45 +55,45 @@ def importance(
         seeds in 100 would find this top k, if these importances were exact. No figure here covers
         sampling error in the data.
     """
-    return importance_in(trial_of(model, X, y), groups, top_k)
+    return importance_in(evaluation_of(model, X, y), groups, top_k)
 
 
 def importance_in(
-    trial: Trial, groups: Mapping[str, Any] | None = None, top_k: int = 5
+    evaluation: Evaluation, groups: Mapping[str, Any] | None = None, top_k: int = 5
 ) -> pd.DataFrame:
-    model, top_k = trial.model, whole("top_k", top_k, 1)
+    model, top_k = evaluation.model, whole("top_k", top_k, 1)
     names, group_of = _grouped(model.schema, {} if groups is None else groups)
     in_bag = None
-    if trial.out_of_bag:
-        in_bag = model.usable_bags().membership(n_threads=trial.n_threads)
+    if evaluation.out_of_bag:
+        in_bag = model.usable_bags().membership(n_threads=evaluation.n_threads)
         # A leaf that was refitted on a row would make any column on the way there look important.
-        model = blind_to_left_out_rows(model, trial.examples, trial.n_threads)
+        model = blind_to_left_out_rows(model, evaluation.examples, evaluation.n_threads)
     rises = loss_rises(
         model,
-        trial.examples.matrix,
-        _judge(model, trial),
+        evaluation.examples.matrix,
+        _judge(model, evaluation),
         group_of,
-        trial.rows,
+        evaluation.rows,
         in_bag,
-        trial.n_threads,
+        evaluation.n_threads,
     )
     table = ranked(rises, names, min(top_k, len(names)))
     table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
-    table.attrs["out_of_bag"] = trial.out_of_bag
+    table.attrs["out_of_bag"] = evaluation.out_of_bag
     return table.sort_values("rank", kind="stable")
 
 
-def _judge(model: Model, trial: Trial) -> Judge:
-    if not isinstance(model.target, SurvivalTarget):
-        return squared_error(model.forest, trial.y, model.target.classes is not None)
-    forest, y = model.forest, trial.y[0]
+def _judge(model: Model, evaluation: Evaluation) -> Judge:
+    forest, target = model.forest, model.target
+    if not target.scored_in_pairs:
+        return squared_error(forest, evaluation.y, target.classes is not None)
+    truth = evaluation.truth
 
-    def discordance(tree: int, rows: Indices, leaves: Indices) -> float:
-        return 1 - concordance(
-            y[rows], forest.values[forest.first_value[forest.roots[tree] + leaves]]
-        )
+    def error(tree: int, rows: Indices, leaves: Indices) -> float:
+        values = forest.values[forest.first_value[forest.roots[tree] + leaves]]
+        return target.error(truth[rows], values[:, None])
 
-    return judge_by(discordance)
+    return judge_by(error)
 
 
 def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints]:

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from steadyforest._checks import whole
 from steadyforest.data.schema import Schema, values_as_given
-from steadyforest.estimators.trial import fitted_model
-from steadyforest.explain.dependence import output_names
-from steadyforest.forest.anatomy import NO_CHILD, Tree
+from steadyforest.evaluation.access import fitted_forest
 from steadyforest.forest.model import Model
-from steadyforest.forest.settings import whole
 from steadyforest.forest.storage import take_trees
+from steadyforest.forest.structure import NO_CHILD, Tree
 
 _LEVELS_NAMED = 6
 
@@ -38,7 +37,7 @@ def tree_text(model: Any, tree: int = 0, *, max_depth: int | None = 3) -> str:
     max_depth : int or None, default=3
         The most splits to follow; None for all. A line ends in "…" where more follow.
     """
-    return text_of(outline(fitted_model(model), tree, max_depth))
+    return text_of(outline(fitted_forest(model).model, tree, max_depth))
 
 
 def text_of(branches: list[Branch]) -> str:
@@ -54,7 +53,7 @@ def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
     index = whole("tree", index, 0, model.n_trees - 1)
     deepest = np.inf if max_depth is None else whole("max_depth", max_depth, 0)
     tree = Tree(take_trees(model.forest, index, index + 1), model.target)
-    weights, names = tree.weighted_n_node_samples, output_names(model.target)
+    weights, names = tree.weighted_n_node_samples, model.target.output_names()
     branches, waiting = [], [(0, 0, "", "all")]
     while waiting:
         node, depth, column, condition = waiting.pop()

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from steadyforest.forest.permuting import Rises
-from steadyforest.forest.pool import slices
+from steadyforest._parallel import slices
+from steadyforest.explain.permuting import Rises
 from steadyforest.kernels.arrays import Floats
 
 LEVEL = 0.95

@@ -1,5 +1,6 @@
 """Fitting one kind of forest to the same rows under other settings."""
 
+import copy
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,25 +9,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from steadyforest.data.examples import Examples
-from steadyforest.forest.coding import code_table
-from steadyforest.forest.model import Model
-from steadyforest.forest.settings import make_grower
+from steadyforest._parallel import count_threads
+from steadyforest.data.examples import Examples, read_examples
+from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.streams import resolve_seed
-from steadyforest.kernels.binning import Table
+from steadyforest.growing.settings import count_candidates
+from steadyforest.learners.learner import Learner, Prepared
 
 
 @dataclass(frozen=True)
 class Refits:
-    estimator: Any  # an unfitted copy
+    learner: Learner
     examples: Examples
     seed: int
+    n_threads: int
 
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        from sklearn.base import clone
-
         from steadyforest.estimators.bagging import BaggingClassifier, BaggingRegressor
+        from steadyforest.estimators.base import recipe_of
         from steadyforest.estimators.ensemble import Ensemble
 
         bagging = isinstance(estimator, BaggingClassifier | BaggingRegressor)
@@ -36,37 +37,33 @@ class Refits:
                 f"{type(estimator).__name__}. Bagging is among the results, as the forest that "
                 "tries all columns."
             )
-        quiet = {"warm_start": False, "oob_score": False, "verbose": 0}
-        copy = clone(estimator)
-        copy.set_params(**{k: v for k, v in quiet.items() if k in copy.get_params()})
-        return cls(copy, copy._read(X, y, sample_weight), resolve_seed(copy.random_state))
+        learner, kind = recipe_of(estimator)
+        examples = read_examples(X, y, sample_weight, kind=kind)
+        seed = resolve_seed(copy.deepcopy(estimator.random_state))
+        return cls(
+            replace(learner, verbose=False),
+            examples,
+            seed,
+            count_threads(vars(estimator)["n_jobs"]),
+        )
 
-    def fit(self, seed: int, n_trees: int, **settings: Any) -> Model:
-        from sklearn.base import clone
-
-        copy = clone(self.estimator).set_params(random_state=seed, n_estimators=n_trees, **settings)
-        model: Model = copy._fit_examples(self.examples, self._table)._fitted
-        return model
+    def fit(self, seed: int, n_trees: int, **settings: Any) -> FittedForest:
+        changed = replace(self.learner.settings, **settings)
+        learner = replace(self.learner, settings=changed, size=n_trees)
+        return learner.fit(self._prepared, seed, self.n_threads)
 
     def candidate_counts(self, max_features: Iterable[Any] | None) -> list[int]:
         """Turn values of `max_features` into numbers of columns, or choose some up to all."""
-        settings = self.estimator._settings()
+        p = self.examples.schema.n_columns
         if max_features is None:
-            p = self.examples.schema.n_columns
             root = math.sqrt(p)
             spread = [root / 3, root, math.sqrt(root * p), p]
-            max_features = [settings.max_features, *(max(1, int(m)) for m in spread)]
-        growers = (
-            make_grower(self.examples, replace(settings, max_features=m), table=self._table)
-            for m in listed("max_features", max_features)
-        )
-        return sorted({grower.limits.n_candidates for grower in growers})
+            max_features = [self.learner.settings.max_features, *(max(1, int(m)) for m in spread)]
+        return sorted({count_candidates(m, p) for m in listed("max_features", max_features)})
 
     @cached_property
-    def _table(self) -> Table:
-        examples, estimator = self.examples, self.estimator
-        max_bins = estimator._settings().max_bins
-        return code_table(examples.matrix, examples.schema, max_bins, estimator._n_threads)
+    def _prepared(self) -> Prepared:
+        return self.learner.prepare(self.examples, self.n_threads)
 
 
 def listed(name: str, values: Any) -> list[Any]:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest.data.survival import SurvivalTarget
-from steadyforest.estimators.metrics import Metric, metric_for, no_skill, score_sds
-from steadyforest.estimators.trial import Trial
+from steadyforest._checks import whole
+from steadyforest._parallel import progress_bar
+from steadyforest.evaluation.metrics import Metric, metric_for, no_skill, score_sds
+from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.curve import growing_tally
 from steadyforest.explain.refits import Refits, listed
-from steadyforest.forest.pool import progress_bar
-from steadyforest.forest.settings import whole
 
 _SETTINGS = ["max_features", "min_samples_leaf", "n_estimators"]
 _RESAMPLES, _GROUPS = 60, 64
@@ -70,10 +69,10 @@ def tune(
     with progress_bar("Tuning", len(grid), verbose) as advance:
         for m, leaf in grid:
             fitted = refits.fit(refits.seed, sizes[-1], max_features=m, min_samples_leaf=leaf)
-            trial = Trial(fitted, refits.examples, True, refits.estimator._n_threads)
-            for tally in growing_tally(trial, sizes, _GROUPS):
-                rows = trial.rows[tally.counts[trial.rows] > 0]
-                seen = trial.truth[rows], tally.means[rows]
+            evaluation = Evaluation(fitted, refits.examples, True)
+            for tally in growing_tally(evaluation, sizes, _GROUPS):
+                rows = evaluation.rows[tally.counts[evaluation.rows] > 0]
+                seen = evaluation.truth[rows], tally.means[rows]
                 others = (other[rows] for other in tally.resampled(_RESAMPLES))
                 sds = score_sds(scorer, *seen, others, _RESAMPLES)
                 found.append((m, leaf, tally.n_trees, scorer.of(*seen), *sds))
@@ -89,8 +88,4 @@ def tune(
 
 def _perfect(refits: Refits, scorer: Metric) -> float:
     target, y = refits.examples.target, refits.examples.y
-    outputs = -y.T if isinstance(target, SurvivalTarget) else y.T
-    if target.classes is not None:
-        outputs = np.zeros((y.shape[1], target.n_slots))
-        outputs[np.arange(y.shape[1]), y.astype(np.intp)] = 1
-    return scorer.of(target.restore(y), outputs)
+    return scorer.of(target.restore(y), target.perfect_outputs(y))

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from steadyforest import __version__
 from steadyforest.data.schema import Level, Schema
 from steadyforest.data.targets import Target
+from steadyforest.evaluation.access import exportable
 from steadyforest.export.onnx_graph import Graph
 from steadyforest.export.onnx_trees import FIRST_CODE, mean_of_leaves
-from steadyforest.export.source import averaging_model
 from steadyforest.kernels.arrays import Ints
 
 _MEANINGS = {
@@ -34,7 +34,7 @@ def to_onnx(model: Any) -> Any:
     onnx.ModelProto
         Save it with `onnx.save`, or give `.SerializeToString()` to onnxruntime.
     """
-    fitted = averaging_model(model, "to_onnx")
+    fitted = exportable(model, "to_onnx").model
     schema, target = fitted.schema, fitted.target
     columns = [_describe(schema, column) for column in range(schema.n_columns)]
     if schema.levels or schema.dates:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest.export.onnx_graph import Graph
-from steadyforest.forest.anatomy import split_nodes, tree_of_nodes
 from steadyforest.forest.storage import count_trees
+from steadyforest.forest.structure import split_nodes, tree_of_nodes
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Forest
+from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
 
 FIRST_CODE = 1  # of a column's levels. onnxruntime keeps sets of 1 to 32 as bit masks.
 _GREATER, _MEMBER = 3, 6  # TreeEnsemble's node modes. The true branch is our right child.
@@ -18,7 +18,7 @@ _MAX_BYTES = 2**31 - 1  # of a protocol buffer
 _BYTES_PER_NODE = 24
 
 
-def mean_of_leaves(graph: Graph, matrix: str, forest: Forest, n_slots: int, places: Ints) -> str:
+def mean_of_leaves(graph: Graph, matrix: str, forest: Trees, n_slots: int, places: Ints) -> str:
     """Return rows by slots. `places` tells where each of the model's columns is in `matrix`."""
     n_trees, splits = count_trees(forest), split_nodes(forest)
     leaves = np.flatnonzero(~splits)
@@ -44,7 +44,7 @@ def mean_of_leaves(graph: Graph, matrix: str, forest: Forest, n_slots: int, plac
     return graph.add("Div", sums, float(n_trees))
 
 
-def _check_size(forest: Forest, n_table_values: int) -> None:
+def _check_size(forest: Trees, n_table_values: int) -> None:
     size = _BYTES_PER_NODE * len(forest.nodes) + 8 * n_table_values
     if size > _MAX_BYTES:
         raise ValueError(
@@ -53,7 +53,7 @@ def _check_size(forest: Forest, n_table_values: int) -> None:
         )
 
 
-def _leaf_table(forest: Forest, leaves: Ints, n_slots: int) -> tuple[Ints, Floats]:
+def _leaf_table(forest: Trees, leaves: Ints, n_slots: int) -> tuple[Ints, Floats]:
     """Return each leaf's row, and a table of rows by slots. Pure leaves of a class share a row."""
     first = forest.first_value[leaves].astype(np.int64)
     sizes = forest.first_value[leaves + 1] - first
@@ -82,7 +82,7 @@ def _sum_rows(graph: Graph, table: Floats, rows: str) -> str:
     return graph.add("Scan", zeros, by_tree, body=body.as_graph("add_tree"), num_scan_inputs=1)
 
 
-def _branches(forest: Forest, splits: NDArray[np.bool_], places: Ints) -> dict[str, Any]:
+def _branches(forest: Trees, splits: NDArray[np.bool_], places: Ints) -> dict[str, Any]:
     """Return the attributes of the inner nodes, which ONNX numbers apart from the leaves."""
     inner = splits.copy()
     # A lone leaf is written as a node over it and a twin, which comes after all other leaves. With
@@ -113,7 +113,7 @@ def _branches(forest: Forest, splits: NDArray[np.bool_], places: Ints) -> dict[s
     return attributes
 
 
-def _members(forest: Forest, starts: Ints) -> Floats:
+def _members(forest: Trees, starts: Ints) -> Floats:
     """List the codes in each of the level sets at `starts`, with NaN after each set."""
     words = forest.level_sets
     masks = words[starts].astype("<u4").view(np.uint8).reshape(-1, MASKED_LEVELS // 8)

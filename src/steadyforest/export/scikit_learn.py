@@ -1,20 +1,21 @@
 """A fitted model as scikit-learn's own tree or random forest."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn import ensemble, tree
 from sklearn.tree import _tree
 
+from steadyforest._checks import notify
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
+from steadyforest.estimators.base import recipe_of
 from steadyforest.estimators.ensemble import Ensemble
+from steadyforest.evaluation.access import exportable
 from steadyforest.export.single_precision import thresholds_for_float32
-from steadyforest.export.source import averaging_model
-from steadyforest.forest.anatomy import NO_CHILD, NO_FEATURE, Tree
 from steadyforest.forest.model import Model
 from steadyforest.forest.storage import take_trees
+from steadyforest.forest.structure import NO_CHILD, NO_FEATURE, Tree
 from steadyforest.kernels.arrays import Floats, Ints
 
 _CRITERIA = {"gain_ratio": "entropy", "friedman_mse": "squared_error"}  # of the same impurity
@@ -33,15 +34,16 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
         Rows on which the two should agree. By default the training rows, which a forest knows
         until it is saved. With neither, the warning rests on the thresholds alone.
     """
-    fitted = averaging_model(model, "to_sklearn")
+    source = exportable(model, "to_sklearn")
+    fitted = source.model
     _refuse_other_kinds(fitted.schema)
-    examples = getattr(model, "_examples", None)
-    matrix = model._conform(X) if X is not None else examples.matrix if examples else None
+    examples = source.training
+    matrix = source.conform(X) if X is not None else examples.matrix if examples else None
     thresholds, changed = thresholds_for_float32(fitted.forest, matrix)
     if len(changed):
-        warnings.warn(_float32_notice(fitted, changed, matrix is not None), stacklevel=2)
+        notify(_float32_notice(fitted, changed, matrix is not None))
 
-    criterion = model._settings().criterion
+    criterion = recipe_of(model).learner.settings.criterion
     criterion = _CRITERIA.get(criterion, criterion)
     classifying = fitted.target.classes is not None
     tree_type = tree.DecisionTreeClassifier if classifying else tree.DecisionTreeRegressor

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadyforest._parallel import run_all, slices
 from steadyforest.data.frames import in_schema_order
 from steadyforest.data.matrix import Matrix, is_sparse
-from steadyforest.export.source import averaging_model
+from steadyforest.evaluation.access import exportable
 from steadyforest.extras import require
-from steadyforest.forest.anatomy import Tree
 from steadyforest.forest.model import Model
-from steadyforest.forest.pool import run_all, slices
 from steadyforest.forest.storage import take_trees
+from steadyforest.forest.structure import Tree
 from steadyforest.forest.traversal import Block, for_each_block
 from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.shapley import add_shapley_values, empty_path
@@ -34,11 +34,11 @@ def shap_values(model: Any, X: Any) -> Any:
         over the columns and added to `base_values`, it gives `predict_proba` or `predict`.
         A classifier of several outputs gives a list, with one for each output.
     """
-    fitted = averaging_model(model, "shap_values")
+    fitted = exportable(model, "shap_values")
     shap = require("shap", "shap")
     schema, target = fitted.schema, fitted.target
-    matrix = model._conform(X)
-    values, mean = _shapley_values(fitted, matrix, model._n_threads)
+    matrix = fitted.conform(X)
+    values, mean = _shapley_values(fitted.model, matrix, fitted.n_threads)
     base_values = np.tile(mean, (len(values), 1))
     shown = None
     if isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest.data.matrix import Matrix, is_sparse
-from steadyforest.forest.anatomy import tree_of_nodes
+from steadyforest.forest.structure import tree_of_nodes
 from steadyforest.kernels.arrays import Floats, Ints, Singles
-from steadyforest.kernels.trees import Forest
+from steadyforest.kernels.trees import Trees
 
 _WHOLE_NUMBERS_UP_TO = 2**24
 
 
-def thresholds_for_float32(forest: Forest, matrix: Matrix | None) -> tuple[Floats, Ints]:
+def thresholds_for_float32(forest: Trees, matrix: Matrix | None) -> tuple[Floats, Ints]:
     """Return each node's threshold, and the nodes whose splits float32 changes nonetheless.
 
     Those are known for the rows of `matrix`. Without it, they are suspected from the thresholds.

@@ -1,1 +1,1 @@
-"""The forest as plain arrays: growing it, walking it and summing over its trees."""
+"""Holding trees and asking them questions."""

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from steadyforest._parallel import run_all, slices
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix
 from steadyforest.forest.model import Model
-from steadyforest.forest.pool import run_all, slices
 from steadyforest.forest.storage import take_trees
 from steadyforest.forest.traversal import Block, for_each_block, leaves_of
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, read_only
@@ -124,24 +124,6 @@ def _seed_se(summary: Callable[[Ints], Floats], leaves: Ints, whole: Floats) -> 
         stray = summary(np.ascontiguousarray(leaves[:, half])) - whole
         root_of_sum = np.hypot(root_of_sum, stray * np.sqrt(half.sum() / (~half).sum()))
     return root_of_sum / np.sqrt(len(halves))
-
-
-def check_members(members: Any, model: Model) -> None:
-    """Raise `ValueError` unless what a file gave is safe for the kernels, which check no bounds."""
-    kinds = [np.uint32, np.uint32, np.float64, np.float64]
-    if not (
-        type(members) is Members
-        and all(type(part) is np.ndarray and part.ndim == 1 for part in members)
-        and [part.dtype for part in members] == kinds
-        and len(members.first) == len(model.forest.nodes) + 1
-        and (members.first[:-1] <= members.first[1:]).all()
-        and members.first[-1] == len(members.places)
-        and members.places.max(initial=0) < len(members.y) == len(members.weights)
-        and np.isfinite(members.y).all()
-        and np.isfinite(members.weights).all()
-        and (members.weights > 0)[members.places].all()
-    ):
-        raise ValueError("the rows in the leaves do not match the trees")
 
 
 def for_kernels(members: Members) -> Members:

@@ -6,20 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyforest.data.examples import Examples
+from steadyforest._parallel import slices
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
-from steadyforest.forest.dispatch import dask_client
-from steadyforest.forest.grower import Grower
-from steadyforest.forest.pool import progress_bar, slices
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.forest.storage import count_trees, frozen, join_forests
 from steadyforest.forest.traversal import mean_outputs
-from steadyforest.kernels.arrays import Floats, Words
-from steadyforest.kernels.trees import Forest
-from steadyforest.kernels.workspace import POISSON
+from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.trees import Trees
 
 _OUTPUTS_AT_ONCE = 1 << 23
 
@@ -28,7 +24,7 @@ _OUTPUTS_AT_ONCE = 1 << 23
 class Model:
     schema: Schema
     target: Target
-    forest: Forest
+    forest: Trees
     bags: Bags | None  # None if the trees were not all drawn from the same rows in the same way
     seed: int
     smoothing: Smoothing | None = None  # of the leaves, if they were refitted on all rows
@@ -82,23 +78,3 @@ class Model:
         else:
             bags = None
         return replace(self, forest=join_forests([self.forest, more.forest]), bags=bags)
-
-
-def grow_model(
-    examples: Examples,
-    grower: Grower,
-    streams: Words,
-    seed: int,
-    n_threads: int = 1,
-    verbose: bool = False,
-) -> Model:
-    """Grow one tree from each stream."""
-    with progress_bar("Growing trees", len(streams), verbose) as advance:
-        forest = grower.grow(streams, n_threads, advance, dask_client())
-    unit = grower.task.unit
-    if unit != 1:
-        with np.errstate(over="ignore"):
-            squared = 1.0 if grower.task.criterion == POISSON else unit
-            forest = forest._replace(impurities=forest.impurities * unit * squared)
-    bags = Bags(grower.sampling, streams, examples.fingerprint())
-    return Model(examples.schema, examples.target, forest, bags, seed)

@@ -8,11 +8,11 @@ from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.forest.storage import frozen
 from steadyforest.kernels.arrays import Floats, Ints, read_only
-from steadyforest.kernels.trees import Forest
+from steadyforest.kernels.trees import Trees
 
 
 class Narrowed(NamedTuple):
-    forest: Forest  # whose features are positions in `columns`
+    forest: Trees  # whose features are positions in `columns`
     columns: Ints
 
     def cells(self, matrix: Matrix, rows: Ints, schema: Schema) -> Floats:
@@ -28,7 +28,7 @@ class Narrowed(NamedTuple):
         return read_only(np.require(part, np.float64, ["C", "A"]))
 
 
-def narrowed(forest: Forest, n_columns: int) -> Narrowed:
+def narrowed(forest: Trees, n_columns: int) -> Narrowed:
     used = np.zeros(n_columns, bool)
     used[forest.nodes["feature"]] = True
     if not used.all():

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steadyforest._checks import number
 from steadyforest.data.targets import Target
-from steadyforest.forest.settings import number
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 

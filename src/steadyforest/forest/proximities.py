@@ -10,7 +10,7 @@ from steadyforest.forest.members import for_each_leaves, rows_by_leaf
 from steadyforest.forest.model import Model
 from steadyforest.kernels import pairs
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
-from steadyforest.kernels.pairs import Neighbourhood, Tally
+from steadyforest.kernels.pairs import Neighbourhood, PairCounts
 
 _ROWS_PER_CALL = 128  # A row in large leaves takes a millisecond, and Ctrl-C waits for the call.
 
@@ -44,7 +44,7 @@ class Proximities:
         """Return rows by rows."""
         out = np.zeros((self.n_rows, self.n_rows))
 
-        def fill(rows: slice, leaves: Ints, tally: Tally) -> None:
+        def fill(rows: slice, leaves: Ints, tally: PairCounts) -> None:
             pairs.all_proximities(self.around, leaves, rows.start, tally, out[rows])
 
         self._visit(fill)
@@ -58,7 +58,7 @@ class Proximities:
         shape = (self.n_rows, min(n_neighbors, self.n_rows))
         nearest, out = np.zeros(shape, np.int64), np.zeros(shape)
 
-        def fill(rows: slice, leaves: Ints, tally: Tally) -> None:
+        def fill(rows: slice, leaves: Ints, tally: PairCounts) -> None:
             pairs.nearest_proximities(
                 self.around, leaves, rows.start, tally, nearest[rows], out[rows]
             )
@@ -74,7 +74,7 @@ class Proximities:
         """Return each row's summed squared proximities to the other rows of its group."""
         out = np.zeros(self.n_rows)
 
-        def add(rows: slice, leaves: Ints, tally: Tally) -> None:
+        def add(rows: slice, leaves: Ints, tally: PairCounts) -> None:
             pairs.sum_squared_proximities(self.around, leaves, rows.start, groups, tally, out[rows])
 
         self._visit(add)
@@ -89,9 +89,9 @@ class Proximities:
         starts = np.unique(first)  # Nodes that hold no row are left out.
         return csc_array((entries, rows, starts), shape=(self.n_rows, len(starts) - 1))
 
-    def _visit(self, visit: Callable[[slice, Ints, Tally], None]) -> None:
+    def _visit(self, visit: Callable[[slice, Ints, PairCounts], None]) -> None:
         def in_parts(rows: slice, leaves: Ints) -> None:
-            tally = Tally(np.zeros(self.n_rows), np.empty(self.n_rows + 1, np.uint32))
+            tally = PairCounts(np.zeros(self.n_rows), np.empty(self.n_rows + 1, np.uint32))
             for start in range(0, len(leaves), _ROWS_PER_CALL):
                 part = leaves[start : start + _ROWS_PER_CALL]
                 visit(slice(rows.start + start, rows.start + start + len(part)), part, tally)

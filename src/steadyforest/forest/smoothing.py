@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from steadyforest._limits import check_memory
+from steadyforest._parallel import in_order, slices
 from steadyforest.data.examples import Examples
-from steadyforest.data.limits import check_memory
-from steadyforest.forest.pool import in_order, slices
 from steadyforest.forest.storage import count_trees, take_trees
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, power_of_two, read_only
 from steadyforest.kernels.smoothing import (
@@ -16,10 +16,10 @@ from steadyforest.kernels.smoothing import (
     BAG_ONLY,
     EXTRA_LANES,
     HELD_OUT,
-    Lesson,
+    LeafTargets,
     smooth_trees,
 )
-from steadyforest.kernels.trees import Forest
+from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.voting import Votes
 
 _CELLS_IN_A_CALL = 1 << 19
@@ -36,7 +36,7 @@ class Smoothing:
 class Smoother:
     """Fits leaves to the training rows. `leaves` is always trees by those rows."""
 
-    lesson: Lesson
+    targets: LeafTargets
     n_threads: int
 
     @classmethod
@@ -56,20 +56,20 @@ class Smoother:
             lows, highs = counted.min(axis=1), counted.max(axis=1)
             centres = lows + np.average(counted - lows[:, None], 1, weights[weights > 0])
             y = y / unit - centres[:, None]
-        lesson = Lesson(
+        targets = LeafTargets(
             read_only(np.ascontiguousarray(y)), read_only(np.ascontiguousarray(weights)),
             classifying, np.array(examples.target.slot_bounds), tilts, centres, lows, highs, unit,
             0.0, 0.0,
         )  # fmt: skip
-        return cls(lesson, n_threads).set_to(smoothing)
+        return cls(targets, n_threads).set_to(smoothing)
 
     def set_to(self, smoothing: Smoothing) -> Self:
         strength, sharpness = float(smoothing.strength), float(smoothing.sharpness)
-        return replace(self, lesson=self.lesson._replace(strength=strength, sharpness=sharpness))
+        return replace(self, targets=self.targets._replace(strength=strength, sharpness=sharpness))
 
     def refitted(
-        self, forest: Forest, leaves: Indices, in_bag: Bytes | None = None
-    ) -> Iterator[Forest]:
+        self, forest: Trees, leaves: Indices, in_bag: Bytes | None = None
+    ) -> Iterator[Trees]:
         """Yield the trees in order, with new leaves. Given `in_bag`, each sees only its own bag."""
         mode = ALL_ROWS if in_bag is None else BAG_ONLY
         in_bag = np.empty((len(leaves), 0), np.uint8) if in_bag is None else in_bag
@@ -77,19 +77,19 @@ class Smoother:
             yield trees._replace(first_value=out.first_value, slots=out.slots, values=out.values)
 
     def held_out(
-        self, forest: Forest, leaves: Indices, in_bag: Bytes, rows: Ints
+        self, forest: Trees, leaves: Indices, in_bag: Bytes, rows: Ints
     ) -> Iterator[Votes]:
         """Yield the votes on these training rows, each by the trees and leaves that lack it."""
         return (out for _, out in self._run(forest, leaves, in_bag, HELD_OUT, rows))
 
     def _run(
-        self, forest: Forest, leaves: Indices, in_bag: Bytes, mode: int, rows: Ints
-    ) -> Iterator[tuple[Forest, Votes]]:
-        n_slots, largest = int(self.lesson.slot_bounds[-1]), int(np.diff(forest.roots).max())
+        self, forest: Trees, leaves: Indices, in_bag: Bytes, mode: int, rows: Ints
+    ) -> Iterator[tuple[Trees, Votes]]:
+        n_slots, largest = int(self.targets.slot_bounds[-1]), int(np.diff(forest.roots).max())
         what = f"A steady tree of {largest:,} nodes and {n_slots:,} classes or outputs"
         check_memory(8 * largest * n_slots * self.n_threads, what, "Use a classical forest")
 
-        def smooth(part: slice) -> tuple[Forest, Votes]:
+        def smooth(part: slice) -> tuple[Trees, Votes]:
             trees = take_trees(forest, part.start, part.stop)
             n_trees = count_trees(trees)
             n_entries = n_trees * len(rows) if mode == HELD_OUT else len(trees.nodes)
@@ -101,7 +101,7 @@ class Smoother:
                 np.empty(n_entries * n_slots + 1),
             )
             sums = np.zeros((largest + 1, EXTRA_LANES + n_slots))
-            smooth_trees(trees, leaves[part], in_bag[part], self.lesson, mode, rows, sums, out)
+            smooth_trees(trees, leaves[part], in_bag[part], self.targets, mode, rows, sums, out)
             first_value = out.first_value[: out.starts[-1] + 1]
             used = slice(first_value[-1])
             return trees, Votes(

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest.data.limits import check_memory
+from steadyforest._limits import check_memory
 from steadyforest.kernels.arrays import Ints, read_only
-from steadyforest.kernels.trees import NODE, Forest
+from steadyforest.kernels.trees import NODE, Trees
 
 # The arrays that hold running offsets into others, and so have one entry more.
 _OFFSETS = ("roots", "first_value", "first_level_set")
@@ -15,13 +15,13 @@ _MAX_VALUES = 2**32 - 1
 _HEADROOM = 1.25
 
 
-def count_trees(forest: Forest) -> int:
+def count_trees(forest: Trees) -> int:
     return len(forest.roots) - 1
 
 
-def empty_forest(n_trees: int, n_nodes: int, n_values: int, n_level_words: int) -> Forest:
+def empty_forest(n_trees: int, n_nodes: int, n_values: int, n_level_words: int) -> Trees:
     """Return room for trees of that many nodes, leaf values and words of level sets in all."""
-    return Forest(
+    return Trees(
         roots=np.empty(n_trees + 1, np.int64),
         nodes=np.empty(n_nodes, NODE),
         routes=np.empty(n_nodes, np.uint8),
@@ -36,11 +36,11 @@ def empty_forest(n_trees: int, n_nodes: int, n_values: int, n_level_words: int) 
     )
 
 
-def frozen(forest: Forest) -> Forest:
-    return Forest._make(map(read_only, forest))
+def frozen(forest: Trees) -> Trees:
+    return Trees._make(map(read_only, forest))
 
 
-def take_trees(forest: Forest, start: int, stop: int) -> Forest:
+def take_trees(forest: Trees, start: int, stop: int) -> Trees:
     """Return the trees from `start` up to `stop`, sharing memory with `forest`."""
     roots = forest.roots[start : stop + 1]
     nodes = slice(roots[0], roots[-1])
@@ -48,7 +48,7 @@ def take_trees(forest: Forest, start: int, stop: int) -> Forest:
     values = slice(first_value[0], first_value[-1])
     first_level_set = forest.first_level_set[start : stop + 1]
     return frozen(
-        Forest(
+        Trees(
             roots=roots - roots[0],
             nodes=forest.nodes[nodes],
             routes=forest.routes[nodes],
@@ -64,12 +64,12 @@ def take_trees(forest: Forest, start: int, stop: int) -> Forest:
     )
 
 
-def pick_trees(forest: Forest, numbers: Ints) -> Forest:
+def pick_trees(forest: Trees, numbers: Ints) -> Trees:
     """Return a copy of the listed trees, in that order."""
     roots, nodes = _spans(forest.roots, numbers)
     first_value, values = _spans(forest.first_value, nodes)
     first_level_set, words = _spans(forest.first_level_set, numbers)
-    return Forest(
+    return Trees(
         roots=roots,
         nodes=forest.nodes.take(nodes),
         routes=forest.routes[nodes],
@@ -92,21 +92,21 @@ def _spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
     return new.astype(offsets.dtype), np.arange(new[-1]) + (starts - new[:-1]).repeat(sizes)
 
 
-def join_forests(parts: Iterable[Forest], n_trees: int = 0) -> Forest:
+def join_forests(parts: Iterable[Trees], n_trees: int = 0) -> Trees:
     """Return all the trees as one forest. Parts are let go as they come, so none is held twice.
 
     Given the `n_trees` to expect, it refuses as soon as the parts show that they cannot all fit.
     """
-    return frozen(Forest(**_joined(parts, Forest._fields, n_trees)))
+    return frozen(Trees(**_joined(parts, Trees._fields, n_trees)))
 
 
-def with_leaves_of(forest: Forest, parts: Iterable[Forest]) -> Forest:
+def with_leaves_of(forest: Trees, parts: Iterable[Trees]) -> Trees:
     """Return the forest with the leaf values of `parts`, which are its own trees in order."""
     leaves = _joined(parts, ("first_value", "slots", "values"), count_trees(forest))
     return frozen(forest._replace(**leaves))
 
 
-def _joined(parts: Iterable[Forest], names: Sequence[str], n_trees: int) -> dict[str, Any]:
+def _joined(parts: Iterable[Trees], names: Sequence[str], n_trees: int) -> dict[str, Any]:
     nothing = empty_forest(0, 0, 0, 0)
     piles = {name: _Pile(getattr(nothing, name).dtype, name in _OFFSETS) for name in names}
     n_seen, n_bytes = 0, 0
@@ -151,8 +151,8 @@ class _Pile:
         return self.array
 
 
-def copied(forest: Forest) -> Forest:
-    return Forest._make(array.view(np.uint8).copy().view(array.dtype) for array in forest)
+def copied(forest: Trees) -> Trees:
+    return Trees._make(array.view(np.uint8).copy().view(array.dtype) for array in forest)
 
 
 def _copy(source: Any, target: Any) -> None:

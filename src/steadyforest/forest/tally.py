@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from steadyforest.data.limits import check_memory
+from steadyforest._limits import check_memory
+from steadyforest._parallel import slices
 from steadyforest.data.targets import Target
-from steadyforest.forest.pool import slices
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two, read_only
-from steadyforest.kernels.voting import Sums, Votes, add_votes
+from steadyforest.kernels.voting import Votes, VoteSums, add_votes
 
 _GROUP_CELLS = 1 << 24
 _FEWEST_GROUPS, _MOST_GROUPS = 16, 128
@@ -26,7 +26,7 @@ class Tally:
         what = f"The seed noise of {n_rows:,} rows by {target.n_slots:,} classes or outputs"
         check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
         self.target, self.n_trees, self._unit = target, 0, 1.0
-        self._sums = Sums(
+        self._sums = VoteSums(
             np.zeros(shape),
             np.zeros(shape),
             np.zeros(shape),

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.data.limits import check_memory
+from steadyforest._limits import check_memory
+from steadyforest._parallel import run_all, slices
 from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
 from steadyforest.data.schema import Schema
-from steadyforest.forest.pool import run_all, slices
 from steadyforest.forest.storage import count_trees, take_trees
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, read_only
-from steadyforest.kernels.trees import Forest
+from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.walking import Walkers, add_leaves, find_leaves, walkers
 
 EVERY_TREE = np.empty((0, 0), np.uint8)
@@ -31,7 +31,7 @@ class Block(NamedTuple):
 
 
 def for_each_block(
-    visit: Callable[[Block], None], forest: Forest, matrix: Matrix, schema: Schema, n_threads: int
+    visit: Callable[[Block], None], forest: Trees, matrix: Matrix, schema: Schema, n_threads: int
 ) -> None:
     """Call `visit` on threads. Results that are computed row by row depend on no thread count."""
     n_rows, n_columns = matrix.shape
@@ -52,7 +52,7 @@ def for_each_block(
 
 
 def mean_outputs(
-    forest: Forest,
+    forest: Trees,
     matrix: Matrix,
     schema: Schema,
     n_slots: int,
@@ -77,7 +77,7 @@ def mean_outputs(
     return sums
 
 
-def leaves_of(forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1) -> Indices:
+def leaves_of(forest: Trees, matrix: Matrix, schema: Schema, n_threads: int = 1) -> Indices:
     """Return trees by rows: the number of each row's leaf within each tree."""
     _check_room(matrix, count_trees(forest), "trees")
     leaves = np.empty((count_trees(forest), matrix.shape[0]), np.uint32)
@@ -90,8 +90,8 @@ def leaves_of(forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1
 
 
 def leaves_in_batches(
-    forest: Forest, matrix: Matrix, schema: Schema, n_threads: int = 1
-) -> Iterator[tuple[slice, Forest, Indices]]:
+    forest: Trees, matrix: Matrix, schema: Schema, n_threads: int = 1
+) -> Iterator[tuple[slice, Trees, Indices]]:
     """Yield some trees at a time, with their numbers and `leaves_of` them."""
     matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     # Each batch converts the matrix again, so a wide one gets more trees at a time.

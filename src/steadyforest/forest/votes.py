@@ -13,7 +13,7 @@ from steadyforest.forest.storage import with_leaves_of
 from steadyforest.forest.tally import Tally
 from steadyforest.forest.traversal import leaves_in_batches, mean_outputs
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
-from steadyforest.kernels.trees import Forest
+from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.voting import ABSENT, Votes
 
 
@@ -65,7 +65,7 @@ def blind_to_left_out_rows(model: Model, examples: Examples, n_threads: int = 1)
     return replace(model, forest=with_leaves_of(model.forest, parts), smoothing=None)
 
 
-def leaf_votes(trees: Forest, leaves: Indices) -> Votes:
+def leaf_votes(trees: Trees, leaves: Indices) -> Votes:
     return Votes(trees.roots, leaves, trees.first_value, trees.slots, trees.values)
 
 

@@ -24,7 +24,7 @@ COLUMN = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class BinnedTable(NamedTuple):
     """Training rows as the grower reads them."""
 
     n_rows: int
@@ -41,7 +41,7 @@ class Table(NamedTuple):
 
 
 @inlined
-def exact_value(table: Table, column: int, row: int) -> float:
+def exact_value(table: BinnedTable, column: int, row: int) -> float:
     low = table.value_start[column]
     if table.value_step:
         return float(table.values[at(low + row * table.value_step)])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Indices, at, signed
-from steadyforest.kernels.binning import N_BINS, Table, between, exact_value
+from steadyforest.kernels.binning import N_BINS, BinnedTable, between, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
 from steadyforest.kernels.histograms import add_row, clear_bins, fill_bins
@@ -54,7 +54,7 @@ def is_by_value(cut: Cut) -> bool:
 
 
 @inlined
-def threshold_of(cut: Cut, table: Table, column: int) -> float:
+def threshold_of(cut: Cut, table: BinnedTable, column: int) -> float:
     entry = table.columns[column]
     if is_by_value(cut):
         return cut.threshold
@@ -118,7 +118,7 @@ def _scan_sorted(
 
 @subroutine
 def _cut_values(
-    table: Table,
+    table: BinnedTable,
     task: Task,
     work: Workspace,
     node: Node,
@@ -149,14 +149,14 @@ def _cut_values(
 
 
 @inlined
-def _level_of(table: Table, column: int, row: int) -> int:
+def _level_of(table: BinnedTable, column: int, row: int) -> int:
     value = exact_value(table, column, row)
     return int(value) if value == value else table.columns[column].n_levels
 
 
 @subroutine
 def _order_many_levels(
-    table: Table, task: Task, work: Workspace, node: Node, column: int, key_lane: int
+    table: BinnedTable, task: Task, work: Workspace, node: Node, column: int, key_lane: int
 ) -> int:
     """Sort the node's levels by a lane's mean, and its rows by their level. Return how many.
 
@@ -218,7 +218,7 @@ def _choose_levels(work: Workspace, node: Node, n_levels: int, n_left: int, miss
 
 @inlined
 def _cut_levels(
-    table: Table, task: Task, work: Workspace, node: Node, min_leaf: int, column: int,
+    table: BinnedTable, task: Task, work: Workspace, node: Node, min_leaf: int, column: int,
     n_levels: int, to_beat: float,
 ) -> Cut:  # fmt: skip
     """Split the levels in two. If that gains more than `to_beat`, set `work.chosen`."""
@@ -250,7 +250,7 @@ def _cut_levels(
 
 
 @inlined
-def _hides_values(table: Table, sums: Sums, node: Node, column: int, n_used: int) -> bool:
+def _hides_values(table: BinnedTable, sums: Sums, node: Node, column: int, n_used: int) -> bool:
     """Tell whether the node spans few bins, and one of them may hold several of its values."""
     hidden = False
     if n_used <= _FEW_BINS:
@@ -262,7 +262,7 @@ def _hides_values(table: Table, sums: Sums, node: Node, column: int, n_used: int
 
 @inlined
 def best_cut(
-    table: Table, task: Task, limits: Limits, work: Workspace, node: Node, column: int,
+    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, column: int,
     to_beat: float,
 ) -> Cut:  # fmt: skip
     """Return the column's best cut, whose gain is NO_GAIN if it has none."""

@@ -2,12 +2,12 @@
 
 from steadyforest.kernels.arrays import Floats, Ints, at
 from steadyforest.kernels.compiling import kernel
-from steadyforest.kernels.trees import Forest, goes_right
+from steadyforest.kernels.trees import Trees, goes_right
 
 
 @kernel
 def add_over_grid(
-    forest: Forest, first_tree: int, cells: Floats, column: int, grid: Floats, order: Ints,
+    forest: Trees, first_tree: int, cells: Floats, column: int, grid: Floats, order: Ints,
     stack: Ints, sums: Floats,
 ) -> None:  # fmt: skip
     """Add to `sums` (trees by grid by slots) the leaf values of all `cells` (rows by columns).

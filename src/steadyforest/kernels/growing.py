@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Records, Words, at, signed
-from steadyforest.kernels.binning import Table
+from steadyforest.kernels.binning import BinnedTable
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.criteria import NO_GAIN, gain_unit, load_node, width_of
 from steadyforest.kernels.cuts import threshold_of
@@ -13,7 +13,7 @@ from steadyforest.kernels.draws import Sampling, deal, draw_bag
 from steadyforest.kernels.leaves import write_tree
 from steadyforest.kernels.pruning import prune
 from steadyforest.kernels.splitting import best_split, partition, write_level_set
-from steadyforest.kernels.trees import BY_LEVEL, Forest
+from steadyforest.kernels.trees import BY_LEVEL, Trees
 from steadyforest.kernels.workspace import (
     COUNT,
     NARROW,
@@ -45,7 +45,9 @@ def _balance_classes(task: Task, work: Workspace, n_bag: int) -> None:
 
 
 @subroutine
-def _plant(table: Table, task: Task, sampling: Sampling, work: Workspace, stream: Words) -> int:
+def _plant(
+    table: BinnedTable, task: Task, sampling: Sampling, work: Workspace, stream: Words
+) -> int:
     """Draw a bag into the workspace, forget the last tree, and return the number of rows."""
     draw_bag(stream, sampling, work.counts)
     n_bag, records, y = 0, work.sums.records, task.y[0]
@@ -104,7 +106,7 @@ def _enqueue(frontier: Indices, size: int, drafts: Records, index: int, best_fir
 
 @subroutine
 def _draft_tree(
-    table: Table, task: Task, limits: Limits, work: Workspace, n_bag: int, stream: Words,
+    table: BinnedTable, task: Task, limits: Limits, work: Workspace, n_bag: int, stream: Words,
     level_sets: Indices, halt: Bytes,
 ) -> tuple[int, int]:  # fmt: skip
     """Return how many nodes and words of `level_sets` it took; 0 if halted or out of words."""
@@ -156,8 +158,8 @@ def _draft_tree(
 
 @kernel
 def grow_trees(
-    table: Table, task: Task, limits: Limits, sampling: Sampling, streams: Words, work: Workspace,
-    out: Forest, halt: Bytes,
+    table: BinnedTable, task: Task, limits: Limits, sampling: Sampling, streams: Words,
+    work: Workspace, out: Trees, halt: Bytes,
 ) -> bool:  # fmt: skip
     """Grow a tree from each stream into `out`, which has room for the largest possible trees.
 

@@ -1,7 +1,7 @@
 """Adding a node's records into one bin for each code of a column."""
 
 from steadyforest.kernels.arrays import Bytes, Indices, Ints, at
-from steadyforest.kernels.binning import NO_BIN, Table
+from steadyforest.kernels.binning import NO_BIN, BinnedTable
 from steadyforest.kernels.compiling import inlined
 from steadyforest.kernels.criteria import clear
 from steadyforest.kernels.simd import (
@@ -20,7 +20,7 @@ _SCATTERED = 1 / 24
 
 
 @inlined
-def column_codes(table: Table, node: Node, column: int) -> tuple[Bytes, int]:
+def column_codes(table: BinnedTable, node: Node, column: int) -> tuple[Bytes, int]:
     """Return the codes such that a row's is at `row * step`, and that step."""
     size = table.n_rows * len(table.columns)
     if len(table.codes) > size and node.stop - node.start < table.n_rows * _SCATTERED:
@@ -29,7 +29,7 @@ def column_codes(table: Table, node: Node, column: int) -> tuple[Bytes, int]:
 
 
 @inlined
-def fetch_column(table: Table, column: int) -> None:
+def fetch_column(table: BinnedTable, column: int) -> None:
     """Start fetching a short column. In a wide table, each comes from main memory."""
     prefetch(table.columns, column)
     for row in range(0, table.n_rows, 64):
@@ -87,7 +87,7 @@ def _list_used(used: Bytes, n_bins: int, order: Ints) -> int:
 
 
 @inlined
-def fill_bins(table: Table, work: Workspace, node: Node, n_outputs: int, column: int) -> int:
+def fill_bins(table: BinnedTable, work: Workspace, node: Node, n_outputs: int, column: int) -> int:
     """Fill the bins, list those in use from `order[1]` on, and return how many there are.
 
     The cost follows the node's rows, not the number of bins.

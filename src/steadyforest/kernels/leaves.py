@@ -7,7 +7,7 @@ import numpy as np
 
 from steadyforest.kernels.arrays import at, signed
 from steadyforest.kernels.compiling import inlined, subroutine
-from steadyforest.kernels.trees import MISSING_LEFT, MISSING_RIGHT, Forest
+from steadyforest.kernels.trees import MISSING_LEFT, MISSING_RIGHT, Trees
 from steadyforest.kernels.workspace import (
     GINI,
     POISSON,
@@ -28,7 +28,7 @@ def _target(task: Task, work: Workspace, output: int, i: int) -> float:
 
 @inlined
 def _add_mean(
-    task: Task, work: Workspace, draft: Any, output: int, out: Forest, n_values: int
+    task: Task, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
 ) -> tuple[int, float]:
     """Append the leaf's mean. Return the new number of values, and its weighted impurity."""
     first, records = _target(task, work, output, draft.start), work.sums.records
@@ -49,7 +49,7 @@ def _add_mean(
 
 @inlined
 def _add_shares(
-    task: Task, work: Workspace, draft: Any, output: int, out: Forest, n_values: int
+    task: Task, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
 ) -> tuple[int, float]:
     """Append the shares of the classes present. Return as `_add_mean` does."""
     n_present, total, weights = 0, 0.0, work.slot_weights
@@ -85,7 +85,7 @@ def _add_shares(
 
 
 @subroutine
-def write_tree(task: Task, work: Workspace, out: Forest, tree: int) -> None:
+def write_tree(task: Task, work: Workspace, out: Trees, tree: int) -> None:
     """Write the drafts that can be reached from the root, level by level, as tree number `tree`."""
     root, queue, drafts = out.roots[tree], work.frontier, work.drafts
     n_values = signed(out.first_value[root])

@@ -106,7 +106,9 @@ def find_quantiles(
 
 
 @kernel
-def find_offsides(members: Members, leaves: Ints, y: Floats, unit: float, out: Floats) -> None:
+def find_conformity_scores(
+    members: Members, leaves: Ints, y: Floats, unit: float, out: Floats
+) -> None:
     """Set `out` to how far from the median each row's distribution must be taken to hold its `y`.
 
     Up to 1/2 that is a difference of levels. Beyond, it is 1/2 plus the distance, in `unit`s,

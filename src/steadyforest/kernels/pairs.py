@@ -15,7 +15,7 @@ class Neighbourhood(NamedTuple):
     judges: Words  # rows by words: a bit for each tree that left the row out; empty if all count
 
 
-class Tally(NamedTuple):
+class PairCounts(NamedTuple):
     """Memory for one row's proximities to all others."""
 
     shares: Floats  # by row; zeros between uses
@@ -23,7 +23,7 @@ class Tally(NamedTuple):
 
 
 @subroutine
-def _tally(around: Neighbourhood, leaves: Ints, row: int, tally: Tally) -> int:
+def _tally(around: Neighbourhood, leaves: Ints, row: int, tally: PairCounts) -> int:
     """Fill `tally` for the row that has these leaves, and return how many rows it met."""
     n_met, shares, judges = 0, tally.shares, around.judges
     for leaf in leaves:
@@ -43,7 +43,7 @@ def _tally(around: Neighbourhood, leaves: Ints, row: int, tally: Tally) -> int:
 
 @kernel
 def all_proximities(
-    around: Neighbourhood, leaves: Ints, first_row: int, tally: Tally, out: Floats
+    around: Neighbourhood, leaves: Ints, first_row: int, tally: PairCounts, out: Floats
 ) -> None:
     """Fill `out`, which starts as zeros, for the block of rows that starts at `first_row`."""
     for i in range(len(leaves)):
@@ -53,7 +53,7 @@ def all_proximities(
 
 @kernel
 def nearest_proximities(
-    around: Neighbourhood, leaves: Ints, first_row: int, tally: Tally,
+    around: Neighbourhood, leaves: Ints, first_row: int, tally: PairCounts,
     nearest: Ints, out: Floats,
 ) -> None:  # fmt: skip
     """Fill `nearest` and `out`, which start as zeros, closest first. Ties go to the earlier row."""
@@ -76,7 +76,12 @@ def nearest_proximities(
 
 @kernel
 def sum_squared_proximities(
-    around: Neighbourhood, leaves: Ints, first_row: int, groups: Ints, tally: Tally, out: Floats
+    around: Neighbourhood,
+    leaves: Ints,
+    first_row: int,
+    groups: Ints,
+    tally: PairCounts,
+    out: Floats,
 ) -> None:
     """Add to `out` each row's squared proximities to the other rows of its group."""
     for i in range(len(leaves)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Words, at
 from steadyforest.kernels.compiling import inlined, kernel
 from steadyforest.kernels.draws import deal
-from steadyforest.kernels.trees import Forest, goes_right
+from steadyforest.kernels.trees import Trees, goes_right
 
 
 class Moves(NamedTuple):
@@ -26,7 +26,7 @@ LANES = 32  # rows that step together, so that the processor never waits for one
 
 @kernel
 def find_moves(
-    forest: Forest, tree: int, cells: Floats, group_of: Indices, stream: Words, rows: Indices,
+    forest: Trees, tree: int, cells: Floats, group_of: Indices, stream: Words, rows: Indices,
     homes: Indices, scratch: Scratch, moves: Moves,
 ) -> int:  # fmt: skip
     """Shuffle `rows`, set `homes` to their leaves, and return how many `moves` were found.
@@ -94,7 +94,7 @@ def find_moves(
 
 
 @inlined
-def _squared_error(forest: Forest, leaf: int, y: Floats, row: int, classifying: bool) -> float:
+def _squared_error(forest: Trees, leaf: int, y: Floats, row: int, classifying: bool) -> float:
     """For classes this is half the Brier score, less a constant: 0 or 1 apart at a pure leaf."""
     error = 0.0
     for j in range(forest.first_value[at(leaf)], forest.first_value[at(leaf + 1)]):
@@ -110,7 +110,7 @@ def _squared_error(forest: Forest, leaf: int, y: Floats, row: int, classifying: 
 
 @kernel
 def add_error_rises(
-    forest: Forest, tree: int, y: Floats, classifying: bool, rows: Indices, homes: Indices,
+    forest: Trees, tree: int, y: Floats, classifying: bool, rows: Indices, homes: Indices,
     moves: Moves, rises: Floats,
 ) -> None:  # fmt: skip
     """Add to `rises` (by group) the squared error that each move costs. `rows` index `y`."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
-from steadyforest.kernels.trees import Forest, goes_right
+from steadyforest.kernels.trees import Trees, goes_right
 
 # The step into a node. `share` and `passed` are z and o of its column, over all steps so far.
 # `earlier` is the depth of the column's previous step, or 0.
@@ -43,7 +43,7 @@ def empty_path(max_depth: int, n_columns: int) -> Path:
 
 
 @inlined
-def _step_down(forest: Forest, tree: int, cells: Floats, path: Path, node: int, depth: int) -> None:
+def _step_down(forest: Trees, tree: int, cells: Floats, path: Path, node: int, depth: int) -> None:
     root = forest.roots[tree]
     above = at(root + path.steps[at(depth - 1)].node)
     parent, step = forest.nodes[above], path.steps[at(depth)]
@@ -65,7 +65,7 @@ def _step_down(forest: Forest, tree: int, cells: Floats, path: Path, node: int, 
 
 
 @inlined
-def _credit_leaf(forest: Forest, leaf: int, path: Path, depth: int, values: Floats) -> None:
+def _credit_leaf(forest: Trees, leaf: int, path: Path, depth: int, values: Floats) -> None:
     first, stop = forest.first_value[at(leaf)], forest.first_value[at(leaf + 1)]
     for above in range(1, depth + 1):
         step = path.steps[at(above)]
@@ -79,9 +79,7 @@ def _credit_leaf(forest: Forest, leaf: int, path: Path, depth: int, values: Floa
 
 
 @kernel
-def add_shapley_values(
-    forest: Forest, tree: int, cells: Floats, path: Path, values: Floats
-) -> None:
+def add_shapley_values(forest: Trees, tree: int, cells: Floats, path: Path, values: Floats) -> None:
     """Add a tree's part to `values` (rows by columns by slots). `cells` is rows by columns."""
     root = forest.roots[tree]
     for row in range(len(cells)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
-from steadyforest.kernels.trees import Forest
+from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.voting import ABSENT, Votes
 
 # Shares are rounded to this grid, so that they add up exactly and compress well.
@@ -22,7 +22,7 @@ _ROWS, _OWN, _WEIGHT, EXTRA_LANES = 0, 1, 2, 3
 ALL_ROWS, BAG_ONLY, HELD_OUT = range(3)
 
 
-class Lesson(NamedTuple):
+class LeafTargets(NamedTuple):
     """What leaves are fitted to, and how."""
 
     y: Floats  # (n_outputs, n_rows) slots, or targets less `centres`
@@ -39,20 +39,22 @@ class Lesson(NamedTuple):
 
 
 @inlined
-def _sum_up(nodes: Records, leaves: Indices, lesson: Lesson, skip: Bytes, sums: Floats) -> None:
+def _sum_up(
+    nodes: Records, leaves: Indices, targets: LeafTargets, skip: Bytes, sums: Floats
+) -> None:
     width = sums.shape[1]
     for node in range(len(nodes)):
         for lane in range(width):
             sums[node, lane] = 0
     for row in range(len(leaves)):
-        leaf, weight = leaves[row], lesson.weights[row]
+        leaf, weight = leaves[row], targets.weights[row]
         if len(skip):
             weight *= (skip[row >> 3] >> (row & 7)) & 1
         sums[leaf, _ROWS] += weight > 0
         sums[leaf, _WEIGHT] += weight
-        for output in range(len(lesson.y)):
-            target = lesson.y[output, row]
-            if lesson.classifying:
+        for output in range(len(targets.y)):
+            target = targets.y[output, row]
+            if targets.classifying:
                 sums[leaf, at(EXTRA_LANES + int(target))] += weight
             else:
                 sums[leaf, EXTRA_LANES + output] += weight * target
@@ -87,21 +89,21 @@ def _blend_down(nodes: Records, strength: float, n_held_out: int, sums: Floats) 
 
 
 @subroutine
-def _append(lesson: Lesson, blend: Floats, out: Votes, n_values: int) -> int:
+def _append(targets: LeafTargets, blend: Floats, out: Votes, n_values: int) -> int:
     """Append the recalibrated values of one blend, which is overwritten. Return the new total."""
     scale, means = 1 / blend[_WEIGHT], blend[EXTRA_LANES:]
-    for output in range(len(lesson.y)):
-        if not lesson.classifying:
-            value = lesson.centres[output] + means[output] * scale * (1 + lesson.sharpness)
-            value = min(max(value, lesson.lows[output]), lesson.highs[output])
-            out.slots[n_values], out.values[n_values] = output, value * lesson.unit
+    for output in range(len(targets.y)):
+        if not targets.classifying:
+            value = targets.centres[output] + means[output] * scale * (1 + targets.sharpness)
+            value = min(max(value, targets.lows[output]), targets.highs[output])
+            out.slots[n_values], out.values[n_values] = output, value * targets.unit
             n_values += 1
             continue
-        start, stop = lesson.slot_bounds[output], lesson.slot_bounds[output + 1]
+        start, stop = targets.slot_bounds[output], targets.slot_bounds[output + 1]
         largest = 0.0
         for slot in range(start, stop):
             share = means[at(slot)] * scale
-            lift = 1 + lesson.sharpness * (share * lesson.tilts[at(slot)] - 1)
+            lift = 1 + targets.sharpness * (share * targets.tilts[at(slot)] - 1)
             means[at(slot)] = share * lift * lift
             largest = max(largest, means[at(slot)])
         # Shrinkage gives every class a trace. The more classes, the more of those are dropped.
@@ -121,7 +123,7 @@ def _append(lesson: Lesson, blend: Floats, out: Votes, n_values: int) -> int:
 
 @kernel
 def smooth_trees(
-    forest: Forest, leaves: Indices, in_bag: Bytes, lesson: Lesson, mode: int, judged: Ints,
+    forest: Trees, leaves: Indices, in_bag: Bytes, targets: LeafTargets, mode: int, judged: Ints,
     sums: Floats, out: Votes,
 ) -> None:  # fmt: skip
     """Fit each tree's leaves to the training rows, whose `leaves` are trees by rows.
@@ -135,8 +137,8 @@ def smooth_trees(
     for tree in range(len(leaves)):
         nodes = forest.nodes[forest.roots[tree] : forest.roots[tree + 1]]
         bag = in_bag[tree]
-        _sum_up(nodes, leaves[tree], lesson, bag[: len(bag) * (mode == BAG_ONLY)], sums)
-        _blend_down(nodes, lesson.strength, int(mode == HELD_OUT), sums)
+        _sum_up(nodes, leaves[tree], targets, bag[: len(bag) * (mode == BAG_ONLY)], sums)
+        _blend_down(nodes, targets.strength, int(mode == HELD_OUT), sums)
         out.starts[tree] = n_entries
         for k in range(len(judged) if mode == HELD_OUT else len(nodes)):
             blend = spare
@@ -148,23 +150,23 @@ def smooth_trees(
                     out.picks[tree, k] = ABSENT
                     continue
                 out.picks[tree, k] = n_entries - out.starts[tree]
-                _without(sums[leaves[tree, row]], lesson, row, spare)
+                _without(sums[leaves[tree, row]], targets, row, spare)
             if mode == HELD_OUT or nodes[k].child == k:
-                n_values = _append(lesson, blend, out, n_values)
+                n_values = _append(targets, blend, out, n_values)
             n_entries += 1
             out.first_value[n_entries] = n_values
     out.starts[len(leaves)] = n_entries
 
 
 @inlined
-def _without(blend: Floats, lesson: Lesson, row: int, rest: Floats) -> None:
+def _without(blend: Floats, targets: LeafTargets, row: int, rest: Floats) -> None:
     for lane in range(len(rest)):
         rest[lane] = blend[lane]
-    own = blend[_OWN] * lesson.weights[row]
+    own = blend[_OWN] * targets.weights[row]
     rest[_WEIGHT] -= own
-    for output in range(len(lesson.y)):
-        target = lesson.y[output, row]
-        if lesson.classifying:
+    for output in range(len(targets.y)):
+        target = targets.y[output, row]
+        if targets.classifying:
             rest[EXTRA_LANES + int(target)] -= own
         else:
             rest[EXTRA_LANES + output] -= own * target

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Indices, Words, at, signed
-from steadyforest.kernels.binning import N_BINS, NO_BIN, Table, exact_value
+from steadyforest.kernels.binning import N_BINS, NO_BIN, BinnedTable, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
 from steadyforest.kernels.cuts import Cut, best_cut, gain_and_ratio, is_by_value, no_cut
@@ -36,7 +36,7 @@ def _best_ratio(merits: Floats, n_drawn: int) -> int:
 
 @inlined
 def best_split(
-    table: Table, task: Task, limits: Limits, work: Workspace, node: Node, stream: Words
+    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, stream: Words
 ) -> tuple[Cut, int]:
     """Return the best cut among random columns, and its column.
 
@@ -102,7 +102,7 @@ def write_level_set(chosen: Indices, keys: Floats, items: Indices, level_set: In
 
 @inlined
 def _mark_sides(
-    table: Table, work: Workspace, node: Node, cut: Cut, draft: Any, level_sets: Indices
+    table: BinnedTable, work: Workspace, node: Node, cut: Cut, draft: Any, level_sets: Indices
 ) -> None:
     """Set `work.picked` to 1 for each of the node's rows that goes right, else to 0."""
     rows, column = work.rows[node.start : node.stop], draft.feature
@@ -127,7 +127,7 @@ def _mark_sides(
 
 @inlined
 def partition(
-    table: Table, work: Workspace, node: Node, cut: Cut, draft: Any, level_sets: Indices
+    table: BinnedTable, work: Workspace, node: Node, cut: Cut, draft: Any, level_sets: Indices
 ) -> int:
     """Move the left rows to the front, keeping each side's order. Return where the right starts."""
     _mark_sides(table, work, node, cut, draft, level_sets)

@@ -23,7 +23,7 @@ BY_LEVEL = 2
 MASKED_LEVELS = 32
 
 
-class Forest(NamedTuple):
+class Trees(NamedTuple):
     """Trees, one after another.
 
     `values`, `slots` and `first_value` form a CSR matrix of nodes by slots, empty except at the

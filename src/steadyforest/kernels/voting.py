@@ -21,7 +21,7 @@ class Votes(NamedTuple):
     values: Floats
 
 
-class Sums(NamedTuple):
+class VoteSums(NamedTuple):
     """Of votes, as (value - origin) / unit. Tree t is also added to group t % n_groups."""
 
     origins: Floats  # (n_rows, n_slots) a row's first vote in regression; 0 for classes
@@ -33,7 +33,7 @@ class Sums(NamedTuple):
 
 
 @kernel
-def add_votes(votes: Votes, first_tree: int, centred: bool, unit: float, sums: Sums) -> None:
+def add_votes(votes: Votes, first_tree: int, centred: bool, unit: float, sums: VoteSums) -> None:
     """Add the votes in the order of their trees. `centred` needs every slot in every entry."""
     for tree in range(len(votes.picks)):
         group = (first_tree + tree) % len(sums.group_counts)

@@ -7,7 +7,7 @@ import numpy as np
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.simd import as_bits, choose, from_bits, prefetch
-from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Forest, in_level_set
+from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees, in_level_set
 
 _TOGETHER = 64  # rows in step: few enough that their cells stay in the first cache
 _FETCHED_COLUMNS = 64  # A row this short is fetched whole, ahead of its turn.
@@ -66,7 +66,7 @@ def _step_any(
 
 @subroutine
 def walk(
-    forest: Forest, tree: int, cells: Floats, n_columns: int, plain: bool, work: Walkers, size: int
+    forest: Trees, tree: int, cells: Floats, n_columns: int, plain: bool, work: Walkers, size: int
 ) -> None:
     """Set `work.leaves` for the first `size` of `work.rows`, which get overwritten.
 
@@ -121,7 +121,7 @@ def list_rows(in_bag: Bytes, tree: int, first_row: int, n_rows: int, rows: Indic
 
 @kernel
 def add_leaves(
-    forest: Forest, cells: Floats, plain: bool, in_bag: Bytes, first_row: int, work: Walkers,
+    forest: Trees, cells: Floats, plain: bool, in_bag: Bytes, first_row: int, work: Walkers,
     sums: Floats, counts: Ints,
 ) -> None:  # fmt: skip
     """Add each tree's leaf values to `sums` (rows by slots), and 1 to `counts`, in tree order.
@@ -149,7 +149,7 @@ def add_leaves(
 
 @kernel
 def find_leaves(
-    forest: Forest, cells: Floats, plain: bool, work: Walkers, leaves: Indices, first_row: int
+    forest: Trees, cells: Floats, plain: bool, work: Walkers, leaves: Indices, first_row: int
 ) -> None:
     """Set `leaves` (trees by rows), from `first_row` on, to the node numbers within each tree."""
     n_rows = len(work.rows)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, aligned
-from steadyforest.kernels.binning import N_BINS, Table
+from steadyforest.kernels.binning import N_BINS, BinnedTable
 
 COUNT, WEIGHT, SUM, TARGET = 0, 1, 2, 3
 NARROW = 4
@@ -114,7 +114,7 @@ class Workspace(NamedTuple):
     frontier: Indices
 
 
-def workspace(table: Table, task: Task, n_bag: int) -> Workspace:
+def workspace(table: BinnedTable, task: Task, n_bag: int) -> Workspace:
     """Allocate for bags of up to `n_bag` distinct rows. Pages that stay unused cost nothing."""
     n_columns, n_outputs = len(table.columns), len(task.y)
     n_levels = max(int(table.columns["n_levels"].max()), N_BINS) + 1

@@ -9,7 +9,8 @@ from steadyforest.plots.forests import (
     tree_correlation,
     tuning,
 )
-from steadyforest.plots.rows import confusion, residuals, scaling, survival
+from steadyforest.plots.rows import confusion, residuals, scaling
+from steadyforest.plots.survival_curves import survival
 
 __all__ = [
     "audit",

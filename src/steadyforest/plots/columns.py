@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from steadyforest.estimators.trial import fitted_model
+from steadyforest.evaluation.access import fitted_forest
 from steadyforest.explain.outline import outline
 from steadyforest.plots.style import COLOURS, FAINT, MAIN, axes_for, in_full, legend, plain
 
@@ -65,7 +65,7 @@ def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 def tree(model: Any, tree: int = 0, *, max_depth: int = 3, ax: Axes | None = None) -> Axes:
     """Draw the top of one tree from left to right, with the names of columns and categories."""
-    branches = outline(fitted_model(model), tree, max_depth)
+    branches = outline(fitted_forest(model).model, tree, max_depth)
     deepest = max(branch.depth for branch in branches)
     # From the last line up, a node's children are the two latest that no parent has claimed.
     heights: dict[int, float] = {}

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from steadyforest.estimators.trial import training_matrix
+from steadyforest.evaluation.access import fitted_forest
 from steadyforest.explain.proximity import proximities_of
-from steadyforest.forest.clusters import scaling as coordinates_of
+from steadyforest.learners.clusters import scaling as coordinates_of
+from steadyforest.learners.contrast import Clustering
 from steadyforest.plots.style import ACCENT, COLOURS, MAIN, axes_for, in_full, legend, plain
 
 _MOST_CLASSES = 30
@@ -55,11 +56,11 @@ def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
 
 def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw rows so that those of high proximity lie close, coloured by `y` or by their cluster."""
-    if X is None and hasattr(model, "embedding_") and model.embedding_.shape[1] > 1:
-        points, y = model.embedding_, model.labels_ if y is None else y
+    fitted = fitted_forest(model)
+    if X is None and isinstance(fitted, Clustering) and fitted.embedding.shape[1] > 1:
+        points, y = fitted.embedding, fitted.labels if y is None else y
     else:
-        matrix = training_matrix(model) if X is None else model._conform(X)
-        points = coordinates_of(proximities_of(model, matrix).by_leaf(), 2)
+        points = coordinates_of(proximities_of(fitted, fitted.rows(X)).by_leaf(), 2)
     ax, rows = axes_for(ax, 4.4), _some(len(points))
     labels = np.zeros(len(rows)) if y is None else np.asarray(y)[rows]
     groups = pd.DataFrame(points[rows, :2]).groupby(labels)
@@ -70,22 +71,6 @@ def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None)
     if 1 < len(dots) <= len(COLOURS):
         legend(ax, dots, groups.groups)
     ax.set(xlabel="First scaling coordinate", ylabel="Second scaling coordinate")
-    return ax
-
-
-def survival(model: Any, X: Any, *, labels: Any = None, ax: Axes | None = None) -> Axes:
-    """Draw the survival curve of each row of X, with ±2 seed SEs."""
-    ax = axes_for(ax)
-    times = np.unique(np.append(0, np.quantile(model.unique_times_, np.linspace(0, 1, 200))))
-    curves, errors = model.predict_survival_function(X, times, return_seed_se=True)
-    lines = []
-    for curve, error, colour in zip(curves, errors, cycle(COLOURS)):
-        band = curve - 2 * error, curve + 2 * error
-        ax.fill_between(times, *band, step="post", color=colour, alpha=0.2, lw=0)
-        lines += ax.step(times, curve, where="post", color=colour)
-    if len(lines) <= len(COLOURS):
-        legend(ax, lines, [f"row {k}" for k in range(len(lines))] if labels is None else labels)
-    ax.set(xlabel=plain(model._fitted.target.name), ylabel="Chance of no event yet", ylim=(0, 1.02))
     return ax
 
 

@@ -5,6 +5,9 @@ from typing import Any
 import pandas as pd
 
 from steadyforest import plots
+from steadyforest._words import figure
+from steadyforest.evaluation.access import fitted_forest
+from steadyforest.noise.seed_noise import SeedNoise
 from steadyforest.report.page import (
     Block,
     Page,
@@ -14,8 +17,6 @@ from steadyforest.report.page import (
     table,
     to_repeat,
 )
-from steadyforest.report.words import figure
-from steadyforest.stability.seed_noise import SeedNoise
 
 _AUDIT_HEADINGS = {
     "data": "Data",
@@ -87,7 +88,7 @@ def audit_page(
         table(worst, "One for each data set" * (len(data) > 8)),
     ]
     facts = {"Seeds": f"{n_seeds}, from 0", "Folds": f"{max(result.n_folds.values())}, with seed 0"}
-    facts |= {name: ": ".join(settings_of(method).values()) for name, method in methods.items()}
+    facts |= {name: ": ".join(_settings(method).values()) for name, method in methods.items()}
     parts = [part for pair in data.values() for part in pair]
     sections["To repeat this"] = to_repeat(facts, *parts)
     return Page("Seed audit", verdict, figures, sections)
@@ -102,7 +103,7 @@ def cluster_page(estimator: Any, X: pd.DataFrame, noise: SeedNoise, source: str)
         "real told from shuffled": f"{estimator.oob_score_:.1%}",
         "churn between seeds": f"{noise.churn:.1%}",
     }
-    facts = {"File": source, "Seed": estimator._fitted.seed} | settings_of(estimator)
+    facts = {"File": source, "Seed": fitted_forest(estimator).model.seed} | _settings(estimator)
     sections: dict[str, list[Block]] = {
         "The data": data_profile(X),
         "The clusters": [
@@ -148,9 +149,13 @@ def imputation_page(imputer: Any, X: pd.DataFrame, filled: pd.DataFrame, source:
             "Out of bag: the root mean square error for numbers, or the share of wrong categories.",
             table(gappy.rename_axis("Column").reset_index()),
         ],
-        "To repeat this": to_repeat({"File": source} | settings_of(imputer), X),
+        "To repeat this": to_repeat({"File": source} | _settings(imputer), X),
     }
     return Page(f"Gaps filled in {source}", verdict, figures, sections)
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    return settings_of(type(estimator).__name__, estimator.get_params(deep=False))
 
 
 def _typical(column: pd.Series) -> Any:

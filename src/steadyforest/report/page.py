@@ -16,8 +16,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from steadyforest import __version__
-from steadyforest.files.atomic import replacing
-from steadyforest.report.words import figure
+from steadyforest._atomic import replacing
+from steadyforest._words import figure
 
 # Text stays text in the picture, so the browser draws scripts that matplotlib has no font for.
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "steadyforest", "font.size": 10}
@@ -111,7 +111,6 @@ def to_repeat(facts: dict[str, Any], *data: Any) -> list[Block]:
     return [facts | {"Data SHA-256": digest.hexdigest(), "Versions": ", ".join(versions)}]
 
 
-def settings_of(estimator: Any) -> dict[str, Any]:
-    shown = estimator.get_params(deep=False)
-    said = [f"{k}={v!r}" for k, v in shown.items() if k not in ("verbose", "n_jobs")]
-    return {"Model": type(estimator).__name__, "Settings": ", ".join(said)}
+def settings_of(name: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    said = [f"{k}={parameters[k]!r}" for k in sorted(parameters) if k not in ("verbose", "n_jobs")]
+    return {"Model": name, "Settings": ", ".join(said)}

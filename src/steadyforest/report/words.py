@@ -3,18 +3,11 @@
 import math
 from typing import NamedTuple
 
-from steadyforest.estimators.metrics import metric_for, no_skill
-from steadyforest.estimators.trial import Trial
-from steadyforest.stability.seed_noise import SeedNoise, noise_in
+from steadyforest.evaluation.metrics import metric_for, no_skill
+from steadyforest.evaluation.rows import Evaluation
+from steadyforest.noise.seed_noise import SeedNoise, noise_in
 
 _NAMES = {"r2": "R²"}
-
-
-def figure(value: float) -> str:
-    """Write about four digits, and no exponent on a size that people know."""
-    if math.isnan(value):
-        return ""
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def about(count: float) -> str:
@@ -25,12 +18,13 @@ def about(count: float) -> str:
 class Result(NamedTuple):
     noise: SeedNoise
     baseline: float  # the score without skill
+    baseline_name: str
 
     @classmethod
-    def of(cls, trial: Trial) -> "Result":
-        target = trial.examples.target
-        baseline = no_skill(target, trial.examples.y[:, trial.rows], metric_for(target))
-        return cls(noise_in(trial), baseline)
+    def of(cls, evaluation: Evaluation) -> "Result":
+        target = evaluation.examples.target
+        baseline = no_skill(target, evaluation.examples.y[:, evaluation.rows], metric_for(target))
+        return cls(noise_in(evaluation), baseline, target.baseline_name)
 
     @property
     def score_name(self) -> str:
@@ -42,11 +36,6 @@ class Result(NamedTuple):
 
     def spread(self, value: float) -> str:
         return f"{100 * value:.2f} points" if self.noise.metric == "accuracy" else f"{value:.4f}"
-
-    @property
-    def baseline_name(self) -> str:
-        names = {"accuracy": "always the commonest class", "r2": "always the mean"}
-        return names.get(self.noise.metric, "the same risk for all")
 
     @property
     def steadiness(self) -> str:

@@ -1,0 +1,35 @@
+from . import plots as plots
+from .auditing.audit import audit as audit
+from .estimators.bagging import BaggingClassifier as BaggingClassifier
+from .estimators.bagging import BaggingRegressor as BaggingRegressor
+from .estimators.forests import RandomForestClassifier as RandomForestClassifier
+from .estimators.forests import RandomForestRegressor as RandomForestRegressor
+from .estimators.imputer import ForestImputer as ForestImputer
+from .estimators.quantiles import QuantileForestRegressor as QuantileForestRegressor
+from .estimators.sarf import SARFClassifier as SARFClassifier
+from .estimators.sarf import SARFRegressor as SARFRegressor
+from .estimators.steady import SteadyForestClassifier as SteadyForestClassifier
+from .estimators.steady import SteadyForestRegressor as SteadyForestRegressor
+from .estimators.survival import SurvivalForest as SurvivalForest
+from .estimators.trees import DecisionTreeClassifier as DecisionTreeClassifier
+from .estimators.trees import DecisionTreeRegressor as DecisionTreeRegressor
+from .estimators.unsupervised import UnsupervisedForest as UnsupervisedForest
+from .explain.correlation import tree_correlation as tree_correlation
+from .explain.curve import oob_curve as oob_curve
+from .explain.dependence import partial_dependence as partial_dependence
+from .explain.importance import importance as importance
+from .explain.outline import tree_text as tree_text
+from .explain.proximity import outlier_scores as outlier_scores
+from .explain.proximity import proximity as proximity
+from .explain.tuning import tune as tune
+from .export.onnx_model import to_onnx as to_onnx
+from .export.scikit_learn import to_sklearn as to_sklearn
+from .export.shapley import shap_values as shap_values
+from .model_file.saving import load as load
+from .model_file.saving import save as save
+from .noise.seed_noise import seed_noise as seed_noise
+from .tables.options import TableWarning as TableWarning
+from .tables.profile import profile as profile
+from .tables.reading import read_table as read_table
+
+__version__: str

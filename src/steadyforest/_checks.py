@@ -1,0 +1,48 @@
+"""Checking parameters, and warning the user."""
+
+import math
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+LARGEST = 2**31 - 1
+_GO_BETWEENS = {"steadyforest", "sklearn", "joblib", "contextlib", "functools"}
+
+
+def notify(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn, blaming the nearest line of the user's own code."""
+    frame, level = sys._getframe(), 1  # noqa: SLF001
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _GO_BETWEENS:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def whole(name: str, value: Any, least: int, most: int = LARGEST) -> int:
+    """Check a parameter that is a whole number."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        bounds = f"from {least} up" if most == LARGEST else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any, least: float, most: float = math.inf) -> float:
+    """Check a parameter that is a real number."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
+        bounds = f"from {least} up" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a number {bounds}, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """Check a parameter that is a choice."""
+    if not any(np.ndim(value) == 0 and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value

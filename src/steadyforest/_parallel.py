@@ -1,0 +1,123 @@
+"""Running tasks on threads or on a Dask cluster, and showing how far they are."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_MOST_SENDINGS = 4
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Read `n_jobs` as scikit-learn does: None is 1 unless joblib is set otherwise, -1 is all."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    from joblib import effective_n_jobs
+
+    return int(effective_n_jobs(n_jobs))
+
+
+def in_order(
+    function: Callable[[Item], Result], items: Sequence[Item], n_threads: int, *, slow: bool = False
+) -> Iterator[Result]:
+    """Yield the function's results in the order of `items`.
+
+    Ctrl-C reaches only the main thread, and not inside a kernel, so `slow` tasks never run on it.
+    The pool lasts for one call, which keeps forking safe.
+    """
+    if min(n_threads, len(items)) <= 1 and not slow:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def run_all(function: Callable[[Item], object], items: Sequence[Item], n_threads: int) -> None:
+    for _ in in_order(function, items, n_threads):
+        pass
+
+
+def slices(size: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+@contextmanager
+def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
+    """Yield a function that moves a bar on standard error ahead."""
+    if not shown:
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=console.is_terminal, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)
+
+
+def dask_client() -> Any:
+    """Return the client of `joblib.parallel_config(backend="dask")`. A task gets None."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import get_worker
+    from joblib.parallel import get_active_backend
+
+    try:
+        get_worker()
+    except ValueError:
+        return getattr(get_active_backend()[0], "client", None)
+    return None
+
+
+@dataclass
+class Shared:
+    """Data that are sent once to each worker, and again only if all who had them are lost."""
+
+    client: Any
+    data: Any
+    _sent: Any = field(default=None, init=False)
+
+    @property
+    def n_threads(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
+
+    def map(self, function: Callable[[Any, Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """Yield `function(data, item)` in order. Dask itself repeats the tasks of a lost worker."""
+        n_done = 0
+        for sendings_left in reversed(range(_MOST_SENDINGS)):
+            waiting: list[Any] = []
+            try:
+                sent = self._send()
+                for item in items[n_done:]:
+                    waiting.append(self.client.submit(function, sent, item, pure=False))
+                waiting.reverse()
+                while waiting:
+                    yield waiting.pop().result()
+                    n_done += 1
+                return
+            except (CancelledError, ConnectionError, OSError):
+                self._sent = None
+                if not sendings_left:
+                    raise
+            finally:
+                self.client.cancel(waiting)
+
+    def _send(self) -> Any:
+        if self._sent is None:
+            # In a list, or Dask would take a tuple or a dict for many pieces of data.
+            [self._sent] = self.client.scatter([self.data], broadcast=True, hash=False)
+        return self._sent

@@ -1,0 +1,1 @@
+"""Seed noise of any estimator, by refitting it over seeds."""

@@ -1,0 +1,112 @@
+"""Cross-validate any estimators over many seeds, on folds that stay fixed."""
+
+import os
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from steadyforest.auditing.data import AuditData, split
+from steadyforest.auditing.fits import Method
+from steadyforest.auditing.result import AuditResult, summarise
+from steadyforest.auditing.schedule import run_all
+
+
+def audit(
+    estimators: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    n_seeds: int = 100,
+    cv: Any = 10,
+    trim: int | None = None,
+    scoring: Any = None,
+    groups: Any = None,
+    n_jobs: int | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    verbose: bool = False,
+) -> AuditResult:
+    """Measure how much cross-validated results change with the random seed.
+
+    Run r, from 0, sets `random_state` to r and fits on each fold. The folds are the same for
+    every run and method, so all of the spread is seed noise and none is sampling error.
+
+    Parameters
+    ----------
+    estimators : dict of str to estimator, or one estimator
+        scikit-learn estimators or pipelines, which are left unchanged. Where one has several
+        nested `random_state` parameters, each gets its own seed, derived from r.
+    X : table, or dict of str to tuple
+        The features, as the estimators take them. For several data sets, give
+        ``{name: (X, y)}`` or ``{name: (X, y, groups)}`` and no `y`.
+    y : array-like
+    n_seeds : int, default=100
+    cv : int, splitter or iterable of (train, test), default=10
+        A number gives shuffled folds, which are stratified for classifiers and keep groups whole.
+    trim : int, optional
+        How many of the best runs, and of the worst, to leave out of `mean` and `sd`.
+        By default one in twenty: 5 of 100.
+    scoring : str or callable, optional
+        A scikit-learn scorer. By default accuracy for classifiers and R² for regressors.
+        A run's score is the mean over folds, weighted by their test rows.
+    groups : array-like, optional
+        Rows of one group are never in both training and test.
+    n_jobs : int, optional
+        Fits to run at once, through joblib. The result does not depend on it.
+    cache : path, optional
+        A folder for finished fits. A later audit reuses those whose data, folds, scorer,
+        parameters and library versions are all the same.
+    verbose : bool, default=False
+        Show progress and the time left on standard error.
+
+    Returns
+    -------
+    AuditResult
+    """
+    trim = check_runs(n_seeds, trim)
+    if callable(getattr(estimators, "fit", None)):
+        estimators = {type(estimators).__name__: estimators}
+    if not isinstance(estimators, Mapping) or not estimators:
+        raise ValueError('Give the estimators by name, as in {"forest": RandomForestClassifier()}.')
+    methods = [Method.of(name, estimator, scoring) for name, estimator in estimators.items()]
+    kinds = {is_classifier(method.estimator) for method in methods}
+    if len(kinds) > 1:
+        raise ValueError("Classifiers and regressors cannot be compared. Audit them apart.")
+    data = _data_sets(X, y, groups, cv, classify=kinds.pop())
+    fits = run_all(data, methods, n_seeds, n_jobs, cache, verbose)
+    return summarise(fits, trim, methods[0].score_name)
+
+
+def check_runs(n_seeds: int, trim: int | None) -> int:
+    """Refuse numbers of runs that give no SD, and return the number to trim."""
+    if not isinstance(n_seeds, Integral) or n_seeds < 2:
+        raise ValueError(f"An SD takes at least 2 seeds, but the number of seeds is {n_seeds!r}.")
+    if trim is None:
+        return n_seeds // 20
+    if not isinstance(trim, Integral) or trim < 0:
+        raise ValueError(f"trim is a number of runs to drop at each end, 0 or more, not {trim!r}.")
+    if n_seeds - 2 * trim < 2:
+        raise ValueError(
+            f"A trim of {trim} at each end leaves fewer than 2 of {n_seeds} seeds. "
+            f"Use at least {2 * trim + 2} seeds, or a trim of at most {(n_seeds - 2) // 2}."
+        )
+    return int(trim)
+
+
+def _data_sets(X: Any, y: Any, groups: Any, cv: Any, classify: bool) -> list[AuditData]:
+    if y is not None:
+        return [split("data", X, y, groups, cv, classify)]
+    parts = list(X.values()) if isinstance(X, Mapping) else []
+    if not parts or not all(isinstance(part, tuple) and len(part) in (2, 3) for part in parts):
+        raise ValueError("Give X and y, or several data sets as {name: (X, y)}.")
+    if groups is not None:
+        raise ValueError("With several data sets, give each its groups: {name: (X, y, groups)}.")
+    data = []
+    for name, part in X.items():
+        features, target, own_groups = (*part, None)[:3]
+        try:
+            data.append(split(name, features, target, own_groups, cv, classify))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from error
+    return data

@@ -1,0 +1,59 @@
+"""The one way from an estimator to what it has learned."""
+
+from dataclasses import replace
+from typing import Any
+
+from steadyforest._parallel import count_threads
+from steadyforest.forest.fitted import Fit, FittedForest
+
+
+class HoldsFit:
+    """The base of our estimators, as far as it can be known without importing scikit-learn."""
+
+    _fit: Fit
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
+
+
+def hold(estimator: HoldsFit, fit: Fit) -> Any:
+    """Make `fit` the estimator's fitted state, and return the estimator."""
+    estimator._fit = replace(fit, name=type(estimator).__name__)  # noqa: SLF001
+    return estimator
+
+
+def fit_of(estimator: HoldsFit) -> Any:
+    """Return the fitted state, on as many threads as `n_jobs` now says."""
+    if not estimator.__sklearn_is_fitted__():
+        from sklearn.exceptions import NotFittedError
+
+        raise NotFittedError(
+            f"This {type(estimator).__name__} is not fitted yet. Call 'fit' first."
+        )
+    fit, n_threads = estimator._fit, count_threads(vars(estimator).get("n_jobs", 1))  # noqa: SLF001
+    return fit if fit.n_threads == n_threads else replace(fit, n_threads=n_threads)
+
+
+def fitted_forest(estimator: Any) -> FittedForest:
+    """Return the forest in one of our estimators. A fitted forest itself passes through."""
+    fit = fit_of(estimator) if isinstance(estimator, HoldsFit) else estimator
+    if not isinstance(fit, FittedForest):
+        raise ValueError(
+            f"This takes a fitted steadyforest tree or forest, not a {type(estimator).__name__}. "
+            "For a pipeline, give its last step, and the rows as that step gets them."
+        )
+    return fit
+
+
+def exportable(estimator: Any, function: str) -> FittedForest:
+    """Return the forest in an estimator that predicts the mean of its trees' leaves."""
+    fit = fit_of(estimator) if isinstance(estimator, HoldsFit) else estimator
+    kind = type(estimator)
+    averages = isinstance(fit, FittedForest) and fit.is_mean_of_leaves
+    if not averages or not kind.predict.__module__.startswith("steadyforest."):
+        raise ValueError(
+            f"{function} takes a tree, bagging, or a random, SARF or steady forest of "
+            f"steadyforest, for classes or numbers. It cannot take "
+            f"{kind.__module__.partition('.')[0]}'s {kind.__name__}."
+        )
+    return fit

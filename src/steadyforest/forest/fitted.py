@@ -1,0 +1,102 @@
+"""What a fit leaves behind, and all that the rest of the library asks of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import Matrix, conform
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import Target
+from steadyforest.forest.model import Model
+from steadyforest.forest.traversal import leaves_of
+from steadyforest.forest.votes import out_of_bag_votes, votes_on
+from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.kernels.voting import Votes
+
+
+class OutOfBag(NamedTuple):
+    score: float
+    predictions: Any  # class shares or values, in scikit-learn's shapes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit:
+    """The one field that fitting assigns to an estimator, so that it is never half replaced."""
+
+    name: str = "the model"  # in messages
+    n_threads: int = 1
+    cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def schema(self) -> Schema:
+        raise NotImplementedError
+
+    def conform(self, X: Any) -> Matrix:
+        """Convert new rows as the training rows were."""
+        return conform(X, self.schema, self.name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cache": {}}
+
+
+@dataclass(frozen=True, eq=False)
+class FittedForest(Fit):
+    model: Model
+    training: Examples | None = None  # never saved or pickled
+    converged: bool | None = None  # None if the number of trees was given
+    out_of_bag: OutOfBag | None = None  # if it was asked for
+
+    @property
+    def schema(self) -> Schema:
+        return self.model.schema
+
+    @property
+    def target(self) -> Target:
+        return self.model.target
+
+    @property
+    def is_mean_of_leaves(self) -> bool:
+        """Whether that mean is all that it predicts, so that other libraries can hold it."""
+        return type(self) is FittedForest
+
+    def outputs(self, matrix: Matrix) -> Floats:
+        return self.model.outputs(matrix, self.n_threads)
+
+    def predictions(self, matrix: Matrix) -> NDArray[Any]:
+        return self.model.predictions(matrix, self.n_threads)
+
+    def leaves(self, matrix: Matrix) -> Ints:
+        """Return rows by trees: the number of each row's leaf in each tree."""
+        leaves = leaves_of(self.model.forest, matrix, self.schema, self.n_threads)
+        return np.ascontiguousarray(leaves.T, np.int64)
+
+    def votes(self, matrix: Matrix) -> Iterator[Votes]:
+        return votes_on(self.model, matrix, self.n_threads)
+
+    def out_of_bag_votes(self, training: Examples) -> Iterator[Votes]:
+        return out_of_bag_votes(self.model, training, self.n_threads)
+
+    def training_examples(self, remedy: str = "Give the rows.") -> Examples:
+        bags = self.model.bags
+        if self.training is None:
+            raise ValueError(
+                f"This model does not hold its training rows (a saved one never does). {remedy}"
+            )
+        if bags is not None and bags.fingerprint != self.training.fingerprint():
+            raise ValueError(f"The training rows were changed in place after fitting. {remedy}")
+        return self.training
+
+    def rows(self, X: Any = None) -> Matrix:
+        """Return X converted, or else the training rows."""
+        return self.training_examples().matrix if X is None else self.conform(X)
+
+    @property
+    def n_training_rows(self) -> int:
+        return self.model.usable_bags().n_rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"training": None}

@@ -1,0 +1,1 @@
+"""Growing trees: from settings and coded rows to a model."""

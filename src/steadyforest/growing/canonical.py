@@ -1,0 +1,104 @@
+"""An order of rows and columns that depends on their content alone.
+
+A tree's bag and candidates are drawn by position, so in any other order the same seed would be
+another seed in all but name.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from steadyforest._parallel import run_all, slices
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import is_sparse
+from steadyforest.data.schema import Schema
+from steadyforest.forest.model import Model
+from steadyforest.forest.streams import tree_streams
+from steadyforest.kernels.arrays import Floats, Ints, Words, read_only
+from steadyforest.kernels.hashing import add_hashes
+from steadyforest.kernels.trees import Trees
+
+_BLOCK_CELLS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Canonical:
+    given: Examples
+    examples: Examples  # in canonical order
+    rows: Ints  # the given position of each of its rows
+    columns: Ints
+
+    @classmethod
+    def of(cls, given: Examples, n_threads: int) -> Self:
+        """Sort columns by name, and rows by a hash. Rows that tie are the same in every cell."""
+        schema = given.schema
+        columns = np.arange(schema.n_columns)
+        if schema.names:
+            columns = np.array(sorted(columns, key=schema.names.__getitem__))
+        return cls.by(given, np.argsort(_hashes(given, columns, n_threads)), columns)
+
+    @classmethod
+    def by(cls, given: Examples, rows: Ints, columns: Ints) -> Self:
+        schema, examples = given.schema, given.take(rows)
+        if (np.diff(columns) < 0).any():
+            matrix, schema = examples.matrix[:, columns], _reordered(schema, columns)
+            examples = replace(examples, matrix=matrix, schema=schema)
+        return cls(given, examples, rows, columns)
+
+    def restore(self, model: Model) -> Model:
+        """Return a model of the canonical examples as one of the given examples."""
+        bags = model.bags and replace(
+            model.bags, fingerprint=self.given.fingerprint(), order=self.rows
+        )
+        forest = self._renumbered(model.forest, self.columns)
+        return replace(model, schema=self.given.schema, forest=forest, bags=bags)
+
+    def adopt(self, model: Model) -> Model:
+        """Undo `restore`. Trees that were grown on other rows lose their bags."""
+        bags = None
+        if model.bags and model.bags.fingerprint == self.given.fingerprint():
+            bags = replace(model.bags, fingerprint=self.examples.fingerprint(), order=None)
+        forest = self._renumbered(model.forest, np.argsort(self.columns))
+        return replace(model, schema=self.examples.schema, forest=forest, bags=bags)
+
+    def _renumbered(self, forest: Trees, numbers: Ints) -> Trees:
+        if self.examples.schema is self.given.schema:
+            return forest
+        nodes = forest.nodes.copy()
+        is_split = forest.first_value[1:] == forest.first_value[:-1]
+        nodes["feature"] = numbers.astype(np.uint32)[nodes["feature"]] * is_split
+        return forest._replace(nodes=nodes)
+
+
+def _hashes(examples: Examples, columns: Ints, n_threads: int) -> Words:
+    matrix, n_columns = examples.matrix, len(columns)
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    weights = np.ones(examples.n_rows) if examples.weights is None else examples.weights
+    rest = np.vstack([examples.y, weights / weights.max()]).T
+    keys = tree_streams(0, 0, n_columns + rest.shape[1])[:, 0].copy()
+    keys[columns] = keys[:n_columns].copy()
+    hashes = np.zeros(examples.n_rows, np.uint64)
+
+    def add(rows: slice) -> None:
+        part = matrix[rows].toarray() if is_sparse(matrix) else matrix[rows]
+        add_hashes(_as_cells(part), keys[:n_columns], hashes[rows])
+        add_hashes(_as_cells(rest[rows]), keys[n_columns:], hashes[rows])
+
+    run_all(add, slices(examples.n_rows, 1 + _BLOCK_CELLS // n_columns), n_threads)
+    return hashes
+
+
+def _as_cells(part: np.ndarray) -> Floats:
+    return read_only(np.require(part, np.float64, ["C", "A"]))
+
+
+def _reordered(schema: Schema, columns: Ints) -> Schema:
+    place = np.argsort(columns).tolist()
+    return Schema(
+        schema.n_columns,
+        tuple(schema.name(column) for column in columns),
+        {place[column]: levels for column, levels in schema.levels.items()},
+        frozenset(place[column] for column in schema.dates),
+        frozenset(place[column] for column in schema.empty),
+    )

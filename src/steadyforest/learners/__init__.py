@@ -1,0 +1,1 @@
+"""One recipe for each method. Importing them does not load scikit-learn."""

@@ -1,0 +1,72 @@
+"""What every method for a target has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+from steadyforest._checks import whole
+from steadyforest._limits import MAX_TREES
+from steadyforest.data.examples import Examples
+from steadyforest.forest.fitted import FittedForest
+from steadyforest.forest.model import Model
+from steadyforest.growing.canonical import Canonical
+from steadyforest.growing.coding import code_table
+from steadyforest.growing.settings import Settings
+from steadyforest.growing.stopping import Goal
+from steadyforest.kernels.binning import BinnedTable
+
+
+class Prepared(NamedTuple):
+    """Rows that are sorted and coded, which is the same work for every seed and most settings."""
+
+    examples: Examples  # in the order of `table`
+    table: BinnedTable
+    canonical: Canonical | None  # None if that is the order in which they were given
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """A method with its parameters. Settings that depend on the data are checked in `fit`."""
+
+    settings: Settings
+    size: int | Goal
+    verbose: bool = False
+
+    takes_partitions: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Read an estimator's parameters."""
+
+    @abstractmethod
+    def fit(
+        self, prepared: Prepared, seed: int, n_threads: int = 1, start: Model | None = None
+    ) -> FittedForest:
+        """Grow a forest, or add to the trees of `start`."""
+
+    @staticmethod
+    def sort(examples: Examples, n_threads: int, /) -> Canonical | None:
+        """Return the rows in the order that the method needs, if it needs one."""
+        return None
+
+    def prepare(self, examples: Examples, n_threads: int = 1) -> Prepared:
+        canonical = self.sort(examples, n_threads)
+        examples = canonical.examples if canonical else examples
+        table = code_table(examples.matrix, examples.schema, self.settings.max_bins, n_threads)
+        return Prepared(examples, table, canonical)
+
+    @property
+    def preparation(self) -> Any:
+        """A value that is equal for learners that can share prepared rows."""
+        return self.sort, repr(self.settings.max_bins)
+
+    def learn(
+        self, examples: Examples, seed: int, n_threads: int = 1, start: Model | None = None
+    ) -> FittedForest:
+        return self.fit(self.prepare(examples, n_threads), seed, n_threads, start)
+
+
+def count_of_trees(parameters: Mapping[str, Any]) -> int:
+    return whole("n_estimators", parameters["n_estimators"], 1, MAX_TREES)

@@ -1,0 +1,132 @@
+"""Conditional quantiles (Meinshausen, 2006), and intervals that are calibrated out of bag.
+
+The intervals of a row are nested: first between levels ever further from 1/2, then ever further
+beyond its outermost members. A training row's *conformity score* is the first of these that holds
+its target, when only the trees that lack the row are asked. An interval for new rows reaches as far
+as the wanted share of those scores.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steadyforest._checks import number
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import Matrix
+from steadyforest.forest.fitted import FittedForest
+from steadyforest.forest.members import for_each_leaves, for_kernels, list_members, summarise
+from steadyforest.forest.model import Model
+from steadyforest.kernels.arrays import Bytes, Floats, Ints, read_only
+from steadyforest.kernels.members import SHIFT, Members, find_conformity_scores, find_quantiles
+from steadyforest.learners.classical import ClassicalLearner
+from steadyforest.learners.learner import Prepared
+
+_JUST_PAST = 1e-9  # A target is the quantile just past the share of members below it.
+
+
+@dataclass(frozen=True)
+class Conformity:
+    conformity_scores: Floats  # ascending
+    cumulative: Floats  # running sum of their rows' weights, whose mean is 1
+    unit: float  # of distances beyond the outermost members
+
+    def reach(self, coverage: float) -> float:
+        """Return the score that a new row stays within with at least this probability."""
+        n_rows = len(self.conformity_scores)
+        index = np.searchsorted(self.cumulative, coverage * (n_rows + 1) - _JUST_PAST)
+        if index == n_rows:
+            raise ValueError(
+                f"A coverage of {coverage:g} cannot be calibrated on {n_rows} out-of-bag rows. "
+                f"Ask for at most {n_rows / (n_rows + 1):.4g}, or fit on more rows."
+            )
+        return float(self.conformity_scores[index])
+
+
+def read_levels(quantiles: Any) -> Floats:
+    levels = np.atleast_1d(np.asarray(quantiles, dtype=object))
+    if levels.ndim != 1 or not levels.size:
+        raise ValueError(f"quantiles must be a number or a list of numbers, not {quantiles!r}.")
+    return np.array([number("Each of quantiles", level, 0, 1) for level in levels])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedQuantiles(FittedForest):
+    members: Members
+    conformity: Conformity
+
+    def quantiles(
+        self,
+        matrix: Matrix,
+        levels: Floats,
+        in_bag: Bytes | None = None,
+        with_seed_se: bool = False,
+    ) -> Any:
+        """Return rows by levels. Given `in_bag`, a row that was in every bag gets NaN."""
+        members, order = for_kernels(self.members), np.argsort(levels)
+
+        def find(leaves: Ints) -> Floats:
+            by_place, by_run = np.zeros(len(members.y)), np.zeros((len(members.y) >> SHIFT) + 1)
+            found = np.full((len(leaves), len(levels)), np.nan)
+            find_quantiles(members, leaves, levels[order], by_place, by_run, found)
+            return found[:, np.argsort(order)]
+
+        return summarise(
+            find, len(levels), self.model, matrix, self.n_threads, in_bag, with_seed_se
+        )
+
+    def intervals(self, matrix: Matrix, coverage: float, in_bag: Bytes | None = None) -> Floats:
+        """Return rows by two: the lower and the upper end."""
+        if not 0 < number("coverage", coverage, 0, 1) < 1:
+            raise ValueError(f"coverage must be above 0 and below 1, not {coverage!r}.")
+        self.model.usable_bags()
+        reach, sides = self.conformity.reach(coverage), np.array([-1.0, 1.0])
+        ends = self.quantiles(matrix, np.clip(0.5 + sides * (reach + _JUST_PAST), 0, 1), in_bag)
+        return ends + sides * max(reach - 0.5, 0) * self.conformity.unit
+
+
+@dataclass(frozen=True)
+class QuantileLearner(ClassicalLearner):
+    takes_partitions = False
+
+    def fit(
+        self, prepared: Prepared, seed: int, n_threads: int = 1, start: Model | None = None
+    ) -> FittedQuantiles:
+        examples = prepared.examples
+        if examples.target.n_outputs > 1:
+            raise ValueError(
+                f"Quantiles need one target, but y has {examples.target.n_outputs} columns. Fit "
+                "a model for each."
+            )
+        grown = super().fit(prepared, seed, n_threads)
+        members = list_members(grown.model, examples, n_threads)
+        return FittedQuantiles(
+            grown.model,
+            examples,
+            grown.converged,
+            members=members,
+            conformity=_conformity(grown.model, members, examples, n_threads),
+            n_threads=n_threads,
+        )
+
+
+def _conformity(
+    model: Model, members: Members, examples: Examples, n_threads: int = 1
+) -> Conformity:
+    """Judge each training row by the trees that lack it."""
+    assert model.bags is not None
+    members, y = for_kernels(members), read_only(examples.y[0])
+    weights = np.ones(len(y)) if examples.weights is None else examples.weights
+    # The mean distance from the median: unlike the SD, it cannot overflow or underflow.
+    unit = float(np.abs(y[weights > 0] - np.median(y[weights > 0])).mean()) or 1.0
+    scores = np.full(len(y), np.nan)
+
+    def find(rows: slice, leaves: Ints) -> None:
+        find_conformity_scores(members, leaves, y[rows], unit, scores[rows])
+
+    in_bag = model.bags.membership(n_threads=n_threads)
+    for_each_leaves(find, model, examples.matrix, n_threads, in_bag)
+    judged = np.flatnonzero(~np.isnan(scores) & (weights > 0))
+    judged = judged[np.argsort(scores[judged], kind="stable")]
+    weights = weights[judged] / weights[judged].mean() if judged.size else weights[judged]
+    return Conformity(scores[judged], np.cumsum(weights), unit)

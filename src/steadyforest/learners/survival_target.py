@@ -1,0 +1,134 @@
+"""Targets that are a time and whether an event ended it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steadyforest.data.targets import Target
+from steadyforest.kernels.arrays import Floats
+from steadyforest.learners.concordance import concordance
+
+_EVENT_NAMES = {"event", "status"}
+_TIME_NAMES = {"time", "duration"}
+_FORMS = (
+    "y must be a structured array or a frame of two columns: whether the event was seen (True or "
+    "False), and the time"
+)
+
+
+@dataclass(frozen=True)
+class Survival(Target):
+    """The one slot is a risk. `y` is twice the time's rank, plus 1 for an event."""
+
+    times: Floats = field(default_factory=lambda: np.empty(0))  # distinct and ascending
+
+    task = "survival"
+    criteria = ("log_rank",)
+    score_name, error_name = "concordance", "1 − concordance"
+    baseline_name = "the same risk for all"
+    scored_in_pairs = True
+
+    @classmethod
+    def encode(cls, given: Any, n_rows: int) -> tuple[Target, Floats]:
+        event, time = _event_and_time(_as_frame(given))
+        if len(time) != n_rows:
+            raise ValueError(f"The target y has {len(time)} rows, but X has {n_rows} rows.")
+        times, ranks = np.unique(_read_times(time), return_inverse=True)
+        return cls(1, None, str(time.name), times), (2.0 * ranks + _read_events(event))[None]
+
+    def restore(self, y: Floats) -> NDArray[Any]:
+        codes = y[0].astype(np.int64)
+        outcomes = np.empty(len(codes), [("event", bool), ("time", np.float64)])
+        outcomes["event"], outcomes["time"] = codes & 1, self.times[codes >> 1]
+        return outcomes
+
+    def decide(self, outputs: Floats) -> NDArray[Any]:
+        return outputs[:, 0]
+
+    def score(self, truth: Any, outputs: Floats) -> float:
+        ranks = np.unique(truth["time"], return_inverse=True)[1]
+        return concordance(2.0 * ranks + truth["event"], outputs[:, 0])
+
+    def perfect_outputs(self, y: Floats) -> Floats:
+        return -y.T
+
+    def output_names(self) -> list[Any]:
+        return ["risk"]
+
+    @property
+    def subject(self) -> str:
+        return "survival"
+
+    def summary(self, truth: Any) -> str:
+        return f"{truth['event'].sum():,} events, {(~truth['event']).sum():,} censored"
+
+    def side_by_side(self, truth: Any, predictions: Any) -> dict[str, Any]:
+        return {"Time": truth["time"], "Risk": predictions}
+
+
+def _as_frame(y: Any) -> pd.DataFrame:
+    if y is None:
+        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if isinstance(y, np.ndarray) and y.dtype.names and y.ndim == 1:
+        y = pd.DataFrame(y)
+    if not isinstance(y, pd.DataFrame) or y.shape[1] != 2:
+        raise ValueError(f"{_FORMS}, such as pd.DataFrame({{'event': ..., 'time': ...}}).")
+    return y
+
+
+def _event_and_time(frame: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Tell the columns apart by type, or else by name. Their order says nothing."""
+    a, b = frame.iloc[:, 0], frame.iloc[:, 1]
+    for event, time in (a, b), (b, a):
+        if _is_boolean(event) and not _is_boolean(time):
+            return event, time
+    says_event = [str(column.name).lower() in _EVENT_NAMES for column in (a, b)]
+    says_time = [str(column.name).lower() in _TIME_NAMES for column in (a, b)]
+    a_is_event, b_is_event = says_event[0] or says_time[1], says_event[1] or says_time[0]
+    if a_is_event == b_is_event:
+        raise ValueError(
+            f"Which of {a.name!r} and {b.name!r} is the event? Name the columns 'event' and "
+            "'time', or give the event as True and False."
+        )
+    return (a, b) if a_is_event else (b, a)
+
+
+def _is_boolean(column: pd.Series) -> bool:
+    return bool(pd.api.types.infer_dtype(column) == "boolean")
+
+
+def _read_events(column: pd.Series) -> NDArray[np.bool_]:
+    _refuse_rows(column, column.isna().to_numpy(), "Each row needs an event or none")
+    seen = column.unique().tolist()
+    if not set(seen) <= {0, 1}:
+        raise ValueError(
+            f"The event {column.name!r} must be True or 1 where it was seen, and False or 0 where "
+            f"the row is censored, but holds {', '.join(sorted(map(repr, seen))[:6])}. Say which "
+            f"of these is the event, as in y[{column.name!r}] == {max(seen, key=str)!r}."
+        )
+    return np.asarray(column == 1, dtype=bool)
+
+
+def _read_times(column: pd.Series) -> Floats:
+    if pd.api.types.infer_dtype(column) not in ("integer", "floating", "mixed-integer-float"):
+        raise ValueError(
+            f"The time {column.name!r} must hold numbers, such as days since the start, but holds "
+            f"{column.dtype}. Convert it."
+        )
+    times = column.to_numpy(np.float64, na_value=np.nan)
+    _refuse_rows(column, ~(np.isfinite(times) & (times >= 0)), "Times must be finite and 0 or more")
+    return times
+
+
+def _refuse_rows(column: pd.Series, faulty: NDArray[np.bool_], rule: str) -> None:
+    if faulty.any():
+        first = faulty.argmax()
+        raise ValueError(
+            f"{rule}, but {column.name!r} has {column.iloc[first]} at index {first} "
+            f"({faulty.sum()} in all). Correct or drop those rows."
+        )

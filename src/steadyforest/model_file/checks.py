@@ -1,0 +1,190 @@
+"""Checking that the parts of a loaded model agree, since the kernels check no bounds."""
+
+from typing import Any
+
+import numpy as np
+
+from steadyforest._limits import MAX_COLUMNS, MAX_SLOTS
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import Target
+from steadyforest.forest.bags import Bags
+from steadyforest.forest.model import Model
+from steadyforest.forest.smoothing import Smoothing
+from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
+from steadyforest.kernels.members import Members
+from steadyforest.kernels.trees import BY_LEVEL, Trees
+from steadyforest.learners.imputing import Imputation
+from steadyforest.learners.quantiles import Conformity
+from steadyforest.learners.survival_target import Survival
+
+_LARGEST = 2**31 - 1
+
+
+def require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def require_array(value: Any, dtype: type, shape: tuple[int | None, ...], name: str) -> np.ndarray:
+    """Return an array if it has this type and shape. None stands for any length."""
+    require(
+        isinstance(value, np.ndarray)
+        and value.dtype == dtype
+        and value.ndim == len(shape)
+        and all(wanted in (None, size) for wanted, size in zip(shape, value.shape, strict=True)),
+        f"the array of {name} has the wrong type or size",
+    )
+    return value
+
+
+def _is_count(value: Any, least: int, most: int) -> bool:
+    return type(value) is int and least <= value <= most
+
+
+def check_schema(schema: Schema) -> None:
+    n_columns, names = schema.n_columns, schema.names
+    require(_is_count(n_columns, 1, MAX_COLUMNS), "the number of columns is impossible")
+    require(
+        names is None
+        or (
+            type(names) is tuple
+            and all(type(name) is str for name in names)
+            and len(names) == len(set(names)) == n_columns
+        ),
+        "the names do not match the columns",
+    )
+    require(
+        (type(schema.levels), type(schema.dates), type(schema.empty))
+        == (dict, frozenset, frozenset)
+        and all(
+            _is_count(column, 0, n_columns - 1)
+            for column in (*schema.levels, *schema.dates, *schema.empty)
+        ),
+        "a type is given for a column that does not exist",
+    )
+    for levels in schema.levels.values():
+        require(
+            type(levels) is tuple
+            and all(type(level) in (str, int, float, bool) for level in levels)
+            and len(levels) == len(set(levels)) > 0,
+            "a column's categories are not distinct values",
+        )
+
+
+def check_target(target: Target) -> None:
+    require(_is_count(target.n_outputs, 1, MAX_SLOTS), "the number of outputs is impossible")
+    require(target.name is None or type(target.name) is str, "the target's name is not text")
+    if target.classes is not None:
+        require(
+            type(target.classes) is tuple
+            and len(target.classes) == target.n_outputs
+            and all(type(c) is np.ndarray and c.ndim == 1 and len(c) for c in target.classes),
+            "the classes do not match the outputs",
+        )
+
+
+def check_sampling(sampling: Sampling) -> None:
+    weights = require_array(sampling.weights, np.float64, (None,), "row weights")
+    chances = require_array(sampling.cumulative, np.float64, (None,), "chances")
+    require(
+        0 < len(weights) <= _LARGEST
+        and len(chances) in (0, len(weights))
+        and _is_count(sampling.n_draws, 1, _LARGEST)
+        and type(sampling.replace) is bool
+        and (np.isfinite(weights) & (weights >= 0)).all()
+        and np.isfinite(chances).all()
+        and (np.diff(chances, prepend=0) >= 0).all(),
+        "the sampling of the bags is impossible",
+    )
+
+
+def check_bags(bags: Bags) -> None:
+    require(type(bags.sampling) is Sampling, "the bags have no sampling")
+    require(
+        type(bags.fingerprint) is tuple and all(type(x) is int for x in bags.fingerprint),
+        "the bags have no fingerprint",
+    )
+    if bags.order is not None:
+        order = require_array(bags.order, np.int64, (bags.n_rows,), "the rows' order")
+        require((np.sort(order) == np.arange(bags.n_rows)).all(), "the rows' order is impossible")
+    streams = require_array(bags.streams, np.uint64, (None, 3), "random streams")
+    # Short of its full period, a congruential generator may redraw a rejected number for ever.
+    congruential = streams[streams[:, MULTIPLIER] != 0]
+    require(
+        (congruential[:, MULTIPLIER] % 4 == 1).all() and (congruential[:, INCREMENT] % 2).all(),
+        "a random stream has a short period",
+    )
+
+
+def check_smoothing(smoothing: Smoothing) -> None:
+    figures = (smoothing.strength, smoothing.sharpness)
+    require(
+        all(type(x) in (int, float) and x >= 0 for x in figures) and smoothing.sharpness <= 1,
+        "the smoothing of the leaves is impossible",
+    )
+
+
+def check_model(model: Model) -> None:
+    schema, forest, bags = model.schema, model.forest, model.bags
+    require(
+        (type(schema), type(forest), type(model.seed)) == (Schema, Trees, int)
+        and isinstance(model.target, Target)
+        and isinstance(model.smoothing, Smoothing | None),
+        "a part of the model is of the wrong kind",
+    )
+    features = forest.nodes["feature"]
+    require(features.max() < schema.n_columns, "a split is on a column that does not exist")
+    require(
+        np.isin(features[forest.routes == BY_LEVEL], list(schema.levels)).all(),
+        "a split by categories is on a column that has none",
+    )
+    require(
+        forest.slots.max(initial=0) < model.target.n_slots,
+        "a leaf holds a class or output that does not exist",
+    )
+    require(
+        bags is None or (type(bags) is Bags and len(bags.streams) == model.n_trees),
+        "the bags do not match the trees",
+    )
+
+
+def check_members(members: Any, model: Model) -> None:
+    kinds = [np.uint32, np.uint32, np.float64, np.float64]
+    require(
+        type(members) is Members
+        and all(type(part) is np.ndarray and part.ndim == 1 for part in members)
+        and [part.dtype for part in members] == kinds
+        and len(members.first) == len(model.forest.nodes) + 1
+        and (members.first[:-1] <= members.first[1:]).all()
+        and members.first[-1] == len(members.places)
+        and members.places.max(initial=0) < len(members.y) == len(members.weights)
+        and np.isfinite(members.y).all()
+        and np.isfinite(members.weights).all()
+        and (members.weights > 0)[members.places].all(),
+        "the rows in the leaves do not match the trees",
+    )
+
+
+def check_survival(target: Survival) -> None:
+    check_target(target)
+    times = require_array(target.times, np.float64, (None,), "times")
+    require((np.diff(times) > 0).all(), "the times are not in order")
+
+
+def check_conformity(conformity: Conformity) -> None:
+    scores = require_array(conformity.conformity_scores, np.float64, (None,), "conformity scores")
+    require_array(conformity.cumulative, np.float64, scores.shape, "their weights")
+
+
+def check_imputation(imputation: Imputation) -> None:
+    n_columns, levels = imputation.schema.n_columns, imputation.schema.levels
+    require(
+        np.shape(imputation.starts) == np.shape(imputation.steps) == (n_columns,)
+        and all(
+            type(model) is Model
+            and 0 <= column < n_columns == model.schema.n_columns + 1
+            and model.target.n_slots == len(levels.get(column, [None]))
+            for column, model in imputation.models.items()
+        ),
+        "the forests do not match the columns",
+    )

@@ -1,0 +1,141 @@
+"""Every record that a model file may hold.
+
+The tags, the keys that `write` gives and the arguments that `read` takes are the file format, and
+are kept for ever. The names of classes and fields are not. A key that is added needs a default.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import Classes, Target, Values
+from steadyforest.forest.bags import Bags
+from steadyforest.forest.model import Model
+from steadyforest.forest.smoothing import Smoothing
+from steadyforest.kernels.draws import Sampling
+from steadyforest.kernels.members import Members
+from steadyforest.kernels.trees import Trees
+from steadyforest.learners.imputing import Imputation
+from steadyforest.learners.quantiles import Conformity
+from steadyforest.learners.survival_target import Survival
+from steadyforest.model_file import checks
+from steadyforest.model_file.trees import read_trees, write_trees
+
+
+class Codec(NamedTuple):
+    tag: str
+    kinds: tuple[type, ...]
+    write: Callable[[Any], dict[str, Any]]
+    read: Callable[..., Any]  # takes the keys by name
+    # Raises ValueError unless what was read is safe for the kernels. Its parts have been checked.
+    check: Callable[[Any], None] = lambda _: None
+
+
+def _read_target(n_outputs: int, classes: Any, name: str | None) -> Target:
+    return Values(n_outputs, None, name) if classes is None else Classes(n_outputs, classes, name)
+
+
+def _write_target(target: Target) -> dict[str, Any]:
+    return {"n_outputs": target.n_outputs, "classes": target.classes, "name": target.name}
+
+
+CODECS = [
+    Codec("trees", (Trees,), write_trees, read_trees),
+    Codec(
+        "model",
+        (Model,),
+        lambda it: {
+            "schema": it.schema,
+            "target": it.target,
+            "forest": it.forest,
+            "bags": it.bags,
+            "seed": it.seed,
+            "smoothing": it.smoothing,
+        },
+        lambda schema, target, forest, bags, seed, smoothing: Model(
+            schema, target, forest, bags, seed, smoothing
+        ),
+        checks.check_model,
+    ),
+    Codec(
+        "schema",
+        (Schema,),
+        lambda it: {
+            "n_columns": it.n_columns,
+            "names": it.names,
+            "levels": it.levels,
+            "dates": it.dates,
+            "empty": it.empty,
+        },
+        lambda n_columns, names, levels, dates, empty: Schema(
+            n_columns, names, levels, dates, empty
+        ),
+        checks.check_schema,
+    ),
+    Codec("target", (Classes, Values), _write_target, _read_target, checks.check_target),
+    Codec(
+        "survival-target",
+        (Survival,),
+        lambda it: _write_target(it) | {"times": it.times},
+        lambda n_outputs, classes, name, times: Survival(n_outputs, classes, name, times),
+        checks.check_survival,
+    ),
+    Codec(
+        "smoothing",
+        (Smoothing,),
+        lambda it: {"strength": it.strength, "sharpness": it.sharpness},
+        lambda strength, sharpness: Smoothing(strength, sharpness),
+        checks.check_smoothing,
+    ),
+    Codec(
+        "bags",
+        (Bags,),
+        lambda it: {
+            "sampling": it.sampling,
+            "streams": it.streams,
+            "fingerprint": it.fingerprint,
+            "order": it.order,
+        },
+        lambda sampling, streams, fingerprint, order: Bags(sampling, streams, fingerprint, order),
+        checks.check_bags,
+    ),
+    Codec(
+        "sampling",
+        (Sampling,),
+        lambda it: {
+            "n_draws": it.n_draws,
+            "replace": it.replace,
+            "weights": it.weights,
+            "cumulative": it.cumulative,
+        },
+        lambda n_draws, replace, weights, cumulative: Sampling(
+            n_draws, replace, weights, cumulative
+        ),
+        checks.check_sampling,
+    ),
+    Codec(  # These are checked with the trees that they belong to.
+        "members",
+        (Members,),
+        lambda it: {"first": it.first, "places": it.places, "y": it.y, "weights": it.weights},
+        lambda first, places, y, weights: Members(first, places, y, weights),
+    ),
+    Codec(
+        "calibration",
+        (Conformity,),
+        lambda it: {"offsides": it.conformity_scores, "cumulative": it.cumulative, "unit": it.unit},
+        lambda offsides, cumulative, unit: Conformity(offsides, cumulative, unit),
+        checks.check_conformity,
+    ),
+    Codec(
+        "imputation",
+        (Imputation,),
+        lambda it: {
+            "schema": it.schema,
+            "starts": it.starts,
+            "steps": it.steps,
+            "models": it.models,
+        },
+        lambda schema, starts, steps, models: Imputation(schema, starts, steps, models),
+        checks.check_imputation,
+    ),
+]

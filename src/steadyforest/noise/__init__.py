@@ -1,0 +1,1 @@
+"""One fit's seed noise."""

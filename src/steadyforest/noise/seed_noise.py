@@ -1,0 +1,249 @@
+"""How much a fitted forest's results would change with another seed."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._checks import notify, number
+from steadyforest.data.targets import Target
+from steadyforest.evaluation.access import HoldsFit, fit_of
+from steadyforest.evaluation.metrics import metric_for, score_sds
+from steadyforest.evaluation.rows import Evaluation, evaluation_of
+from steadyforest.forest.fitted import Fit
+from steadyforest.forest.noise import check_threshold, relative_se, row_noise, trees_needed
+from steadyforest.forest.tally import Tally
+from steadyforest.learners.contrast import Clustering
+from steadyforest.learners.imputing import FittedImputer
+from steadyforest.noise import foreign, untargeted
+
+_RESAMPLES = 200
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SeedNoise:
+    """The seed noise of one forest. What does not apply, or lacks `y`, is NaN.
+
+    Attributes
+    ----------
+    rows : DataFrame
+        `prediction`; `seed_se`, the SD between seeds of the predicted value, or of the predicted
+        class's probability; and `flip_probability`, the chance that another seed gives another
+        label. With several outputs each row is listed once for each, with `output`. For an
+        imputer it is listed once for each cell that is filled, with `column`.
+    churn : float
+        The expected share of these rows on which two seeds give different labels.
+    relative_se : float
+        In regression, the root mean square `seed_se` over the SD of `y`, or without `y` of the
+        predictions.
+    metric : str
+    score, score_sd : float
+        The metric on these rows, and its SD between seeds.
+    sampling_se : float
+        Its standard error from having only these rows to score. More trees do not lower it.
+    n_trees : int
+    out_of_bag : bool
+        If so, `score` and `score_sd` are those of the out-of-bag score, and the other figures are
+        forecasts for all trees on new rows like these.
+    """
+
+    rows: pd.DataFrame
+    churn: float
+    relative_se: float
+    metric: str
+    score: float
+    score_sd: float
+    sampling_se: float
+    n_trees: int
+    out_of_bag: bool
+    _outputs: np.ndarray = field(compare=False)
+
+    def trees_needed(self, tolerance: float = 0.01) -> int:
+        """Return the trees at which `churn`, or in regression `relative_se`, is this small."""
+        level = self.relative_se if np.isnan(self.churn) else self.churn
+        return trees_needed(self.n_trees, level, number("tolerance", tolerance, 1e-9, 1))
+
+    def __repr__(self) -> str:
+        return f"{self._title}\n{self._figures.to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return self._figures.to_frame(self._title).to_html(float_format="{:.4g}".format)
+
+    @property
+    def _title(self) -> str:
+        where = "out of bag" if self.out_of_bag else f"on {len(self._outputs):,} rows"
+        return f"Seed noise of {self.n_trees:,} trees, {where}"
+
+    @property
+    def _figures(self) -> pd.Series:
+        figures = {
+            "churn": self.churn,
+            "relative_se": self.relative_se,
+            f"score ({self.metric})": self.score,
+            "score_sd (seed)": self.score_sd,
+            "sampling_se (rows)": self.sampling_se,
+        }
+        return pd.Series(figures).dropna()
+
+
+def seed_noise(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    metric: Any = None,
+    threshold: float | None = None,
+    out_of_bag: bool = False,
+) -> SeedNoise:
+    """Forecast, from one fitted forest, how much its results would change with another seed.
+
+    Parameters
+    ----------
+    model : fitted forest
+        One of ours, or scikit-learn's random forest or extra trees; or a pipeline or a search
+        that ends in one. Only the forest's own seed is covered.
+    X : table, optional
+        The rows to predict. By default the training rows, out of bag.
+    y : array-like, optional
+        Their targets, for the score.
+    metric : str, scorer or function, optional
+        A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. By default accuracy, R²
+        or concordance.
+    threshold : float, optional
+        For two classes: a row is of the second from this probability on.
+    out_of_bag : bool, default=False
+        `X` and `y` are the training rows, in their order, to be judged out of bag. This is for a
+        model that does not hold them: a loaded one, or scikit-learn's.
+
+    Returns
+    -------
+    SeedNoise
+    """
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    model, X = _last_step(model, X)
+    if not isinstance(model, HoldsFit | Fit):
+        return _of_scikit_learn(model, X, y, metric, threshold, out_of_bag, index)
+    fitted: Any = fit_of(model) if isinstance(model, HoldsFit) else model
+    if isinstance(fitted, Clustering | FittedImputer):
+        return _without_target(fitted, X, index)
+    if X is not None and y is None and not out_of_bag:
+        matrix = fitted.conform(X)
+        tally = Tally(fitted.target, matrix.shape[0]).add(fitted.votes(matrix))
+        return summarised(tally, None, metric, threshold, False, index)
+    if X is None and y is None:
+        remedy = "Give new rows as X, or the training X and y with out_of_bag=True."
+        index, out_of_bag = fitted.training_examples(remedy).index, True
+    evaluation = evaluation_of(fitted, X, y)
+    if out_of_bag and not evaluation.out_of_bag:
+        raise ValueError("out_of_bag=True needs the training rows, exactly as they were fitted.")
+    if evaluation.out_of_bag and not out_of_bag:
+        notify(
+            "These are the training rows, which flatter the score and hide churn. Pass "
+            "out_of_bag=True, or new rows."
+        )
+        evaluation = Evaluation(fitted, evaluation.examples, False)
+    return noise_in(evaluation, metric, threshold, index)
+
+
+def noise_in(
+    evaluation: Evaluation, metric: Any = None, threshold: float | None = None, index: Any = None
+) -> SeedNoise:
+    tally = Tally(evaluation.model.target, evaluation.examples.n_rows).add(evaluation.votes())
+    return summarised(
+        tally, evaluation.truth, metric, threshold, evaluation.out_of_bag, index, evaluation.rows
+    )
+
+
+def summarised(
+    tally: Tally,
+    truth: Any = None,
+    metric: Any = None,
+    threshold: float | None = None,
+    out_of_bag: bool = False,
+    index: Any = None,
+    counted: Any = slice(None),
+) -> SeedNoise:
+    """Work out the figures. Only the `counted` rows enter those that are over all rows."""
+    target, outputs, everyone = tally.target, tally.means, np.arange(len(tally.counts))
+    if threshold is not None:
+        check_threshold(target, threshold)
+    measured, scored = (everyone[counted][tally.counts[counted] > least] for least in (1, 0))
+    if not len(measured):
+        raise ValueError("Seed noise is measured from two trees or more for a row. Grow more.")
+    noise, scorer = row_noise(tally, threshold), metric_for(target, metric, threshold)
+    relative, scores = np.nan, (np.nan, np.nan, np.nan)
+    if target.classes is None:
+        values = target.yardstick(truth, outputs)
+        relative = relative_se(noise.seed_se[measured], values[measured])
+    if truth is not None:
+        rows = slice(None) if len(scored) == len(everyone) else scored
+        others = (other[rows] for other in tally.resampled(_RESAMPLES))
+        seen = (truth[rows], outputs[rows])
+        scores = (scorer.of(*seen), *score_sds(scorer, *seen, others, _RESAMPLES))
+    table = pd.DataFrame(
+        {
+            "prediction": _predictions(target, outputs, noise.choices),
+            "seed_se": noise.seed_se.ravel(),
+            "flip_probability": noise.flips.ravel(),
+        }
+    )
+    if not tally.counts.all():
+        table["prediction"] = table["prediction"].where(tally.counts.repeat(target.n_outputs) > 0)
+    table.index = (table.index[: len(outputs)] if index is None else index).repeat(target.n_outputs)
+    if target.n_outputs > 1:
+        table.insert(0, "output", np.tile(np.arange(target.n_outputs), len(outputs)))
+    churn = float(noise.flips[measured].mean())
+    return SeedNoise(
+        table, churn, relative, scorer.name, *scores, tally.n_trees, out_of_bag, outputs
+    )
+
+
+def _predictions(target: Target, outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    return (
+        outputs.ravel()
+        if target.classes is None
+        else np.concatenate(target.classes)[choices.ravel()]
+    )
+
+
+def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """Unwrap scikit-learn's searches and pipelines, and those of other libraries."""
+    while True:
+        attributes = getattr(model, "__dict__", {})
+        if "best_estimator_" in attributes:
+            model = model.best_estimator_
+        elif "steps" in attributes:
+            X = X if X is None or len(model) == 1 else model[:-1].transform(X)
+            model = model[-1]
+        else:
+            return model, X
+
+
+def _without_target(fitted: Clustering | FittedImputer, X: Any, index: Any) -> SeedNoise:
+    if isinstance(fitted, Clustering):
+        rows, n_trees = untargeted.cluster_rows(fitted, X), fitted.model.n_trees
+    else:
+        rows = untargeted.filled_cells(fitted, X)
+        n_trees = max(model.n_trees for model in fitted.imputation.models.values())
+    rows.index = rows.index if index is None else index[rows.index]
+    churn, nothing = rows["flip_probability"].mean(), (np.nan, np.nan, np.nan)
+    outputs = np.empty((len(rows), 0))
+    return SeedNoise(rows, churn, np.nan, "", *nothing, n_trees, False, outputs)
+
+
+def _of_scikit_learn(
+    forest: Any, X: Any, y: Any, metric: Any, threshold: float | None, out_of_bag: bool, index: Any
+) -> SeedNoise:
+    target = foreign.target_of(forest)
+    if X is None:
+        raise ValueError(
+            "A scikit-learn forest does not hold its training rows. Give new rows as X, or the "
+            "training rows with out_of_bag=True."
+        )
+    rows, truth = foreign.checked_rows(forest, X), None
+    if y is not None:
+        given, encoded = target.encode(y, rows.shape[0])
+        truth = given.restore(encoded)
+    tally = Tally(target, rows.shape[0]).add(foreign.votes_of(forest, target, rows, out_of_bag))
+    return summarised(tally, truth, metric, threshold, out_of_bag, index)

@@ -1,1 +1,0 @@
-"""How much results depend on the seed."""

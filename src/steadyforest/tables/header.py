@@ -1,0 +1,150 @@
+"""Finding the header among the first rows of a sheet."""
+
+from collections import Counter
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from steadyforest._words import listed
+from steadyforest.tables.categories import MISSING
+from steadyforest.tables.dates import looks_like_date
+from steadyforest.tables.grid import Grid
+from steadyforest.tables.names import folded
+from steadyforest.tables.numerals import is_number
+from steadyforest.tables.options import Options, notify, option
+
+_SAMPLE_ROWS = 60
+_SAMPLE_CELLS = 50_000
+_DOUBT = 0.002
+
+
+def is_value(cell: str) -> bool:
+    """Return whether a cell is a number or a date."""
+    return is_number(cell) or looks_like_date(cell)
+
+
+def find_header(grid: Grid, filled: np.ndarray, options: Options) -> tuple[int | None, int]:
+    """Return the row of the header, if any, and the first row below it and any titles.
+
+    `filled` lists the rows that hold anything.
+    """
+    if options.header_row == 0:
+        return None, int(filled[0])
+    if options.header_row:
+        if options.header_row - 1 not in filled:
+            raise ValueError(f"Row {options.header_row} is empty, so it cannot be the header.")
+        return options.header_row - 1, options.header_row
+
+    numbers = filled[: min(_SAMPLE_ROWS, max(12, _SAMPLE_CELLS // len(grid.columns)))]
+    sample = _Sample(grid.cells(numbers), numbers, {*MISSING, *map(str.lower, options.missing)})
+    known = sample.row_with({*map(folded, [*(options.columns or ()), *options.types])})
+    top = sample.below_titles() if known is None else known
+    has_header = known is not None or sample.is_header(top)
+    row = int(numbers[top])
+    if top:
+        titles = listed((" ".join(filter(None, cells)) for cells in sample.rows[:top]), 3)
+        notify(
+            f"The table starts in row {row + 1}; what stands above it was left out: {titles}. "
+            f"If the header is in another row, name it, as in {option('header_row', 1)}."
+        )
+    return (row, row + 1) if has_header else (None, row)
+
+
+class _Sample:
+    """The first rows that hold anything."""
+
+    def __init__(self, rows: list[list[str]], numbers: np.ndarray, missing: set[str]) -> None:
+        self.rows, self.numbers, self.missing = rows, numbers, missing
+        self.is_value = cache(is_value)
+        # The lower rows show what a column holds, however many titles there are.
+        lower = zip(*rows[len(rows) // 2 :][-12:], strict=True)
+        self.value_columns = [j for j, cells in enumerate(lower) if self._mostly_values(cells)]
+
+    def _mostly_values(self, cells: tuple[str, ...]) -> bool:
+        votes = [self.is_value(cell) for cell in cells if self._is_present(cell)]
+        return 2 * sum(votes) > len(votes)
+
+    def _is_present(self, cell: str) -> bool:
+        return bool(cell) and cell.lower() not in self.missing
+
+    def _words_and_values(self, row: int) -> tuple[list[str], list[str]]:
+        """Sort the cells that a row has in the columns of numbers and dates."""
+        cells = [cell for j in self.value_columns if self._is_present(cell := self.rows[row][j])]
+        return [c for c in cells if not self.is_value(c)], [c for c in cells if self.is_value(c)]
+
+    def row_with(self, names: set[str]) -> int | None:
+        """Return the first row that has all of two or more expected names."""
+        if len(names) < 2:
+            return None
+        return next((i for i, row in enumerate(self.rows) if names <= {*map(folded, row)}), None)
+
+    def below_titles(self) -> int:
+        """Return the first row that is as wide as the table and is not above a fuller header."""
+        sizes = [sum(map(bool, row)) for row in self.rows]
+        widest = max(sizes)
+        top = next(
+            i
+            for i, (row, size) in enumerate(zip(self.rows, sizes, strict=True))
+            if 2 * size > widest or (widest == 2 and not row[0] and all(row[1:]))
+        )
+        for i in range(top + 1, min(top + 20, len(sizes) - 1)):
+            set_apart = self.numbers[i] > self.numbers[i - 1] + 1 or self.rows[i - 1][0][:2] == "# "
+            if sizes[i] + set_apart > max(sizes[:i]) and self.rows[i] != self.rows[top]:
+                words, values = self._words_and_values(i)
+                if words and not values and (sizes[i] > max(sizes[:i]) or i <= 5):
+                    top = i
+        return top
+
+    def is_header(self, top: int) -> bool:
+        """Return whether a row names the columns, with a notice unless it plainly does."""
+        row, number = self.rows[top], int(self.numbers[top]) + 1
+        words, values = self._words_and_values(top)
+        if len(words) > len(values):
+            return True
+        below = [other for other in self.rows[top + 1 :] if other != row or len(row) == 1]
+        recurs = [
+            any(other[j] == cell for other in below)
+            for j, cell in enumerate(row)
+            if cell and not self.is_value(cell)
+        ]
+        looks_like_data = any(recurs) and 2 * sum(recurs) >= len(recurs)
+        if not values and not looks_like_data:
+            if not words and below and _chance_as_data(row, below) > _DOUBT:
+                notify(
+                    f"Row {number} was taken as the header, but nothing sets it apart from the "
+                    f"text below: {listed(row)}. If it is data, use {option('header_row', 0)}."
+                )
+            return True
+        if not looks_like_data and (words or _count_up(values)):
+            notify(
+                f"Row {number} was taken as the header, though it has numbers: {listed(row)}. "
+                f"If it is data, use {option('header_row', 0)}."
+            )
+            return True
+        notify(
+            f"Row {number} looks like data, not like a header: {listed(row)}. The columns were "
+            f"named column_1, column_2... If it is the header, use {option('header_row', number)}."
+        )
+        return False
+
+
+def _chance_as_data(row: list[str], below: list[list[str]]) -> float:
+    """Estimate how often a row of data has cells that are new to their columns, as this has.
+
+    A value is new about as often as values occur only once (Good and Turing's estimate).
+    """
+    chance = 1.0
+    for cell, column in zip(row, zip(*below, strict=True), strict=True):
+        counts = Counter(column)
+        if cell and cell not in counts:
+            chance *= (1 + [*counts.values()].count(1)) / (1 + len(column))
+    return chance
+
+
+def _count_up(cells: list[str]) -> bool:
+    """Whether cells go up in even steps, as years and default names do."""
+    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
+        return False
+    steps = {int(b) - int(a) for a, b in pairwise(cells)}
+    return len(steps) == 1 and min(steps) > 0 and (len(cells) > 3 or steps == {1})

@@ -1,0 +1,137 @@
+"""Reading a table from a file of any supported format."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from steadyforest.tables.options import Kind, Options
+from steadyforest.tables.source import as_utf8, read_bytes
+
+_NARROW = 64
+_ARFF_START = re.compile(rb"(?:\s|%[^\r\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    header_row: int | None = None,
+    footer_rows: int | None = None,
+    missing: Sequence[str] = (),
+    types: Mapping[str, Kind] | None = None,
+    columns: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
+    keep_empty_rows: bool = False,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, xlsx, Parquet or ARFF file as its owner saved it.
+
+    The format, the layout and each column's type are found from the content. Whatever is left
+    out or assumed is told by a `TableWarning`; what is ambiguous is refused, and the message
+    names the keyword that settles it.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file, gzipped or not, or "-" for standard input.
+    sheet : str or int, optional
+        The sheet of a workbook, by name or counting from 1.
+    separator : str, optional
+        The character between cells, or "tab".
+    decimal : {".", ","}, optional
+        The decimal mark.
+    day_first : bool, optional
+        Whether 01/02/2024 is the first of February.
+    header_row : int, optional
+        The row of the column names, counting from 1 as a spreadsheet does; 0 if there is none.
+    footer_rows : int, optional
+        How many filled rows at the end are not data; 0 keeps even a row of totals.
+    missing : sequence of str, optional
+        More spellings of a missing value, in every column.
+    types : mapping, optional
+        By column name: "number", "date", "category", "text" (each cell exactly as written), or
+        a list of known levels. A cell that spells one of those levels becomes that level, be
+        it text, a number or a boolean; any other cell stays as text.
+    columns : sequence of str, optional
+        Read only these, in this order and under these names, whatever their case in the file.
+    drop : sequence of str, optional
+        Leave these columns out, whatever they hold.
+    keep_empty_rows : bool, default False
+        Keep rows of empty cells as missing values, so that results line up with the file.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Numbers as int64 or float64, dates as datetime64 (in UTC if they name a zone), and the
+        rest as category. The row weights of an ARFF file are in ``attrs["weights"]``.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, ambiguous or too large.
+    OSError
+        If it cannot be opened.
+    """
+    options = Options(
+        sheet=sheet,
+        separator="\t" if separator in ("tab", "\\t") else separator,
+        decimal=decimal,
+        day_first=day_first,
+        header_row=header_row,
+        footer_rows=footer_rows,
+        missing=[
+            str(cell).strip() for cell in ([missing] if isinstance(missing, str) else missing)
+        ],
+        types={name: _as_kind(kind) for name, kind in (types or {}).items()},
+        columns=None if columns is None else [columns] if isinstance(columns, str) else [*columns],
+        drop=[drop] if isinstance(drop, str) else [*drop],
+        keep_empty_rows=keep_empty_rows,
+    )
+    name = os.fspath(path)
+    try:
+        return _read(read_bytes(name), options)
+    except (ValueError, pa.ArrowException) as error:
+        raise ValueError(f"{'Standard input' if name == '-' else name}: {error}") from None
+
+
+def _as_kind(kind: Kind) -> Kind:
+    return kind.tolist() if hasattr(kind, "tolist") else kind
+
+
+def _writable(column: object) -> object:
+    return np.require(column, requirements="W") if isinstance(column, np.ndarray) else column
+
+
+def _read(data: bytes, options: Options) -> pd.DataFrame:
+    weights = None
+    if data.startswith(b"PK\x03\x04"):
+        from steadyforest.tables.layout import read_grid
+        from steadyforest.tables.workbook import split_workbook
+
+        table = read_grid(split_workbook(data, options), options)
+    elif data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise ValueError("This is an xls file or has a password. Save it as plain xlsx or CSV.")
+    elif data.startswith((b"PAR1\x15", b"PAR1\x19")):
+        from steadyforest.tables.parquet import read_parquet
+
+        table = read_parquet(data, options)
+    elif _ARFF_START.match(data := as_utf8(data)):
+        from steadyforest.tables.arff import read_arff
+
+        table, weights = read_arff(data, options)
+    else:
+        from steadyforest.tables.delimited import split_text
+        from steadyforest.tables.layout import read_grid
+
+        table = read_grid(split_text(data, options), options)
+    # Copying joins the columns into blocks, which only a wide table is the faster for.
+    frame = pd.DataFrame({k: _writable(v) for k, v in table.items()}, copy=len(table) > _NARROW)
+    if weights is not None:
+        frame.attrs["weights"] = weights
+    return frame

@@ -1,0 +1,108 @@
+"""Warnings about tables that give a fine score and a useless model."""
+
+import re
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+
+from steadyforest._words import shown
+from steadyforest.tables.options import notify
+
+_FEWEST_ROWS = 20
+_SAMPLE_ROWS = 3000
+_BLOCK_COLUMNS = 500
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr)\W*$)|[a-z]I[Dd]$")
+
+# The most that rows next to each other by a column may differ in their target, as a share of
+# how much any two rows do, for the column to count as giving it away.
+_CLASS_RESIDUE = 0.03
+_RANK_RESIDUE = 0.005
+
+
+def rows_with_target(frame: pd.DataFrame, target: Hashable) -> np.ndarray:
+    """Return which rows have a target, with a notice if some have none."""
+    known = frame[target].notna().to_numpy()
+    if not known.any():
+        raise ValueError(f"The target {shown(target)} has no values. Choose another column.")
+    if not known.all():
+        notify(f"Left out {(~known).sum():,} of {len(known):,} rows that have no {shown(target)}.")
+    return known
+
+
+def warn_about_traps(frame: pd.DataFrame, target: Hashable) -> None:
+    """Warn of each column that looks like a row ID or that gives the target away."""
+    frame = frame[frame[target].notna()]
+    if len(frame) < _FEWEST_ROWS:
+        return
+    # Shuffled, so that the order of the file says nothing where a column has ties.
+    rows = np.random.default_rng(0).permutation(len(frame))[:_SAMPLE_ROWS]
+    sample = frame.take(rows)
+    y = sample.pop(target)
+    has_classes = not _is_ordered(y.dtype) or y.nunique() <= 20
+    outcome = pd.factorize(y)[0] if has_classes else y.rank().to_numpy(float)
+    for start in range(0, sample.shape[1], _BLOCK_COLUMNS):
+        block = sample.iloc[:, start : start + _BLOCK_COLUMNS]
+        values = _as_floats(block)
+        order = np.argsort(values, axis=1, kind="stable")
+        values = np.take_along_axis(values, order, axis=1)
+        ties = values[:, 1:] == values[:, :-1]
+        ordered = np.array([_is_ordered(dtype) for dtype in block.dtypes])
+        leaks = _gives_away(outcome[order], ties, ordered, has_classes)
+        may_be_id = (ties.mean(axis=1) <= 0.05) & (values == np.floor(values)).all(axis=1)
+        for j in np.flatnonzero(leaks | may_be_id):
+            name = block.columns[j]
+            faults = ["looks like a row ID"] if may_be_id[j] and _is_id(frame[name]) else []
+            if leaks[j]:
+                faults.append(f"gives the target {shown(target)} away almost by itself")
+            if faults:
+                notify(
+                    f"Column {shown(name)} {' and '.join(faults)}. Unless it will mean the same "
+                    f"for new rows, leave it out with --drop {shown(name)}."
+                )
+
+
+def _is_ordered(dtype: object) -> bool:
+    return is_numeric_dtype(dtype) or is_datetime64_any_dtype(dtype)
+
+
+def _as_floats(block: pd.DataFrame) -> np.ndarray:
+    """Return a row of numbers for each column, with missing values as one lowest value."""
+    numeric = np.array([is_numeric_dtype(dtype) for dtype in block.dtypes])
+    values = np.empty(block.shape[::-1])
+    values[numeric] = block.loc[:, numeric].to_numpy(float, na_value=np.nan).T
+    for j in np.flatnonzero(~numeric):
+        column = block.iloc[:, j]
+        values[j] = pd.factorize(column, sort=_is_ordered(column.dtype))[0]
+    return np.where(np.isnan(values), -np.inf, values)
+
+
+def _gives_away(
+    outcomes: np.ndarray, ties: np.ndarray, ordered: np.ndarray, has_classes: bool
+) -> np.ndarray:
+    """Judge each column by the targets of neighbouring rows, once sorted by that column."""
+    steps = np.diff(outcomes, axis=1)
+    if has_classes:
+        shares = np.bincount(outcomes[0]) / outcomes.shape[1]
+        gaps, chance, residue = steps != 0, 1 - (shares**2).sum(), _CLASS_RESIDUE
+        unavoidable = len(shares) - 1
+    else:
+        gaps, chance, residue = steps**2, 2 * outcomes[0].var(), _RANK_RESIDUE
+        unavoidable = 0
+    n_pairs, n_ties = ties.shape[1], ties.sum(axis=1)
+    if chance * n_pairs < 8 + 2 * unavoidable:  # Too few rows outside the commonest class.
+        return np.zeros(len(ties), bool)
+    by_order = ordered & (gaps.sum(axis=1) - unavoidable <= residue * chance * n_pairs)
+    by_value = (n_ties >= 0.8 * n_pairs) & ((gaps * ties).sum(axis=1) <= residue * chance * n_ties)
+    return by_order | by_value
+
+
+def _is_id(column: pd.Series) -> bool:
+    """Whether nearly every row has a label, or a counter's value, of its own."""
+    n_distinct = column.nunique()
+    if is_datetime64_any_dtype(column.dtype) or n_distinct < 0.95 * len(column):
+        return False
+    if not is_numeric_dtype(column.dtype) or _ID_NAME.search(str(column.name)):
+        return True
+    return float(column.max()) - float(column.min()) < 1.5 * n_distinct

@@ -1,0 +1,93 @@
+"""Splitting a sheet of an Excel workbook into cells."""
+
+import io
+import re
+import zipfile
+import zlib
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from steadyforest._words import listed
+from steadyforest.tables.grid import Grid
+from steadyforest.tables.limits import check_bytes, check_shape
+from steadyforest.tables.numerals import number_text
+from steadyforest.tables.options import Options, notify, option
+
+
+def split_workbook(data: bytes, options: Options) -> Grid:
+    """Return the cells of the chosen sheet."""
+    try:
+        _inspect(data)
+        sheet = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options.sheet)
+        rows = sheet.to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(
+            f"This is no xlsx workbook, or a damaged one ({error}). Unpack it if it is a zip "
+            "archive, or save it again."
+        ) from None
+    columns = [list(column) for column in zip_longest(*rows, fillvalue="")]
+    # A cell merged down several rows holds for each of them.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right < len(columns):
+            for row in range(top + 1, min(bottom + 1, len(rows))):
+                columns[left][row] = columns[left][top]
+    return Grid(
+        [pa.array(map(_text, column), pa.string(), size=len(rows)) for column in columns],
+        stored_numbers=[np.array([type(c) in (int, float) for c in column]) for column in columns],
+    )
+
+
+def _text(cell: Any) -> str | None:
+    return number_text(cell) if type(cell) is float else str(cell) or None
+
+
+def _inspect(data: bytes) -> None:
+    """Check the size before it is unpacked: one far cell makes a sheet as large as its corner."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_bytes(sum(part.file_size for part in archive.infolist()))
+        for name in archive.namelist():
+            if not re.search(r"worksheets/[^/]+\.xml$", name):
+                continue
+            xml = archive.read(name)
+            places = re.findall(rb' r="([A-Z]{1,3})([0-9]{1,10})"[^>/]*>', xml)
+            n_columns = 0
+            for letter in max({p[0] for p in places}, key=lambda s: (len(s), s), default=b""):
+                n_columns = 26 * n_columns + letter - ord("A") + 1
+            check_shape(max((int(p[1]) for p in places), default=0), n_columns)
+            if re.search(rb'<c (?![^>]*t="str")[^>]*><f[^<]*</f>(<v ?/>|<v></v>)?</c>', xml):
+                notify(
+                    "The workbook has formulas that were never calculated; they count as missing. "
+                    "Open it in a spreadsheet program and save it."
+                )
+
+
+def _choose(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
+    names = book.sheet_names
+    if wanted is not None:
+        spellings = {str(number): name for number, name in enumerate(names, 1)}
+        if isinstance(wanted, str):
+            spellings |= {name.casefold(): name for name in names}
+        if (name := spellings.get(str(wanted).casefold())) is None:
+            raise ValueError(
+                f"There is no sheet {wanted!r}. Counting from 1, they are {listed(names, 20)}."
+            )
+        return book.get_sheet_by_name(name)
+
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    sheets = [book.get_sheet_by_name(name) for name in visible or names]
+    sheets = [sheet for sheet in sheets if sheet.height]
+    if not sheets:
+        raise ValueError("The workbook is empty.")
+    tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets
+    chosen = tables[0]
+    if len(sheets) > 1:
+        found = f"The workbook has the sheets {listed((sheet.name for sheet in sheets), 20)}."
+        largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+        if largest.height * largest.width > chosen.height * chosen.width:
+            raise ValueError(f"{found} Choose one, as in {option('sheet', largest.name)}.")
+        notify(f"{found} Read {chosen.name!r}; for another, use --sheet (sheet=).")
+    return chosen

@@ -1,0 +1,54 @@
+"""Writing a CSV file that is safe to open in a spreadsheet."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from steadyforest._atomic import replacing
+
+# A negative number is no formula, nor are signs alone, such as the classes + and -.
+_FORMULA = re.compile(
+    r"(?!(?:[-+]+|[-+](?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\Z)(?:\s*[-+=@]|[\t\r])"
+)
+# Spreadsheets in many countries split at semicolons, so those get quotes too.
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_BLOCK_CELLS = 1_000_000
+
+
+def write_csv(frame: pd.DataFrame, destination: str | os.PathLike[str] | TextIO) -> None:
+    """Write `frame` without its index, to a text stream or atomically to a path in UTF-8.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
+    if isinstance(destination, str | os.PathLike):
+        with replacing(destination) as file:
+            file.writelines(block.encode() for block in _blocks(frame))
+    else:
+        destination.writelines(_blocks(frame))
+
+
+def _blocks(frame: pd.DataFrame) -> Iterator[str]:
+    yield ",".join(_text_cell(name) for name in frame.columns) + "\n"
+    step = max(1, _BLOCK_CELLS // max(1, frame.shape[1]))
+    for start in range(0, len(frame), step):
+        columns = [_cells(column) for _, column in frame.iloc[start : start + step].items()]
+        # A lone empty cell gets quotes, since readers skip blank lines.
+        yield "".join((",".join(row) or '""') + "\n" for row in zip(*columns, strict=True))
+
+
+def _cells(column: pd.Series) -> list[str]:
+    codes, values = pd.factorize(column)
+    write = str if is_numeric_dtype(column.dtype) else _text_cell
+    return np.array([*map(write, values.astype(str)), ""], object)[codes].tolist()
+
+
+def _text_cell(value: object) -> str:
+    text = str(value)
+    if _FORMULA.match(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

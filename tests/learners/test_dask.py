@@ -1,0 +1,136 @@
+"""On a cluster of worker processes that these tests start on the loopback address."""
+
+import os
+import signal
+import threading
+import time
+
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.datasets import make_classification
+from sklearn.ensemble import ExtraTreesClassifier
+
+import steadyforest as sf
+
+pytestmark = pytest.mark.xdist_group("cluster")
+X, y = make_classification(6000, 12, n_informative=5, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def client():
+    quiet = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as cluster, Client(cluster) as it:
+        yield it
+
+
+def n_tasks_run(client):
+    workers = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    return np.array(sorted(workers.values()))
+
+
+def with_a_worker_killed(client, job):
+    """Kill a worker as soon as the job has given it a task, and return the job's result."""
+    client.wait_for_workers(2)
+    address, pid = min(client.run(os.getpid).items())
+    killed = threading.Event()
+
+    def kill():
+        while not client.processing().get(address):
+            time.sleep(0.005)
+        os.kill(pid, signal.SIGKILL)
+        killed.set()
+
+    threading.Thread(target=kill, daemon=True).start()
+    with joblib.parallel_config(backend="dask"):
+        result = job()
+    assert killed.is_set()
+    client.wait_for_workers(2)
+    return result
+
+
+@pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])
+def test_trees_grow_on_every_worker_and_are_the_same(client, kind, monkeypatch):
+    size = "auto" if kind is sf.SteadyForestClassifier else 60
+    local, before = kind(size, random_state=0).fit(X, y), n_tasks_run(client)
+    sendings, scatter = [], client.scatter
+    monkeypatch.setattr(client, "scatter", lambda *a, **k: sendings.append(a) or scatter(*a, **k))
+    with joblib.parallel_config(backend="dask"):
+        remote = kind(size, random_state=0).fit(X, y)
+
+    assert (remote.predict_proba(X) == local.predict_proba(X)).all()
+    assert (n_tasks_run(client) > before).all()
+    assert len(sendings) == 1
+
+
+def test_a_fit_outlives_a_worker(client):
+    def job():
+        return sf.RandomForestClassifier(600, random_state=0).fit(X, y).predict_proba(X[:500])
+
+    assert (with_a_worker_killed(client, job) == job()).all()
+
+
+def test_an_audit_outlives_a_worker(client):
+    methods = {"ours": sf.SARFClassifier(), "theirs": ExtraTreesClassifier(10)}
+
+    def job():
+        return sf.audit(methods, X[:1000], y[:1000], n_seeds=12, cv=2).runs
+
+    pd.testing.assert_frame_equal(with_a_worker_killed(client, job), job(), check_exact=True)
+
+
+def test_the_command_line_reaches_the_scheduler(client, cli, mixed):
+    pd.concat([mixed[0], mixed[2]], axis=1).to_csv("t.csv", index=False)
+    for command in ("fit t.csv --json", "audit t.csv --seeds 3 --folds 2 --no-cache --jobs 1"):
+        before = n_tasks_run(client).sum()
+        assert cli(f"{command} --scheduler {client.scheduler.address}").out == cli(command).out
+        assert n_tasks_run(client).sum() > before
+
+
+@pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])
+def test_files_sorted_by_the_target_train_as_one_table_does(client, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("steadyforest.learners.partitioned._SMALLEST_PART", 200_000)
+    table = pd.DataFrame(X).add_prefix("x").assign(label=np.array(["no", "yes"])[y])
+    table["region"] = np.where(X[:, 0] > 2, "far", table["label"].sample(frac=1, random_state=0))
+    train, test = table[:5000].sort_values(["label", "region"]), table[5000:]
+    for number, start in enumerate(range(0, 5000, 625)):
+        train[start : start + 625].to_parquet(tmp_path / f"{number}.parquet")
+    parts = dd.read_parquet(tmp_path)
+    size = "auto" if kind is sf.SteadyForestClassifier else 100
+
+    model = kind(size, random_state=0).fit(parts.drop(columns="label"), parts["label"])
+    whole = kind(100, random_state=0).fit(train.drop(columns="label"), train["label"])
+    assert model.score(test, test["label"]) > whole.score(test, test["label"]) - 0.025
+    assert model._fit.model.schema == whole._fit.model.schema
+
+    sf.save(model, tmp_path / "model")
+    lazy, model = dd.from_pandas(test, 3), sf.load(tmp_path / "model")
+    assert model.predict(lazy).compute().tolist() == model.predict(test).tolist()
+    assert (model.predict_proba(lazy).compute().to_numpy() == model.predict_proba(test)).all()
+
+
+def test_partitions_give_the_same_forest_with_any_scheduler(client, monkeypatch):
+    import dask
+
+    monkeypatch.setattr("steadyforest.learners.partitioned._SMALLEST_PART", 200_000)
+    table = dd.from_pandas(pd.DataFrame(X).add_prefix("x"), 4)
+
+    def job():
+        model = sf.RandomForestRegressor(12, random_state=0)
+        return model.fit(table.drop(columns="x0"), table["x0"]).predict(table.head(50))
+
+    with dask.config.set(scheduler="sync", dataframe__shuffle__method="tasks"):
+        alone = job()
+    assert (job() == alone).all()
+
+
+@pytest.mark.parametrize(
+    "model", [sf.QuantileForestRegressor(), sf.RandomForestRegressor(oob_score=True)]
+)
+def test_what_needs_all_rows_at_once_is_refused(model):
+    table = dd.from_pandas(pd.DataFrame(X).add_prefix("x"), 2)
+    with pytest.raises(ValueError, match="Dask DataFrame"):
+        model.fit(table, table["x0"])
