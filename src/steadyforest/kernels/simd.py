@@ -8,8 +8,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from steadyforest.kernels.internals import cgutils
 
 _intrinsic: Any = intrinsic
 _QUAD = ir.VectorType(ir.DoubleType(), 4)
@@ -32,7 +33,8 @@ class _QuadModel(models.PrimitiveModel):
 
 
 def _define_operator(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: _quad if a == b == _quad else None)
+    # Numba asks this about everyone's operands. `==` would run their types' code; `is` does not.
+    type_callable(function)(lambda _: lambda a, b: _quad if a is b is _quad else None)
     lower_builtin(function, QuadType, QuadType)(
         lambda context, builder, signature, args: getattr(builder, instruction)(*args)
     )
