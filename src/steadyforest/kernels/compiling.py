@@ -1,25 +1,30 @@
-"""The decorators that compile and cache kernels.
+"""The decorators that compile kernels.
 
 Kernels hold no GIL and cannot allocate: the caller supplies all memory. That makes slices and
 named tuples of arrays free, since nothing is reference-counted.
 """
 
 import functools
-import hashlib
 import inspect
-import os
-import re
-import sys
-from collections.abc import Callable
-from pathlib import Path
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import compiler, event, types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba import types
 from numba.extending import lower_builtin
+
+from steadyforest.kernels.caching import KernelCache, compiler_settings
+from steadyforest.kernels.internals import (
+    AbstractTemplate,
+    CPUDispatcher,
+    JITCodeLibrary,
+    compiler,
+    cpu_target,
+    global_compiler_lock,
+    infer_global,
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,19 +33,7 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk for later processes."""
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    config: Any = numba.config
-    chosen = config.CACHE_DIR
-    try:
-        # Numba watches only the function's own file, so name the folder after all that it uses.
-        home = Path(chosen or _user_cache()) / "steadyforest"
-        config.CACHE_DIR = str(home / _fingerprint(function.__module__.rpartition(".")[2]))
-        compiled.enable_caching()
-    except RuntimeError:
-        pass  # No folder can be written: every process compiles for itself.
-    finally:
-        config.CACHE_DIR = chosen
-    return cast(Function, compiled)
+    return cast(Function, _Kernel(function, {}, {"nopython": True, "nogil": True, **_OPTIONS}))
 
 
 def inlined(function: Function) -> Function:
@@ -51,6 +44,47 @@ def inlined(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call, and that does much work in each call."""
     return _part(function, inline=False)
+
+
+class _Kernel(CPUDispatcher):
+    """What `numba.njit` would return, but with our cache, and deaf to `NUMBA_DISABLE_JIT`."""
+
+    def __init__(self, function: Callable[..., Any], *options: Any) -> None:
+        super().__init__(function, *options)
+        self._cache: Any = KernelCache(function)
+
+    def compile(self, sig: Any) -> Any:
+        with global_compiler_lock, _jit_enabled():
+            return super().compile(sig)
+
+
+class _InOtherThreads:
+    """True in every thread but the one that made it."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
+    def __bool__(self) -> bool:
+        return threading.get_ident() != self._thread
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Lift `NUMBA_DISABLE_JIT` for this thread alone, which holds the compiler's lock.
+
+    Kernels cannot run as Python, and under that switch Numba cannot compile even its own `min`.
+    """
+    config: Any = numba.config
+    config.reload_config()  # Or the compiler would do it halfway, after a change to `os.environ`.
+    disabled = config.DISABLE_JIT
+    if not disabled:
+        yield
+        return
+    config.DISABLE_JIT = _InOtherThreads()
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = disabled
 
 
 class _PartLibrary(JITCodeLibrary):
@@ -67,17 +101,25 @@ class _PartLibrary(JITCodeLibrary):
         self._finalized = True
 
 
+def _part_library(codegen: Any, name: str) -> Any:
+    """Return a library for a part. Without Numba's hooks, compiling is slower but as right."""
+    hooks = ("_optimize_final_module", "_finalize_final_module", "_finalized")
+    if all(hasattr(JITCodeLibrary, hook) for hook in hooks):
+        return _PartLibrary(codegen, name)
+    return codegen.create_library(name)
+
+
 def _part(function: Function, inline: bool) -> Function:
     """Let kernels call `function`, by position. An argument annotated `int` arrives as int64."""
     hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
 
     @functools.cache
-    def compiled(*kinds: Any) -> Any:
+    def compiled(settings: str, *kinds: Any) -> Any:  # A process may change its settings.
         flags: Any = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
         typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _PartLibrary(target.codegen(), function.__qualname__)
+        library = _part_library(target.codegen(), function.__qualname__)
         return compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
 
     class Typer(AbstractTemplate):
@@ -90,46 +132,13 @@ def _part(function: Function, inline: bool) -> Function:
                 else types.unliteral(kind)
                 for kind, hint in zip(kinds, hints, strict=True)
             ]
-            return compiled(*widened).signature
+            return compiled(compiler_settings(), *widened).signature
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = compiled(*signature.args)
+        result = compiled(compiler_settings(), *signature.args)
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, signature, arguments)
 
     infer_global(function, types.Function(Typer))
     lower_builtin(function, types.VarArg(types.Any))(call)
     return function
-
-
-def _user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-
-
-@functools.cache
-def _fingerprint(module: str) -> str:
-    """Hash a kernel module's source and that of every kernel module that it imports."""
-    source = Path(__file__).with_name(f"{module}.py").read_bytes()
-    imports = re.findall(rb"^from steadyforest\.kernels\.(\w+) import", source, re.MULTILINE)
-    used = "".join(_fingerprint(name.decode()) for name in imports)
-    return hashlib.sha256(source + used.encode()).hexdigest()[:16]
-
-
-class _CompileNotice(event.Listener):
-    """Explains the pause, once in a process."""
-
-    said = False
-
-    def on_start(self, event: Any) -> None:
-        if not self.said and event.data["dispatcher"].py_func.__module__.startswith(__package__):
-            self.said = True
-            print(
-                "steadyforest: compiling for this machine. This takes up to half a minute, once.",
-                file=sys.stderr,
-            )
-
-    def on_end(self, event: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
