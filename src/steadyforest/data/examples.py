@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadyforest.data.groups import encode_groups
 from steadyforest.data.matrix import Matrix, conform, describe, is_sparse, take_rows
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
@@ -26,6 +27,7 @@ class Examples:
     y: Floats  # (n_outputs, n_rows) of slots or values
     weights: Floats | None = None
     index: Any = None  # of the user's frame
+    groups: Ints | None = None  # numbers, equal for rows that go into a bag together
 
     @property
     def n_rows(self) -> int:
@@ -34,7 +36,8 @@ class Examples:
     def take(self, rows: Ints) -> "Examples":
         matrix, weights = take_rows(self.matrix, rows), self.weights
         y, weights = self.y.take(rows, axis=1), None if weights is None else weights[rows]
-        return replace(self, matrix=matrix, y=y, weights=weights, index=None)
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, matrix=matrix, y=y, weights=weights, index=None, groups=groups)
 
     def fingerprint(self) -> tuple[int, ...]:
         """Checksum the target, then each sampled row: enough to notice other or reordered rows."""
@@ -54,7 +57,13 @@ def row_checksums(matrix: Matrix) -> list[int]:
 
 
 def read_examples(
-    X: Any, y: Any, sample_weight: Any = None, *, kind: type[Target], schema: Schema | None = None
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    kind: type[Target],
+    schema: Schema | None = None,
 ) -> Examples:
     """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
     schema, matrix = describe(X) if schema is None else (schema, conform(X, schema))
@@ -64,4 +73,5 @@ def read_examples(
     n_rows = matrix.shape[0]
     target, encoded = kind.encode(y, n_rows)
     index = X.index if isinstance(X, pd.DataFrame) else None
-    return Examples(schema, matrix, target, encoded, encode_weights(sample_weight, n_rows), index)
+    weights, groups = encode_weights(sample_weight, n_rows), encode_groups(groups, n_rows)
+    return Examples(schema, matrix, target, encoded, weights, index, groups)

@@ -56,7 +56,7 @@ class Supervised(Estimator):
     oob_score: Any = False
     warm_start: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from rows X and their targets y.
 
         Parameters
@@ -66,16 +66,24 @@ class Supervised(Estimator):
         y : array-like of shape (n_rows,) or (n_rows, n_outputs)
         sample_weight : array-like of shape (n_rows,), optional
             With a bootstrap, each row's chance of being drawn. Otherwise its weight.
+        groups : array-like of shape (n_rows,), optional
+            Rows with the same label, such as one customer's, go into a bag together, so that
+            out-of-bag results hold for new groups. `max_samples` then counts groups, and
+            `sample_weight` is always a weight. A single tree has no bag, and ignores them.
         """
         (learner, kind), seed = recipe_of(self), resolve_seed(self.random_state)
         metric = self.oob_score if callable(self.oob_score) else None
         scored = metric or one_of("oob_score", self.oob_score, (True, False))
         warm = one_of("warm_start", self.warm_start, (True, False))
         if is_partitioned(X):
-            _check_for_partitions(self, learner, sample_weight is not None or scored or warm)
+            _check_for_partitions(
+                self, learner, any([scored, warm, sample_weight is not None, groups is not None])
+            )
             return hold(self, FittedForest(fit_partitions(learner, kind, X, y, seed)))
         start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
-        examples = read_examples(X, y, sample_weight, kind=kind, schema=start and start.schema)
+        examples = read_examples(
+            X, y, sample_weight, groups, kind=kind, schema=start and start.schema
+        )
         if start:
             _check_same_target(start.target, examples.target)
         fitted = learner.learn(examples, seed, count_threads(vars(self).get("n_jobs", 1)), start)
@@ -162,8 +170,8 @@ def _check_for_partitions(estimator: Supervised, learner: Learner, has_options: 
         )
     if has_options:
         raise ValueError(
-            "sample_weight, oob_score and warm_start do not apply to a Dask DataFrame. To score "
-            "the model, hold some rows out."
+            "sample_weight, groups, oob_score and warm_start do not apply to a Dask DataFrame. To "
+            "score the model, hold some rows out."
         )
 
 

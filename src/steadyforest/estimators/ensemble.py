@@ -75,7 +75,7 @@ class Ensemble(Supervised):
         """The rows in each tree's bag, in ascending order and with repeats."""
         model = fitted_forest(self).model
         bags = model.bags or model.usable_bags()
-        size = 8 * bags.sampling.n_draws * model.n_trees
+        size = 8 * (bags.sampling.n_draws if bags.groups is None else bags.n_rows) * model.n_trees
         check_memory(size, "estimators_samples_", "Use fewer trees")
         rows = np.arange(bags.n_rows)
         return [np.repeat(rows, bags.counts(tree)) for tree in range(model.n_trees)]

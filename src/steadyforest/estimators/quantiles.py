@@ -47,11 +47,11 @@ class QuantileForestRegressor(Regressor, Ensemble):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from rows X and their one target y. See `RandomForestRegressor.fit`."""
         if y is not None and not is_partitioned(X) and as_array(y).shape[1:] == (1,):
             y = column_or_1d(as_array(y), warn=True)
-        return super().fit(X, y, sample_weight)
+        return super().fit(X, y, sample_weight, groups)
 
     def predict(self, X: Any, quantiles: Any = None, *, return_seed_se: bool = False) -> Any:
         """Return each row's mean, or its quantiles.

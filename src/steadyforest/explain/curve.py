@@ -61,7 +61,7 @@ def growing_tally(
 ) -> Iterator[Tally]:
     """Yield one and the same tally each time that it reaches one of the ascending sizes."""
     tally, waiting = (
-        Tally(evaluation.model.target, evaluation.examples.n_rows, most_groups),
+        evaluation.model.tally(evaluation.examples.n_rows, most_groups),
         [*sizes][::-1],
     )
     for votes in evaluation.votes():

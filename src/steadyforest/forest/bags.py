@@ -27,7 +27,12 @@ class Bags:
     @property
     def leave_rows_out(self) -> bool:
         sampling = self.sampling
-        return sampling.replace or sampling.n_draws < int(np.count_nonzero(sampling.weights))
+        return sampling.replace or sampling.n_draws < count_units(sampling)
+
+    @property
+    def groups(self) -> Indices | None:
+        """Each row's group, if the bags hold whole groups."""
+        return self._as_given(self.sampling.groups) if len(self.sampling.groups) else None
 
     @property
     def row_weights(self) -> Floats:
@@ -70,5 +75,14 @@ class Bags:
 
 
 def for_kernels(sampling: Sampling) -> Sampling:
-    n_draws, replace, weights, cumulative = sampling
-    return Sampling(int(n_draws), bool(replace), read_only(weights), read_only(cumulative))
+    n_draws, replace, weights, cumulative, groups = sampling
+    return Sampling(
+        int(n_draws), bool(replace), read_only(weights), read_only(cumulative), read_only(groups)
+    )
+
+
+def count_units(sampling: Sampling) -> int:
+    """Count the groups, or else the rows, that can be drawn."""
+    if len(sampling.groups):
+        return int(sampling.groups.max()) + 1
+    return int(np.count_nonzero(sampling.weights))

@@ -25,6 +25,8 @@ def list_members(model: Model, examples: Examples, n_threads: int = 1) -> Member
     assert bags is not None
     order = np.argsort(examples.y[0], kind="stable")
     sizes = np.full(model.n_trees, bags.sampling.n_draws)
+    if bags.groups is not None:
+        sizes[:] = [bags.counts(tree).sum() for tree in range(model.n_trees)]
     first, places = rows_by_leaf(model, examples.matrix, order, bags.counts, sizes, n_threads)
     return Members(first, places, examples.y[0, order], bags.row_weights[order])
 

@@ -11,8 +11,10 @@ from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
+from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.forest.storage import count_trees, frozen, join_forests
+from steadyforest.forest.tally import MOST_GROUPS, Tally
 from steadyforest.forest.traversal import mean_outputs
 from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.trees import Trees
@@ -28,6 +30,7 @@ class Model:
     bags: Bags | None  # None if the trees were not all drawn from the same rows in the same way
     seed: int
     smoothing: Smoothing | None = None  # of the leaves, if they were refitted on all rows
+    calibration: Calibration | None = None  # of the mean of the leaves
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "forest", frozen(self.forest))
@@ -41,7 +44,15 @@ class Model:
 
     def outputs(self, matrix: Matrix, n_threads: int = 1) -> Floats:
         """Return rows by slots: class probabilities or predicted values."""
-        return mean_outputs(self.forest, matrix, self.schema, self.target.n_slots, n_threads)
+        means = mean_outputs(self.forest, matrix, self.schema, self.target.n_slots, n_threads)
+        return self.calibrated(means)
+
+    def calibrated(self, means: Floats) -> Floats:
+        return self.calibration.apply(self.target, means) if self.calibration else means
+
+    def tally(self, n_rows: int, most_groups: int = MOST_GROUPS) -> Tally:
+        """Return an empty tally for this model's votes on so many rows."""
+        return Tally(self.target, n_rows, most_groups, self.calibration)
 
     def predictions(self, matrix: Matrix, n_threads: int = 1) -> NDArray[Any]:
         """Return each row's likeliest class or its value, never holding all rows by all classes."""

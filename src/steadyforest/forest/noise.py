@@ -8,6 +8,7 @@ import numpy as np
 
 from steadyforest._checks import number
 from steadyforest.data.targets import Target
+from steadyforest.forest.calibration import TRACE
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 
@@ -34,7 +35,15 @@ def check_threshold(target: Target, threshold: float) -> None:
 
 def row_noise(tally: Tally, threshold: float | None = None) -> RowNoise:
     """With a `threshold`, a row is of the second of two classes from that probability on."""
-    target, means, spreads = tally.target, tally.means, tally.spreads
+    target, means, spreads = tally.target, tally.mean_votes, tally.spreads
+    calibration, output_spreads = tally.calibration, spreads
+    if calibration:  # Labels are judged before it, where a margin's error is still normal.
+        output_spreads = spreads * calibration.derivatives(target, means)
+        if threshold is not None:
+            threshold = calibration.mean_at(threshold, 1)
+        elif target.classes:
+            sizes, tilts = np.diff(target.slot_bounds), calibration.tilts(target)
+            means, spreads = (means + TRACE / sizes.repeat(sizes)) * tilts, spreads * tilts
     if target.classes is None:
         choices = np.broadcast_to(np.arange(target.n_outputs), means.shape)
         flips = np.full(means.shape, np.nan)
@@ -49,7 +58,7 @@ def row_noise(tally: Tally, threshold: float | None = None) -> RowNoise:
         choices, flips = (np.column_stack(columns) for columns in zip(*parts, strict=True))
         # A row that is out of bag was judged by few trees. Churn falls as 1 / √trees.
         flips *= np.where(tally.counts > 1, np.sqrt(tally.counts / tally.n_trees), np.nan)[:, None]
-    seed_se = np.take_along_axis(spreads, choices, axis=1) / math.sqrt(tally.n_trees)
+    seed_se = np.take_along_axis(output_spreads, choices, axis=1) / math.sqrt(tally.n_trees)
     return RowNoise(choices, seed_se, flips)
 
 

@@ -8,24 +8,32 @@ import numpy as np
 from steadyforest._limits import check_memory
 from steadyforest._parallel import slices
 from steadyforest.data.targets import Target
+from steadyforest.forest.calibration import Calibration
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two, read_only
 from steadyforest.kernels.voting import Votes, VoteSums, add_votes
 
 _GROUP_CELLS = 1 << 24
-_FEWEST_GROUPS, _MOST_GROUPS = 16, 128
+_FEWEST_GROUPS, MOST_GROUPS = 16, 128
 _CELLS_AT_ONCE = 1 << 22
 
 
 class Tally:
     """Each row's mean and variance over trees, and sums over groups of trees for all the rest."""
 
-    def __init__(self, target: Target, n_rows: int, most_groups: int = _MOST_GROUPS) -> None:
+    def __init__(
+        self,
+        target: Target,
+        n_rows: int,
+        most_groups: int = MOST_GROUPS,
+        calibration: Calibration | None = None,
+    ) -> None:
         shape = (n_rows, target.n_slots)
         n_cells = n_rows * target.n_slots
-        n_groups = min(most_groups, _MOST_GROUPS, max(_FEWEST_GROUPS, _GROUP_CELLS // n_cells))
+        n_groups = min(most_groups, MOST_GROUPS, max(_FEWEST_GROUPS, _GROUP_CELLS // n_cells))
         what = f"The seed noise of {n_rows:,} rows by {target.n_slots:,} classes or outputs"
         check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
         self.target, self.n_trees, self._unit = target, 0, 1.0
+        self.calibration = calibration
         self._sums = VoteSums(
             np.zeros(shape),
             np.zeros(shape),
@@ -53,7 +61,12 @@ class Tally:
 
     @property
     def means(self) -> Floats:
-        """Rows by slots. NaN for a row that no tree judged."""
+        """Rows by slots, as the model predicts them. NaN for a row that no tree judged."""
+        return self._calibrated(self.mean_votes)
+
+    @property
+    def mean_votes(self) -> Floats:
+        """Those before any calibration."""
         return self._sums.origins + self._deviations * self._unit
 
     @property
@@ -85,7 +98,11 @@ class Tally:
                 some @ totals, some @ sums.group_counts[:n_groups], strict=True
             ):
                 divisor = np.where(count > 0, count, np.nan).astype(np.float64)[:, None]
-                yield sums.origins + total.reshape(sums.totals.shape) / divisor * self._unit
+                deviations = total.reshape(sums.totals.shape) / divisor
+                yield self._calibrated(sums.origins + deviations * self._unit)
+
+    def _calibrated(self, means: Floats) -> Floats:
+        return self.calibration.apply(self.target, means) if self.calibration else means
 
     @property
     def _deviations(self) -> Floats:

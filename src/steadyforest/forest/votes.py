@@ -10,7 +10,6 @@ from steadyforest.data.matrix import Matrix, take_rows
 from steadyforest.forest.model import Model
 from steadyforest.forest.smoothing import Smoother
 from steadyforest.forest.storage import with_leaves_of
-from steadyforest.forest.tally import Tally
 from steadyforest.forest.traversal import leaves_in_batches, mean_outputs
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
 from steadyforest.kernels.trees import Trees
@@ -45,9 +44,10 @@ def out_of_bag_outputs(model: Model, examples: Examples, n_threads: int = 1) -> 
     """Return rows by slots: the mean of `out_of_bag_votes`, or NaN if a row has none."""
     if model.smoothing is not None:
         votes = out_of_bag_votes(model, examples, n_threads)
-        return Tally(model.target, examples.n_rows, 1).add(votes).means
+        return model.tally(examples.n_rows, 1).add(votes).means
     in_bag, n_slots = model.usable_bags().membership(n_threads=n_threads), model.target.n_slots
-    return mean_outputs(model.forest, examples.matrix, model.schema, n_slots, n_threads, in_bag)
+    means = mean_outputs(model.forest, examples.matrix, model.schema, n_slots, n_threads, in_bag)
+    return model.calibrated(means)
 
 
 def blind_to_left_out_rows(model: Model, examples: Examples, n_threads: int = 1) -> Model:

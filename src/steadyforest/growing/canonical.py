@@ -75,7 +75,8 @@ def _hashes(examples: Examples, columns: Ints, n_threads: int) -> Words:
     matrix, n_columns = examples.matrix, len(columns)
     matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     weights = np.ones(examples.n_rows) if examples.weights is None else examples.weights
-    rest = np.vstack([examples.y, weights / weights.max()]).T
+    groups = [] if examples.groups is None else [examples.groups]
+    rest = np.vstack([examples.y, weights / weights.max(), *groups]).T
     keys = tree_streams(0, 0, n_columns + rest.shape[1])[:, 0].copy()
     keys[columns] = keys[:n_columns].copy()
     hashes = np.zeros(examples.n_rows, np.uint64)

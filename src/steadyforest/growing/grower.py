@@ -58,7 +58,8 @@ class Grower:
 
     @property
     def _n_bag(self) -> int:
-        return min(self.table.n_rows, self.sampling.n_draws)
+        n_rows, sampling = self.table.n_rows, self.sampling
+        return n_rows if len(sampling.groups) else min(n_rows, sampling.n_draws)
 
     def _remote(self, streams: Words, client: Any) -> Generator[Trees, None, None]:
         yield self.grow(streams[:1])  # Workers that share this disk then need not all compile.

@@ -9,6 +9,7 @@ from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from steadyforest._checks import LARGEST, notify, number, one_of, whole
 from steadyforest.data.examples import Examples
@@ -157,8 +158,11 @@ def _sampling(examples: Examples, settings: Settings) -> Sampling:
         if not weights.any():
             raise ValueError("class_weight leaves no row with a weight above zero.")
     wanted = settings.max_samples
-    if not one_of("bootstrap", settings.bootstrap, (True, False)):
+    bootstrap = one_of("bootstrap", settings.bootstrap, (True, False))
+    if not bootstrap or examples.groups is not None:
         weights = np.ones(n_rows) if weights is None else weights / power_of_two(weights.max())
+        if examples.groups is not None:
+            return _sampling_of_groups(examples.groups, weights, wanted, bootstrap)
         n_eligible = int(np.count_nonzero(weights))
         n_draws = _count(
             "max_samples", 1.0 if wanted is None else wanted, n_eligible, 1, n_eligible
@@ -168,6 +172,18 @@ def _sampling(examples: Examples, settings: Settings) -> Sampling:
     if weights is None or weights.min() == weights.max():
         return Sampling(n_draws, True, np.ones(n_rows), np.empty(0))
     return Sampling(n_draws, True, (weights > 0).astype(float), np.cumsum(weights / weights.max()))
+
+
+def _sampling_of_groups(groups: Ints, weights: Floats, wanted: Any, bootstrap: bool) -> Sampling:
+    numbers = np.zeros(len(groups), np.uint32)
+    numbers[weights > 0], distinct = pd.factorize(groups[weights > 0])
+    if len(distinct) < 2:
+        raise ValueError(
+            "All rows are of one group, so none can be left out of a bag. Check groups."
+        )
+    most = LARGEST if bootstrap else len(distinct)
+    n_draws = _count("max_samples", 1.0 if wanted is None else wanted, len(distinct), 1, most)
+    return Sampling(n_draws, bootstrap, weights, np.empty(0), numbers)
 
 
 def _bootstrap_size(wanted: Any, n_rows: int, weights: Floats | None) -> int:

@@ -21,6 +21,9 @@ class Sampling(NamedTuple):
     replace: bool
     weights: Floats  # (n_rows,) of one copy of each row; a row of weight 0 is never drawn
     cumulative: Floats  # (n_rows,) running sum of the rows' chances; empty if they are equal
+    # (n_rows,) or empty. If given, the draws are of whole groups, at equal chances. Groups are
+    # numbered as they first occur among the rows that can be drawn; the other rows have 0.
+    groups: Indices = np.empty(0, np.uint32)
 
 
 @inlined
@@ -64,6 +67,25 @@ def deal(stream: Words, deck: Indices, position: int, size: int) -> None:
     deck[at(position)], deck[other] = deck[other], deck[at(position)]
 
 
+@inlined
+def _draw_groups(stream: Words, sampling: Sampling, counts: Indices) -> None:
+    n_groups = 0
+    for row in range(len(counts)):
+        n_groups = max(n_groups, signed(sampling.groups[row]) + 1)
+    wanted = sampling.n_draws
+    if sampling.replace:
+        for _ in range(wanted):
+            counts[at(below(stream, n_groups))] += 1
+    else:
+        for group in range(n_groups):
+            taken = below(stream, n_groups - group) < wanted
+            counts[group] = taken
+            wanted -= taken
+    # No row comes before its group's number, so backward no count is overwritten too soon.
+    for row in range(len(counts) - 1, -1, -1):
+        counts[row] = counts[sampling.groups[row]] * (sampling.weights[row] > 0)
+
+
 @subroutine
 def draw_bag(stream: Words, sampling: Sampling, counts: Indices) -> None:
     """Set `counts` to how often each row is drawn."""
@@ -72,7 +94,9 @@ def draw_bag(stream: Words, sampling: Sampling, counts: Indices) -> None:
     for row in range(n_rows):
         counts[row] = 0
         n_eligible += sampling.weights[row] > 0
-    if not sampling.replace:
+    if len(sampling.groups):
+        _draw_groups(stream, sampling, counts)
+    elif not sampling.replace:
         wanted = sampling.n_draws
         for row in range(n_rows):
             if sampling.weights[row] > 0:

@@ -45,7 +45,7 @@ class FittedSurvival(FittedForest):
             for_kernels(self.members),
             np.unique(times, return_inverse=True),
         )
-        # A step shows from the first time that is no earlier. The last column takes those left over.
+        # A step shows from the first time that is no earlier. The last column takes the rest.
         columns = np.searchsorted(distinct, self.times)
 
         def average(leaves: Ints) -> Floats:

@@ -86,9 +86,12 @@ def check_target(target: Target) -> None:
 def check_sampling(sampling: Sampling) -> None:
     weights = require_array(sampling.weights, np.float64, (None,), "row weights")
     chances = require_array(sampling.cumulative, np.float64, (None,), "chances")
+    groups = require_array(sampling.groups, np.uint32, (None,), "groups")
     require(
         0 < len(weights) <= _LARGEST
         and len(chances) in (0, len(weights))
+        and len(groups) in (0, len(weights))
+        and (groups <= np.arange(len(groups))).all()
         and _is_count(sampling.n_draws, 1, _LARGEST)
         and type(sampling.replace) is bool
         and (np.isfinite(weights) & (weights >= 0)).all()
@@ -146,6 +149,10 @@ def check_model(model: Model) -> None:
         bags is None or (type(bags) is Bags and len(bags.streams) == model.n_trees),
         "the bags do not match the trees",
     )
+    if (calibration := model.calibration) is not None:
+        slopes = require_array(calibration.slopes, np.float64, (model.target.n_outputs,), "slopes")
+        require_array(calibration.offsets, np.float64, (model.target.n_slots,), "offsets")
+        require((slopes > 0).all(), "the calibration is not monotone")
 
 
 def check_members(members: Any, model: Model) -> None:

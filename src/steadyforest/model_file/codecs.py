@@ -7,9 +7,12 @@ are kept for ever. The names of classes and fields are not. A key that is added 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.forest.bags import Bags
+from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.model import Model
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.draws import Sampling
@@ -20,6 +23,8 @@ from steadyforest.learners.quantiles import Conformity
 from steadyforest.learners.survival_target import Survival
 from steadyforest.model_file import checks
 from steadyforest.model_file.trees import read_trees, write_trees
+
+_NO_GROUPS = np.empty(0, np.uint32)
 
 
 class Codec(NamedTuple):
@@ -51,9 +56,10 @@ CODECS = [
             "bags": it.bags,
             "seed": it.seed,
             "smoothing": it.smoothing,
+            "calibration": it.calibration,
         },
-        lambda schema, target, forest, bags, seed, smoothing: Model(
-            schema, target, forest, bags, seed, smoothing
+        lambda schema, target, forest, bags, seed, smoothing, calibration=None: Model(
+            schema, target, forest, bags, seed, smoothing, calibration
         ),
         checks.check_model,
     ),
@@ -87,6 +93,12 @@ CODECS = [
         lambda strength, sharpness: Smoothing(strength, sharpness),
         checks.check_smoothing,
     ),
+    Codec(  # It is checked with the model that it belongs to.
+        "mean-calibration",
+        (Calibration,),
+        lambda it: {"slopes": it.slopes, "offsets": it.offsets},
+        lambda slopes, offsets: Calibration(slopes, offsets),
+    ),
     Codec(
         "bags",
         (Bags,),
@@ -107,9 +119,10 @@ CODECS = [
             "replace": it.replace,
             "weights": it.weights,
             "cumulative": it.cumulative,
+            "groups": it.groups,
         },
-        lambda n_draws, replace, weights, cumulative: Sampling(
-            n_draws, replace, weights, cumulative
+        lambda n_draws, replace, weights, cumulative, groups=_NO_GROUPS: Sampling(
+            n_draws, replace, weights, cumulative, groups
         ),
         checks.check_sampling,
     ),

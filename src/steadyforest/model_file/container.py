@@ -15,7 +15,7 @@ import pyarrow as pa
 from steadyforest._atomic import replacing
 from steadyforest._limits import memory
 
-FORMAT = 1
+FORMAT = 2
 MARK = b"\x89steadyforest\r\n\x1a"
 
 _WORD = struct.Struct("<I")

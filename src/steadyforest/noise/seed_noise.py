@@ -129,7 +129,7 @@ def seed_noise(
         return _without_target(fitted, X, index)
     if X is not None and y is None and not out_of_bag:
         matrix = fitted.conform(X)
-        tally = Tally(fitted.target, matrix.shape[0]).add(fitted.votes(matrix))
+        tally = fitted.model.tally(matrix.shape[0]).add(fitted.votes(matrix))
         return summarised(tally, None, metric, threshold, False, index)
     if X is None and y is None:
         remedy = "Give new rows as X, or the training X and y with out_of_bag=True."
@@ -149,7 +149,7 @@ def seed_noise(
 def noise_in(
     evaluation: Evaluation, metric: Any = None, threshold: float | None = None, index: Any = None
 ) -> SeedNoise:
-    tally = Tally(evaluation.model.target, evaluation.examples.n_rows).add(evaluation.votes())
+    tally = evaluation.model.tally(evaluation.examples.n_rows).add(evaluation.votes())
     return summarised(
         tally, evaluation.truth, metric, threshold, evaluation.out_of_bag, index, evaluation.rows
     )
