@@ -41,7 +41,9 @@ def audit(
         The features, as the estimators take them. For several data sets, give
         ``{name: (X, y)}`` or ``{name: (X, y, groups)}`` and no `y`.
     y : array-like
+        The target.
     n_seeds : int, default=100
+        The runs of each estimator.
     cv : int, splitter or iterable of (train, test), default=10
         A number gives shuffled folds, which are stratified for classifiers and keep groups whole.
     trim : int, optional
@@ -63,6 +65,17 @@ def audit(
     Returns
     -------
     AuditResult
+        With the frames `summary`, `runs` and `rows`, and `compare()` for the ratios of the SDs.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forests = {"few": sf.RandomForestRegressor(2), "many": sf.RandomForestRegressor(50)}
+    >>> result = sf.audit(forests, X, y, n_seeds=5, cv=2)
+    >>> result.summary["prediction_sd"].idxmin()
+    'many'
     """
     trim = check_runs(n_seeds, trim)
     if callable(getattr(estimators, "fit", None)):

@@ -1,7 +1,7 @@
 """What all estimators share: scikit-learn's methods, on top of a learner."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,13 @@ from steadyforest.forest.structure import impurity_importances
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.learner import Learner
 from steadyforest.learners.partitioned import fit_partitions, is_partitioned, predict_partitions
+
+
+class Partitioned(Protocol):
+    """A Dask frame, to a type checker that may not have Dask."""
+
+    @property
+    def npartitions(self) -> int: ...
 
 
 class Estimator(HoldsFit, BaseEstimator):
@@ -91,6 +98,10 @@ class Supervised(Estimator):
             fitted = replace(fitted, out_of_bag=score_out_of_bag(fitted, metric))
         return hold(self, fitted)
 
+    @overload
+    def predict(self, X: Partitioned) -> Any: ...
+    @overload
+    def predict(self, X: object) -> NDArray[Any]: ...
     def predict(self, X: Any) -> Any:
         """Return each row's likeliest class, or its predicted value."""
         fitted = fit_of(self)
@@ -119,6 +130,10 @@ class Supervised(Estimator):
 class Classifier(ClassifierMixin, Supervised):
     _kind = Classes
 
+    @overload
+    def predict_proba(self, X: Partitioned) -> Any: ...
+    @overload
+    def predict_proba(self, X: object) -> Floats: ...
     def predict_proba(self, X: Any) -> Any:
         """Return rows by classes, in the order of `classes_`; a list of those for many outputs."""
         fitted = fit_of(self)
@@ -126,17 +141,17 @@ class Classifier(ClassifierMixin, Supervised):
             return predict_partitions(fitted, X, probabilities=True)
         return fitted.target.by_output(fitted.outputs(fitted.conform(X)))
 
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of `predict_proba`."""
         fitted = fit_of(self)
         with np.errstate(divide="ignore"):
             return fitted.target.by_output(np.log(fitted.outputs(fitted.conform(X))))
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> NDArray[Any]:
         classes = fitted_forest(self).target.classes
         assert classes is not None
-        return classes[0] if len(classes) == 1 else list(classes)
+        return classes[0] if len(classes) == 1 else cast(Any, list(classes))
 
     @property
     def n_classes_(self) -> Any:

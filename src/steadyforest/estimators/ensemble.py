@@ -11,7 +11,7 @@ from steadyforest.estimators.trees import DecisionTreeClassifier, DecisionTreeRe
 from steadyforest.evaluation.access import fitted_forest, hold
 from steadyforest.forest.fitted import OutOfBag
 from steadyforest.forest.structure import paths_to
-from steadyforest.kernels.arrays import Ints
+from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.learners.classical import ClassicalLearner
 from steadyforest.learners.learner import Learner
 from steadyforest.learners.tree import FittedTree
@@ -39,12 +39,12 @@ class Ensemble(Supervised):
         return self._out_of_bag("oob_score_").score
 
     @property
-    def oob_decision_function_(self) -> Any:
+    def oob_decision_function_(self) -> Floats:
         """Those predictions, as rows by classes."""
         return self._out_of_bag("oob_decision_function_", for_classes=True).predictions
 
     @property
-    def oob_prediction_(self) -> Any:
+    def oob_prediction_(self) -> Floats:
         """Those predictions, as values."""
         return self._out_of_bag("oob_prediction_", for_classes=False).predictions
 

@@ -29,6 +29,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     oob_errors_ : DataFrame
         By column: the out-of-bag `error` of its forest, and as `baseline` that of its median or
         commonest category. For numbers that is the root mean square; else the share of wrong ones.
+    n_iter_ : int
+        The rounds that were run.
 
     Parameters
     ----------
@@ -36,6 +38,17 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         The trees for each column.
     max_iter : int, default=4
         The rounds over the columns with gaps. Each learns from what the one before filled in.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import steadyforest as sf
+    >>> X = pd.DataFrame({"wheels": [2, 4] * 20, "kind": ["bike", "car"] * 20})
+    >>> imputer = sf.ForestImputer(20, random_state=0).fit(X)
+    >>> imputer.transform(pd.DataFrame({"wheels": [4, None], "kind": [None, "bike"]}))
+       wheels  kind
+    0     4.0   car
+    1     2.0  bike
     """
 
     def __init__(

@@ -1,8 +1,11 @@
-"""The description of each parameter that estimators share, written once."""
+"""The parameters, attributes and examples that estimators' docstrings share, written once."""
 
 import inspect
+import re
 import textwrap
 from typing import TypeVar
+
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 Class = TypeVar("Class", bound=type)
 
@@ -43,16 +46,96 @@ _DESCRIPTIONS = {
     "verbose": "Whether to show a progress bar.",
 }
 
+# An attribute that is not here is described by the docstring of its property.
+_ATTRIBUTES = {
+    "classes_": ("ndarray", "The classes, sorted. With several outputs, a list of those."),
+    "n_classes_": ("int", "The number of classes. With several outputs, a list of those."),
+    "n_outputs_": ("int", "The number of targets."),
+    "n_features_in_": ("int", "The number of columns."),
+    "feature_names_in_": ("ndarray of str", "The names of the columns, if they had names."),
+    "estimators_": ("tuple", "The trees, as fitted decision trees. They are views, not copies."),
+    "estimators_samples_": ("list of ndarray", "The rows in each tree's bag, with repeats."),
+    "oob_score_": (
+        "float",
+        "With `oob_score`: the score of each row's prediction by the trees that did not see it.",
+    ),
+    "oob_decision_function_": (
+        "ndarray of shape (n_rows, n_classes)",
+        "With `oob_score`: each training row's probabilities by the trees that did not see it.",
+    ),
+    "oob_prediction_": (
+        "ndarray of shape (n_rows,) or (n_rows, n_outputs)",
+        "With `oob_score`: each training row's value by the trees that did not see it.",
+    ),
+}
+
+_EXAMPLE = """\
+>>> import steadyforest as sf
+>>> from sklearn.datasets import load_{data}
+>>> X, y = load_{data}(return_X_y=True, as_frame=True)
+>>> model = sf.{name}(random_state=0).fit(X[::2], y[::2])
+>>> model.predict(X[1::2]).shape
+({n_rows},)
+"""
+_OF_CLASSES = """\
+>>> model.predict_proba(X[1::2]).shape
+(75, 3)
+>>> model.score(X[1::2], y[1::2]) > 0.85
+True"""
+_OF_NUMBERS = """\
+>>> model.feature_names_in_[model.feature_importances_.argmax()] in ("bmi", "s5")
+True"""
+
+_ORDER = ["Parameters", "Attributes", "See Also", "Notes", "References", "Examples"]
+_HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
+
 
 def documented(estimator: Class) -> Class:
-    """Complete the docstring with the shared parameters that it does not describe itself."""
-    text = inspect.cleandoc(estimator.__doc__ or "")
-    if "Parameters\n" not in text:
-        text += "\n\nParameters\n----------"
-    for name, parameter in inspect.signature(estimator).parameters.items():
-        if f"\n{name} :" not in text:
-            kind = inspect.formatannotation(parameter.annotation).replace("Any", "object")
-            description = textwrap.indent(textwrap.fill(_DESCRIPTIONS[name], 84), "    ")
-            text += f"\n{name} : {kind}, default={parameter.default!r}\n{description}"
-    estimator.__doc__ = text
+    """Complete the docstring with what it does not describe itself, in numpydoc's order."""
+    summary, *parts = _HEADING.split(inspect.cleandoc(estimator.__doc__ or ""))
+    sections = dict.fromkeys(_ORDER, "")
+    for heading, text in zip(parts[::2], parts[1::2], strict=True):
+        sections[heading] += text.strip() + "\n"
+    sections["Parameters"] = _parameters(estimator, sections["Parameters"])
+    sections["Attributes"] = _attributes(estimator, sections["Attributes"])
+    sections["Examples"] = sections["Examples"] or _example(estimator)
+    written = [f"{it}\n{'-' * len(it)}\n{text.strip()}" for it, text in sections.items() if text]
+    estimator.__doc__ = "\n\n".join([summary.strip(), *written])
     return estimator
+
+
+def _entry(name: str, kind: str, description: str) -> str:
+    return f"{name} : {kind}\n{textwrap.indent(textwrap.fill(description, 84), '    ')}\n"
+
+
+def _parameters(estimator: type, text: str) -> str:
+    for name, parameter in inspect.signature(estimator).parameters.items():
+        if f"\n{name} :" not in f"\n{text}":
+            kind = inspect.formatannotation(parameter.annotation).replace("Any", "object")
+            text += _entry(name, f"{kind}, default={parameter.default!r}", _DESCRIPTIONS[name])
+    return text
+
+
+def _attributes(estimator: type, text: str) -> str:
+    absent = {
+        "oob_prediction_" if issubclass(estimator, ClassifierMixin) else "oob_decision_function_"
+    }
+    size = inspect.signature(estimator).parameters.get("n_estimators")
+    if size and size.annotation is int:
+        absent.add("converged_")
+    for name, member in inspect.getmembers(estimator, lambda it: isinstance(it, property)):
+        fitted = name.endswith("_") and not name.startswith("_")
+        if fitted and name not in absent and f"\n{name} :" not in f"\n{text}":
+            kind = getattr(inspect.signature(member.fget).return_annotation, "__name__", "object")
+            own = kind.replace("NDArray", "ndarray"), inspect.getdoc(member) or ""
+            text += _entry(name, *_ATTRIBUTES.get(name, own))
+    return text
+
+
+def _example(estimator: type) -> str:
+    name = estimator.__name__
+    if issubclass(estimator, ClassifierMixin):
+        return _EXAMPLE.format(name=name, data="iris", n_rows=75) + _OF_CLASSES
+    if issubclass(estimator, RegressorMixin):
+        return _EXAMPLE.format(name=name, data="diabetes", n_rows=221) + _OF_NUMBERS
+    return ""

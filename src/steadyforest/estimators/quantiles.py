@@ -1,6 +1,6 @@
 """Quantile regression forests."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
@@ -23,6 +23,18 @@ class QuantileForestRegressor(Regressor, Ensemble):
     """A random forest that predicts a whole distribution (Meinshausen, 2006).
 
     Its trees are those of `RandomForestRegressor`, and each leaf also keeps its rows' targets.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = sf.QuantileForestRegressor(random_state=0).fit(X[:300], y[:300])
+    >>> model.predict(X[300:], quantiles=[0.1, 0.5, 0.9]).shape
+    (142, 3)
+    >>> low, high = model.predict_interval(X[300:], coverage=0.9).T
+    >>> print(f"{y[300:].between(low, high).mean():.1f}")
+    0.9
     """
 
     _method = QuantileLearner
@@ -53,6 +65,16 @@ class QuantileForestRegressor(Regressor, Ensemble):
             y = column_or_1d(as_array(y), warn=True)
         return super().fit(X, y, sample_weight, groups)
 
+    @overload
+    def predict(
+        self, X: Any, quantiles: Any = None, *, return_seed_se: Literal[False] = False
+    ) -> Floats: ...
+    @overload
+    def predict(
+        self, X: Any, quantiles: Any = None, *, return_seed_se: Literal[True]
+    ) -> tuple[Floats, Floats]: ...
+    @overload
+    def predict(self, X: Any, quantiles: Any = None, *, return_seed_se: bool) -> Any: ...
     def predict(self, X: Any, quantiles: Any = None, *, return_seed_se: bool = False) -> Any:
         """Return each row's mean, or its quantiles.
 

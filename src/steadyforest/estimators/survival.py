@@ -1,6 +1,6 @@
 """Random survival forests."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -27,6 +27,24 @@ class SurvivalForest(Ensemble):
     oob_score : bool or callable, default=False
         Whether to set `oob_score_`, the concordance of each row's risk by the trees that did not
         see it, and `oob_prediction_`, those risks. A function metric(y, risk) replaces it.
+
+    Attributes
+    ----------
+    oob_prediction_ : ndarray of shape (n_rows,)
+        With `oob_score`: each training row's risk by the trees that did not see it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import steadyforest as sf
+    >>> X = pd.DataFrame({"age": np.linspace(40, 80, 200)})
+    >>> time = np.random.RandomState(0).exponential(np.exp(6 - X["age"] / 15))
+    >>> y = pd.DataFrame({"event": time < 20, "time": np.minimum(time, 20)})
+    >>> model = sf.SurvivalForest(min_samples_leaf=20, random_state=0).fit(X, y)
+    >>> young, old = model.predict_survival_function(pd.DataFrame({"age": [45, 75]}), times=[5])
+    >>> print(young > old)
+    [ True]
     """
 
     _kind, _method = Survival, SurvivalLearner
@@ -54,6 +72,18 @@ class SurvivalForest(Ensemble):
         """Return each row's risk: its cumulative hazard, summed over the training event times."""
         return super().predict(X)
 
+    @overload
+    def predict_survival_function(
+        self, X: Any, times: Any = None, *, return_seed_se: Literal[False] = False
+    ) -> Floats: ...
+    @overload
+    def predict_survival_function(
+        self, X: Any, times: Any = None, *, return_seed_se: Literal[True]
+    ) -> tuple[Floats, Floats]: ...
+    @overload
+    def predict_survival_function(
+        self, X: Any, times: Any = None, *, return_seed_se: bool
+    ) -> Any: ...
     def predict_survival_function(
         self, X: Any, times: Any = None, *, return_seed_se: bool = False
     ) -> Any:
@@ -69,6 +99,18 @@ class SurvivalForest(Ensemble):
         """
         return self._curves(X, times, False, return_seed_se)
 
+    @overload
+    def predict_cumulative_hazard_function(
+        self, X: Any, times: Any = None, *, return_seed_se: Literal[False] = False
+    ) -> Floats: ...
+    @overload
+    def predict_cumulative_hazard_function(
+        self, X: Any, times: Any = None, *, return_seed_se: Literal[True]
+    ) -> tuple[Floats, Floats]: ...
+    @overload
+    def predict_cumulative_hazard_function(
+        self, X: Any, times: Any = None, *, return_seed_se: bool
+    ) -> Any: ...
     def predict_cumulative_hazard_function(
         self, X: Any, times: Any = None, *, return_seed_se: bool = False
     ) -> Any:

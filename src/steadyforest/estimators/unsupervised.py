@@ -34,12 +34,25 @@ class UnsupervisedForest(ClusterMixin, Estimator):
     Parameters
     ----------
     n_clusters : int, default=2
+        The number of clusters.
     n_estimators : int, default=500
+        The number of trees.
     n_components : int, default=2
         The dimensions of the embedding.
     min_samples_leaf : int or float, default=0.02
         The fewest distinct rows in a leaf, or their share of all rows, real and shuffled. Large
         leaves let rows meet beyond their nearest neighbours.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.UnsupervisedForest(3, n_estimators=100, random_state=0).fit(X)
+    >>> model.labels_.shape, model.embedding_.shape
+    ((150,), (150, 2))
+    >>> model.oob_score_ > 0.5  # The columns are related, so the clusters mean something.
+    True
     """
 
     def __init__(

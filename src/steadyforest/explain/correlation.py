@@ -41,6 +41,7 @@ def tree_correlation(
     model : forest
         Its settings, seed and threads are used. It need not be fitted, and is left unchanged.
     X, y : table and target
+        The rows to resample.
     max_features : list, optional
         The numbers m of candidate columns to try. By default several, up to all columns.
     n_samples : int, default=10
@@ -55,6 +56,16 @@ def tree_correlation(
         `correlation` is ρ, and `correlation_se` its error from the limited number of rounds.
         `sampling_variance` is ρσ², which no number of trees removes, and `seed_variance` is
         (1 − ρ)σ², which B trees divide by B.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = sf.RandomForestRegressor(random_state=0)
+    >>> table = sf.tree_correlation(forest, X, y, max_features=[1, 10], n_samples=5)
+    >>> print(table["correlation"].idxmax())  # Trees that try every column are most alike.
+    10
     """
     return correlation_in(Refits.of(model, X, y), max_features, n_samples, verbose)
 

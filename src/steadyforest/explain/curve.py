@@ -20,6 +20,7 @@ def oob_curve(
     Parameters
     ----------
     model : fitted forest
+        The forest whose trees are asked.
     X, y : table and target, optional
         The training rows, which are the default, are judged out of bag. Other rows are judged by
         all the trees so far, which gives a test curve.
@@ -34,6 +35,16 @@ def oob_curve(
         Indexed by `n_trees`. `error` is the share of wrong labels, the root mean square error, or
         1 less the concordance. `score` is the metric. `rows_judged` counts the rows that some tree
         had left out by then.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestRegressor(random_state=0).fit(X, y)
+    >>> error = sf.oob_curve(model)["error"]
+    >>> print(error[100] < error[5])
+    True
     """
     return curve_in(evaluation_of(model, X, y), metric, whole("n_points", n_points, 2))
 

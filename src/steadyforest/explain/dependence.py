@@ -27,6 +27,7 @@ def partial_dependence(
     Parameters
     ----------
     model : fitted forest or tree
+        The model to explain.
     column : str or int
         A name or a position.
     X : table, optional
@@ -42,6 +43,18 @@ def partial_dependence(
         Indexed by the column's values. `output` is the class or the target; of two classes only
         the second is listed. `dependence` is its mean probability or value, and `seed_se` the SD
         of that between seeds.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestRegressor(random_state=0).fit(X, y)
+    >>> table = sf.partial_dependence(model, "bmi", n_values=3)
+    >>> list(table.columns)
+    ['output', 'dependence', 'seed_se']
+    >>> table["dependence"].is_monotonic_increasing
+    True
     """
     fitted = fitted_forest(model)
     matrix = fitted.rows(X)

@@ -34,6 +34,7 @@ def importance(
     Parameters
     ----------
     model : fitted forest
+        The forest whose trees are asked.
     X, y : table and target, optional
         The training rows, which are the default, are judged out of bag. They are recognised only
         in their original order. Any other rows are taken to be new, and all trees judge them.
@@ -41,6 +42,7 @@ def importance(
         Columns to permute together, by name or position, under a name for each group. A column
         can be in one group; those in none stand alone.
     top_k : int, default=5
+        The number of leading places that `top_k_probability` and `trees_needed` are about.
 
     Returns
     -------
@@ -54,6 +56,16 @@ def importance(
         `attrs` holds `out_of_bag`, `n_trees`, `top_k` and `trees_needed`: the trees with which 95
         seeds in 100 would find this top k, if these importances were exact. No figure here covers
         sampling error in the data.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestRegressor(random_state=0).fit(X, y)
+    >>> table = sf.importance(model, top_k=2)
+    >>> sorted(table.index[table["top_k_probability"] > 0.9])
+    ['bmi', 's5']
     """
     return importance_in(evaluation_of(model, X, y), groups, top_k)
 

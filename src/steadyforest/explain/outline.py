@@ -32,10 +32,26 @@ def tree_text(model: Any, tree: int = 0, *, max_depth: int | None = 3) -> str:
     Parameters
     ----------
     model : fitted forest or tree
+        The model that holds the tree.
     tree : int, default=0
         Which of a forest's trees.
     max_depth : int or None, default=3
         The most splits to follow; None for all. A line ends in "…" where more follow.
+
+    Returns
+    -------
+    str
+        A line for each node: the way to it, what it predicts, and its share of the tree's rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import steadyforest as sf
+    >>> X, y = pd.DataFrame({"debt": [1, 2, 3, 9]}), ["good", "good", "good", "bad"]
+    >>> print(sf.tree_text(sf.DecisionTreeClassifier().fit(X, y)))
+    all: good (75%), 100.0% of rows
+    |  debt ≤ 6: good (100%), 75.0% of rows
+    |  debt > 6: bad (100%), 25.0% of rows
     """
     return text_of(outline(fitted_forest(model).model, tree, max_depth))
 

@@ -1,9 +1,10 @@
 """Which rows a forest treats alike, and which stand apart."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from steadyforest._checks import whole
 from steadyforest._limits import check_memory
@@ -18,6 +19,14 @@ from steadyforest.learners.contrast import Clustering
 _MOST_DENSE_ROWS = 30_000
 
 
+@overload
+def proximity(
+    model: Any, X: Any = None, *, n_neighbors: None = None, out_of_bag: bool = False
+) -> Floats: ...
+@overload
+def proximity(
+    model: Any, X: Any = None, *, n_neighbors: int, out_of_bag: bool = False
+) -> csr_array: ...
 def proximity(
     model: Any, X: Any = None, *, n_neighbors: int | None = None, out_of_bag: bool = False
 ) -> Any:
@@ -26,6 +35,7 @@ def proximity(
     Parameters
     ----------
     model : fitted forest
+        The forest whose trees are asked.
     X : table, optional
         By default the training rows.
     n_neighbors : int, optional
@@ -37,6 +47,18 @@ def proximity(
     Returns
     -------
     ndarray or scipy.sparse.csr_array of shape (n_rows, n_rows)
+        Sparse if `n_neighbors` is given.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> sf.proximity(model)[0, [0, 1, 149]].round(1)  # Itself, its own species and another.
+    array([1., 1., 0.])
+    >>> sf.proximity(model, n_neighbors=5).nnz
+    750
     """
     fitted = fitted_forest(model)
     matrix = fitted.rows(X)
@@ -63,10 +85,26 @@ def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
     Parameters
     ----------
     model : fitted forest
+        The forest whose trees are asked.
     X : table, optional
         By default the training rows.
     y : array-like, optional
         The classes. By default those of the training rows; with X alone, all rows are one class.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        The greater, the further apart.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> y[7] = 2  # A wrong label.
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> print(sf.outlier_scores(model).argmax())
+    7
     """
     fitted = fitted_forest(model)
     matrix = fitted.rows(X)

@@ -37,16 +37,19 @@ def tune(
     model : random or steady forest
         Its other settings, seed and threads are used. It need not be fitted, and is not changed.
     X, y : table and target
+        The training rows.
     sample_weight : array-like, optional
         For fitting. As in `oob_score_`, each row counts once in the score.
     max_features : list, optional
         The numbers m of candidate columns. By default several, up to all, which is bagging.
     min_samples_leaf : list of int
+        The least sizes of a leaf to try.
     n_estimators : list of int
         The smaller forests are the first trees of the largest, and cost nothing.
     metric : str, scorer or function, optional
         A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. Greater is better.
     verbose : bool, default=False
+        Show progress on standard error.
 
     Returns
     -------
@@ -55,6 +58,18 @@ def tune(
         the gap to the best; and `within_seed_noise`, whether that gap is under two SDs of the
         difference. `attrs["best"]` holds the first row's settings. Having been chosen for it, the
         best score is a little too high.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = sf.RandomForestRegressor(random_state=0)
+    >>> grid = {"max_features": [3], "min_samples_leaf": [5, 100], "n_estimators": [50]}
+    >>> table = sf.tune(forest, X, y, **grid)
+    >>> table.attrs["best"]
+    {'max_features': 3, 'min_samples_leaf': 5, 'n_estimators': 50}
+    >>> model = forest.set_params(**table.attrs["best"]).fit(X, y)
     """
     refits = Refits.of(model, X, y, sample_weight)
     sizes = sorted({whole("n_estimators", n, 10) for n in listed("n_estimators", n_estimators)})

@@ -1,7 +1,7 @@
 """A fitted model as ONNX: the user's columns in, labels and probabilities out."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from steadyforest.export.onnx_graph import Graph
 from steadyforest.export.onnx_trees import FIRST_CODE, mean_of_leaves
 from steadyforest.kernels.arrays import Ints
 
+if TYPE_CHECKING:
+    import onnx
+
 _MEANINGS = {
     "number": "A number; NaN if missing.",
     "date": "Seconds since 1970-01-01 UTC; NaN if missing.",
@@ -21,7 +24,7 @@ _MEANINGS = {
 }
 
 
-def to_onnx(model: Any) -> Any:
+def to_onnx(model: Any) -> "onnx.ModelProto":
     """Convert a fitted tree or forest to ONNX, in float64, so that no split changes.
 
     A model whose columns are all numbers takes one matrix, `X`. Any other takes one vector for each
@@ -29,10 +32,26 @@ def to_onnx(model: Any) -> Any:
     gives `label` and `probabilities`, a regressor `prediction`. The metadata describe the columns
     and classes, in JSON.
 
+    Parameters
+    ----------
+    model : fitted forest or tree
+        One for classes or numbers.
+
     Returns
     -------
     onnx.ModelProto
         Save it with `onnx.save`, or give `.SerializeToString()` to onnxruntime.
+
+    Examples
+    --------
+    >>> import onnxruntime
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> session = onnxruntime.InferenceSession(sf.to_onnx(model).SerializeToString())
+    >>> session.run(["label"], {"X": X.to_numpy()[[0, 50, 100]]})[0].tolist()
+    [0, 1, 2]
     """
     fitted = exportable(model, "to_onnx").model
     schema, target = fitted.schema, fitted.target

@@ -29,10 +29,26 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted forest or tree
+        One for classes or numbers.
     X : table, optional
         Rows on which the two should agree. By default the training rows, which a forest knows
         until it is saved. With neither, the warning rests on the thresholds alone.
+
+    Returns
+    -------
+    scikit-learn estimator
+        A fitted decision tree or random forest, which does not need steadyforest.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> theirs = sf.to_sklearn(model)
+    >>> print((theirs.predict(X) == model.predict(X)).all())
+    True
     """
     source = exportable(model, "to_sklearn")
     fitted = source.model

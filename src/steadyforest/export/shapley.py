@@ -27,12 +27,32 @@ def shap_values(model: Any, X: Any) -> Any:
     A column that is left out is averaged over the training rows that reached each split on it
     (path-dependent TreeSHAP). A column of categories gets one value, like any other.
 
+    Parameters
+    ----------
+    model : fitted forest or tree
+        One for classes or numbers.
+    X : table
+        The rows to explain.
+
     Returns
     -------
     shap.Explanation
         `values` is rows by columns, and then by classes or outputs if the model has those. Summed
         over the columns and added to `base_values`, it gives `predict_proba` or `predict`.
         A classifier of several outputs gives a list, with one for each output.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestRegressor(random_state=0).fit(X, y)
+    >>> found = sf.shap_values(model, X[:5])
+    >>> found.values.shape
+    (5, 10)
+    >>> total = found.base_values + found.values.sum(axis=1)
+    >>> print(abs(total - model.predict(X[:5])).max() < 1e-9)
+    True
     """
     fitted = exportable(model, "shap_values")
     shap = require("shap", "shap")

@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,15 @@ from steadyforest.model_file.checks import require
 from steadyforest.model_file.container import Block, NewerFile, read_blocks, write_blocks
 from steadyforest.model_file.estimators import Parts, take_apart
 from steadyforest.model_file.values import decode, encode
+
+if TYPE_CHECKING:
+    from steadyforest.estimators.base import Estimator
+
+    class LoadedEstimator(Estimator):
+        """Only the file knows its class, so a type checker must allow any method."""
+
+        def __getattr__(self, name: str) -> Any: ...
+
 
 # What data of the wrong shape raise, wherever they are first touched.
 _MALFORMED = (TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError, StopIteration)
@@ -28,11 +37,22 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     model : fitted steadyforest estimator
         One of a class that is derived from ours is saved as ours.
     path : str or path-like
+        The file to write.
 
     Raises
     ------
     ValueError
         If the model is not fitted, not one of ours, or holds more than plain data.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> sf.save(model, "iris.sf")
+    >>> sf.load("iris.sf").n_estimators_
+    100
     """
     if not isinstance(model, Parts):
         if not isinstance(model, HoldsFit):
@@ -47,10 +67,20 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     write_blocks(path, [np.frombuffer(text.encode(), np.uint8), *arrays])
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> "LoadedEstimator":
     """Return the fitted estimator in a file that `save` or `steadyforest fit` wrote.
 
     Nothing in the file is run, and every index in it is checked.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to read.
+
+    Returns
+    -------
+    estimator
+        Of the class that was saved. It does not hold its training rows.
 
     Raises
     ------
@@ -58,6 +88,18 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is damaged, is no model file, is from a later release or exceeds memory.
     OSError
         If it cannot be opened.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> sf.save(sf.DecisionTreeClassifier(max_depth=2).fit(X, y), "iris.sf")
+    >>> model = sf.load("iris.sf")
+    >>> model
+    DecisionTreeClassifier(max_depth=2)
+    >>> model.predict(X[::50])
+    array([0, 1, 2])
     """
     try:
         return _estimator(read_blocks(path))

@@ -119,6 +119,20 @@ def seed_noise(
     Returns
     -------
     SeedNoise
+        With `churn`, `score` and `score_sd`; each row's figures in `rows`; and `trees_needed()`.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> noise = sf.seed_noise(model)
+    >>> noise.churn < 0.02
+    True
+    >>> noise.rows.head(1)
+       prediction  seed_se  flip_probability
+    0           0      0.0               0.0
     """
     index = X.index if isinstance(X, pd.DataFrame) else None
     model, X = _last_step(model, X)

@@ -14,7 +14,30 @@ _MOST_CURVES = 5
 
 
 def importance(table: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """Draw the first rows of `sf.importance`, with ±2 seed SEs and the intervals of the ranks."""
+    """Draw the first rows of `sf.importance`, with ±2 seed SEs and the intervals of the ranks.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `sf.importance` returned.
+    top : int, default=20
+        The most columns to draw.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> ax = sf.plots.importance(sf.importance(model), top=3)
+    """
     table = table.head(top)
     ax, places = axes_for(ax, 1 + 0.27 * len(table)), np.arange(len(table))
     ax.barh(places, table["importance"], 0.65, xerr=2 * table["seed_se"], color=MAIN, ecolor="0.15")
@@ -31,7 +54,28 @@ def importance(table: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) ->
 
 
 def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw `sf.partial_dependence` with ±2 seed SEs. Of many classes, the five that move most."""
+    """Draw `sf.partial_dependence` with ±2 seed SEs. Of many classes, the five that move most.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `sf.partial_dependence` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestRegressor(random_state=0).fit(X, y)
+    >>> ax = sf.plots.partial_dependence(sf.partial_dependence(model, "bmi"))
+    """
     ax, groups = axes_for(ax), table.groupby("output", sort=False)
     moved = groups["dependence"].agg(np.ptp).nlargest(_MOST_CURVES).index
     categories = isinstance(table.index, pd.CategoricalIndex)
@@ -64,7 +108,32 @@ def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def tree(model: Any, tree: int = 0, *, max_depth: int = 3, ax: Axes | None = None) -> Axes:
-    """Draw the top of one tree from left to right, with the names of columns and categories."""
+    """Draw the top of one tree from left to right, with the names of columns and categories.
+
+    Parameters
+    ----------
+    model : fitted forest or tree
+        The model that holds the tree.
+    tree : int, default=0
+        Which of a forest's trees.
+    max_depth : int, default=3
+        The most splits to follow.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> ax = sf.plots.tree(model, max_depth=2)
+    """
     branches = outline(fitted_forest(model).model, tree, max_depth)
     deepest = max(branch.depth for branch in branches)
     # From the last line up, a node's children are the two latest that no parent has claimed.

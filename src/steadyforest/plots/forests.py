@@ -12,7 +12,30 @@ from steadyforest.plots.style import ACCENT, COLOURS, MAIN, axes_for, in_full, l
 
 
 def oob_curve(table: pd.DataFrame, *, label: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the error in `sf.oob_curve`, from where nearly all rows are judged."""
+    """Draw the error in `sf.oob_curve`, from where nearly all rows are judged.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `sf.oob_curve` returned.
+    label : str, optional
+        The curve's name in the legend, for drawing several on the same axes.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> ax = sf.plots.oob_curve(sf.oob_curve(model), label="random forest")
+    """
     ax = axes_for(ax)
     part = table[table["rows_judged"] >= 0.95 * table["rows_judged"].max()]
     ax.plot(part.index, part["error"], color=COLOURS[len(ax.lines) % len(COLOURS)], label=label)
@@ -24,7 +47,28 @@ def oob_curve(table: pd.DataFrame, *, label: str | None = None, ax: Axes | None 
 
 
 def seed_noise(noise: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw each row's flip probability, or its seed SE, with the least steady rows first."""
+    """Draw each row's flip probability, or its seed SE, with the least steady rows first.
+
+    Parameters
+    ----------
+    noise : SeedNoise
+        What `sf.seed_noise` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> ax = sf.plots.seed_noise(sf.seed_noise(model))
+    """
     ax, labelled = axes_for(ax, 3), not np.isnan(noise.churn)
     values = np.sort(noise.rows["flip_probability" if labelled else "seed_se"].dropna())[::-1]
     ranks = np.unique(np.geomspace(1, len(values), 600).astype(int))
@@ -38,7 +82,29 @@ def seed_noise(noise: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def tree_correlation(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw ρ from `sf.tree_correlation` against m, with ±2 SEs."""
+    """Draw ρ from `sf.tree_correlation` against m, with ±2 SEs.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `sf.tree_correlation` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = sf.RandomForestRegressor(random_state=0)
+    >>> table = sf.tree_correlation(forest, X, y, max_features=[1, 3, 10], n_samples=3)
+    >>> ax = sf.plots.tree_correlation(table)
+    """
     ax, error = axes_for(ax), 2 * table["correlation_se"]
     ax.errorbar(table.index, table["correlation"], error, fmt="o-", color=MAIN)
     _candidates_axis(ax, table.index)
@@ -47,7 +113,31 @@ def tree_correlation(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def forest_variance(table: pd.DataFrame, *, max_trees: int = 500, ax: Axes | None = None) -> Axes:
-    """Draw ρσ² + (1 − ρ)σ²/B from `sf.tree_correlation`, for each m."""
+    """Draw ρσ² + (1 − ρ)σ²/B from `sf.tree_correlation`, for each m.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `sf.tree_correlation` returned.
+    max_trees : int, default=500
+        The largest B to draw.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = sf.RandomForestRegressor(random_state=0)
+    >>> table = sf.tree_correlation(forest, X, y, max_features=[1, 3, 10], n_samples=3)
+    >>> ax = sf.plots.forest_variance(table, max_trees=200)
+    """
     ax, sizes = axes_for(ax), np.geomspace(1, max_trees, 100)
     for (m, row), colour in zip(table.iterrows(), cycle(COLOURS)):
         variance = row["sampling_variance"] + row["seed_variance"] / sizes
@@ -59,7 +149,28 @@ def forest_variance(table: pd.DataFrame, *, max_trees: int = 500, ax: Axes | Non
 
 
 def tuning(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw the largest forests of `sf.tune`, with ±2 seed SDs. The band is the best one's."""
+    """Draw the largest forests of `sf.tune`, with ±2 seed SDs. The band is the best one's.
+
+    Parameters
+    ----------
+    table : DataFrame
+        What `sf.tune` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = sf.RandomForestClassifier(random_state=0)
+    >>> ax = sf.plots.tuning(sf.tune(forest, X, y, min_samples_leaf=[1, 10], n_estimators=[30]))
+    """
     ax, best = axes_for(ax), table.iloc[0]
     reach = 2 * best["seed_sd"]
     ax.axhspan(best["score"] - reach, best["score"] + reach, color="0.93")
@@ -75,7 +186,27 @@ def tuning(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def audit(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw each run's score in `sf.audit`, or for several data sets each method's SD."""
+    """Draw each run's score in `sf.audit`, or for several data sets each method's SD.
+
+    Parameters
+    ----------
+    result : AuditResult
+        What `sf.audit` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> ax = sf.plots.audit(sf.audit(sf.RandomForestClassifier(5), X, y, n_seeds=5, cv=2))
+    """
     methods, sets = result.runs["method"].unique(), list(result.n_folds)
     names = sets if len(sets) > 1 else methods
     ax = axes_for(ax, 1.3 + (0.24 if len(sets) > 1 else 0.45) * len(names))

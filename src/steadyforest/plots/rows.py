@@ -18,7 +18,25 @@ _MOST_POINTS = 3000
 
 
 def confusion(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the counts, shaded by their share of the true class. Of many classes, the commonest."""
+    """Draw the counts, shaded by their share of the true class. Of many classes, the commonest.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_rows,)
+        The true and the predicted classes.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> ax = sf.plots.confusion(["bad", "good", "good"], ["bad", "bad", "good"])
+    """
     truth, predicted = pd.Series(np.asarray(y_true)), pd.Series(np.asarray(y_pred))
     classes = sorted(pd.concat([truth, predicted]).value_counts().index[:_MOST_CLASSES])
     shown = truth.isin(classes) & predicted.isin(classes)
@@ -42,7 +60,28 @@ def confusion(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the errors against the predictions, for at most 3,000 rows."""
+    """Draw the errors against the predictions, for at most 3,000 rows.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_rows,)
+        The true and the predicted values.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestRegressor(oob_score=True, random_state=0).fit(X, y)
+    >>> ax = sf.plots.residuals(y, model.oob_prediction_)
+    """
     rows = _some(len(y_true))
     ax, predicted = axes_for(ax), np.asarray(y_pred, float)[rows]
     errors = np.asarray(y_true, float)[rows] - predicted
@@ -55,7 +94,32 @@ def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Draw rows so that those of high proximity lie close, coloured by `y` or by their cluster."""
+    """Draw rows so that those of high proximity lie close, coloured by `y` or by their cluster.
+
+    Parameters
+    ----------
+    model : fitted forest
+        The forest whose proximities are used.
+    X : table, optional
+        By default the training rows.
+    y : array-like, optional
+        A label for each row.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> ax = sf.plots.scaling(model, X, y)
+    """
     fitted = fitted_forest(model)
     if X is None and isinstance(fitted, Clustering) and fitted.embedding.shape[1] > 1:
         points, y = fitted.embedding, fitted.labels if y is None else y

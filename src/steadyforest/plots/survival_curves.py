@@ -12,7 +12,35 @@ from steadyforest.plots.style import COLOURS, axes_for, legend, plain
 
 
 def survival(model: Any, X: Any, *, labels: Any = None, ax: Axes | None = None) -> Axes:
-    """Draw the survival curve of each row of X, with ±2 seed SEs."""
+    """Draw the survival curve of each row of X, with ±2 seed SEs.
+
+    Parameters
+    ----------
+    model : SurvivalForest
+        A fitted one.
+    X : table
+        The rows to draw.
+    labels : list, optional
+        Their names in the legend.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import steadyforest as sf
+    >>> X = pd.DataFrame({"age": np.linspace(40, 80, 200)})
+    >>> time = np.random.RandomState(0).exponential(np.exp(6 - X["age"] / 15))
+    >>> y = pd.DataFrame({"event": time < 20, "time": np.minimum(time, 20)})
+    >>> model = sf.SurvivalForest(min_samples_leaf=20, random_state=0).fit(X, y)
+    >>> ax = sf.plots.survival(model, pd.DataFrame({"age": [45, 75]}), labels=["45", "75"])
+    """
     fitted = fitted_forest(model)
     if not isinstance(fitted, FittedSurvival):
         raise ValueError(f"Survival curves take a SurvivalForest, not a {type(model).__name__}.")

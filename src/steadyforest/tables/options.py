@@ -12,7 +12,20 @@ Kind = str | Sequence[object]
 
 
 class TableWarning(UserWarning):
-    """A notice about a table: something was left out or assumed, or looks like a trap."""
+    """A notice about a table: something was left out or assumed, or looks like a trap.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from pathlib import Path
+    >>> import steadyforest as sf
+    >>> _ = Path("sales.csv").write_text("shop,sold\\nA,1\\nB,2\\nC,4\\nTotal,7\\n")
+    >>> with warnings.catch_warnings(record=True) as notices:
+    ...     warnings.simplefilter("always", sf.TableWarning)
+    ...     table = sf.read_table("sales.csv")
+    >>> len(table), len(notices)  # The row of totals was left out, and a notice says so.
+    (3, 1)
+    """
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ def profile(X: Any, y: Any) -> pd.Series:
     Parameters
     ----------
     X : DataFrame, array or sparse matrix of shape (rows, attributes)
+        The table, without its target.
     y : array-like of shape (rows,)
         Class labels. Missing labels belong to no class.
 
@@ -24,6 +25,14 @@ def profile(X: Any, y: Any) -> pd.Series:
         k classes, `unbalance_formula` is SD / (mean √k), as the paper prints it, and `unbalance`
         is its square, as the paper's table lists it. Both run from 0, for classes of one size,
         to 1, for all rows in one class.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> sf.profile(X, y)[["rows", "classes", "unbalance"]].tolist()
+    [150, 3, 0.0]
     """
     if sparse.issparse(X):
         cells = X.tocoo().data

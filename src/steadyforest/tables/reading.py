@@ -77,6 +77,16 @@ def read_table(
         If the file is damaged, ambiguous or too large.
     OSError
         If it cannot be opened.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import steadyforest as sf
+    >>> _ = Path("loans.csv").write_text("amount;grade\\n1.250,50;A\\n980,00;B\\n")
+    >>> sf.read_table("loans.csv")
+       amount grade
+    0  1250.5     A
+    1   980.0     B
     """
     options = Options(
         sheet=sheet,
