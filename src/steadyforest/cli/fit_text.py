@@ -7,6 +7,7 @@ import numpy as np
 
 from steadyforest._words import listed, shown
 from steadyforest.cli.printing import print_json, print_lines
+from steadyforest.data.decisions import decision_in_words
 from steadyforest.data.schema import column_names
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.report.words import Result
@@ -27,6 +28,7 @@ def print_fit(
     if as_json:
         facts = {"rows": examples.n_rows, "columns": types, "target": model.target.name}
         facts |= {"task": task, "classes": model.target.classes and model.target.classes[0]}
+        facts |= {"positive": model.target.pos_label, "threshold": model.target.threshold}
         facts |= {"method": method, "trees": model.n_trees, "seed": model.seed}
         print_json({k: v and str(v) for k, v in files.items()} | facts | result_facts(result))
         return
@@ -39,6 +41,8 @@ def print_fit(
     lines["Target"] = (
         f"{shown(model.target.name)}, {task}: {model.target.summary(evaluation.truth)}"
     )
+    if model.target.is_binary:
+        lines["Positive"] = f"predicts {decision_in_words(model.target)}"
     lines["Model"] = f"{method}, {model.n_trees:,} trees, seed {model.seed}"
     lines |= result_lines(result) if result else {}
     lines |= {"Saved": str(files["model"])} if files["model"] else {}

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import steadyforest
-from steadyforest.cli.options import Jobs, Seed, flag
+from steadyforest.cli.options import Jobs, Positive, Seed, Threshold, flag
 
 if TYPE_CHECKING:
     from steadyforest.cli.inputs import Labelled
@@ -50,6 +50,8 @@ _PARAMETERS = {
     "max_depth": "max_depth",
     "balanced": "class_weight",
     "monotonic": "monotonic_cst",
+    "positive": "pos_label",
+    "threshold": "threshold",
 }
 _DIRECTIONS = {"up": 1, "1": 1, "+1": 1, "down": -1, "-1": -1}
 
@@ -75,6 +77,8 @@ class ForestFlags:
     monotonic: Annotated[
         list[str] | None, flag("Let predictions only rise, or fall. Repeatable.", "COLUMN=up|down")
     ] = None
+    positive: Positive = None
+    threshold: Threshold = None
     jobs: Jobs = -1
 
     def name(self, data: "Labelled") -> str:
@@ -111,6 +115,7 @@ class ForestFlags:
             "max_features": self.max_features and number_or_word(self.max_features),
             "balanced": "balanced" if self.balanced else None,
             "monotonic": dict(_direction(one, data) for one in self.monotonic or ()) or None,
+            "positive": self.positive and find_class(data.y, self.positive),
         }
         chosen = {name: values[k] for k, name in _PARAMETERS.items() if values[k] is not None}
         if chosen.get("n_estimators") == "auto" and not self.name(data).startswith("Steady"):
@@ -130,6 +135,17 @@ def number_or_word(text: str) -> int | float | str:
 def several(texts: list[str] | None) -> list[Any]:
     """Read a repeatable flag whose values may also have commas between them."""
     return [number_or_word(text) for text in " ".join(texts or ()).replace(",", " ").split()]
+
+
+def find_class(labels: Any, text: str) -> Any:
+    """Return the label that the user typed, or else the text, for the model to refuse."""
+    import pandas as pd
+
+    from steadyforest.tables.names import folded
+
+    known = pd.Series(labels).unique().tolist() if labels.ndim == 1 else []
+    alike = [one for one in known if folded(one) == folded(text) or one == number_or_word(text)]
+    return alike[0] if len(alike) == 1 else text
 
 
 def _direction(setting: str, data: "Labelled") -> tuple[Any, int]:

@@ -39,6 +39,12 @@ Json = Annotated[bool, flag("Print JSON instead.", None, "--json")]
 Scheduler = Annotated[str | None, flag("Run on the Dask cluster at this address.", "ADDRESS")]
 Report = Annotated[Path | None, flag("Write an HTML report.", "FILE")]
 Out = Annotated[Path | None, flag("The CSV file. By default standard output.", "FILE")]
+Positive = Annotated[
+    str | None, flag("Of two classes, the one to look for. By default the later by name.", "CLASS")
+]
+Threshold = Annotated[
+    float | None, flag("Predict the positive class from this probability on.", "P")
+]
 Ids = Annotated[list[str] | None, flag("Pass a column through. Repeatable.", "COLUMN", "--id")]
 
 

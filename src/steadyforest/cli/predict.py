@@ -4,8 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from steadyforest.cli.methods import several
-from steadyforest.cli.options import Ids, Jobs, ModelFile, Out, Reading, TableFile, flag
+from steadyforest.cli.methods import find_class, several
+from steadyforest.cli.options import (
+    Ids,
+    Jobs,
+    ModelFile,
+    Out,
+    Positive,
+    Reading,
+    TableFile,
+    Threshold,
+    flag,
+)
 
 if TYPE_CHECKING:
     from steadyforest.forest.fitted import FittedForest
@@ -19,9 +29,8 @@ class Extras:
     seed_noise: Annotated[
         bool, flag("Add each row's seed SE and flip probability.", None, "--seed-noise")
     ] = False
-    threshold: Annotated[
-        float | None, flag("Predict the second of two classes from this probability on.", "P")
-    ] = None
+    positive: Positive = None
+    threshold: Threshold = None
     quantiles: Annotated[
         list[str] | None, flag("Add quantiles, for a quantile forest.", "0.05,0.95")
     ] = None
@@ -33,12 +42,12 @@ class Extras:
     ] = None
 
     def check(self, fitted: "FittedForest") -> None:
-        from steadyforest.forest.noise import check_threshold
         from steadyforest.learners.quantiles import FittedQuantiles
         from steadyforest.learners.survival import FittedSurvival
 
         for option, given, applies in (
             ("--probabilities", self.probabilities, fitted.target.classes),
+            ("--positive", self.positive is not None, fitted.target.classes),
             ("--threshold", self.threshold is not None, fitted.target.classes),
             ("--quantiles", self.quantiles, isinstance(fitted, FittedQuantiles)),
             ("--interval", self.interval is not None, isinstance(fitted, FittedQuantiles)),
@@ -46,8 +55,6 @@ class Extras:
         ):
             if given and not applies:
                 raise ValueError(f"{option} does not apply to a {fitted.name}.")
-        if self.threshold is not None:
-            check_threshold(fitted.target, self.threshold)
 
     def columns(self, model: Any, X: Any) -> dict[str, Any]:
         from steadyforest.evaluation.access import fitted_forest
@@ -58,12 +65,9 @@ class Extras:
         suffixes = [""] if n_outputs == 1 else [f"_{k}" for k in range(n_outputs)]
         found = {"prediction": model.predict(X)}
         if self.seed_noise:
-            rows = seed_noise(model, X, threshold=self.threshold).rows
+            rows = seed_noise(model, X).rows
             wanted = ["prediction", "seed_se", "flip_probability"][: 2 + bool(target.classes)]
             found = {name: rows[name].to_numpy() for name in wanted}
-        elif self.threshold is not None:
-            second = model.predict_proba(X)[:, 1] >= self.threshold
-            found = {"prediction": model.classes_[second.astype(int)]}
         columns = {
             name + suffix: values.reshape(len(X), -1)[:, k]
             for name, values in found.items()
@@ -98,6 +102,8 @@ def predict(
 
     from steadyforest.cli.inputs import check_writable, read_for_model
     from steadyforest.cli.outputs import write_rows
+    from steadyforest.cli.printing import notice
+    from steadyforest.data.decisions import decision_in_words
     from steadyforest.evaluation.access import fitted_forest
     from steadyforest.tables.names import find_column
 
@@ -105,6 +111,9 @@ def predict(
     estimator = load_to_predict(model, jobs)
     fitted = fitted_forest(estimator)
     extras.check(fitted)
+    decide_as(estimator, extras.positive, extras.threshold)
+    if (target := fitted_forest(estimator).target).threshold is not None:
+        notice(f"The prediction is {decision_in_words(target)}.")
     schema = fitted.schema
     table = read_for_model(file, schema, reading, dict.fromkeys(ids or (), "text"))
     passed = table[[find_column(table, name) for name in ids or ()]]
@@ -113,6 +122,28 @@ def predict(
     # Without rows, one of gaps alone gives the header.
     result = pd.DataFrame(extras.columns(estimator, X if len(X) else X.reindex([0])))
     write_rows(passed, result[: len(X)], out)
+
+
+def decide_as(estimator: Any, positive: str | None, threshold: float | None) -> None:
+    """Let --positive and --threshold replace a loaded model's own decision."""
+    from steadyforest._words import shown
+    from steadyforest.evaluation.access import fitted_forest
+
+    if positive is None and threshold is None:
+        return
+    own = fitted_forest(estimator).target
+    label = own.named_label
+    if positive is not None:
+        label = find_class(own.classes[0], positive) if own.classes else positive
+    target = own.deciding(threshold, label)
+    if threshold is None and own.threshold is not None and target.positive != own.positive:
+        raise ValueError(
+            f"The model's threshold is for {shown(own.pos_label)}. With another --positive, give "
+            "--threshold too."
+        )
+    estimator.set_params(
+        pos_label=label, threshold=own.threshold if threshold is None else threshold
+    )
 
 
 def load_to_predict(path: Path, jobs: int) -> Any:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
+from steadyforest._checks import number
 from steadyforest._limits import MAX_SLOTS
-from steadyforest._words import figure, listed
+from steadyforest._words import figure, listed, shown
 from steadyforest.data.matrix import as_array, is_sparse
 from steadyforest.kernels.arrays import Floats, power_of_two
 
@@ -27,6 +28,9 @@ class Target(ABC):
     n_outputs: int
     classes: tuple[NDArray[Any], ...] | None = None  # of each output, sorted; only for Classes
     name: str | None = None
+    # The decision between two classes. It follows the estimator's parameters, and is saved as them.
+    threshold: float | None = field(default=None, kw_only=True)
+    chosen: int | None = field(default=None, kw_only=True)  # the slot that was named as positive
 
     task: ClassVar[str]
     criteria: ClassVar[Collection[str]]
@@ -47,6 +51,14 @@ class Target(ABC):
     @abstractmethod
     def decide(self, outputs: Floats) -> NDArray[Any]:
         """Return each row's prediction."""
+
+    def deciding(self, threshold: float | None, pos_label: Any) -> "Target":
+        """Return the target that predicts `pos_label` from the probability `threshold` on."""
+        if threshold is not None or pos_label is not None:
+            raise ValueError(
+                "A threshold or a positive class is for a model of one output with two classes."
+            )
+        return self
 
     @abstractmethod
     def score(self, truth: Any, outputs: Floats) -> float:
@@ -80,6 +92,29 @@ class Target(ABC):
     def side_by_side(self, truth: Any, predictions: Any) -> dict[str, Any]:
         """Return the two as headed columns of a table."""
         return {"True": truth, "Predicted": predictions}
+
+    def at(self, threshold: float | None) -> "Target":
+        """Return the target with another threshold for its positive class, if one is given."""
+        return self if threshold is None else self.deciding(threshold, self.named_label)
+
+    @property
+    def named_label(self) -> Any:
+        """The positive class if the user named it, and else None."""
+        return None if self.chosen is None else self.pos_label
+
+    @property
+    def is_binary(self) -> bool:
+        return self.classes is not None and (self.n_outputs, self.n_slots) == (1, 2)
+
+    @property
+    def positive(self) -> int:
+        """Of two classes, the slot that thresholds, constraints and scores are about."""
+        return 1 if self.chosen is None else self.chosen
+
+    @property
+    def pos_label(self) -> Any:
+        """Its label, or None unless there are two classes."""
+        return self.output_names()[self.positive] if self.is_binary else None
 
     @property
     def subject(self) -> str:
@@ -125,9 +160,33 @@ class Classes(Target):
 
     def decide(self, outputs: Floats) -> NDArray[Any]:
         if self.n_outputs == 1:
-            return self.classes[0][outputs.argmax(axis=1)]
+            return self.classes[0][self.choose(outputs)]
         pairs = zip(self.classes, self.by_output(outputs), strict=True)
         return np.column_stack([classes[shares.argmax(axis=1)] for classes, shares in pairs])
+
+    def choose(self, outputs: Floats) -> NDArray[np.intp]:
+        """Of one output: return the slot of each row's prediction."""
+        if self.threshold is None:
+            return outputs.argmax(axis=1)
+        reached = outputs[:, self.positive] >= self.threshold
+        return np.where(reached, self.positive, 1 - self.positive)
+
+    def deciding(self, threshold: float | None, pos_label: Any) -> Target:
+        threshold = None if threshold is None else number("threshold", threshold, 0, 1)
+        if self.n_slots == 1:  # A fold may lack the rare class.
+            return self
+        if not self.is_binary:
+            return super().deciding(threshold, pos_label)
+        labels, chosen = self.output_names(), None
+        if pos_label is not None:
+            if np.ndim(pos_label) or pos_label not in labels:
+                raise ValueError(
+                    f"The positive class must be {shown(labels[0])} or {shown(labels[1])}, not "
+                    f"{shown(pos_label)}."
+                )
+            chosen = labels.index(pos_label)
+        same = (threshold, chosen) == (self.threshold, self.chosen)
+        return self if same else replace(self, threshold=threshold, chosen=chosen)
 
     def score(self, truth: Any, outputs: Floats) -> float:
         return accuracy(truth, self.decide(outputs))

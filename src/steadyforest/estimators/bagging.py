@@ -88,6 +88,8 @@ class BaggingClassifier(Classifier, _Bagging):
         class_weight: Any = None,
         voting: str = "soft",
         confidence_factor: float | None = None,
+        threshold: float | None = None,
+        pos_label: Any = None,
     ) -> None:
         self._keep(locals())
 

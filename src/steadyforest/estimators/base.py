@@ -103,7 +103,7 @@ class Supervised(Estimator):
     @overload
     def predict(self, X: object) -> NDArray[Any]: ...
     def predict(self, X: Any) -> Any:
-        """Return each row's likeliest class, or its predicted value."""
+        """Return each row's class, the likeliest unless there is a threshold, or its value."""
         fitted = fit_of(self)
         if is_partitioned(X):
             return predict_partitions(fitted, X, probabilities=False)

@@ -35,6 +35,8 @@ class RandomForestClassifier(Classifier, Ensemble):
         max_bins: int | None = 256,
         class_weight: Any = None,
         voting: str = "soft",
+        threshold: float | None = None,
+        pos_label: Any = None,
     ) -> None:
         self._keep(locals())
 

@@ -34,7 +34,12 @@ _DESCRIPTIONS = {
     "class_weight": "Weights by class, one such dict for each output, 'balanced', or "
     "'balanced_subsample' to balance each tree's bag. They multiply sample_weight.",
     "monotonic_cst": "For each column, or by column name: 1 if the prediction may only rise with "
-    "it, -1 if only fall, 0 if free. For two classes this is the probability of the second.",
+    "it, -1 if only fall, 0 if free. For two classes this is the probability of pos_label.",
+    "threshold": "For two classes: predict pos_label from this probability on, and not the "
+    "likelier class. Labels, churn, scores and exports all follow it. Setting it on a fitted "
+    "model takes effect at once, though the trees and oob_score_ stay as they were fitted.",
+    "pos_label": "For two classes: the one that threshold, monotonic_cst, recall and precision are "
+    "about. By default the second of classes_.",
     "voting": "'soft' averages the trees' probabilities; 'hard' gives each tree one vote.",
     "max_bins": "The bins, 4 to 256, that a column's values are coded into. Nodes that span few "
     "bins use the exact values. None tries every cut at every node.",

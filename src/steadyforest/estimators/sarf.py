@@ -71,6 +71,8 @@ class SARFClassifier(Classifier, SARF):
         max_bins: int | None = 256,
         class_weight: Any = None,
         voting: str = "soft",
+        threshold: float | None = None,
+        pos_label: Any = None,
     ) -> None:
         self._keep(locals())
 

@@ -74,6 +74,8 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         max_samples: int | float | None = 0.7,
         max_bins: int | None = 256,
         class_weight: Any = None,
+        threshold: float | None = None,
+        pos_label: Any = None,
         oob_score: Any = False,
         n_jobs: int | None = None,
         random_state: Any = None,

@@ -63,6 +63,8 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
+        threshold: float | None = None,
+        pos_label: Any = None,
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
         confidence_factor: float | None = None,

@@ -23,7 +23,7 @@ def hold(estimator: HoldsFit, fit: Fit) -> Any:
 
 
 def fit_of(estimator: HoldsFit) -> Any:
-    """Return the fitted state, on as many threads as `n_jobs` now says."""
+    """Return the fitted state, with the threads and the decision that the parameters now say."""
     if not estimator.__sklearn_is_fitted__():
         from sklearn.exceptions import NotFittedError
 
@@ -31,6 +31,9 @@ def fit_of(estimator: HoldsFit) -> Any:
             f"This {type(estimator).__name__} is not fitted yet. Call 'fit' first."
         )
     fit, n_threads = estimator._fit, count_threads(vars(estimator).get("n_jobs", 1))  # noqa: SLF001
+    if isinstance(fit, FittedForest) and fit.target.classes:
+        decision = (vars(estimator).get(name) for name in ("threshold", "pos_label"))
+        fit = fit.with_target(fit.target.deciding(*decision))
     return fit if fit.n_threads == n_threads else replace(fit, n_threads=n_threads)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadyforest.data.targets import Target, accuracy
+from steadyforest.data.targets import Target
 from steadyforest.kernels.arrays import Floats
 
 
@@ -15,38 +15,31 @@ class Metric(NamedTuple):
     of: Callable[[Any, Floats], float]  # true labels or values, and rows by slots
 
 
-def metric_for(target: Target, metric: Any = None, threshold: float | None = None) -> Metric:
+def metric_for(target: Target, metric: Any = None) -> Metric:
     """Read None, a scikit-learn scorer or its name, or a function of `y_true` and `y_pred`."""
-
-    def decide(outputs: Floats) -> Any:
-        if threshold is None or target.classes is None:
-            return target.decide(outputs)
-        return target.classes[0][(outputs[:, 1] >= threshold).astype(np.intp)]
-
-    if metric is None and threshold is None:
+    if metric is None:
         return Metric(target.score_name, target.score)
-    metric = accuracy if metric is None else metric
     if isinstance(metric, str) or (
         callable(metric) and "estimator" in signature(metric).parameters
     ):
-        return _scorer(target, metric, decide)
+        return _scorer(target, metric)
     if not callable(metric):
         raise ValueError(
             "metric must be the name of a scikit-learn scorer, a scorer, or a function of y_true "
             f"and y_pred, not {metric!r}."
         )
     name = getattr(metric, "__name__", "score").lstrip("_")
-    return Metric(name, lambda truth, outputs: float(metric(truth, decide(outputs))))
+    return Metric(name, lambda truth, outputs: float(metric(truth, target.decide(outputs))))
 
 
-def _scorer(target: Target, metric: Any, decide: Callable[[Floats], Any]) -> Metric:
+def _scorer(target: Target, metric: Any) -> Metric:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.metrics import get_scorer
 
     # A scorer asks a model about X. These take the outputs themselves for X.
     class Values(RegressorMixin, BaseEstimator):
         def predict(self, outputs: Floats) -> Any:
-            return decide(outputs)
+            return target.decide(outputs)
 
     class Labels(ClassifierMixin, BaseEstimator):
         predict = Values.predict

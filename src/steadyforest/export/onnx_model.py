@@ -29,8 +29,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 
     A model whose columns are all numbers takes one matrix, `X`. Any other takes one vector for each
     column, under the column's name: text as text, and dates as seconds since 1970. A classifier
-    gives `label` and `probabilities`, a regressor `prediction`. The metadata describe the columns
-    and classes, in JSON.
+    gives `label` and `probabilities`, a regressor `prediction`. The metadata describe the columns,
+    the classes and the threshold that `label` follows, in JSON.
 
     Parameters
     ----------
@@ -69,9 +69,11 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         _add_prediction(graph, means, target)
     else:
         classes = [_as_tensor(labels) for labels in target.classes]
-        _add_classes(graph, means, classes, target.slot_bounds)
+        _add_classes(graph, means, classes, target)
         listed = [labels.tolist() for labels in classes]
         metadata["classes"] = listed[0] if target.n_outputs == 1 else listed
+        if target.is_binary:
+            metadata |= {"pos_label": listed[0][target.positive], "threshold": target.threshold}
     return graph.as_model(
         type(model).__name__,
         {key: json.dumps(value) for key, value in metadata.items()},
@@ -134,14 +136,27 @@ def _add_prediction(graph: Graph, means: str, target: Target) -> None:
         graph.output(means, "prediction", np.float64, ["rows", target.n_outputs])
 
 
-def _add_classes(graph: Graph, means: str, classes: list[NDArray[Any]], bounds: list[int]) -> None:
+def _add_classes(graph: Graph, means: str, classes: list[NDArray[Any]], target: Target) -> None:
+    bounds = target.slot_bounds
     for output, labels in enumerate(classes):
         suffix = f"_{output}" if len(classes) > 1 else ""
         shares = graph.add("Slice", means, [bounds[output]], [bounds[output + 1]], [1])
-        label = graph.add("Gather", labels, graph.add("ArgMax", shares, axis=1, keepdims=0))
-        graph.output(label, f"label{suffix}", labels.dtype, ["rows"], "The likeliest class.")
+        slots, rule = _decision(graph, shares, target)
+        label = graph.add("Gather", labels, slots)
+        graph.output(label, f"label{suffix}", labels.dtype, ["rows"], rule)
         meaning = "In the order of 'classes' in the metadata."
         graph.output(shares, f"probabilities{suffix}", np.float64, ["rows", len(labels)], meaning)
+
+
+def _decision(graph: Graph, shares: str, target: Target) -> tuple[str, str]:
+    """Add each row's place among the classes, and return it with the rule in words."""
+    if target.threshold is None:
+        return graph.add("ArgMax", shares, axis=1, keepdims=0), "The likeliest class."
+    positive = target.positive
+    share = graph.add("Gather", shares, positive, axis=1)
+    reached = graph.add("GreaterOrEqual", share, target.threshold)
+    rule = "'pos_label' in the metadata if its probability is at least 'threshold'."
+    return graph.add("Where", reached, positive, 1 - positive), rule
 
 
 def _as_tensor(labels: NDArray[Any]) -> NDArray[Any]:

@@ -53,6 +53,12 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     source = exportable(model, "to_sklearn")
     fitted = source.model
     _refuse_other_kinds(fitted.schema)
+    if fitted.target.threshold is not None:
+        notify(
+            "scikit-learn's forests predict the likelier class. To keep the decision, wrap it "
+            f"in FixedThresholdClassifier(threshold={fitted.target.threshold}, "
+            f"pos_label={fitted.target.pos_label!r})."
+        )
     examples = source.training
     matrix = source.conform(X) if X is not None else examples.matrix if examples else None
     thresholds, changed = thresholds_for_float32(fitted.forest, matrix)

@@ -1,8 +1,8 @@
 """What a fit leaves behind, and all that the rest of the library asks of it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,12 @@ class FittedForest(Fit):
     def is_mean_of_leaves(self) -> bool:
         """Whether that mean is all that it predicts, so that other libraries can hold it."""
         return type(self) is FittedForest
+
+    def with_target(self, target: Target) -> Self:
+        """Return the same trees with another decision, from `Target.deciding`."""
+        if target is self.target:
+            return self
+        return replace(self, model=replace(self.model, target=target))
 
     def outputs(self, matrix: Matrix) -> Floats:
         return self.model.outputs(matrix, self.n_threads)

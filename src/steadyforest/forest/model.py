@@ -55,7 +55,7 @@ class Model:
         return Tally(self.target, n_rows, most_groups, self.calibration)
 
     def predictions(self, matrix: Matrix, n_threads: int = 1) -> NDArray[Any]:
-        """Return each row's likeliest class or its value, never holding all rows by all classes."""
+        """Return each row's class or its value, never holding all rows by all classes."""
         parts = slices(matrix.shape[0], _OUTPUTS_AT_ONCE // self.target.n_slots)
         if len(parts) == 1:
             return self.target.decide(self.outputs(matrix, n_threads))

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest._checks import number
-from steadyforest.data.targets import Target
 from steadyforest.forest.calibration import TRACE
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
@@ -27,20 +25,15 @@ class RowNoise(NamedTuple):
     flips: Floats  # the probability that another seed gives another label; NaN in regression
 
 
-def check_threshold(target: Target, threshold: float) -> None:
-    number("threshold", threshold, 0, 1)
-    if target.classes is None or (target.n_outputs, target.n_slots) != (1, 2):
-        raise ValueError("A threshold is for a model of one output with two classes.")
-
-
-def row_noise(tally: Tally, threshold: float | None = None) -> RowNoise:
-    """With a `threshold`, a row is of the second of two classes from that probability on."""
+def row_noise(tally: Tally) -> RowNoise:
+    """Judge labels as the tally's target decides them."""
     target, means, spreads = tally.target, tally.mean_votes, tally.spreads
+    threshold, positive = target.threshold, target.positive
     calibration, output_spreads = tally.calibration, spreads
     if calibration:  # Labels are judged before it, where a margin's error is still normal.
         output_spreads = spreads * calibration.derivatives(target, means)
         if threshold is not None:
-            threshold = calibration.mean_at(threshold, 1)
+            threshold = calibration.mean_at(threshold, positive)
         elif target.classes:
             sizes, tilts = np.diff(target.slot_bounds), calibration.tilts(target)
             means, spreads = (means + TRACE / sizes.repeat(sizes)) * tilts, spreads * tilts
@@ -52,7 +45,7 @@ def row_noise(tally: Tally, threshold: float | None = None) -> RowNoise:
         parts = [
             _against_rivals(tally, means, spreads, slice(start, stop))
             if threshold is None
-            else _against_threshold(tally, means[:, 1] - threshold, spreads[:, 1])
+            else _against_threshold(tally, means[:, positive] - threshold, spreads[:, positive])
             for start, stop in pairwise(bounds)
         ]
         choices, flips = (np.column_stack(columns) for columns in zip(*parts, strict=True))
@@ -77,7 +70,9 @@ def relative_se(seed_se: Floats, values: Floats) -> float:
 
 
 def _against_threshold(tally: Tally, margins: Floats, spreads: Floats) -> tuple[Ints, Floats]:
-    return (margins >= 0).astype(np.int64), _crossing(np.abs(margins), spreads, tally.counts)
+    positive = tally.target.positive
+    choices = np.where(margins >= 0, positive, 1 - positive)
+    return choices, _crossing(np.abs(margins), spreads, tally.counts)
 
 
 def _against_rivals(

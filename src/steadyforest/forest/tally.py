@@ -1,5 +1,6 @@
 """Adding up trees' votes so that their spread is known, in memory that does not grow with trees."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -53,6 +54,12 @@ class Tally:
             )
             self.n_trees += len(votes.picks)
         return self
+
+    def with_target(self, target: Target) -> Self:
+        """Return a view of the same votes under another decision."""
+        view = copy.copy(self)
+        view.target = target
+        return view
 
     @property
     def counts(self) -> Ints:

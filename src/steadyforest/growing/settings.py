@@ -56,6 +56,8 @@ class Settings:
     monotonic_cst: Any = None
     voting: str = "soft"
     max_bins: int | None = N_BINS
+    threshold: float | None = None
+    pos_label: Any = None
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any], **fixed: Any) -> Self:
@@ -232,6 +234,7 @@ def _directions(examples: Examples, constraints: Any) -> Ints:
                 "order. Turn them into numbers."
             )
     one_class = target.classes is not None and target.n_slots == 1
+    directions *= 1 if target.positive else -1  # The kernels constrain the second class.
     return directions if directions.any() and not one_class else directions[:0]
 
 

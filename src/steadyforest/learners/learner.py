@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from steadyforest._checks import whole
 from steadyforest._limits import MAX_TREES
+from steadyforest.data.decisions import name_the_positive_class
 from steadyforest.data.examples import Examples
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
@@ -52,6 +53,8 @@ class Learner(ABC):
         return None
 
     def prepare(self, examples: Examples, n_threads: int = 1) -> Prepared:
+        target = examples.target.deciding(self.settings.threshold, self.settings.pos_label)
+        examples = examples if target is examples.target else replace(examples, target=target)
         canonical = self.sort(examples, n_threads)
         examples = canonical.examples if canonical else examples
         table = code_table(examples.matrix, examples.schema, self.settings.max_bins, n_threads)
@@ -60,12 +63,18 @@ class Learner(ABC):
     @property
     def preparation(self) -> Any:
         """A value that is equal for learners that can share prepared rows."""
-        return self.sort, repr(self.settings.max_bins)
+        settings = self.settings
+        return self.sort, repr((settings.max_bins, settings.threshold, settings.pos_label))
 
     def learn(
         self, examples: Examples, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
-        return self.fit(self.prepare(examples, n_threads), seed, n_threads, start)
+        prepared = self.prepare(examples, n_threads)
+        if self.settings.threshold is not None:
+            name_the_positive_class(prepared.examples.target, "The threshold")
+        elif self.settings.monotonic_cst is not None:
+            name_the_positive_class(prepared.examples.target, "A monotonic constraint")
+        return self.fit(prepared, seed, n_threads, start)
 
 
 def count_of_trees(parameters: Mapping[str, Any]) -> int:

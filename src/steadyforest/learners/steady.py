@@ -47,6 +47,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "max_features": "sqrt",
         "max_samples": 0.7,
         "class_weight": None,
+        "threshold": None,
+        "pos_label": None,
     },
     "SteadyForestRegressor": _SHARED
     | {

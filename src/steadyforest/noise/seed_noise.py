@@ -12,7 +12,7 @@ from steadyforest.evaluation.access import HoldsFit, fit_of
 from steadyforest.evaluation.metrics import metric_for, score_sds
 from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.forest.fitted import Fit
-from steadyforest.forest.noise import check_threshold, relative_se, row_noise, trees_needed
+from steadyforest.forest.noise import relative_se, row_noise, trees_needed
 from steadyforest.forest.tally import Tally
 from steadyforest.learners.contrast import Clustering
 from steadyforest.learners.imputing import FittedImputer
@@ -111,7 +111,8 @@ def seed_noise(
         A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. By default accuracy, R²
         or concordance.
     threshold : float, optional
-        For two classes: a row is of the second from this probability on.
+        For two classes: a row is of the positive one from this probability on. By default the
+        model's own decision holds.
     out_of_bag : bool, default=False
         `X` and `y` are the training rows, in their order, to be judged out of bag. This is for a
         model that does not hold them: a loaded one, or scikit-learn's.
@@ -179,13 +180,12 @@ def summarised(
     counted: Any = slice(None),
 ) -> SeedNoise:
     """Work out the figures. Only the `counted` rows enter those that are over all rows."""
+    tally = tally.with_target(tally.target.at(threshold))
     target, outputs, everyone = tally.target, tally.means, np.arange(len(tally.counts))
-    if threshold is not None:
-        check_threshold(target, threshold)
     measured, scored = (everyone[counted][tally.counts[counted] > least] for least in (1, 0))
     if not len(measured):
         raise ValueError("Seed noise is measured from two trees or more for a row. Grow more.")
-    noise, scorer = row_noise(tally, threshold), metric_for(target, metric, threshold)
+    noise, scorer = row_noise(tally), metric_for(target, metric)
     relative, scores = np.nan, (np.nan, np.nan, np.nan)
     if target.classes is None:
         values = target.yardstick(truth, outputs)
