@@ -1,24 +1,17 @@
 """SHAP values: each prediction, shared out among the columns."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steadyforest._parallel import run_all, slices
 from steadyforest.data.frames import in_schema_order
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.evaluation.access import exportable
 from steadyforest.extras import require
+from steadyforest.forest.contributions import Contributions
 from steadyforest.forest.model import Model
-from steadyforest.forest.storage import take_trees
-from steadyforest.forest.structure import Tree
-from steadyforest.forest.traversal import Block, for_each_block
 from steadyforest.kernels.arrays import Floats
-from steadyforest.kernels.shapley import add_shapley_values, empty_path
-
-_NODES_PER_TASK = 1 << 22  # times rows: some tenths of a second
 
 
 def shap_values(model: Any, X: Any) -> Any:
@@ -86,25 +79,11 @@ def shap_values(model: Any, X: Any) -> Any:
 
 def _shapley_values(fitted: Model, matrix: Matrix, n_threads: int) -> tuple[Floats, Floats]:
     """Return rows by columns by slots, and each slot's mean over the training rows."""
-    forest, n_columns = fitted.forest, fitted.schema.n_columns
-    depths, mean = [], np.zeros(fitted.target.n_slots)
-    for index in range(fitted.n_trees):
-        tree = Tree(take_trees(forest, index, index + 1), fitted.target)
-        depths.append(tree.max_depth)
-        mean += tree.slot_values[0]
-    values = np.zeros((matrix.shape[0], n_columns, fitted.target.n_slots))
+    shares, n_trees = Contributions(fitted), fitted.n_trees
+    values = np.zeros((matrix.shape[0], fitted.schema.n_columns, fitted.target.n_slots))
 
-    def add_trees(own: Floats, block: Block) -> None:
-        cells, own = block.cells.reshape(-1, n_columns), own[block.rows]
-        path = empty_path(max(depths), n_columns)
-        for index in range(fitted.n_trees):
-            add_shapley_values(forest, index, cells, path, own)
+    def explain(rows: slice, cells: Floats) -> None:
+        values[rows, shares.columns] = shares.summed(cells, range(n_trees)) / n_trees
 
-    def explain(rows: slice) -> None:
-        for_each_block(partial(add_trees, values[rows]), forest, matrix[rows], fitted.schema, 1)
-
-    # A row costs far more than in prediction, so that even a few are worth a thread.
-    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
-    run_all(explain, slices(len(values), 1 + _NODES_PER_TASK // len(forest.nodes)), n_threads)
-    values /= fitted.n_trees
-    return values, mean / fitted.n_trees
+    list(shares.by_block(explain, matrix, n_threads))
+    return values, shares.bases.mean(axis=0)
