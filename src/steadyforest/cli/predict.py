@@ -29,6 +29,9 @@ class Extras:
     seed_noise: Annotated[
         bool, flag("Add each row's seed SE and flip probability.", None, "--seed-noise")
     ] = False
+    reasons: Annotated[
+        int | None, flag("Add each row's leading columns, and how steady they are.", "N")
+    ] = None
     positive: Positive = None
     threshold: Threshold = None
     quantiles: Annotated[
@@ -85,6 +88,10 @@ class Extras:
             add("", ["lower", "upper"], model.predict_interval(X, self.interval))
         if times := several(self.times):
             add("survival_", times, model.predict_survival_function(X, times))
+        if self.reasons is not None:
+            from steadyforest.cli.reasons import reason_columns
+
+            columns |= reason_columns(model, X, self.reasons)
         return columns
 
 

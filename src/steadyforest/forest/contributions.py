@@ -15,7 +15,7 @@ from steadyforest.kernels.arrays import Floats, read_only
 from steadyforest.kernels.shapley import ROWS_AT_ONCE, add_shapley_values, empty_path
 
 Result = TypeVar("Result")
-_VALUES_AT_ONCE = 1 << 22
+_VALUES_AT_ONCE = 1 << 18
 
 
 class Contributions:

@@ -1,0 +1,197 @@
+"""Reason codes: the columns that lead each row's prediction."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._checks import whole
+from steadyforest._parallel import progress_bar
+from steadyforest.data.decisions import name_the_positive_class
+from steadyforest.data.matrix import Matrix
+from steadyforest.data.schema import Schema, column_names, values_as_given
+from steadyforest.evaluation.access import exportable
+from steadyforest.explain.repeats import Mixtures, Rule
+from steadyforest.forest.contributions import Contributions
+from steadyforest.forest.fitted import FittedForest
+from steadyforest.forest.model import Model
+from steadyforest.kernels.arrays import Floats, Ints
+
+_ROUNDING = 1e-14  # of the largest value in a leaf
+_NO_STEP = 1e-9
+
+
+def reasons(model: Any, X: Any, top: int = 4, *, verbose: bool = False) -> pd.DataFrame:
+    """List each row's leading columns, and the chance that another seed would name each.
+
+    A column's contribution is its Shapley value, as in `shap_values`: its part of the gap between
+    the row's prediction and that of the average training row.
+
+    Of two classes, reasons push toward the positive one (`pos_label`), whichever is predicted. Of
+    more, they push toward the predicted class. A column that pushes the other way is no reason, so
+    a row can have fewer than `top`, or none. In regression they are the largest either way.
+
+    Parameters
+    ----------
+    model : fitted forest or tree
+        One for classes or numbers, with one output.
+    X : table
+        The rows to explain. Each is explained on its own.
+    top : int, default=4
+        The most reasons for a row.
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Returns
+    -------
+    DataFrame
+        A line for each reason, under its row's label in X. `rank`, from 1; `column`; `value`, the
+        row's cell as the model read it, so that an unseen category is missing; `toward`, the class,
+        or "higher" or "lower"; `contribution`, in that class's probability or in the target's
+        units; and `repeat_probability`, the chance that a fit with another seed has this column
+        among the row's `top` reasons, toward the same. That is NaN with under four trees, and does
+        not cover a change in the training rows.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"debt": [1, 9] * 50, "home": ["own", "own", "rent", "rent"] * 25})
+    >>> y = ["bad" if debt > 5 and home == "rent" else "good" for debt, home in X.values]
+    >>> model = sf.RandomForestClassifier(pos_label="bad", random_state=0).fit(X, y)
+    >>> applicants = pd.DataFrame({"debt": [9, 1], "home": ["own", "rent"]}, ["A17", "B02"])
+    >>> sf.reasons(model, applicants).round(1)
+         rank column value toward  contribution  repeat_probability
+    A17     1   debt   9.0    bad           0.1                 1.0
+    B02     1   home  rent    bad           0.1                 1.0
+    """
+    fitted = explainable(model, "reasons")
+    table = reasons_in(fitted, fitted.conform(X), whole("top", top, 1), verbose)
+    return table.set_axis(X.index[table.index]) if isinstance(X, pd.DataFrame) else table
+
+
+def explainable(model: Any, asker: str) -> FittedForest:
+    fitted = exportable(model, asker)
+    if fitted.target.n_outputs > 1:
+        raise ValueError(
+            f"{asker} takes a model of one output, not of {fitted.target.n_outputs}. Fit one for "
+            "each, or use shap_values."
+        )
+    return fitted
+
+
+def reasons_in(fitted: FittedForest, matrix: Matrix, top: int, verbose: bool) -> pd.DataFrame:
+    """Return the table that `reasons` documents, indexed by the rows' positions."""
+    target, parts = fitted.target, []
+    name_the_positive_class(target, "Each reason")
+    slots = _slots_to_explain(fitted.model, fitted.outputs(matrix))
+    finder = _Finder(fitted.model, top)
+
+    def find(rows: slice, cells: Floats) -> tuple[int, dict[str, Any]]:
+        found = finder.find(cells, slots[rows])
+        return len(cells), found | {"row": found["row"] + rows.start}
+
+    with progress_bar("Finding reasons", len(slots), verbose) as advance:
+        for n_rows, part in finder.shares.by_block(find, matrix, fitted.n_threads):
+            parts.append(part)
+            advance(n_rows)
+    found = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    if target.classes is None:
+        toward = np.where(found["contribution"] > 0, "higher", "lower")
+    else:
+        toward = target.classes[0][slots[found["row"]]]
+    columns = {
+        "rank": found["rank"],
+        "column": np.array(column_names(fitted.schema), object)[found["column"]],
+        "value": _as_given(fitted.schema, found["column"], found["cell"]),
+        "toward": toward,
+        "contribution": found["contribution"],
+        "repeat_probability": found["chance"],
+    }
+    return pd.DataFrame(columns).set_axis(found["row"])
+
+
+def _slots_to_explain(model: Model, outputs: Floats) -> Ints:
+    if model.target.is_binary:
+        return np.full(len(outputs), model.target.positive)
+    return outputs.argmax(axis=1)
+
+
+def _as_given(schema: Schema, columns: Ints, cells: Floats) -> Any:
+    if not (schema.levels or schema.dates):
+        return cells
+    values = cells.astype(object)
+    for column in np.unique(columns):
+        known = (columns == column) & ~np.isnan(cells)
+        values[known] = np.asarray(pd.Series(values_as_given(schema, column, cells[known])), object)
+    return values
+
+
+class _Finder:
+    """What all blocks of rows share."""
+
+    def __init__(self, model: Model, top: int) -> None:
+        self.model, self.shares = model, Contributions(model)
+        rounding = _ROUNDING * np.abs(model.forest.values).max(initial=0)
+        self.rule = Rule(top, rounding, either_way=model.target.classes is None)
+        self.mixtures = Mixtures.of(model.n_trees)
+        n_groups = self.mixtures.n_groups if self.mixtures else 1
+        self.groups = [range(first, model.n_trees, n_groups) for first in range(n_groups)]
+
+    def find(self, cells: Floats, slots: Ints) -> dict[str, Any]:
+        """Return arrays with an entry for each reason of these rows."""
+        everyone, sums, votes = np.arange(len(cells)), [], []
+        for trees in self.groups:
+            summed = self.shares.summed(cells, trees)
+            sums.append(summed[everyone, :, slots])
+            # Added in order, so that a row's bits do not depend on the rows beside it.
+            votes.append(summed.cumsum(axis=1)[:, -1] + self.shares.bases[trees].sum(axis=0))
+        (means, deviations), (mean_votes, vote_deviations) = map(self._moments, (sums, votes))
+        sizes, chances = self.rule.sizes(means), np.full(means.shape, np.nan)
+        if mixtures := self.mixtures:
+            for row in everyone:
+                others = mean_votes[row] + mixtures.other_seeds @ vote_deviations[row]
+                outputs = self.model.calibrated(np.maximum(others, 0))
+                same_class = _slots_to_explain(self.model, outputs) == slots[row]
+                chances[row] = mixtures.chances(self.rule, means[row], deviations[row], same_class)
+        order = np.argsort(-sizes, axis=1, kind="stable")[:, : self.rule.top]
+        rows, ranks = np.nonzero(np.take_along_axis(sizes, order, axis=1) > self.rule.rounding)
+        places = order[rows, ranks]
+        return {
+            "row": rows,
+            "rank": ranks + 1,
+            "column": self.shares.columns[places],
+            "cell": cells[rows, places],
+            "contribution": means[rows, places] * self._stretches(mean_votes, slots)[rows],
+            "chance": chances[rows, places],
+        }
+
+    def _moments(self, by_group: list[Floats]) -> tuple[Floats, Floats]:
+        """Return the mean over trees, and by row each group's deviation from it."""
+        n_trees = self.model.n_trees
+        mean = sum(by_group[1:], by_group[0]) / n_trees
+        pairs = zip(by_group, self.groups, strict=True)
+        deviations = np.stack([total - len(trees) * mean for total, trees in pairs], axis=1)
+        return mean, deviations * len(self.groups) / n_trees
+
+    def _stretches(self, votes: Floats, slots: Ints) -> Floats:
+        """Return how far each row's output is from the average row's, for each unit of its vote.
+
+        One positive factor for a row keeps the order of its contributions, and lets them add up to
+        a calibrated output.
+        """
+        calibration, target = self.model.calibration, self.model.target
+        if calibration is None:
+            return np.ones(len(votes))
+        own, base = (np.arange(len(votes)), slots), self.shares.bases.mean(axis=0)
+        slopes = calibration.derivatives(target, votes)[own]
+        if target.classes is None or target.n_slots == 1:
+            return slopes
+        # The class is set back to its average vote, and the others keep their proportions.
+        start = np.maximum(votes, _NO_STEP**2)
+        start[own] = 0
+        start *= ((1 - base[slots]) / start.sum(axis=1))[:, None]
+        start[own] = base[slots]
+        step = (votes - start)[own]
+        rise = (self.model.calibrated(votes) - self.model.calibrated(start))[own]
+        return np.divide(rise, step, out=slopes, where=np.abs(step) > _NO_STEP)
