@@ -32,5 +32,6 @@ from .noise.seed_noise import seed_noise as seed_noise
 from .tables.options import TableWarning as TableWarning
 from .tables.profile import profile as profile
 from .tables.reading import read_table as read_table
+from .validation.evaluate import evaluate as evaluate
 
 __version__: str

@@ -1,20 +1,18 @@
 """Training data, checked and converted."""
 
-import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.groups import encode_groups
 from steadyforest.data.matrix import Matrix, conform, describe, is_sparse, take_rows
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.data.weights import encode_weights
 from steadyforest.kernels.arrays import Floats, Ints
-
-_SAMPLED = 64
 
 
 @dataclass(frozen=True)
@@ -39,21 +37,13 @@ class Examples:
         groups = None if self.groups is None else self.groups[rows]
         return replace(self, matrix=matrix, y=y, weights=weights, index=None, groups=groups)
 
-    def fingerprint(self) -> tuple[int, ...]:
-        """Checksum the target, then each sampled row: enough to notice other or reordered rows."""
-        return zlib.crc32(self.y.tobytes()), *sampled_checksums(self.matrix)
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint.of(self.matrix, self.y)
 
-
-def sampled_checksums(matrix: Matrix) -> list[int]:
-    return row_checksums(matrix[:: 1 + matrix.shape[0] // _SAMPLED])
-
-
-def row_checksums(matrix: Matrix) -> list[int]:
-    """Checksum a sample of each row's cells."""
-    cells = matrix[:, :: 1 + matrix.shape[1] // _SAMPLED]
-    cells = np.array(cells.toarray() if is_sparse(cells) else cells, np.float64, order="C") + 0.0
-    cells[np.isnan(cells)] = np.inf
-    return list(map(zlib.crc32, cells))
+    def fingerprint(self) -> Fingerprint:
+        """Return that of the rows as they were when it was first asked for."""
+        return self._fingerprint
 
 
 def read_examples(

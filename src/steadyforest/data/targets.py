@@ -61,21 +61,21 @@ class Target(ABC):
         return self
 
     @abstractmethod
-    def score(self, truth: Any, outputs: Floats) -> float:
+    def score(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
         """Return the usual score, for which greater is better."""
 
-    def error(self, truth: Any, outputs: Floats) -> float:
+    def error(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
         """Return the plainest measure of how wrong the outputs are."""
-        return 1 - self.score(truth, outputs)
+        return 1 - self.score(truth, outputs, weights)
 
     @abstractmethod
     def perfect_outputs(self, y: Floats) -> Floats:
         """Return the outputs of a model that is never wrong."""
 
-    def mean_output(self, y: Floats) -> Floats:
+    def mean_output(self, y: Floats, weights: Floats | None = None) -> Floats:
         """Return what a model without skill says of every row."""
         perfect = self.perfect_outputs(y)
-        return perfect[0] + (perfect - perfect[0]).mean(axis=0)
+        return perfect[0] + np.average(perfect - perfect[0], 0, weights)
 
     def yardstick(self, truth: Any, outputs: Floats) -> Floats:
         """Return the values, rows by slots, against whose SD a seed SE is measured."""
@@ -188,16 +188,18 @@ class Classes(Target):
         same = (threshold, chosen) == (self.threshold, self.chosen)
         return self if same else replace(self, threshold=threshold, chosen=chosen)
 
-    def score(self, truth: Any, outputs: Floats) -> float:
-        return accuracy(truth, self.decide(outputs))
+    def score(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
+        right = (truth == self.decide(outputs)).reshape(len(truth), -1).all(axis=1)
+        return float(np.average(right, weights=weights))
 
     def perfect_outputs(self, y: Floats) -> Floats:
         outputs = np.zeros((y.shape[1], self.n_slots))
         outputs[np.arange(y.shape[1]), y.astype(np.intp)] = 1
         return outputs
 
-    def mean_output(self, y: Floats) -> Floats:
-        return np.bincount(y.astype(np.intp).ravel(), minlength=self.n_slots) / y.shape[1]
+    def mean_output(self, y: Floats, weights: Floats | None = None) -> Floats:
+        totals = np.sum([np.bincount(row, weights, self.n_slots) for row in y.astype(np.intp)], 0)
+        return totals / totals.sum() * self.n_outputs
 
     def output_names(self) -> list[Any]:
         if self.n_outputs == 1:
@@ -228,18 +230,19 @@ class Values(Target):
     def decide(self, outputs: Floats) -> NDArray[Any]:
         return outputs[:, 0] if self.n_outputs == 1 else outputs
 
-    def score(self, truth: Any, outputs: Floats) -> float:
+    def score(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
         unit = power_of_two(np.abs(truth).max())
-        errors = np.square((truth - self.decide(outputs)) / unit).mean(axis=0)
-        spread = (truth / unit).var(axis=0)
+        errors = np.average(np.square((truth - self.decide(outputs)) / unit), 0, weights)
+        values = (truth - truth[0]) / unit
+        spread = np.average(np.square(values - np.average(values, 0, weights)), 0, weights)
         return float(
             np.where(spread > 0, 1 - errors / np.where(spread > 0, spread, 1), errors == 0).mean()
         )
 
-    def error(self, truth: Any, outputs: Floats) -> float:
+    def error(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
         errors = truth - self.decide(outputs)
         unit = power_of_two(np.abs(errors).max())
-        return float(np.sqrt(np.square(errors / unit).mean()) * unit)
+        return float(np.sqrt(np.average(np.square(errors / unit), 0, weights).mean()) * unit)
 
     def perfect_outputs(self, y: Floats) -> Floats:
         return y.T
@@ -254,10 +257,6 @@ class Values(Target):
 
     def summary(self, truth: Any) -> str:
         return f"from {figure(truth.min())} to {figure(truth.max())}"
-
-
-def accuracy(truth: Any, predicted: Any) -> float:
-    return float((truth == predicted).reshape(len(truth), -1).all(axis=1).mean())
 
 
 def _read_outputs(y: Any, n_rows: int) -> tuple[NDArray[Any], str | None, str]:

@@ -1,20 +1,26 @@
 """A fitted forest and the rows that it is to be judged on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from steadyforest._checks import notify
-from steadyforest.data.examples import Examples, read_examples, row_checksums
-from steadyforest.data.matrix import Matrix
+from steadyforest.data.examples import Examples, read_examples
+from steadyforest.data.groups import encode_groups
+from steadyforest.data.weights import encode_weights
 from steadyforest.evaluation.access import fitted_forest
+from steadyforest.evaluation.predicted import Predicted
+from steadyforest.evaluation.repeats import warn_of_repeats
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
+from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.voting import Votes
+
+_FEWEST_TO_RECOGNISE = 20
 
 
 @dataclass(frozen=True)
@@ -35,10 +41,50 @@ class Evaluation:
 
     @property
     def rows(self) -> Ints:
-        """The rows that count: as in `oob_score_`, all but training rows of weight 0."""
+        """The rows that count: all but those of weight 0."""
+        counted = np.ones(self.examples.n_rows, bool) if self.weights is None else self.weights > 0
         if self.out_of_bag:
-            return np.flatnonzero(self.model.usable_bags().row_weights > 0)
-        return np.arange(self.examples.n_rows)
+            counted &= self.model.usable_bags().row_weights > 0
+        return np.flatnonzero(counted)
+
+    @property
+    def weights(self) -> Floats | None:
+        """Those that were given, or else those that the training rows were fitted with."""
+        if self.examples.weights is None and self.out_of_bag:
+            return self.model.usable_bags().sample_weight
+        return self.examples.weights
+
+    @property
+    def groups(self) -> Ints | None:
+        """Likewise."""
+        if self.examples.groups is None and self.out_of_bag:
+            groups = self.model.usable_bags().groups
+            return None if groups is None else groups.astype(np.int64)
+        return self.examples.groups
+
+    def warn_of_repeats(self) -> None:
+        """Say if rows that belong together were not kept together in the bags."""
+        if not self.out_of_bag or self.model.usable_bags().groups is not None:
+            return
+        if self.examples.groups is None:
+            warn_of_repeats(self.examples)
+        else:
+            notify(
+                "The model was fitted without these groups, so out of bag a row is judged by trees "
+                "that saw others of its group. Fit it with groups (--groups)."
+            )
+
+    def tally(self) -> Tally:
+        return self.model.tally(self.examples.n_rows).add(self.votes())
+
+    def judged(self, tally: Tally) -> tuple[Ints, Predicted]:
+        """Return the rows that count and that some tree has judged, and how they were."""
+        rows = self.rows[tally.counts[self.rows] > 0]
+        return rows, self.beside(tally).take(rows)
+
+    def beside(self, tally: Tally) -> Predicted:
+        """Return the tally's outputs for all rows, with what was true of them."""
+        return Predicted(tally.target, self.truth, tally.means, self.weights, self.groups)
 
     @property
     def truth(self) -> Any:
@@ -63,14 +109,23 @@ class Evaluation:
         return np.array(slots, np.float64)[self.examples.y.astype(np.intp)]
 
 
-def evaluation_of(estimator: Any, X: Any = None, y: Any = None) -> Evaluation:
+def evaluation_of(
+    estimator: Any, X: Any = None, y: Any = None, sample_weight: Any = None, groups: Any = None
+) -> Evaluation:
     """Judge on the given rows, or else on the training rows."""
     fitted = fitted_forest(estimator)
     if X is None and y is None:
-        return Evaluation(fitted, fitted.training_examples(), True)
+        examples = fitted.training_examples()
+        if sample_weight is not None:
+            examples = replace(examples, weights=encode_weights(sample_weight, examples.n_rows))
+        if groups is not None:
+            examples = replace(examples, groups=encode_groups(groups, examples.n_rows))
+        return Evaluation(fitted, examples, True)
     if X is None or y is None:
         raise ValueError("Give both X and y, or neither to use the training rows out of bag.")
-    examples = read_examples(X, y, kind=type(fitted.target), schema=fitted.schema)
+    examples = read_examples(
+        X, y, sample_weight, groups, kind=type(fitted.target), schema=fitted.schema
+    )
     return evaluation_on(fitted, examples)
 
 
@@ -84,7 +139,7 @@ def evaluation_on(fitted: FittedForest, examples: Examples) -> Evaluation:
         )
     bags = model.bags
     same_size = bags is not None and bags.n_rows == examples.n_rows
-    if bags is not None and same_size and bags.fingerprint == examples.fingerprint():
+    if bags is not None and same_size and bags.fingerprint.matches(examples.fingerprint()):
         return Evaluation(fitted, examples, True)
     evaluation = Evaluation(fitted, examples, False)
     if model.target.classes and examples.target.classes and (evaluation.y < 0).all(axis=1).any():
@@ -92,19 +147,23 @@ def evaluation_on(fitted: FittedForest, examples: Examples) -> Evaluation:
             f"y holds labels such as {examples.target.classes[0].tolist()[0]!r}, but the model's "
             f"classes are such as {model.target.classes[0].tolist()[0]!r}. Give y as in training."
         )
-    if bags is not None and _hold_training_rows(examples.matrix, bags):
+    if bags is not None and (said := _likeness_to_training(examples, bags)):
         notify(
-            "These rows are judged as new ones, but they may be training rows that were "
-            "reordered, picked or edited, which would flatter the model. For out-of-bag results, "
-            "give the training rows exactly as they were fitted."
+            f"{said} They are judged as new ones, which flatters the model. Leave training rows "
+            "out or, for out-of-bag results, give them exactly as they were fitted."
         )
     return evaluation
 
 
-def _hold_training_rows(matrix: Matrix, bags: Bags) -> bool:
-    """Tell whether many of the sampled training rows are here, unless rows recur anyway."""
-    sampled = set(bags.fingerprint[1:])
-    if len(sampled) < 0.95 * (len(bags.fingerprint) - 1):
-        return False
-    if_all_were = len(sampled) * min(1, matrix.shape[0] / bags.n_rows)
-    return len(sampled.intersection(row_checksums(matrix))) >= max(2, if_all_were / 2)
+def _likeness_to_training(examples: Examples, bags: Bags) -> str:
+    """Say how these rows, which are not quite the training rows, show that they hold some."""
+    known, n_rows = bags.fingerprint, examples.n_rows
+    if share := known.share_in(examples.matrix, bags.n_rows):
+        if share < 0.995:
+            return f"About {share:.0%} of these rows are training rows."
+        return "These are training rows that were reordered, picked or edited."
+    if n_rows == bags.n_rows >= _FEWEST_TO_RECOGNISE and known.same_target(examples.fingerprint()):
+        return (
+            "These rows have the very targets of the training rows, so they may be those, edited."
+        )
+    return ""

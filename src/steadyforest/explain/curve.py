@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._checks import whole
-from steadyforest.evaluation.metrics import Metric, metric_for
+from steadyforest.evaluation.metrics import metric_for
 from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.forest.tally import Tally
 
@@ -54,15 +54,15 @@ def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) ->
     n_points = min(n_points, n_trees)
     # Even steps of one tree, plus a part that grows as a cube.
     sizes = np.arange(1, n_points + 1) + np.linspace(0, 1, n_points) ** 3 * (n_trees - n_points)
-    metrics, points = (Metric(target.error_name, target.error), metric_for(target, metric)), {}
-    truth = evaluation.truth
+    scorer, points = metric_for(target, metric), {}
+    truth, weights = evaluation.truth, evaluation.weights
     for tally in growing_tally(evaluation, np.rint(sizes).astype(int), most_groups=1):
         judged = rows[tally.counts[rows] > 0]
-        seen = truth[judged], tally.means[judged]
-        scores = [one.of(*seen) if len(judged) else np.nan for one in metrics]
+        seen = truth[judged], tally.means[judged], None if weights is None else weights[judged]
+        scores = [score(*seen) if len(judged) else np.nan for score in (target.error, scorer.of)]
         points[tally.n_trees] = (*scores, len(judged))
     table = pd.DataFrame.from_dict(points, "index", columns=["error", "score", "rows_judged"])
-    table.attrs = {"error": metrics[0].name, "score": metrics[1].name}
+    table.attrs = {"error": target.error_name, "score": scorer.name}
     table.attrs["out_of_bag"] = evaluation.out_of_bag
     return table.rename_axis("n_trees")
 

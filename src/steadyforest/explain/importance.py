@@ -24,6 +24,7 @@ def importance(
     *,
     groups: Mapping[str, Any] | None = None,
     top_k: int = 5,
+    sample_weight: Any = None,
 ) -> pd.DataFrame:
     """Measure how much a tree's error rises, on average, when a column's values are permuted.
 
@@ -42,6 +43,8 @@ def importance(
         Columns to permute together, by name or position, under a name for each group. A column
         can be in one group; those in none stand alone.
     top_k : int, default=5
+    sample_weight : array-like, optional
+        How much each row's error counts. Training rows count as they did in `fit`.
         The number of leading places that `top_k_probability` and `trees_needed` are about.
 
     Returns
@@ -67,7 +70,7 @@ def importance(
     >>> sorted(table.index[table["top_k_probability"] > 0.9])
     ['bmi', 's5']
     """
-    return importance_in(evaluation_of(model, X, y), groups, top_k)
+    return importance_in(evaluation_of(model, X, y, sample_weight), groups, top_k)
 
 
 def importance_in(
@@ -88,6 +91,7 @@ def importance_in(
         evaluation.rows,
         in_bag,
         evaluation.n_threads,
+        evaluation.weights,
     )
     table = ranked(rises, names, min(top_k, len(names)))
     table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
@@ -96,16 +100,18 @@ def importance_in(
 
 
 def _judge(model: Model, evaluation: Evaluation) -> Judge:
-    forest, target = model.forest, model.target
+    forest, target, weights = model.forest, model.target, evaluation.weights
     if not target.scored_in_pairs:
-        return squared_error(forest, evaluation.y, target.classes is not None)
+        return squared_error(forest, evaluation.y, target.classes is not None, weights)
     truth = evaluation.truth
 
     def error(tree: int, rows: Indices, leaves: Indices) -> float:
         values = forest.values[forest.first_value[forest.roots[tree] + leaves]]
-        return target.error(truth[rows], values[:, None])
+        return target.error(
+            truth[rows], values[:, None], None if weights is None else weights[rows]
+        )
 
-    return judge_by(error)
+    return judge_by(error, weights)
 
 
 def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints]:

@@ -39,27 +39,32 @@ class Rises(NamedTuple):
     by_tree: Floats  # (trees that had rows to judge, groups) rise in the mean loss
 
 
-def squared_error(forest: Trees, y: Floats, classifying: bool) -> Judge:
+def squared_error(
+    forest: Trees, y: Floats, classifying: bool, weights: Floats | None = None
+) -> Judge:
     """Judge by squared error, summed over outputs. At pure leaves that counts wrong classes."""
     y = read_only(np.ascontiguousarray(y))
+    counts = read_only(np.ones(y.shape[1]) if weights is None else weights)
 
     def judge(permuted: Permuted, rises: Floats) -> None:
         tree, rows, homes, moves = permuted
-        add_error_rises(forest, tree, y, classifying, rows, homes, moves, rises)
+        add_error_rises(forest, tree, y, counts, classifying, rows, homes, moves, rises)
 
     return judge
 
 
-def judge_by(loss: Callable[[int, Indices, Indices], float]) -> Judge:
+def judge_by(
+    loss: Callable[[int, Indices, Indices], float], weights: Floats | None = None
+) -> Judge:
     """Judge by any mean `loss(tree, rows, leaves)`. Where that is NaN, nothing is added."""
 
     def judge(permuted: Permuted, rises: Floats) -> None:
         tree, rows, homes, moves = permuted
-        before = loss(tree, rows, homes)
+        before, total = loss(tree, rows, homes), _total(weights, rows)
         for group in np.unique(moves.groups):
             leaves, moved = homes.copy(), moves.groups == group
             leaves[moves.places[moved]] = moves.leaves[moved]
-            rises[group] += np.nan_to_num(loss(tree, rows, leaves) - before) * len(rows)
+            rises[group] += np.nan_to_num(loss(tree, rows, leaves) - before) * total
 
     return judge
 
@@ -72,11 +77,12 @@ def loss_rises(
     rows: Ints,
     in_bag: Bytes | None = None,
     n_threads: int = 1,
+    weights: Floats | None = None,
 ) -> Rises:
     """Permute each group of columns among `rows`, or given `in_bag` among those a tree left out.
 
     `group_of` numbers each column's group. Rows are taken a block at a time and permuted within
-    it, so blocks are drawn at random: a table may well be sorted.
+    it, so blocks are drawn at random: a table may well be sorted. `weights` are the judge's.
     """
     narrow = narrowed(model.forest, matrix.shape[1])
     groups, places = np.unique(group_of[narrow.columns], return_inverse=True)
@@ -97,7 +103,7 @@ def loss_rises(
                 continue
             shuffled, homes, moves = finder.find(tree, streams[tree], listed)
             judge(Permuted(tree, block[shuffled], homes, moves), rises[tree])
-            counts[tree] += len(listed)
+            counts[tree] += _total(weights, block[listed])
 
     for block in map(np.sort, blocks):
         cells = narrow.cells(matrix, block, model.schema).reshape(-1)
@@ -105,6 +111,10 @@ def loss_rises(
         run_all(task, slices(model.n_trees, _TREES_IN_A_TASK), n_threads)
     judged = counts > 0
     return Rises(groups, rises[judged] / counts[judged, None])
+
+
+def _total(weights: Floats | None, rows: Indices) -> float:
+    return len(rows) if weights is None else float(weights[rows].sum())
 
 
 class _Finder:

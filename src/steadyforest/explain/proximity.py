@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from steadyforest._checks import whole
 from steadyforest._limits import check_memory
-from steadyforest.data.examples import sampled_checksums
+from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import Matrix
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.forest.fitted import FittedForest
@@ -130,7 +130,7 @@ def proximities_of(fitted: FittedForest, matrix: Matrix, out_of_bag: bool = Fals
     in_bag = None
     if out_of_bag:
         bags, n_rows = fitted.model.usable_bags(), fitted.n_training_rows
-        if matrix.shape[0] != n_rows or sampled_checksums(matrix) != list(bags.fingerprint[1:]):
+        if matrix.shape[0] != n_rows or not bags.fingerprint.same_cells(Fingerprint.of(matrix)):
             raise ValueError(f"out_of_bag=True needs the {n_rows:,} training rows, in their order.")
         in_bag = bags.membership(n_threads=fitted.n_threads)
     return Proximities(fitted.model, matrix, fitted.n_threads, in_bag)

@@ -25,7 +25,9 @@ class Refits:
     n_threads: int
 
     @classmethod
-    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def of(
+        cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
         from steadyforest.estimators.bagging import BaggingClassifier, BaggingRegressor
         from steadyforest.estimators.base import recipe_of
         from steadyforest.estimators.ensemble import Ensemble
@@ -38,11 +40,13 @@ class Refits:
                 "tries all columns."
             )
         learner, kind = recipe_of(estimator)
-        examples = read_examples(X, y, sample_weight, kind=kind)
+        examples = read_examples(X, y, sample_weight, groups, kind=kind)
+        settings = learner.settings
+        target = examples.target.deciding(settings.threshold, settings.pos_label)
         seed = resolve_seed(copy.deepcopy(estimator.random_state))
         return cls(
             replace(learner, verbose=False),
-            examples,
+            replace(examples, target=target),
             seed,
             count_threads(vars(estimator)["n_jobs"]),
         )

@@ -9,7 +9,9 @@ import pandas as pd
 
 from steadyforest._checks import whole
 from steadyforest._parallel import progress_bar
-from steadyforest.evaluation.metrics import Metric, metric_for, no_skill, score_sds
+from steadyforest.evaluation.metrics import Metric, metric_for, no_skill, seed_sd
+from steadyforest.evaluation.predicted import Predicted
+from steadyforest.evaluation.repeats import warn_of_repeats
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.curve import growing_tally
 from steadyforest.explain.refits import Refits, listed
@@ -24,6 +26,7 @@ def tune(
     y: Any,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
     max_features: Iterable[Any] | None = None,
     min_samples_leaf: Iterable[int] = (1, 3, 5, 10, 25),
     n_estimators: Iterable[int] = (50, 100, 300),
@@ -39,7 +42,9 @@ def tune(
     X, y : table and target
         The training rows.
     sample_weight : array-like, optional
-        For fitting. As in `oob_score_`, each row counts once in the score.
+        For fitting and for the score.
+    groups : array-like, optional
+        Rows of one group go into a bag together, so that settings are chosen for new groups.
     max_features : list, optional
         The numbers m of candidate columns. By default several, up to all, which is bagging.
     min_samples_leaf : list of int
@@ -47,7 +52,8 @@ def tune(
     n_estimators : list of int
         The smaller forests are the first trees of the largest, and cost nothing.
     metric : str, scorer or function, optional
-        A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. Greater is better.
+        A name from `evaluate`, a scikit-learn scorer or its name, or ``metric(y_true, y_pred)``.
+        Greater is better, so a loss from `evaluate` is negated.
     verbose : bool, default=False
         Show progress on standard error.
 
@@ -71,26 +77,27 @@ def tune(
     {'max_features': 3, 'min_samples_leaf': 5, 'n_estimators': 50}
     >>> model = forest.set_params(**table.attrs["best"]).fit(X, y)
     """
-    refits = Refits.of(model, X, y, sample_weight)
+    refits = Refits.of(model, X, y, sample_weight, groups)
     sizes = sorted({whole("n_estimators", n, 10) for n in listed("n_estimators", n_estimators)})
     leaves = {whole("min_samples_leaf", n, 1) for n in listed("min_samples_leaf", min_samples_leaf)}
     grid = list(product(refits.candidate_counts(max_features), sorted(leaves)))
     scorer, found = metric_for(refits.examples.target, metric), []
-    if no_skill(refits.examples.target, refits.examples.y, scorer) > _perfect(refits, scorer):
+    scorer = scorer.negated() if scorer.is_loss else scorer
+    if _is_loss(refits, scorer):
         raise ValueError(
             f"tune takes a metric for which greater is better, and {scorer.name} is a loss. Negate "
             "it, or name a scorer such as 'neg_mean_squared_error'."
         )
+    warn_of_repeats(refits.examples)
     with progress_bar("Tuning", len(grid), verbose) as advance:
         for m, leaf in grid:
             fitted = refits.fit(refits.seed, sizes[-1], max_features=m, min_samples_leaf=leaf)
             evaluation = Evaluation(fitted, refits.examples, True)
             for tally in growing_tally(evaluation, sizes, _GROUPS):
-                rows = evaluation.rows[tally.counts[evaluation.rows] > 0]
-                seen = evaluation.truth[rows], tally.means[rows]
+                rows, seen = evaluation.judged(tally)
                 others = (other[rows] for other in tally.resampled(_RESAMPLES))
-                sds = score_sds(scorer, *seen, others, _RESAMPLES)
-                found.append((m, leaf, tally.n_trees, scorer.of(*seen), *sds))
+                sds = seed_sd(scorer, seen, others), scorer.sampling_se(seen, _RESAMPLES)
+                found.append((m, leaf, tally.n_trees, scorer.on(seen), *sds))
             advance(1)
     table = pd.DataFrame(found, columns=[*_SETTINGS, "score", "seed_sd", "sampling_se"])
     table = table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
@@ -101,6 +108,7 @@ def tune(
     return table
 
 
-def _perfect(refits: Refits, scorer: Metric) -> float:
+def _is_loss(refits: Refits, scorer: Metric) -> bool:
     target, y = refits.examples.target, refits.examples.y
-    return scorer.of(target.restore(y), target.perfect_outputs(y))
+    perfect = Predicted(target, target.restore(y), target.perfect_outputs(y))
+    return no_skill(perfect, scorer) > scorer.on(perfect)

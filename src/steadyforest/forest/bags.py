@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadyforest._parallel import run_all, slices
+from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.kernels.arrays import Array, Bytes, Floats, Indices, Ints, Words, read_only
 from steadyforest.kernels.draws import Sampling, redraw_bags
 
@@ -15,10 +16,11 @@ class Bags:
 
     sampling: Sampling
     streams: Words  # (n_trees, 3) as they were before growing
-    fingerprint: tuple[int, ...]  # of the training examples
+    fingerprint: Fingerprint  # of the training examples
     # The user's rows in the order that the grower and `sampling` had them, if that was another.
     # Every method answers in the user's order.
     order: Ints | None = None
+    weights: Floats | None = None  # the user's own, which scores follow; in the order of `sampling`
 
     @property
     def n_rows(self) -> int:
@@ -38,6 +40,10 @@ class Bags:
     def row_weights(self) -> Floats:
         """The weight of one copy of each row."""
         return self._as_given(self.sampling.weights)
+
+    @property
+    def sample_weight(self) -> Floats | None:
+        return None if self.weights is None else self._as_given(self.weights)
 
     def counts(self, tree: int) -> Indices:
         """Return how often each row is in a tree's bag."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest.data.examples import Examples
+from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import Matrix, conform
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
@@ -92,7 +93,8 @@ class FittedForest(Fit):
             raise ValueError(
                 f"This model does not hold its training rows (a saved one never does). {remedy}"
             )
-        if bags is not None and bags.fingerprint != self.training.fingerprint():
+        matrix, y = self.training.matrix, self.training.y
+        if bags and not bags.fingerprint.matches(Fingerprint.of(matrix, y)):
             raise ValueError(f"The training rows were changed in place after fitting. {remedy}")
         return self.training
 

@@ -82,7 +82,7 @@ class Model:
             bags is not None
             and new is not None
             and self.smoothing == more.smoothing
-            and bags.fingerprint == new.fingerprint
+            and bags.fingerprint.matches(new.fingerprint)
             and all(map(np.array_equal, list[Any](bags.sampling), list[Any](new.sampling)))
         ):
             bags = replace(bags, streams=np.concatenate([bags.streams, new.streams]))

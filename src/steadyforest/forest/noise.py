@@ -55,6 +55,15 @@ def row_noise(tally: Tally) -> RowNoise:
     return RowNoise(choices, seed_se, flips)
 
 
+def mean_flips(flips: Floats, weights: Floats | None = None) -> float:
+    """Return the churn of rows by outputs, over those that have a flip probability."""
+    known = ~np.isnan(flips[:, 0])
+    if not known.any():
+        return np.nan
+    weights = None if weights is None else weights[known]
+    return float(np.average(flips[known].mean(axis=1), weights=weights))
+
+
 def trees_needed(n_trees: int, noise: float, tolerance: float) -> int:
     """Return the trees at which churn, or a seed SE, falls to the tolerance."""
     return max(1, math.ceil(n_trees * min(noise / tolerance, 1e6) ** 2))

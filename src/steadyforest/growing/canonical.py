@@ -57,7 +57,7 @@ class Canonical:
     def adopt(self, model: Model) -> Model:
         """Undo `restore`. Trees that were grown on other rows lose their bags."""
         bags = None
-        if model.bags and model.bags.fingerprint == self.given.fingerprint():
+        if model.bags and model.bags.fingerprint.matches(self.given.fingerprint()):
             bags = replace(model.bags, fingerprint=self.examples.fingerprint(), order=None)
         forest = self._renumbered(model.forest, np.argsort(self.columns))
         return replace(model, schema=self.examples.schema, forest=forest, bags=bags)

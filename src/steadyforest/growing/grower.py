@@ -123,7 +123,7 @@ def grow_model(
         with np.errstate(over="ignore"):
             squared = 1.0 if grower.task.criterion == POISSON else unit
             forest = forest._replace(impurities=forest.impurities * unit * squared)
-    bags = Bags(grower.sampling, streams, examples.fingerprint())
+    bags = Bags(grower.sampling, streams, examples.fingerprint(), weights=examples.weights)
     return Model(examples.schema, examples.target, forest, bags, seed)
 
 

@@ -32,6 +32,7 @@ _CRITERIA = {
     "poisson": workspace.POISSON,
     "log_rank": workspace.LOG_RANK,  # The rows must be in order of time.
 }
+_MOST_EXPECTED_DRAWS = 3  # Such a row is out of one bag in twenty.
 _CANDIDATE_RULES = {"sqrt": math.sqrt, "log2": math.log2, "log2+1": lambda p: math.log2(p) + 1}
 
 
@@ -173,7 +174,21 @@ def _sampling(examples: Examples, settings: Settings) -> Sampling:
     n_draws = n_rows if wanted is None else _bootstrap_size(wanted, n_rows, weights)
     if weights is None or weights.min() == weights.max():
         return Sampling(n_draws, True, np.ones(n_rows), np.empty(0))
-    return Sampling(n_draws, True, (weights > 0).astype(float), np.cumsum(weights / weights.max()))
+    return _sampling_by_chance(n_draws, weights / weights.max())
+
+
+def _sampling_by_chance(n_draws: int, chances: Floats) -> Sampling:
+    """Draw by these chances, unless a row would then hardly ever be out of bag to be judged.
+
+    Heavy rows are then drawn only as often as a row of a plain bootstrap, and weigh the more.
+    Every row's expected weight in a bag stays the same.
+    """
+    expected = chances * (min(n_draws, len(chances)) / chances.sum())
+    if expected.max() <= _MOST_EXPECTED_DRAWS:
+        return Sampling(n_draws, True, (chances > 0).astype(float), np.cumsum(chances))
+    capped, weights = np.minimum(expected, 1), np.maximum(expected, 1) * (chances > 0)
+    n_draws = max(1, round(n_draws * capped.sum() / expected.sum()))
+    return Sampling(n_draws, True, weights / power_of_two(weights.max()), np.cumsum(capped))
 
 
 def _sampling_of_groups(groups: Ints, weights: Floats, wanted: Any, bootstrap: bool) -> Sampling:

@@ -10,7 +10,7 @@ import numpy as np
 from steadyforest._checks import notify
 from steadyforest.data.examples import Examples
 from steadyforest.forest.model import Model
-from steadyforest.forest.noise import relative_se, row_noise, trees_needed
+from steadyforest.forest.noise import mean_flips, relative_se, row_noise, trees_needed
 from steadyforest.forest.tally import Tally
 from steadyforest.forest.votes import out_of_bag_votes
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
@@ -42,7 +42,7 @@ def grow_to(
     model: Model | None = None,
 ) -> tuple[Model, bool | None]:
     """Add `grow(start, stop)` to `model` up to a number or a goal. Say if a goal was reached."""
-    if model and model.bags and model.bags.fingerprint != examples.fingerprint():
+    if model and model.bags and not model.bags.fingerprint.matches(examples.fingerprint()):
         model = replace(model, bags=None)
     if isinstance(goal, int):
         return _topped_up(model, goal, grow) if model else grow(0, goal), None
@@ -53,10 +53,11 @@ def grow_to(
     if model.bags is not None and np.count_nonzero(model.bags.sampling.weights) == 1:
         return model, True
     rows = _judged_rows(model)
+    weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
     tally, due = Tally(model.target, len(rows), _GROUPS), FEWEST_TREES
     while True:
         tally.add(out_of_bag_votes(more, examples, n_threads, rows))
-        n_trees, needed = model.n_trees, _needed(goal, tally, examples.y[:, rows])
+        n_trees, needed = model.n_trees, _needed(goal, tally, examples.y[:, rows], weights)
         if n_trees >= min(due, goal.most_trees):  # The clock must not move these checks.
             if needed <= n_trees:
                 return model, True
@@ -96,7 +97,7 @@ def _judged_rows(model: Model) -> Ints:
     return np.sort(np.random.RandomState(0).permutation(rows)[:most])
 
 
-def _needed(goal: Goal, tally: Tally, y: Floats) -> int:
+def _needed(goal: Goal, tally: Tally, y: Floats, weights: Floats) -> int:
     judged = tally.counts > 1
     if not judged.any():
         return 2 * tally.n_trees
@@ -108,7 +109,7 @@ def _needed(goal: Goal, tally: Tally, y: Floats) -> int:
     else:
         flips = noise.flips[judged]
         assumed = _ASSUMED_FLIPS * math.sqrt(FEWEST_TREES / tally.n_trees) * flips.any()
-        level = (flips.sum() + assumed) / flips.size
+        level = mean_flips(noise.flips, weights) + assumed / flips.size
     return trees_needed(tally.n_trees, level, goal.tolerance)
 
 

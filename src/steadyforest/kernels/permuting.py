@@ -110,8 +110,8 @@ def _squared_error(forest: Trees, leaf: int, y: Floats, row: int, classifying: b
 
 @kernel
 def add_error_rises(
-    forest: Trees, tree: int, y: Floats, classifying: bool, rows: Indices, homes: Indices,
-    moves: Moves, rises: Floats,
+    forest: Trees, tree: int, y: Floats, weights: Floats, classifying: bool, rows: Indices,
+    homes: Indices, moves: Moves, rises: Floats,
 ) -> None:  # fmt: skip
     """Add to `rises` (by group) the squared error that each move costs. `rows` index `y`."""
     root = forest.roots[tree]
@@ -119,4 +119,4 @@ def add_error_rises(
         k = moves.places[move]
         after = _squared_error(forest, root + moves.leaves[move], y, rows[k], classifying)
         before = _squared_error(forest, root + homes[k], y, rows[k], classifying)
-        rises[moves.groups[move]] += after - before
+        rises[moves.groups[move]] += (after - before) * weights[rows[k]]

@@ -8,7 +8,8 @@ import numpy as np
 
 from steadyforest._checks import whole
 from steadyforest._parallel import in_order, progress_bar
-from steadyforest.data.examples import Examples, sampled_checksums
+from steadyforest.data.examples import Examples
+from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import Matrix
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes
@@ -101,7 +102,7 @@ def _grow_contrast(
     with progress_bar("Growing trees", n_trees, verbose) as advance:
         forest = join_forests(in_order(grow, range(n_trees), n_threads), n_trees)
     sampling = Sampling(2 * len(matrix), True, np.ones(2 * len(matrix)), np.empty(0))
-    bags = Bags(sampling, tree_streams(seed, 0, n_trees), (0, *sampled_checksums(matrix)))
+    bags = Bags(sampling, tree_streams(seed, 0, n_trees), Fingerprint.of(matrix))
     return Model(schema, _TARGET, forest, bags, seed)
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyforest.data.examples import Examples
+from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.noise import row_noise
 from steadyforest.forest.smoothing import Smoother, Smoothing
@@ -74,7 +75,7 @@ def choose_smoothing(
     streams = tree_streams(0, _FIRST_STREAM, _FIRST_STREAM + n_trees)
     forest, in_bag = (
         grower.grow(streams, n_threads),
-        Bags(grower.sampling, streams, ()).membership(),
+        Bags(grower.sampling, streams, Fingerprint(())).membership(),
     )
     leaves = leaves_of(forest, examples.matrix, examples.schema, n_threads)
     smoother = Smoother.of(examples, weights, Smoothing(0, 0), n_threads)

@@ -48,9 +48,9 @@ class Survival(Target):
     def decide(self, outputs: Floats) -> NDArray[Any]:
         return outputs[:, 0]
 
-    def score(self, truth: Any, outputs: Floats) -> float:
+    def score(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
         ranks = np.unique(truth["time"], return_inverse=True)[1]
-        return concordance(2.0 * ranks + truth["event"], outputs[:, 0])
+        return concordance(2.0 * ranks + truth["event"], outputs[:, 0], weights)
 
     def perfect_outputs(self, y: Floats) -> Floats:
         return -y.T

@@ -103,10 +103,17 @@ def check_sampling(sampling: Sampling) -> None:
 
 def check_bags(bags: Bags) -> None:
     require(type(bags.sampling) is Sampling, "the bags have no sampling")
+    checksums, hashes = bags.fingerprint.checksums, bags.fingerprint.hashes
     require(
-        type(bags.fingerprint) is tuple and all(type(x) is int for x in bags.fingerprint),
+        type(checksums) is tuple
+        and all(type(x) is int for x in checksums)
+        and type(bags.fingerprint.digest) in (int, type(None))
+        and (hashes is None or len(require_array(hashes, np.uint64, (None,), "row hashes"))),
         "the bags have no fingerprint",
     )
+    if bags.weights is not None:
+        weights = require_array(bags.weights, np.float64, (bags.n_rows,), "sample weights")
+        require((np.isfinite(weights) & (weights >= 0)).all(), "a sample weight is impossible")
     if bags.order is not None:
         order = require_array(bags.order, np.int64, (bags.n_rows,), "the rows' order")
         require((np.sort(order) == np.arange(bags.n_rows)).all(), "the rows' order is impossible")

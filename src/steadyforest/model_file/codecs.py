@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.forest.bags import Bags
@@ -105,10 +106,15 @@ CODECS = [
         lambda it: {
             "sampling": it.sampling,
             "streams": it.streams,
-            "fingerprint": it.fingerprint,
+            "fingerprint": it.fingerprint.checksums,
+            "digest": it.fingerprint.digest,
+            "hashes": it.fingerprint.hashes,
             "order": it.order,
+            "weights": it.weights,
         },
-        lambda sampling, streams, fingerprint, order: Bags(sampling, streams, fingerprint, order),
+        lambda sampling, streams, fingerprint, order, digest=None, hashes=None, weights=None: Bags(
+            sampling, streams, Fingerprint(fingerprint, digest, hashes), order, weights
+        ),
         checks.check_bags,
     ),
     Codec(

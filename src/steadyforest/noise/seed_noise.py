@@ -1,6 +1,6 @@
 """How much a fitted forest's results would change with another seed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,15 @@ import pandas as pd
 from steadyforest._checks import notify, number
 from steadyforest.data.targets import Target
 from steadyforest.evaluation.access import HoldsFit, fit_of
-from steadyforest.evaluation.metrics import metric_for, score_sds
+from steadyforest.evaluation.metrics import count_resamples, metric_for, seed_sd
+from steadyforest.evaluation.predicted import Predicted
 from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.forest.fitted import Fit
-from steadyforest.forest.noise import relative_se, row_noise, trees_needed
+from steadyforest.forest.noise import mean_flips, relative_se, row_noise, trees_needed
 from steadyforest.forest.tally import Tally
 from steadyforest.learners.contrast import Clustering
 from steadyforest.learners.imputing import FittedImputer
 from steadyforest.noise import foreign, untargeted
-
-_RESAMPLES = 200
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,11 +40,12 @@ class SeedNoise:
     score, score_sd : float
         The metric on these rows, and its SD between seeds.
     sampling_se : float
-        Its standard error from having only these rows to score. More trees do not lower it.
+        Its standard error from having only these rows or groups. More trees do not lower it.
     n_trees : int
     out_of_bag : bool
         If so, `score` and `score_sd` are those of the out-of-bag score, and the other figures are
-        forecasts for all trees on new rows like these.
+        forecasts for all trees on new rows like these. The score and churn then follow
+        the weights that the forest was fitted with.
     """
 
     rows: pd.DataFrame
@@ -136,7 +136,7 @@ def seed_noise(
     0           0      0.0               0.0
     """
     index = X.index if isinstance(X, pd.DataFrame) else None
-    model, X = _last_step(model, X)
+    model, X = last_step(model, X)
     if not isinstance(model, HoldsFit | Fit):
         return _of_scikit_learn(model, X, y, metric, threshold, out_of_bag, index)
     fitted: Any = fit_of(model) if isinstance(model, HoldsFit) else model
@@ -158,21 +158,23 @@ def seed_noise(
             "out_of_bag=True, or new rows."
         )
         evaluation = Evaluation(fitted, evaluation.examples, False)
+    evaluation.warn_of_repeats()
     return noise_in(evaluation, metric, threshold, index)
 
 
 def noise_in(
     evaluation: Evaluation, metric: Any = None, threshold: float | None = None, index: Any = None
 ) -> SeedNoise:
-    tally = evaluation.model.tally(evaluation.examples.n_rows).add(evaluation.votes())
+    tally = evaluation.tally()
+    known = evaluation.beside(tally)
     return summarised(
-        tally, evaluation.truth, metric, threshold, evaluation.out_of_bag, index, evaluation.rows
+        tally, known, metric, threshold, evaluation.out_of_bag, index, evaluation.rows
     )
 
 
 def summarised(
     tally: Tally,
-    truth: Any = None,
+    known: Predicted | None = None,
     metric: Any = None,
     threshold: float | None = None,
     out_of_bag: bool = False,
@@ -188,13 +190,13 @@ def summarised(
     noise, scorer = row_noise(tally), metric_for(target, metric)
     relative, scores = np.nan, (np.nan, np.nan, np.nan)
     if target.classes is None:
-        values = target.yardstick(truth, outputs)
+        values = target.yardstick(None if known is None else known.truth, outputs)
         relative = relative_se(noise.seed_se[measured], values[measured])
-    if truth is not None:
+    if known is not None:
         rows = slice(None) if len(scored) == len(everyone) else scored
-        others = (other[rows] for other in tally.resampled(_RESAMPLES))
-        seen = (truth[rows], outputs[rows])
-        scores = (scorer.of(*seen), *score_sds(scorer, *seen, others, _RESAMPLES))
+        others = (other[rows] for other in tally.resampled(count_resamples(outputs.size)))
+        seen = replace(known, target=target).take(rows)
+        scores = (scorer.on(seen), seed_sd(scorer, seen, others), scorer.sampling_se(seen))
     table = pd.DataFrame(
         {
             "prediction": _predictions(target, outputs, noise.choices),
@@ -207,7 +209,8 @@ def summarised(
     table.index = (table.index[: len(outputs)] if index is None else index).repeat(target.n_outputs)
     if target.n_outputs > 1:
         table.insert(0, "output", np.tile(np.arange(target.n_outputs), len(outputs)))
-    churn = float(noise.flips[measured].mean())
+    weights = None if known is None or known.weights is None else known.weights[measured]
+    churn = mean_flips(noise.flips[measured], weights)
     return SeedNoise(
         table, churn, relative, scorer.name, *scores, tally.n_trees, out_of_bag, outputs
     )
@@ -221,7 +224,7 @@ def _predictions(target: Target, outputs: np.ndarray, choices: np.ndarray) -> np
     )
 
 
-def _last_step(model: Any, X: Any) -> tuple[Any, Any]:
+def last_step(model: Any, X: Any) -> tuple[Any, Any]:
     """Unwrap scikit-learn's searches and pipelines, and those of other libraries."""
     while True:
         attributes = getattr(model, "__dict__", {})
@@ -260,4 +263,5 @@ def _of_scikit_learn(
         given, encoded = target.encode(y, rows.shape[0])
         truth = given.restore(encoded)
     tally = Tally(target, rows.shape[0]).add(foreign.votes_of(forest, target, rows, out_of_bag))
-    return summarised(tally, truth, metric, threshold, out_of_bag, index)
+    known = None if truth is None else Predicted(target, truth, tally.means)
+    return summarised(tally, known, metric, threshold, out_of_bag, index)

@@ -22,8 +22,8 @@ class Result(NamedTuple):
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> "Result":
-        target = evaluation.examples.target
-        baseline = no_skill(target, evaluation.examples.y[:, evaluation.rows], metric_for(target))
+        target = evaluation.model.target
+        baseline = no_skill(evaluation.judged(evaluation.tally())[1], metric_for(target))
         return cls(noise_in(evaluation), baseline, target.baseline_name)
 
     @property

@@ -19,6 +19,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr)\W*$)|[a-z]I[Dd]$")
 # how much any two rows do, for the column to count as giving it away.
 _CLASS_RESIDUE = 0.03
 _RANK_RESIDUE = 0.005
+_FEWEST_MARKED, _MARKED, _MOST_STRAYS = 10, 0.6, 0.005
 
 
 def rows_with_target(frame: pd.DataFrame, target: Hashable) -> np.ndarray:
@@ -40,6 +41,7 @@ def warn_about_traps(frame: pd.DataFrame, target: Hashable) -> None:
     rows = np.random.default_rng(0).permutation(len(frame))[:_SAMPLE_ROWS]
     sample = frame.take(rows)
     y = sample.pop(target)
+    marking = _marks_of_a_class(frame, target)
     has_classes = not _is_ordered(y.dtype) or y.nunique() <= 20
     outcome = pd.factorize(y)[0] if has_classes else y.rank().to_numpy(float)
     for start in range(0, sample.shape[1], _BLOCK_COLUMNS):
@@ -51,16 +53,49 @@ def warn_about_traps(frame: pd.DataFrame, target: Hashable) -> None:
         ordered = np.array([_is_ordered(dtype) for dtype in block.dtypes])
         leaks = _gives_away(outcome[order], ties, ordered, has_classes)
         may_be_id = (ties.mean(axis=1) <= 0.05) & (values == np.floor(values)).all(axis=1)
-        for j in np.flatnonzero(leaks | may_be_id):
+        marks = block.columns.isin(list(marking))
+        for j in np.flatnonzero(leaks | may_be_id | marks):
             name = block.columns[j]
             faults = ["looks like a row ID"] if may_be_id[j] and _is_id(frame[name]) else []
             if leaks[j]:
                 faults.append(f"gives the target {shown(target)} away almost by itself")
+            elif marks[j]:
+                faults.append(f"nearly gives the target {shown(target)} away: {marking[name]}")
             if faults:
                 notify(
                     f"Column {shown(name)} {' and '.join(faults)}. Unless it will mean the same "
                     f"for new rows, leave it out with --drop {shown(name)}."
                 )
+
+
+def _marks_of_a_class(frame: pd.DataFrame, target: Hashable) -> dict[Hashable, str]:
+    """Find columns that stay at one value in one of two classes, and leave it in most of the other.
+
+    Such is an amount that is written off, or a date that is filled in, once the outcome is known.
+    """
+    codes, labels = pd.factorize(frame[target])
+    if len(labels) != 2 or np.bincount(codes).min() < _FEWEST_MARKED:
+        return {}
+    # As many of the rare class as there are: a sample of all rows would hold few.
+    shuffled = np.random.default_rng(0).permutation(len(frame))
+    classes = [shuffled[codes[shuffled] == code][:_SAMPLE_ROWS] for code in (0, 1)]
+    sample, found = frame.take(np.concatenate(classes)).drop(columns=target), {}
+    for start in range(0, sample.shape[1], _BLOCK_COLUMNS):
+        block = sample.iloc[:, start : start + _BLOCK_COLUMNS]
+        sides = np.split(_as_floats(block), [len(classes[0])], axis=1)
+        for label, marked, plain in zip(labels.tolist(), sides, sides[::-1], strict=True):
+            usual = np.sort(plain, axis=1)[:, [plain.shape[1] // 2]]
+            hits, strays = (marked != usual).mean(axis=1), (plain != usual).mean(axis=1)
+            odds = np.mean(frame[target] == label) / np.mean(frame[target] != label)
+            sure = (strays <= _MOST_STRAYS) & (strays <= 0.1 * hits * odds)
+            for j in np.flatnonzero(
+                sure & (hits >= _MARKED) & (plain.shape[1] >= 2 * _FEWEST_ROWS)
+            ):
+                found[block.columns[j]] = (
+                    f"it is set in {hits[j]:.0%} of the rows of class {shown(label)}, and in "
+                    f"{strays[j]:.1%} of the others"
+                )
+    return found
 
 
 def _is_ordered(dtype: object) -> bool:

@@ -1,0 +1,1 @@
+"""Judging a model as a validator does: scores with their errors, segments and thresholds."""

@@ -1,0 +1,214 @@
+"""A model's scores, each with how far the seed and the rows at hand could move it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._checks import notify
+from steadyforest._words import listed
+from steadyforest.data.decisions import decision_in_words
+from steadyforest.evaluation.intervals import LEVEL
+from steadyforest.evaluation.metrics import Metric, all_metrics, count_resamples, metric_for
+from steadyforest.evaluation.predicted import Predicted
+from steadyforest.evaluation.rows import Evaluation, evaluation_of
+from steadyforest.forest.noise import mean_flips, row_noise
+from steadyforest.forest.tally import Tally
+from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.noise.seed_noise import last_step
+from steadyforest.validation.leaks import warn_of_leaks
+from steadyforest.validation.scoring import score_tables
+from steadyforest.validation.segments import column_for, segments_of
+from steadyforest.validation.thresholds import threshold_table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Performance:
+    """How well a model predicts some rows.
+
+    Attributes
+    ----------
+    metrics : DataFrame
+        Indexed by metric or, given `by`, by segment and metric. `value`; `seed_sd`, its SD between
+        seeds; `low` to `high`, its 95% sampling interval, and the `sampling_se` behind that; and
+        `baseline`, its value for a model without skill. A score is NaN where the rows lack what it
+        needs, as precision is when no row is predicted positive.
+    overall : DataFrame
+        The same for all rows together, whether or not there are segments.
+    segments : DataFrame or None
+        For each segment its `rows` and its `churn`. For two classes also the share that is
+        `observed` positive, the mean `predicted` probability and the share `flagged`. For numbers,
+        the `observed` and `predicted` means.
+    thresholds : DataFrame or None
+        For two classes, by threshold: the share `flagged`, `recall`, `precision`,
+        `false_positive_rate` and `churn`.
+    churn : float
+        The expected share of rows on which two seeds decide differently. NaN unless for classes.
+    pos_label, threshold
+        The decision that was judged. None where it does not apply or, for the threshold, where the
+        likelier class is predicted.
+    n_rows : int
+        The rows that were scored.
+    out_of_bag : bool
+    """
+
+    metrics: pd.DataFrame
+    overall: pd.DataFrame
+    segments: pd.DataFrame | None
+    thresholds: pd.DataFrame | None
+    churn: float
+    pos_label: Any
+    threshold: float | None
+    n_rows: int
+    out_of_bag: bool
+    predicted: Predicted = field(compare=False)  # for the plots
+
+    def __repr__(self) -> str:
+        return f"{self._title}\n{self.metrics.to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        table = self.metrics.rename_axis(columns=self._title)
+        return table.to_html(float_format="{:.4g}".format)
+
+    @property
+    def _title(self) -> str:
+        where = "out of bag" if self.out_of_bag else "taken as new"
+        title = f"{self.n_rows:,} rows, {where}, with {LEVEL:.0%} sampling intervals"
+        target = self.predicted.target
+        return title + (f"; predicts {decision_in_words(target)}" if target.is_binary else "")
+
+
+def evaluate(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    by: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    metric: Any = None,
+) -> Performance:
+    """Score a forest, and say how far the seed and the rows at hand could move each score.
+
+    For classes the scores are `accuracy`, `balanced_accuracy`, `recall`, `precision`, `roc_auc`,
+    `average_precision`, `brier_score`, `log_loss` and `calibration_error`. They follow the model's
+    `threshold` and `pos_label`; of more than two classes they are means over classes. For numbers
+    they are `r2`, `root_mean_squared_error` and `mean_absolute_error`. Survival has its
+    concordance, and several outputs their accuracy or R².
+
+    Warnings tell of what would flatter the scores: training rows among new ones, rows that repeat
+    without groups, and a column that gives the target away.
+
+    Parameters
+    ----------
+    model : fitted forest
+        Or a pipeline or a search that ends in one.
+    X, y : table and target, optional
+        The training rows, which are the default, are judged out of bag. They are recognised only
+        unchanged and in their order. Any other rows are taken to be new.
+    by : str, int or array-like, optional
+        A column, or a label for each row, whose segments are scored apart. More than 12 numbers
+        or dates are cut at their quartiles.
+    sample_weight, groups : array-like, optional
+        How much each row counts, and which rows belong together, which widens the intervals.
+        Training rows have those that they were fitted with.
+    metric : str, scorer or function, optional
+        One more score: a scikit-learn scorer or its name, or ``metric(y_true, y_pred)``.
+
+    Returns
+    -------
+    Performance
+        With `metrics`, `segments`, `thresholds` and `churn`.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(threshold=0.2, pos_label=0, random_state=0).fit(X, y)
+    >>> auc = sf.evaluate(model).metrics.loc["roc_auc"]
+    >>> bool(0.95 < auc["low"] < auc["value"] < auc["high"])
+    True
+    >>> len(sf.evaluate(model, by="mean radius").segments)
+    4
+    """
+    if isinstance(X, pd.DataFrame) and by is not None and not np.ndim(by) and by in X.columns:
+        by = X[by]  # before a pipeline changes it, and with categories that the model lacks
+    model, X = last_step(model, X)
+    evaluation = evaluation_of(model, X, y, sample_weight, groups)
+    labels = None if by is None else column_for(by, evaluation.examples)
+    metrics = metrics_with(evaluation, metric)
+    evaluation.warn_of_repeats()
+    warn_of_leaks(evaluation.examples)
+    return performance_in(evaluation, evaluation.tally(), metrics, labels)
+
+
+def metrics_with(evaluation: Evaluation, metric: Any = None) -> list[Metric]:
+    """Return all the scores for the model's target, and one more unless it is among them."""
+    target = evaluation.model.target
+    ours, more = all_metrics(target), metric_for(target, metric)
+    return ours if more.name in [one.name for one in ours] else [*ours, more]
+
+
+def performance_in(
+    evaluation: Evaluation, tally: Tally, metrics: Sequence[Metric], by: pd.Series | None = None
+) -> Performance:
+    """`tally` holds the evaluation's votes, and `by` a label for each of its rows."""
+    places, rows = evaluation.judged(tally)
+    _check_coverage(evaluation, rows)
+    target = rows.target
+    parts = {} if by is None else segments_of(by.iloc[places])
+    # One tree has no spread to measure.
+    n_seeds = count_resamples(rows.outputs.size) if (tally.counts > 1).any() else 0
+    reseeded = (outputs[places] for outputs in tally.resampled(n_seeds))
+    overall, *tables = score_tables(rows, metrics, reseeded, [slice(None), *parts.values()])
+    flips, table, segments = row_noise(tally).flips[places], overall, None
+    if by is not None:
+        names = pd.Index(list(parts), name=by.name or "segment", tupleize_cols=False)
+        table = pd.concat(tables, keys=names)
+        segments = pd.DataFrame([_described(rows, flips, part) for part in parts.values()], names)
+    return Performance(
+        table,
+        overall,
+        segments,
+        threshold_table(tally, places, rows) if target.is_binary else None,
+        mean_flips(flips, rows.weights),
+        target.pos_label,
+        target.threshold,
+        len(rows),
+        evaluation.out_of_bag,
+        rows,
+    )
+
+
+def _check_coverage(evaluation: Evaluation, rows: Predicted) -> None:
+    if not len(rows):
+        raise ValueError("No row was left out of any tree's bag. Grow more trees.")
+    n_unjudged = len(evaluation.rows) - len(rows)
+    if n_unjudged > 0.01 * len(rows):
+        notify(
+            f"{n_unjudged:,} rows were in every tree's bag, and are left out of the scores. More "
+            "trees would cover them."
+        )
+    if rows.target.classes and rows.target.n_outputs == 1 and (new := rows.slots < 0).any():
+        notify(
+            f"{new.sum():,} rows are of a class that the model has not seen, and count as wrong: "
+            f"{listed(pd.unique(rows.truth[new]).tolist())}."
+        )
+
+
+def _described(rows: Predicted, flips: Floats, part: Ints) -> dict[str, Any]:
+    rows, target = rows.take(part), rows.target
+    means = {}
+    if target.is_binary:
+        means = {
+            "observed": rows.slots == target.positive,
+            "predicted": rows.outputs[:, target.positive],
+            "flagged": rows.choices == target.positive,
+        }
+    elif rows.truth.dtype.kind == "f" and target.n_slots == 1:
+        means = {"observed": rows.truth, "predicted": rows.outputs[:, 0]}
+    found = {name: np.average(values, weights=rows.weights) for name, values in means.items()}
+    return {"rows": len(part), **found, "churn": mean_flips(flips[part], rows.weights)}

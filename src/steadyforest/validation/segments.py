@@ -1,0 +1,60 @@
+"""Dividing rows into the segments that are scored apart."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._words import figure
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import is_sparse
+from steadyforest.data.schema import find_columns, values_as_given
+from steadyforest.kernels.arrays import Ints
+
+_MOST_VALUES, _RANGES, _MOST_SEGMENTS = 12, 4, 60
+
+
+def column_for(by: Any, examples: Examples) -> pd.Series:
+    """Read a column's name or position, or a label for each row."""
+    if np.ndim(by):
+        if np.shape(by) != (examples.n_rows,):
+            raise ValueError(
+                f"by must be one column's name, or a label for each of the {examples.n_rows:,} "
+                f"rows, but has shape {np.shape(by)}."
+            )
+        labels = by if isinstance(by, pd.Series) else pd.Series(by)
+        return labels.reset_index(drop=True)
+    [column] = find_columns(examples.schema, [by])
+    cells = examples.matrix[:, [column]]
+    cells = np.asarray(cells.toarray() if is_sparse(cells) else cells, np.float64).ravel()
+    known = np.flatnonzero(~np.isnan(cells))
+    values = pd.Series(values_as_given(examples.schema, column, cells[known]), known)
+    return values.reindex(range(len(cells))).rename(examples.schema.name(column))
+
+
+def segments_of(labels: pd.Series) -> dict[Any, Ints]:
+    """Return each segment's rows. Many numbers or dates are cut at their quartiles."""
+    if labels.dtype.kind in "iufM" and labels.nunique() > _MOST_VALUES:
+        codes, names = _quartiles(labels)
+    else:
+        codes, distinct = pd.factorize(labels, sort=True)
+        names = distinct.tolist()
+    sizes = np.bincount(codes[codes >= 0], minlength=len(names))
+    kept = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_SEGMENTS])
+    found = {names[code]: codes == code for code in kept}
+    found |= {"(other)": (codes >= 0) & ~np.isin(codes, kept), "(missing)": codes < 0}
+    return {name: np.flatnonzero(rows) for name, rows in found.items() if rows.any()}
+
+
+def _quartiles(values: pd.Series) -> tuple[Ints, list[str]]:
+    ranks = values.rank(method="average") - 0.5
+    codes = pd.factorize(ranks * _RANGES // values.count(), sort=True)[0]
+    ends = values[codes >= 0].groupby(codes[codes >= 0]).agg(["min", "max"])
+
+    def written(value: Any) -> str:
+        return str(value).removesuffix(" 00:00:00") if values.dtype.kind == "M" else figure(value)
+
+    names = [f"{written(low)} to {written(high)}" for low, high in ends.itertuples(index=False)]
+    if len(set(names)) < len(names):
+        names = [f"{low} to {high}" for low, high in ends.itertuples(index=False)]
+    return codes, names
