@@ -17,9 +17,9 @@ from steadyforest.kernels.arrays import Floats
 
 _MOST_GROUPS = 32
 _DRAWS, _SPLITS = 200, 100  # each is used with its mirror image
-# The whole forest is less misled than half of it. This share of the correction fitted refits best.
-_CARRIED_OVER = 0.6
-_MARGIN = 0.01  # keeps the odds of a share of 0 or 1 finite
+# Added to both sides of the halves' odds, which are noisy, and more misled than the whole forest.
+# Values from 0.1 to 0.2 matched refits about equally well.
+_MARGIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Mixtures:
         )
         chances = (others * np.sign(mean) > 0)[same_class].sum(axis=0) / max(same_class.sum(), 1)
         found, forecast = _odds(halves, np.roll(halves, _SPLITS, axis=0)), _odds(halves, forecasts)
-        corrected = chances * (found / forecast) ** _CARRIED_OVER
+        corrected = chances * found / forecast
         return same_class.mean() * corrected / (corrected + 1 - chances)
 
 

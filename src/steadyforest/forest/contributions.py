@@ -22,6 +22,11 @@ class Contributions:
     """Works them out for the `columns` that the trees use. Any other contributes nothing."""
 
     def __init__(self, model: Model) -> None:
+        if model.forest.nodes["feature"].max() >= model.schema.n_columns:
+            raise ValueError(
+                "These trees split on projections of several columns, which have no exact Shapley "
+                "values. Fit a steady forest to explain single rows."
+            )
         self._model, self._narrow = model, narrowed(model.forest, model.schema.n_columns)
         self.columns = self._narrow.columns
         self.bases = np.empty((model.n_trees, model.target.n_slots))  # means over training rows
