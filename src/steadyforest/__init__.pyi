@@ -22,6 +22,7 @@ from .explain.outline import tree_text as tree_text
 from .explain.proximity import outlier_scores as outlier_scores
 from .explain.proximity import proximity as proximity
 from .explain.reasons import reasons as reasons
+from .explain.selection import select as select
 from .explain.tuning import tune as tune
 from .export.onnx_model import to_onnx as to_onnx
 from .export.scikit_learn import to_sklearn as to_sklearn

@@ -52,9 +52,9 @@ def slices(size: int, step: int) -> list[slice]:
 
 
 @contextmanager
-def progress_bar(label: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Yield a function that moves a bar on standard error ahead."""
-    if not shown:
+def progress_bar(label: str, total: int, shown: bool | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that moves a bar on standard error ahead. None shows it on a terminal."""
+    if not (sys.stderr is not None and sys.stderr.isatty() if shown is None else shown):
         yield lambda _: None
         return
     from rich.console import Console

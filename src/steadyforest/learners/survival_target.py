@@ -69,6 +69,15 @@ class Survival(Target):
         return {"Time": truth["time"], "Risk": predictions}
 
 
+def holds_outcomes(y: Any) -> bool:
+    """Tell whether `y` is meant as events and times, and not as two outputs."""
+    try:
+        _event_and_time(_as_frame(y))
+    except ValueError:
+        return isinstance(y, np.ndarray) and y.dtype.names is not None
+    return True
+
+
 def _as_frame(y: Any) -> pd.DataFrame:
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")

@@ -1,0 +1,167 @@
+"""Which columns go with the target, at a stated false-discovery rate."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._checks import notify, number, whole
+from steadyforest._parallel import count_threads, progress_bar
+from steadyforest.data.examples import Examples, read_examples
+from steadyforest.data.schema import column_names
+from steadyforest.explain.discoveries import evidence, other_seeds, overlap
+from steadyforest.explain.shadows import Contest
+from steadyforest.forest.streams import resolve_seed
+from steadyforest.learners.tasks import kind_of, learner_for
+
+NULL = (
+    "The null for each column is that it is unrelated to the target, alone or together with other "
+    "columns. A column that merely goes with a cause is related, and may be selected."
+)
+MOST_ROUNDS = 200
+_FEWEST_ROUNDS = 30
+_SETTLED = 0.97
+_SURE = 0.95
+_FEWEST_UNITS = 8
+
+
+def select(
+    X: Any,
+    y: Any,
+    fdr: float = 0.1,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    task: str | None = None,
+    max_rounds: int = MOST_ROUNDS,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    verbose: bool | None = None,
+) -> pd.DataFrame:
+    """List the columns that are related to the target, with few false ones among them.
+
+    In each round a forest is grown on the columns and on a shuffled copy of them, their shadows.
+    A column's p-value is the share of shadows that did as well as it, with allowance for its type
+    and number of values. Rounds are added until another seed would give the same list.
+
+    The null is that a column is unrelated to the target, alone or together with other columns. So
+    a proxy of a cause is a true finding. `importance(model, conditional=True)` tells them apart.
+
+    Parameters
+    ----------
+    X : table
+        Numbers, categories and dates, with or without missing values.
+    y : array-like
+        Classes, numbers, or events and times as `SurvivalForest` takes them.
+    fdr : float, default=0.1
+        The false-discovery rate: the share of the list that may be false, on average over studies.
+    groups : array-like, optional
+        Labels of rows that belong together, such as one patient's. They are shuffled as a whole.
+        Without this, rows are taken to be independent, and repeated ones make noise look real.
+    sample_weight : array-like, optional
+        How much each row counts in a split. A weight is not a number of observations.
+    task : {'classification', 'regression', 'survival'}, optional
+        By default, text and up to 20 whole numbers are classes.
+    max_rounds : int, default=200
+        When to stop if some columns stay borderline. There are always at least 3 / fdr.
+    random_state : int, default=0
+    n_jobs : int, optional
+        The number of threads. It never changes a result.
+    verbose : bool, optional
+        Whether to show progress on standard error. By default, if that is a terminal.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by column, the strongest evidence first. `importance` is its share of the impurity
+        removed. `p_value` is never below 1 / (rounds × columns). `q_value` is the least `fdr` at
+        which it is `selected` (Benjamini and Hochberg). `selection_probability` is the chance that
+        another seed selects it, and it is `borderline` unless 95 seeds in 100 would agree.
+
+        `attrs` holds `fdr`, `null`, `task`, `n_rounds`, `n_trees`, `overlap` (the expected Jaccard
+        index with another seed's list) and `settled` (whether that reached 0.97).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import steadyforest as sf
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 20))
+    >>> found = sf.select(X, X[:, 3] - X[:, 7] + rng.normal(size=200), fdr=0.05)
+    >>> sorted(found.index[found["selected"]])
+    ['x3', 'x7']
+    """
+    examples = read_examples(X, y, sample_weight, groups, kind=kind_of(y, task))
+    seed, n_threads = resolve_seed(random_state), count_threads(n_jobs)
+    return selection_in(examples, fdr, max_rounds, seed, n_threads, verbose)
+
+
+def selection_in(
+    examples: Examples, fdr: float, max_rounds: int, seed: int, n_threads: int, verbose: bool | None
+) -> pd.DataFrame:
+    fdr = number("fdr", fdr, 0.001, 0.5)
+    # A lone finding has a q-value of at least 1 / rounds.
+    due = max(_FEWEST_ROUNDS, math.ceil(3 / fdr))
+    most = max(whole("max_rounds", max_rounds, 1), due)
+    contest = Contest.of(_counted(examples, n_threads), n_threads)
+    if not len(contest.columns):
+        raise ValueError("Every column is the same in all rows, so there is nothing to select.")
+    kinds, rounds = contest.kinds(), []
+    with progress_bar("Rounds, at most", most, verbose) as advance:
+        while True:
+            while len(rounds) < due:
+                rounds.append(contest.round(seed, len(rounds), n_threads))
+                advance(1)
+            real, shadows = np.stack(rounds, axis=1)
+            found, others = evidence(real, shadows, kinds), other_seeds(real, shadows, kinds) <= fdr
+            agreement = overlap(found.q_values <= fdr, others)
+            if agreement >= _SETTLED or due == most:
+                break
+            due = min(due * 3 // 2, most)
+    figures = {
+        "importance": real.mean(axis=0),
+        "p_value": found.p_values,
+        "q_value": found.q_values,
+        "selection_probability": others.mean(axis=0),
+        "score": found.scores,
+    }
+    table = _tabulated(pd.DataFrame(figures, contest.columns), column_names(examples.schema), fdr)
+    assert isinstance(contest.learner.size, int)
+    table.attrs = {
+        "fdr": fdr,
+        "null": NULL,
+        "task": examples.target.task,
+        "n_rounds": due,
+        "n_trees": due * contest.learner.size,
+        "overlap": agreement,
+        "settled": agreement >= _SETTLED,
+    }
+    return table
+
+
+def _counted(examples: Examples, n_threads: int) -> Examples:
+    """Return the rows that have weight, in the order that their kind of tree needs."""
+    if examples.weights is not None:
+        examples = examples.take(np.flatnonzero(examples.weights > 0))
+    n_units, units = examples.n_rows, "rows"
+    if examples.groups is not None:
+        n_units, units = len(np.unique(examples.groups)), "groups"
+    if n_units < _FEWEST_UNITS:
+        raise ValueError(
+            f"Selection takes at least {_FEWEST_UNITS} {units}, but there are {n_units}."
+        )
+    if not np.ptp(examples.y, axis=1).any():
+        notify("The target is the same in every row, so no column can be related to it.")
+    canonical = learner_for(examples.target).sort(examples, n_threads)
+    return canonical.examples if canonical else examples
+
+
+def _tabulated(tested: pd.DataFrame, names: list[str], fdr: float) -> pd.DataFrame:
+    constant = {"importance": 0, "p_value": 1, "q_value": 1, "selection_probability": 0}
+    table = tested.reindex(range(len(names))).fillna(constant)
+    table.index = pd.Index(names, name="column")
+    table.insert(3, "selected", table["q_value"] <= fdr)
+    chance = table["selection_probability"]
+    table["borderline"] = chance.where(table["selected"], 1 - chance) < _SURE
+    return table.sort_values(["p_value", "score"], ascending=[True, False]).drop(columns="score")
