@@ -64,7 +64,8 @@ class ForestFlags:
     ] = None
     seed: Seed = 0
     tolerance: Annotated[
-        float | None, flag("The churn, or relative seed SE, that auto aims for: 0.01.", "SHARE")
+        float | None,
+        flag("The churn, or relative seed SE, that auto aims for: 0.01; survival 0.05.", "SHARE"),
     ] = None
     max_trees: Annotated[int | None, flag("The most trees that auto grows: 2000.", "N")] = None
     max_time: Annotated[float | None, flag("When auto stops at the latest.", "SECONDS")] = None
@@ -94,7 +95,7 @@ class ForestFlags:
         from steadyforest.learners.steady import DEFAULTS, SteadyLearner
 
         name, chosen = self.name(data), self._chosen(data)
-        defaults = DEFAULTS.get(name) or getattr(steadyforest, name)().get_params(deep=False)
+        defaults = self._defaults(data)
         for option, parameter in _PARAMETERS.items():
             if parameter in chosen and parameter not in defaults:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to a {name}.")
@@ -109,6 +110,12 @@ class ForestFlags:
             learner = recipe_of(getattr(steadyforest, name)(**parameters)).learner
         return replace(learner, verbose=sys.stderr.isatty()), parameters
 
+    def _defaults(self, data: "Labelled") -> dict[str, Any]:
+        from steadyforest.learners.steady import DEFAULTS
+
+        name = self.name(data)
+        return DEFAULTS.get(name) or getattr(steadyforest, name)().get_params(deep=False)
+
     def _chosen(self, data: "Labelled") -> dict[str, Any]:
         values = vars(self) | {
             "trees": self.trees and number_or_word(self.trees),
@@ -118,7 +125,7 @@ class ForestFlags:
             "positive": self.positive and find_class(data.y, self.positive),
         }
         chosen = {name: values[k] for k, name in _PARAMETERS.items() if values[k] is not None}
-        if chosen.get("n_estimators") == "auto" and not self.name(data).startswith("Steady"):
+        if chosen.get("n_estimators") == "auto" and "tolerance" not in self._defaults(data):
             chosen["n_estimators"] = "settled"
         return chosen | {"random_state": self.seed}
 

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from steadyforest._checks import notify
 from steadyforest._words import listed, shown
 from steadyforest.cli.options import Outcome
 from steadyforest.data.targets import Target
+from steadyforest.learners.survival_target import COMPETING_RISKS
 from steadyforest.tables.names import find_column, folded
 from steadyforest.tables.options import Kind
 from steadyforest.tables.traps import rows_with_target
@@ -52,6 +54,9 @@ def _split(
             f"The event {shown(events)} holds {listed(found)}. Say which of these is the event, as "
             f"in --event {shown(f'{events}={found[-1]}')}. All other rows count as censored."
         )
+    if len(others := sorted(set(found) - seen)) > 1 and not set(others) <= _CENSORED:
+        counts = ", ".join(f"{shown(v)} ({(table[events] == v).sum():,} rows)" for v in others[:5])
+        notify(f"Besides the event, {shown(events)} holds {counts}. {COMPETING_RISKS}")
     outcomes = pd.DataFrame({events: table[events].isin(seen), times: table[times]})
     return table.drop(columns=[times, events]), outcomes
 

@@ -248,7 +248,7 @@ class Values(Target):
         return y.T
 
     def yardstick(self, truth: Any, outputs: Floats) -> Floats:
-        return outputs if truth is None else truth.reshape(outputs.shape)
+        return outputs if truth is None else truth.reshape(-1, outputs.shape[1])
 
     def output_names(self) -> list[Any]:
         if self.n_outputs == 1:

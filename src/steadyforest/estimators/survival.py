@@ -5,12 +5,17 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from steadyforest.data.examples import read_examples
+from steadyforest.data.matrix import Matrix
+from steadyforest.estimators.curves import Curves
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
 from steadyforest.evaluation.access import fit_of, fitted_forest
-from steadyforest.kernels.arrays import Floats
+from steadyforest.evaluation.rows import evaluation_of
+from steadyforest.evaluation.training import training_evaluation
+from steadyforest.growing.stopping import MOST_TREES
+from steadyforest.kernels.arrays import Bytes, Floats
 from steadyforest.learners.concordance import concordance
-from steadyforest.learners.survival import SurvivalLearner, read_times
+from steadyforest.learners.survival import FittedSurvival, SurvivalLearner, read_times
 from steadyforest.learners.survival_target import Survival
 
 
@@ -24,6 +29,12 @@ class SurvivalForest(Ensemble):
 
     Parameters
     ----------
+    n_estimators : int or 'auto', default=100
+        The number of trees. 'auto' grows until the tolerance holds, and warns if it stops short.
+    tolerance : float, default=0.05
+        For 'auto', the seed SE of a risk as a share of the SD of the rows' risks.
+    max_estimators : int, default=2000
+        The most trees that 'auto' grows.
     oob_score : bool or callable, default=False
         Whether to set `oob_score_`, the concordance of each row's risk by the trees that did not
         see it, and `oob_prediction_`, those risks. A function metric(y, risk) replaces it.
@@ -51,8 +62,10 @@ class SurvivalForest(Ensemble):
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: int | str = 100,
         *,
+        tolerance: float = 0.05,
+        max_estimators: int = MOST_TREES,
         max_depth: int | None = None,
         min_samples_split: int | float = 6,
         min_samples_leaf: int | float = 3,
@@ -93,7 +106,8 @@ class SurvivalForest(Ensemble):
         ----------
         X : array, sparse matrix or frame of shape (n_rows, n_columns)
         times : float or list of float, default=`unique_times_`
-            Any times, in any order. Past the last training time a curve stays level.
+            Any times, in any order. Past the last training time a curve stays level. By default
+            each row of the result can also be called with times, as scikit-survival does.
         return_seed_se : bool, default=False
             Whether to return a pair, with how much each value varies over seeds, as an SD.
         """
@@ -116,6 +130,42 @@ class SurvivalForest(Ensemble):
     ) -> Any:
         """Return rows by times of cumulative hazards. See `predict_survival_function`."""
         return self._curves(X, times, True, return_seed_se)
+
+    def oob_survival_function(self, times: Any = None, *, X: Any = None, y: Any = None) -> Floats:
+        """Return training rows by times: each one's curve by the trees that did not see it.
+
+        A row that was in every bag has NaN.
+
+        Parameters
+        ----------
+        times : float or list of float, default=`unique_times_`
+        X, y : table and outcomes, optional
+            The training rows, for a saved model, which does not hold them.
+        """
+        return self._out_of_bag_curves(X, y, times, False)
+
+    def oob_cumulative_hazard_function(
+        self, times: Any = None, *, X: Any = None, y: Any = None
+    ) -> Floats:
+        """Return training rows by times of cumulative hazards. See `oob_survival_function`."""
+        return self._out_of_bag_curves(X, y, times, True)
+
+    def integrated_brier_score(self, X: Any = None, y: Any = None, times: Any = None) -> float:
+        """Return the mean squared error of the survival curves: 0 is perfect, 0.25 a coin.
+
+        Unlike concordance it judges the probabilities, and not only their order. Censoring is
+        estimated from the rows that are scored, and taken to be unrelated to their columns.
+
+        Parameters
+        ----------
+        X, y : table and outcomes, optional
+            The training rows, which are the default, are judged out of bag.
+        times : float or list of float, optional
+            The score is averaged over their span. By default that is the middle 80% of the rows'
+            times. One time gives the Brier score at that time.
+        """
+        times = None if times is None else read_times(times)
+        return float(fit_of(self).brier_score(evaluation_of(self, X, y), times))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return Harrell's concordance: 1 if higher risks always fail first, 0.5 by chance."""
@@ -142,5 +192,24 @@ class SurvivalForest(Ensemble):
 
     def _curves(self, X: Any, times: Any, hazard: bool, with_seed_se: bool) -> Any:
         fitted = fit_of(self)
-        times = fitted.times if times is None else read_times(times)
-        return fitted.curves(fitted.conform(X), times, hazard, with_seed_se)
+        return _curves_of(fitted, fitted.conform(X), times, hazard, with_seed_se)
+
+    def _out_of_bag_curves(self, X: Any, y: Any, times: Any, hazard: bool) -> Any:
+        fitted, evaluation = fit_of(self), training_evaluation(self, X, y, "X and y")
+        matrix, in_bag = evaluation.examples.matrix, fitted.judges(evaluation)
+        return _curves_of(fitted, matrix, times, hazard, False, in_bag)
+
+
+def _curves_of(
+    fitted: FittedSurvival,
+    matrix: Matrix,
+    times: Any,
+    hazard: bool,
+    with_seed_se: bool,
+    in_bag: Bytes | None = None,
+) -> Any:
+    grid = fitted.times.copy() if times is None else read_times(times)
+    found = fitted.curves(matrix, grid, hazard, with_seed_se, in_bag)
+    return (
+        Curves.of(found, grid, float(not hazard)) if times is None and not with_seed_se else found
+    )

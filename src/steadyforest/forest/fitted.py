@@ -70,6 +70,10 @@ class FittedForest(Fit):
             return self
         return replace(self, model=replace(self.model, target=target))
 
+    def on_scale_of(self, other: "FittedForest") -> Self:
+        """Return this forest, grown on some of the other's rows, with outputs that compare."""
+        return self
+
     def outputs(self, matrix: Matrix) -> Floats:
         return self.model.outputs(matrix, self.n_threads)
 

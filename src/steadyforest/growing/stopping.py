@@ -105,7 +105,7 @@ def _needed(goal: Goal, tally: Tally, y: Floats, weights: Floats) -> int:
         return math.ceil(_excess_loss(tally, y, judged) / SETTLED)
     noise = row_noise(tally)
     if tally.target.classes is None:
-        level = relative_se(noise.seed_se[judged], y.T)
+        level = relative_se(noise.seed_se[judged], tally.target.yardstick(y.T, tally.means[judged]))
     else:
         flips = noise.flips[judged]
         assumed = _ASSUMED_FLIPS * math.sqrt(FEWEST_TREES / tally.n_trees) * flips.any()

@@ -6,15 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
+from steadyforest._checks import number, one_of, whole
+from steadyforest._limits import MAX_TREES
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix
+from steadyforest.evaluation.rows import Evaluation
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.members import for_kernels, list_members, summarise
 from steadyforest.forest.model import Model
 from steadyforest.growing.canonical import Canonical
-from steadyforest.growing.settings import Settings
-from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.growing.grower import grow_model
+from steadyforest.growing.settings import Settings, make_grower
+from steadyforest.growing.stopping import Goal, grow_to
+from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.kernels.members import Members, add_steps
+from steadyforest.learners.brier import integrated_brier_score, usual_times
 from steadyforest.learners.classical import ClassicalLearner
 from steadyforest.learners.learner import Prepared, count_of_trees
 from steadyforest.learners.survival_target import Survival
@@ -33,9 +39,17 @@ class FittedSurvival(FittedForest):
         return _times_of(self.model)
 
     def curves(
-        self, matrix: Matrix, times: Floats, hazard: bool, with_seed_se: bool = False
+        self,
+        matrix: Matrix,
+        times: Floats,
+        hazard: bool,
+        with_seed_se: bool = False,
+        in_bag: Bytes | None = None,
     ) -> Any:
-        """Return rows by times: the mean of the leaves' Kaplan-Meier or Nelson-Aalen curves."""
+        """Return rows by times: the mean of the leaves' Kaplan-Meier or Nelson-Aalen curves.
+
+        Given `in_bag`, these are the training rows, and one that was in every bag gets NaN.
+        """
         if matrix.shape[0] * len(times) > _MAX_CELLS:
             raise ValueError(
                 f"Curves for {matrix.shape[0]:,} rows at {len(times):,} times would take "
@@ -56,7 +70,31 @@ class FittedSurvival(FittedForest):
             return risen if hazard else np.maximum(1 - risen, 0)
 
         return summarise(
-            average, len(times), self.model, matrix, self.n_threads, None, with_seed_se
+            average, len(times), self.model, matrix, self.n_threads, in_bag, with_seed_se
+        )
+
+    def judges(self, evaluation: Evaluation) -> Bytes | None:
+        """Return the `in_bag` with which these rows are judged fairly."""
+        if not evaluation.out_of_bag:
+            return None
+        return self.model.usable_bags().membership(n_threads=self.n_threads)
+
+    def brier_score(self, evaluation: Evaluation, times: Floats | None = None) -> float:
+        rows, outcomes, weights = evaluation.rows, evaluation.truth, evaluation.weights
+        times = usual_times(outcomes[rows]) if times is None else np.unique(times)
+        matrix, in_bag = evaluation.examples.matrix, self.judges(evaluation)
+        curves = self.curves(matrix, times, hazard=False, in_bag=in_bag)
+        rows = rows[~np.isnan(curves[rows, 0])]
+        if not len(rows):
+            raise ValueError("Every row was in every tree's bag. Grow more trees.")
+        weights = np.ones(len(rows)) if weights is None else weights[rows]
+        return integrated_brier_score(outcomes[rows], curves[rows], times, weights)
+
+    def on_scale_of(self, other: FittedForest) -> Self:
+        """A risk is a sum over the times of events, so it grows with their number."""
+        assert isinstance(other, FittedSurvival)
+        return replace(
+            self, model=_with_risks(self.model, self.members, _event_ranks(other.members))
         )
 
 
@@ -73,13 +111,13 @@ class SurvivalLearner(ClassicalLearner):
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
         settings = Settings.of(parameters, criterion="log_rank")
-        return cls(settings, count_of_trees(parameters), bool(parameters["verbose"]))
+        return cls(settings, _size_of(parameters), bool(parameters["verbose"]))
 
     def fit(
         self, prepared: Prepared, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedSurvival:
         assert prepared.canonical is not None
-        examples = prepared.canonical.given
+        examples, given = prepared.examples, prepared.canonical.given
         events = examples.y[0] % 2 == 1
         if examples.weights is not None:
             events &= examples.weights > 0
@@ -88,21 +126,44 @@ class SurvivalLearner(ClassicalLearner):
                 "Every row is censored, so there is nothing to learn. The event must be True or 1 "
                 "where it was seen."
             )
-        model = prepared.canonical.restore(super().fit(prepared, seed, n_threads).model)
-        members = list_members(model, examples, n_threads)
-        risks = _leaf_risks(model, members, examples.y[0, events].astype(np.int64) >> 1)
-        model = replace(model, forest=model.forest._replace(values=risks))
-        return FittedSurvival(model, examples, members=members, n_threads=n_threads)
+        grower = make_grower(examples, self.settings, n_threads, prepared.table)
+        parts: list[Members] = []
+
+        def grow(first: int, stop: int) -> Model:
+            streams = self.streams(grower, seed, first, stop)
+            model = grow_model(examples, grower, streams, seed, n_threads, self.verbose)
+            parts.append(list_members(model, examples, n_threads))
+            return _with_risks(model, parts[-1], _event_ranks(parts[-1]))
+
+        model, converged = grow_to(self.size, grow, examples, n_threads)
+        members = parts[0] if len(parts) == 1 else list_members(model, examples, n_threads)
+        model = prepared.canonical.restore(model)
+        return FittedSurvival(model, given, converged, members=members, n_threads=n_threads)
 
 
-def _leaf_risks(model: Model, members: Members, event_ranks: Ints) -> Floats:
-    """Return each leaf's cumulative hazard, summed over the distinct times of events."""
+def _size_of(parameters: Mapping[str, Any]) -> int | Goal:
+    goal = Goal(
+        number("tolerance", parameters["tolerance"], 1e-6, 1),
+        whole("max_estimators", parameters["max_estimators"], 1, MAX_TREES),
+    )
+    if not isinstance(parameters["n_estimators"], str):
+        return count_of_trees(parameters)
+    one_of("n_estimators, unless a number,", parameters["n_estimators"], ["auto"])
+    return goal
+
+
+def _event_ranks(members: Members) -> Ints:
+    return members.y[(members.y % 2 == 1) & (members.weights > 0)].astype(np.int64) >> 1
+
+
+def _with_risks(model: Model, members: Members, event_ranks: Ints) -> Model:
+    """Give each leaf its cumulative hazard, summed over the distinct times of events."""
     has_event = np.bincount(event_ranks, minlength=len(_times_of(model))) > 0
     times_left = np.cumsum(has_event[::-1], dtype=np.float64)[::-1].copy()
     leaves = np.flatnonzero(np.diff(model.forest.first_value)).reshape(-1, 1)
     risks, one_column = np.zeros(leaves.shape), np.zeros(len(times_left), np.int64)
     add_steps(for_kernels(members), leaves, True, one_column, times_left, risks)
-    return risks.ravel()
+    return replace(model, forest=model.forest._replace(values=risks.ravel()))
 
 
 def _times_of(model: Model) -> Floats:

@@ -13,6 +13,10 @@ from steadyforest.learners.concordance import concordance
 
 _EVENT_NAMES = {"event", "status"}
 _TIME_NAMES = {"time", "duration"}
+COMPETING_RISKS = (
+    "If one of the other values is an event that rules this one out, it is a competing risk: it "
+    "counts as censoring, and 1 − S(t) then overstates the share who have the event."
+)
 _FORMS = (
     "y must be a structured array or a frame of two columns: whether the event was seen (True or "
     "False), and the time"
@@ -119,6 +123,8 @@ def _read_events(column: pd.Series) -> NDArray[np.bool_]:
             f"The event {column.name!r} must be True or 1 where it was seen, and False or 0 where "
             f"the row is censored, but holds {', '.join(sorted(map(repr, seen))[:6])}. Say which "
             f"of these is the event, as in y[{column.name!r}] == {max(seen, key=str)!r}."
+            + f" {COMPETING_RISKS}"
+            * (len(seen) > 2)
         )
     return np.asarray(column == 1, dtype=bool)
 
