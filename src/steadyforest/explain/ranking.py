@@ -1,15 +1,18 @@
 """From each tree's figures to importances, and to how far another seed would reorder them."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
 from steadyforest._parallel import slices
+from steadyforest.explain.faint import Faint
 from steadyforest.explain.permuting import Rises
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, Ints
 
 LEVEL = 0.95
+_CLEARLY = 4  # seed SEs
 _DRAWS = 1000
 _DRAWS_AT_ONCE = 100
 
@@ -34,18 +37,31 @@ def ranked(rises: Rises, names: list[str], top_k: int) -> pd.DataFrame:
     generator = np.random.RandomState(0)
     parts = slices(_DRAWS, _DRAWS_AT_ONCE)
     errors = [generator.standard_normal((_DRAWS_AT_ONCE, n_trees)) @ deviations for _ in parts]
+    seed_se, rank = np.sqrt(np.square(deviations).sum(axis=0)), _ranks(mean[None], n_unused)[0]
     # Another seed differs from this one by its own error and by ours.
-    others = np.vstack([_ranks(mean + math.sqrt(2) * part, n_unused) for part in errors])
+    others = [mean + math.sqrt(2) * part for part in errors]
+    faint = np.flatnonzero(np.abs(mean[:-1]) <= _CLEARLY * seed_se[:-1])
+    pooled = Faint.of(rises.by_tree[:, faint], n_unused)
+    if pooled is None:
+        ranks = np.vstack([_ranks(part, n_unused) for part in others])
+    else:
+        seed_se[[*faint, -1][: len(pooled.uses)]] = pooled.seed_se[: len(faint) + 1]
+        ranks = np.vstack([_pooled_ranks(part, faint, pooled, generator) for part in others])
     tail = (1 - LEVEL) / 2
-    low, high = np.quantile(others, [tail, 1 - tail], axis=0, method="inverted_cdf")
-    rank = _ranks(mean[None], n_unused)[0]
+    low, high = np.quantile(ranks, [tail, 1 - tail], axis=0, method="inverted_cdf")
+    if pooled is not None:
+        # Pooling is right on average, but is hard on a real cause among a crowd of noise.
+        reach = NormalDist().inv_cdf(1 - tail) * math.sqrt(2) * seed_se
+        ordered = np.sort(mean[place])
+        best, worst = (len(names) - np.searchsorted(ordered, mean + s * reach) for s in (1, -1))
+        low, high = np.minimum(low, best + 1), np.maximum(high, worst)
     columns = {
         "importance": mean,
-        "seed_se": np.sqrt(np.square(deviations).sum(axis=0)),
+        "seed_se": seed_se,
         "rank": rank,
         "rank_low": np.minimum(low, rank),
         "rank_high": np.maximum(high, rank),
-        "top_k_probability": (others <= top_k).mean(axis=0),
+        "top_k_probability": (ranks <= top_k).mean(axis=0),
     }
     table = pd.DataFrame({k: v[place] for k, v in columns.items()}, pd.Index(names, name="column"))
     table = table.astype(dict.fromkeys(["rank", "rank_low", "rank_high"], np.int64))
@@ -65,6 +81,17 @@ def _ranks(values: Floats, n_last: int) -> np.ndarray:
     last = values[:, -1:]
     last_rank = (values[:, :-1] >= last).sum(axis=1, keepdims=True)
     return np.hstack([ranks + n_last * (values[:, :-1] <= last), last_rank + n_last]).astype("i4")
+
+
+def _pooled_ranks(
+    others: Floats, faint: Ints, pooled: Faint, generator: np.random.RandomState
+) -> np.ndarray:
+    """Rank as `_ranks` does, with the `faint` columns and the unused ones drawn from `pooled`."""
+    drawn, n_used = pooled.draw(len(others), generator), others.shape[1] - 1
+    values = np.hstack([others[:, :-1], drawn[:, len(faint) :]])
+    values[:, faint] = drawn[:, : len(faint)]
+    ranks = _ranks(np.pad(values, ((0, 0), (0, 1))), 0)
+    return ranks[:, : n_used + 1].copy()
 
 
 def _trees_needed(mean: Floats, errors: list[Floats], top: np.ndarray, n_trees: int) -> float:
