@@ -22,7 +22,9 @@ from .explain.outline import tree_text as tree_text
 from .explain.proximity import outlier_scores as outlier_scores
 from .explain.proximity import proximity as proximity
 from .explain.reasons import reasons as reasons
+from .explain.sampling import sampling_noise as sampling_noise
 from .explain.selection import select as select
+from .explain.sets import prediction_sets as prediction_sets
 from .explain.tuning import tune as tune
 from .export.onnx_model import to_onnx as to_onnx
 from .export.scikit_learn import to_sklearn as to_sklearn

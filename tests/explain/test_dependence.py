@@ -48,3 +48,17 @@ def test_a_column_without_values_is_refused(mixed):
     model = sf.RandomForestClassifier(2).fit(X, y)
     with pytest.raises(ValueError, match="'weak' has no values"):
         sf.partial_dependence(model, "weak", X.assign(weak=np.nan))
+
+
+@pytest.mark.parametrize("pair", [("strong", "colour"), ("day", "weak")])
+def test_two_columns_give_the_mean_prediction_at_each_pair_of_values(mixed, pair):
+    X, y, _ = mixed
+    model = sf.RandomForestClassifier(5, pos_label="no", random_state=0).fit(X, y)
+    table = sf.partial_dependence(model, pair, n_values=3)
+
+    assert (tuple(table.index.names), len(table), set(table["output"])) == (pair, 9, {"no"})
+    for values, found in table["dependence"].items():
+        edited = X.assign(**dict(zip(pair, values, strict=True)))
+        assert found == pytest.approx(model.predict_proba(edited)[:, 0].mean())
+    with pytest.raises(ValueError, match="a pair of different ones"):
+        sf.partial_dependence(model, ["weak", 1])

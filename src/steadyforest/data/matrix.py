@@ -58,6 +58,19 @@ def dense_floats(matrix: Matrix) -> Any:
     return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, np.float64)
 
 
+def with_columns(matrix: Matrix, columns: Any, cells: Any) -> Matrix:
+    """Return a copy in which these columns hold `cells`, which is rows by them."""
+    if not is_sparse(matrix):
+        edited = matrix.astype(np.float64)
+        edited[:, columns] = cells
+        return edited
+    from scipy.sparse import csc_array, hstack
+
+    source = np.arange(matrix.shape[1])
+    source[columns] = matrix.shape[1] + np.arange(len(columns))
+    return hstack([matrix.tocsc(), csc_array(cells)], format="csc")[:, source]
+
+
 def refuse_infinity(matrix: Any, schema: Schema) -> Any:
     infinite = np.isinf(matrix).any(axis=0)
     if infinite.any():

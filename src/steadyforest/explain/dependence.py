@@ -1,5 +1,6 @@
-"""Partial dependence, with its seed noise."""
+"""Partial dependence, with its seed noise and its sampling noise."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,12 @@ import pandas as pd
 
 from steadyforest._checks import whole
 from steadyforest._parallel import in_order, slices
-from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.data.matrix import Matrix, is_sparse, take_rows, with_columns
 from steadyforest.data.schema import Schema, find_columns, values_as_given
 from steadyforest.evaluation.access import fitted_forest
+from steadyforest.explain.halves import Halves, interval
+from steadyforest.explain.ranking import LEVEL
+from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
 from steadyforest.kernels.arrays import Floats
@@ -20,29 +24,41 @@ _TAIL = 0.025  # of the rows, beyond each end of the grid
 
 
 def partial_dependence(
-    model: Any, column: Any, X: Any = None, *, n_values: int = 25, max_rows: int = 1000
+    model: Any,
+    column: Any,
+    X: Any = None,
+    *,
+    n_values: int = 25,
+    max_rows: int = 1000,
+    sampling: bool = False,
 ) -> pd.DataFrame:
-    """Return the mean prediction when all rows are given the same value in one column.
+    """Return the mean prediction when all rows are given the same value in a column, or in two.
 
     Parameters
     ----------
     model : fitted forest or tree
         The model to explain.
-    column : str or int
-        A name or a position.
+    column : str or int, or a pair of those
+        A name or a position. Of a pair, every combination of values is tried, even those that no
+        row has, where the model can only guess.
     X : table, optional
         The rows to average over. By default the training rows.
     n_values : int, default=25
         The most values to try: quantiles from 2.5% to 97.5%, or the commonest categories.
     max_rows : int, default=1000
         A larger X is sampled down to this, in the same way for every seed.
+    sampling : bool, default=False
+        Also estimate the sampling noise, by refitting as `sampling_noise` does. The model must
+        hold its training rows, which a saved one does not.
 
     Returns
     -------
     DataFrame
-        Indexed by the column's values. `output` is the class or the target; of two classes only
-        the second is listed. `dependence` is its mean probability or value, and `seed_se` the SD
-        of that between seeds.
+        Indexed by the column's values, or by those of both. `output` is the class or the target; of
+        two classes only the positive one is listed. `dependence` is its mean probability or value,
+        and `seed_se` the SD of that between seeds. With `sampling`, `sampling_se` is its SD between
+        training samples, and `low` to `high` a 95% interval. Neither covers bias: a forest flattens
+        slopes, most of all at the ends of a column.
 
     Examples
     --------
@@ -58,16 +74,52 @@ def partial_dependence(
     """
     fitted = fitted_forest(model)
     matrix = fitted.rows(X)
-    [position] = find_columns(fitted.schema, [column])
-    sizes = whole("n_values", n_values, 2, 1000), whole("max_rows", max_rows, 1)
-    return dependence_in(fitted.model, matrix, position, *sizes, fitted.n_threads)
+    columns = find_columns(fitted.schema, [column] if np.ndim(column) == 0 else list(column))
+    if len(columns) not in (1, 2) or len(set(columns)) < len(columns):
+        raise ValueError(f"Give one column, or a pair of different ones, not {column!r}.")
+    n_values, max_rows = whole("n_values", n_values, 2, 1000), whole("max_rows", max_rows, 1)
+    grids = {j: _grid(matrix, fitted.schema, j, n_values) for j in columns}
+    values, seed_se = _surface(fitted.model, matrix, grids, max_rows, fitted.n_threads)
+    figures = {"dependence": values, "seed_se": seed_se}
+    if sampling:
+
+        def figure(part: FittedForest) -> tuple[Floats, Floats]:
+            rows = matrix if X is not None or part.training is None else part.training.matrix
+            return _surface(part.model, rows, grids, max_rows, part.n_threads)
+
+        errors = Halves.of(model).sampling_se(figure, seed_se)
+        figures |= interval(values, errors, LEVEL, fitted.target.classes is not None)
+    return _tabulated(fitted.model, grids, figures)
 
 
 def dependence_in(
     model: Model, matrix: Matrix, column: int, n_values: int, max_rows: int, n_threads: int
 ) -> pd.DataFrame:
-    grid = _grid(matrix, model.schema, column, n_values)
+    grids = {column: _grid(matrix, model.schema, column, n_values)}
+    values, seed_se = _surface(model, matrix, grids, max_rows, n_threads)
+    return _tabulated(model, grids, {"dependence": values, "seed_se": seed_se})
+
+
+def _surface(
+    model: Model, matrix: Matrix, grids: dict[int, Floats], max_rows: int, n_threads: int
+) -> tuple[Floats, Floats]:
+    """Return points by slots, and their seed SEs. The last column's values change fastest."""
     rows = np.sort(np.random.RandomState(0).permutation(matrix.shape[0])[:max_rows])
+    matrix, (*held, (column, grid)) = take_rows(matrix, rows), grids.items()
+    edits: Iterable[Matrix] = (
+        with_columns(matrix, [other], np.full((len(rows), 1), value))
+        for other, values in held
+        for value in values
+    )
+    curves = [_curve(model, one, column, grid, n_threads) for one in (edits if held else [matrix])]
+    values, seed_se = np.concatenate(curves, axis=1)
+    return values, seed_se
+
+
+def _curve(
+    model: Model, matrix: Matrix, column: int, grid: Floats, n_threads: int
+) -> tuple[Floats, Floats]:
+    rows = np.arange(matrix.shape[0])
     narrow = narrowed(model.forest, matrix.shape[1])
     cells = narrow.cells(matrix.tocsr() if is_sparse(matrix) else matrix, rows, model.schema)
     place = int(np.searchsorted(narrow.columns, column)) if column in narrow.columns else -1
@@ -85,15 +137,21 @@ def dependence_in(
         total += (part - first).sum(axis=0)
         squares += np.square(part - first).sum(axis=0)
     variance = np.maximum(squares - total**2 / n_trees, 0) / (n_trees - 1 or np.nan)
+    return first + total / n_trees, np.sqrt(variance / n_trees)
 
-    outputs = model.target.output_names()
-    shown = slice(1, 2) if model.target.classes and len(outputs) == 2 else slice(None)
-    values = pd.Index(values_as_given(model.schema, column, grid), name=model.schema.name(column))
-    figures = {"dependence": first + total / n_trees, "seed_se": np.sqrt(variance / n_trees)}
+
+def _tabulated(model: Model, grids: dict[int, Floats], figures: dict[str, Floats]) -> pd.DataFrame:
+    schema, target = model.schema, model.target
+    outputs = target.output_names()
+    shown = slice(target.positive, target.positive + 1) if target.is_binary else slice(None)
+    axes = [
+        pd.Index(values_as_given(schema, j, it), name=schema.name(j)) for j, it in grids.items()
+    ]
+    points = axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes)
     table = pd.DataFrame(
-        {"output": pd.Series(outputs[shown]).repeat(len(grid)).to_numpy()}
+        {"output": pd.Series(outputs[shown]).repeat(len(points)).to_numpy()}
         | {name: figure[:, shown].T.ravel() for name, figure in figures.items()},
-        values[np.tile(np.arange(len(grid)), len(outputs[shown]))],
+        points[np.tile(np.arange(len(points)), len(outputs[shown]))],
     )
     table.attrs["probability"] = model.target.classes is not None
     return table

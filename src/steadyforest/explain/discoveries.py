@@ -26,11 +26,13 @@ def evidence(real: Floats, shadows: Floats, kinds: Ints, unseen: float = 1.0) ->
     """
     from scipy.stats import false_discovery_control
 
-    importance = real.mean(axis=0)
-    scores, null = _standardised(np.sqrt(importance), np.sqrt(shadows), kinds)
+    scores, null = _standardised(np.sqrt(real.mean(axis=0)), np.sqrt(shadows), kinds)
     null = np.sort(null, axis=None)
     p_values = (unseen + len(null) - np.searchsorted(null, scores)) / (unseen + len(null))
-    p_values[importance == 0] = 1
+    # A column that is seldom used has a mean above most single rounds, so even an ordinary one
+    # would get about 1/4. How often its own shadow matches it corrects that, and spares the tail.
+    matched = (shadows >= real).mean(axis=0)
+    p_values = np.maximum(p_values, np.minimum(matched, 2 * matched - 0.5))
     return Evidence(scores, p_values, false_discovery_control(p_values))
 
 

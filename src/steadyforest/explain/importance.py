@@ -9,12 +9,15 @@ import pandas as pd
 from steadyforest._checks import whole
 from steadyforest.data.schema import Schema, column_names, find_columns
 from steadyforest.evaluation.rows import Evaluation, evaluation_of
-from steadyforest.explain.permuting import Judge, judge_by, loss_rises, squared_error
-from steadyforest.explain.ranking import ranked
+from steadyforest.explain.conditional import conditioned
+from steadyforest.explain.halves import Halves, interval
+from steadyforest.explain.permuting import Judge, Rises, judge_by, loss_rises, squared_error
+from steadyforest.explain.ranking import LEVEL, ranked
+from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
 from steadyforest.forest.structure import impurity_importances
 from steadyforest.forest.votes import blind_to_left_out_rows
-from steadyforest.kernels.arrays import Indices, Ints
+from steadyforest.kernels.arrays import Floats, Indices, Ints
 
 
 def importance(
@@ -25,6 +28,8 @@ def importance(
     groups: Mapping[str, Any] | None = None,
     top_k: int = 5,
     sample_weight: Any = None,
+    conditional: bool = False,
+    sampling: bool = False,
 ) -> pd.DataFrame:
     """Measure how much a tree's error rises, on average, when a column's values are permuted.
 
@@ -43,9 +48,16 @@ def importance(
         Columns to permute together, by name or position, under a name for each group. A column
         can be in one group; those in none stand alone.
     top_k : int, default=5
+        The number of leading places that `top_k_probability` and `trees_needed` are about.
     sample_weight : array-like, optional
         How much each row's error counts. Training rows count as they did in `fit`.
-        The number of leading places that `top_k_probability` and `trees_needed` are about.
+    conditional : bool, default=False
+        Permute a column only among rows that are alike in the columns that it goes with. This
+        measures what it adds to those: nothing for a mere proxy, and little for either of two
+        near copies, even of a cause.
+    sampling : bool, default=False
+        Also estimate the sampling noise, by refitting as `sampling_noise` does. It takes the
+        training rows.
 
     Returns
     -------
@@ -57,8 +69,11 @@ def importance(
         favours columns of many values even if they are noise.
 
         `attrs` holds `out_of_bag`, `n_trees`, `top_k` and `trees_needed`: the trees with which 95
-        seeds in 100 would find this top k, if these importances were exact. No figure here covers
-        sampling error in the data.
+        seeds in 100 would find this top k, if these importances were exact. With `conditional`,
+        `attrs["given"]` lists the columns that each was held to.
+
+        All of that is seed noise. With `sampling`, `sampling_se` is the importance's SD between
+        training samples, and `low` to `high` a 95% interval. For a test, use `select`.
 
     Examples
     --------
@@ -70,33 +85,67 @@ def importance(
     >>> sorted(table.index[table["top_k_probability"] > 0.9])
     ['bmi', 's5']
     """
-    return importance_in(evaluation_of(model, X, y, sample_weight), groups, top_k)
+    evaluation = evaluation_of(model, X, y, sample_weight)
+    halves = Halves.of(model, X, y, "X and y") if sampling else None
+    return importance_in(evaluation, groups, top_k, conditional, halves)
 
 
 def importance_in(
-    evaluation: Evaluation, groups: Mapping[str, Any] | None = None, top_k: int = 5
+    evaluation: Evaluation,
+    groups: Mapping[str, Any] | None = None,
+    top_k: int = 5,
+    conditional: bool = False,
+    halves: Halves | None = None,
 ) -> pd.DataFrame:
     model, top_k = evaluation.model, whole("top_k", top_k, 1)
     names, group_of = _grouped(model.schema, {} if groups is None else groups)
+    rises, given = _rises(evaluation, group_of, conditional)
+    table = ranked(rises, names, min(top_k, len(names)))
+    table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
+    if halves:
+
+        def figure(part: FittedForest) -> tuple[Floats, Floats]:
+            judged = Evaluation(part, part.training_examples(), True)
+            used, by_tree = _rises(judged, group_of, conditional)[0]
+            figures = np.zeros((2, len(names)))
+            if len(by_tree) > 1:
+                errors = by_tree.std(axis=0, ddof=1) / np.sqrt(len(by_tree))
+                figures[:, used] = by_tree.mean(axis=0), errors
+            return figures[0], figures[1]
+
+        errors = halves.sampling_se(figure, table["seed_se"].to_numpy())
+        table = table.assign(**interval(table["importance"].to_numpy(), errors, LEVEL, False))
+    table = table.sort_values("rank", kind="stable")
+    table.attrs["out_of_bag"] = evaluation.out_of_bag
+    if conditional:
+        table.attrs["given"] = {names[k]: [names[j] for j in held] for k, held in given.items()}
+    return table
+
+
+def _rises(
+    evaluation: Evaluation, group_of: Ints, conditional: bool
+) -> tuple[Rises, dict[int, list[int]]]:
+    """Return also the groups that each group was held to."""
+    model = evaluation.model
     in_bag = None
     if evaluation.out_of_bag:
         in_bag = model.usable_bags().membership(n_threads=evaluation.n_threads)
         # A leaf that was refitted on a row would make any column on the way there look important.
         model = blind_to_left_out_rows(model, evaluation.examples, evaluation.n_threads)
+    judge = _judge(model, evaluation)
     rises = loss_rises(
         model,
         evaluation.examples.matrix,
-        _judge(model, evaluation),
+        judge,
         group_of,
         evaluation.rows,
         in_bag,
         evaluation.n_threads,
         evaluation.weights,
     )
-    table = ranked(rises, names, min(top_k, len(names)))
-    table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
-    table.attrs["out_of_bag"] = evaluation.out_of_bag
-    return table.sort_values("rank", kind="stable")
+    if conditional:
+        return conditioned(rises, model, evaluation, judge, group_of, in_bag)
+    return rises, {}
 
 
 def _judge(model: Model, evaluation: Evaluation) -> Judge:

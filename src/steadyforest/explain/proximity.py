@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from steadyforest._checks import whole
+from steadyforest._checks import notify, whole
 from steadyforest._limits import check_memory
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import Matrix
@@ -14,9 +14,11 @@ from steadyforest.evaluation.access import fitted_forest
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.proximities import Proximities
 from steadyforest.kernels.arrays import Floats
+from steadyforest.learners.clusters import scaling
 from steadyforest.learners.contrast import Clustering
 
 _MOST_DENSE_ROWS = 30_000
+_POINTS_FOR_TEN = 5
 
 
 @overload
@@ -79,8 +81,9 @@ def proximity(
 def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
     """Return how far each row stands from the others of its class (Breiman and Cutler).
 
-    The raw measure is 1 over the row's summed squared proximities to them. It is then given in
-    median absolute deviations from the class's median. Scores above about 10 deserve a look.
+    A row's closeness is the sum of its squared proximities to them. It scores 0 if that is its
+    class's median, and 5 more for each factor of ten below. Scores above 10 deserve a look: about
+    one row in a hundred of clean classes has one, and most wrong labels do if classes are distinct.
 
     Parameters
     ----------
@@ -117,13 +120,23 @@ def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
         groups = pd.factorize(np.asarray(y))[0].astype(np.int64)
     around = proximities_of(fitted, matrix)
     # A row that never met its class counts as having half a meeting, not as infinitely far.
-    raw = pd.Series(
-        1 / np.maximum(around.sums_of_squares(groups), (2 * around.model.n_trees) ** -2)
-    )
-    apart = raw - raw.groupby(groups).transform("median")
-    sizes = apart.abs().groupby(groups)
-    scale = sizes.transform("median").where(lambda mad: mad > 0, sizes.transform("mean"))
-    return (apart / scale.where(scale > 0, 1)).to_numpy()
+    closeness = np.maximum(around.sums_of_squares(groups), (2 * around.model.n_trees) ** -2)
+    # Distances in median absolute deviations, as Breiman had them, are long-tailed in any class.
+    apart = pd.Series(-_POINTS_FOR_TEN * np.log10(closeness))
+    return (apart - apart.groupby(groups).transform("median")).to_numpy()
+
+
+def coordinates_of(fitted: FittedForest, matrix: Matrix) -> Floats:
+    """Return rows by two, close where proximity is high. Training rows are placed out of bag."""
+    bags, out_of_bag = fitted.model.bags, False
+    if bags is not None and not isinstance(fitted, Clustering):
+        out_of_bag = bags.leave_rows_out and bags.fingerprint.same_cells(Fingerprint.of(matrix))
+        if not out_of_bag and bags.fingerprint.share_in(matrix, bags.n_rows):
+            notify(
+                "These rows hold training rows that cannot be placed out of bag. Trees part those "
+                "by their labels, so even random labels would form clouds."
+            )
+    return scaling(proximities_of(fitted, matrix, out_of_bag).by_leaf(), 2)
 
 
 def proximities_of(fitted: FittedForest, matrix: Matrix, out_of_bag: bool = False) -> Proximities:

@@ -13,6 +13,7 @@ from steadyforest.data.schema import column_names
 from steadyforest.explain.discoveries import evidence, other_seeds, overlap
 from steadyforest.explain.shadows import Contest
 from steadyforest.forest.streams import resolve_seed
+from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.tasks import kind_of, learner_for
 
 NULL = (
@@ -66,6 +67,7 @@ def select(
     max_rounds : int, default=200
         When to stop if some columns stay borderline. There are always at least 3 / fdr.
     random_state : int, default=0
+        The seed.
     n_jobs : int, optional
         The number of threads. It never changes a result.
     verbose : bool, optional
@@ -88,9 +90,9 @@ def select(
     >>> import steadyforest as sf
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(200, 20))
-    >>> found = sf.select(X, X[:, 3] - X[:, 7] + rng.normal(size=200), fdr=0.05)
-    >>> sorted(found.index[found["selected"]])
-    ['x3', 'x7']
+    >>> found = sf.select(X, X[:, 3] - X[:, 7] + rng.normal(size=200))
+    >>> found["selected"][["x3", "x7", "x0"]].tolist()
+    [True, True, False]
     """
     examples = read_examples(X, y, sample_weight, groups, kind=kind_of(y, task))
     seed, n_threads = resolve_seed(random_state), count_threads(n_jobs)
@@ -107,7 +109,7 @@ def selection_in(
     contest = Contest.of(_counted(examples, n_threads), n_threads)
     if not len(contest.columns):
         raise ValueError("Every column is the same in all rows, so there is nothing to select.")
-    kinds, rounds = contest.kinds(), []
+    kinds, rounds = contest.kinds(), list[Floats]()
     with progress_bar("Rounds, at most", most, verbose) as advance:
         while True:
             while len(rounds) < due:

@@ -70,7 +70,7 @@ class Contest:
             size = round(2 * entropy if entropy > 1 else 2 + math.log2(entropy))
             category = place in examples.schema.levels and entropy > 1
             keys.append((category, size, round(3 * _share_between(codes, examples.groups))))
-        return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        return np.unique(np.array(keys), axis=0, return_inverse=True)[1].ravel()
 
 
 def donors(n_rows: int, groups: Ints | None, generator: np.random.RandomState) -> Ints:

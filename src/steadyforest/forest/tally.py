@@ -83,6 +83,13 @@ class Tally:
         freedom = np.where(self.counts > 1, self.counts - 1, np.nan)
         return np.sqrt(residues / freedom[:, None]) * self._unit
 
+    @property
+    def output_spreads(self) -> Floats:
+        """Those as they show in `means`, after any calibration."""
+        if not self.calibration:
+            return self.spreads
+        return self.spreads * self.calibration.derivatives(self.target, self.mean_votes)
+
     def correlations(self, rows: Ints, slots: Ints, others: Ints) -> Floats:
         """Return how each of these rows' votes for two slots go together, from tree to tree."""
         sums, means = self._sums, self._deviations

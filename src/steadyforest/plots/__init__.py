@@ -1,6 +1,7 @@
 """Plots of results. Each draws on `ax`, or else on a new figure, and returns the axes."""
 
-from steadyforest.plots.columns import importance, partial_dependence, tree
+from steadyforest.plots.columns import importance, tree
+from steadyforest.plots.dependence import partial_dependence
 from steadyforest.plots.forests import (
     audit,
     forest_variance,

@@ -8,13 +8,20 @@ from matplotlib.axes import Axes
 
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.explain.outline import outline
-from steadyforest.plots.style import COLOURS, FAINT, MAIN, axes_for, in_full, legend, plain
-
-_MOST_CURVES = 5
+from steadyforest.plots.style import (
+    FAINT,
+    MAIN,
+    axes_for,
+    band_of,
+    note,
+    plain,
+)
 
 
 def importance(table: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """Draw the first rows of `sf.importance`, with ±2 seed SEs and the intervals of the ranks.
+    """Draw the first rows of `sf.importance`, with the intervals of the ranks.
+
+    The bars show sampling noise if the table has that, or else seed noise.
 
     Parameters
     ----------
@@ -40,7 +47,9 @@ def importance(table: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) ->
     """
     table = table.head(top)
     ax, places = axes_for(ax, 1 + 0.27 * len(table)), np.arange(len(table))
-    ax.barh(places, table["importance"], 0.65, xerr=2 * table["seed_se"], color=MAIN, ecolor="0.15")
+    values = table["importance"]
+    low, high, said = band_of(table, values)
+    ax.barh(places, values, 0.65, xerr=(values - low, high - values), color=MAIN, ecolor="0.15")
     ax.set_yticks(places, [plain(name) for name in table.index])
     ax.set_ylim(len(table) - 0.4, -0.6)
     pairs = zip(table["rank_low"], table["rank_high"], strict=True)
@@ -49,61 +58,9 @@ def importance(table: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) ->
     ranks.tick_params(length=0)
     ranks.spines["right"].set_visible(False)
     ranks.set_ylabel("Rank with another seed")
-    ax.set_xlabel("Rise in error when permuted, ±2 seed SE")
-    return ax
-
-
-def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw `sf.partial_dependence` with ±2 seed SEs. Of many classes, the five that move most.
-
-    Parameters
-    ----------
-    table : DataFrame
-        What `sf.partial_dependence` returned.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The axes that were drawn on.
-
-    Examples
-    --------
-    >>> import steadyforest as sf
-    >>> from sklearn.datasets import load_diabetes
-    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> model = sf.RandomForestRegressor(random_state=0).fit(X, y)
-    >>> ax = sf.plots.partial_dependence(sf.partial_dependence(model, "bmi"))
-    """
-    ax, groups = axes_for(ax), table.groupby("output", sort=False)
-    moved = groups["dependence"].agg(np.ptp).nlargest(_MOST_CURVES).index
-    categories = isinstance(table.index, pd.CategoricalIndex)
-    handles: list[Any] = []
-    for output, colour in zip(moved, COLOURS, strict=False):
-        part = groups.get_group(output)
-        if categories and len(moved) == 1:
-            part = part.sort_values("dependence")
-        values, band = part["dependence"], 2 * part["seed_se"].fillna(0)
-        if categories:
-            places = np.arange(len(part))
-            handles.append(ax.errorbar(values, places, xerr=band, fmt="o", ms=4, color=colour))
-            ax.set_yticks(places, [plain(level, 22) for level in part.index])
-        else:
-            ax.fill_between(part.index, values - band, values + band, color=colour, alpha=0.2, lw=0)
-            handles += ax.plot(part.index, values, ".-", color=colour, ms=4)
-    what = plain(moved[0]) if len(moved) == 1 else "each class"
-    what = f"Probability of {what}" if table.attrs.get("probability") else what
-    ax.set_title(plain(table.index.name), loc="left")
-    (ax.xaxis if categories else ax.yaxis).set_label_text(what)
-    in_full(ax.xaxis if categories else ax.yaxis)
-    if isinstance(table.index, pd.DatetimeIndex):
-        ax.tick_params(axis="x", labelrotation=30)
-    else:
-        ax.locator_params(axis="x", nbins=4)
-        in_full(ax.xaxis)
-    if len(moved) > 1:
-        legend(ax, handles, moved, fontsize="small")
+    how = " among like rows" if "given" in table.attrs else ""
+    ax.set_xlabel(f"Rise in error when permuted{how}")
+    note(ax, said)
     return ax
 
 

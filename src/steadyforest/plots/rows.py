@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from steadyforest.evaluation.access import fitted_forest
-from steadyforest.explain.proximity import proximities_of
-from steadyforest.learners.clusters import scaling as coordinates_of
+from steadyforest.explain.proximity import coordinates_of
 from steadyforest.learners.contrast import Clustering
 from steadyforest.plots.style import ACCENT, COLOURS, MAIN, axes_for, in_full, legend, plain
 
@@ -96,6 +95,9 @@ def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
 def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw rows so that those of high proximity lie close, coloured by `y` or by their cluster.
 
+    A tree parts the rows that it was grown on by their labels, even random ones. So the training
+    rows are placed only by the trees that did not see them.
+
     Parameters
     ----------
     model : fitted forest
@@ -124,7 +126,7 @@ def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None)
     if X is None and isinstance(fitted, Clustering) and fitted.embedding.shape[1] > 1:
         points, y = fitted.embedding, fitted.labels if y is None else y
     else:
-        points = coordinates_of(proximities_of(fitted, fitted.rows(X)).by_leaf(), 2)
+        points = coordinates_of(fitted, fitted.rows(X))
     ax, rows = axes_for(ax, 4.4), _some(len(points))
     labels = np.zeros(len(rows)) if y is None else np.asarray(y)[rows]
     groups = pd.DataFrame(points[rows, :2]).groupby(labels)

@@ -7,12 +7,23 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from steadyforest.evaluation.access import fitted_forest
+from steadyforest.explain.halves import Halves
 from steadyforest.learners.survival import FittedSurvival
-from steadyforest.plots.style import COLOURS, axes_for, legend, plain
+from steadyforest.plots.style import (
+    COLOURS,
+    SAMPLING_BAND,
+    SEED_BAND,
+    axes_for,
+    legend,
+    note,
+    plain,
+)
 
 
-def survival(model: Any, X: Any, *, labels: Any = None, ax: Axes | None = None) -> Axes:
-    """Draw the survival curve of each row of X, with ±2 seed SEs.
+def survival(
+    model: Any, X: Any, *, labels: Any = None, sampling: bool = False, ax: Axes | None = None
+) -> Axes:
+    """Draw the survival curve of each row of X, with a band of seed noise or of sampling noise.
 
     Parameters
     ----------
@@ -22,6 +33,9 @@ def survival(model: Any, X: Any, *, labels: Any = None, ax: Axes | None = None) 
         The rows to draw.
     labels : list, optional
         Their names in the legend.
+    sampling : bool, default=False
+        Show sampling noise, by refitting as `sf.sampling_noise` does. The model must hold its
+        training rows, which a saved one does not.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default on a new figure.
 
@@ -46,11 +60,19 @@ def survival(model: Any, X: Any, *, labels: Any = None, ax: Axes | None = None) 
         raise ValueError(f"Survival curves take a SurvivalForest, not a {type(model).__name__}.")
     ax = axes_for(ax)
     times = np.unique(np.append(0, np.quantile(fitted.times, np.linspace(0, 1, 200))))
-    curves, errors = fitted.curves(fitted.conform(X), times, hazard=False, with_seed_se=True)
+    matrix = fitted.conform(X)
+
+    def figure(forest: Any) -> Any:
+        return forest.curves(matrix, times, hazard=False, with_seed_se=True)
+
+    curves, errors = figure(fitted)
+    if sampling:
+        errors = Halves.of(model).sampling_se(figure, errors)
+    note(ax, SAMPLING_BAND if sampling else SEED_BAND)
     lines = []
     for curve, error, colour in zip(curves, errors, cycle(COLOURS)):
-        band = curve - 2 * error, curve + 2 * error
-        ax.fill_between(times, *band, step="post", color=colour, alpha=0.2, lw=0)
+        band = np.clip([curve - 2 * error, curve + 2 * error], 0, 1)
+        ax.fill_between(times, band[0], band[1], step="post", color=colour, alpha=0.2, lw=0)
         lines += ax.step(times, curve, where="post", color=colour)
     if len(lines) <= len(COLOURS):
         legend(ax, lines, [f"row {k}" for k in range(len(lines))] if labels is None else labels)

@@ -1,0 +1,148 @@
+"""How far a figure would move with another training sample, from refits on parts of this one.
+
+Two disjoint halves of the rows are two independent samples, so their forests differ as forests of
+half the data do. The whole sample does better, by a factor between 1 (a deep tree, which looks at
+a few neighbours however many rows there are) and 2 (a mean). That factor is taken to be the one
+that is seen from quarters to halves.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Integral
+from statistics import NormalDist
+from typing import Any, Self
+
+import numpy as np
+
+from steadyforest._checks import number, whole
+from steadyforest._parallel import progress_bar
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import Matrix, take_rows
+from steadyforest.evaluation.training import training_evaluation
+from steadyforest.forest.fitted import FittedForest
+from steadyforest.kernels.arrays import Floats, Ints, power_of_two
+from steadyforest.learners.learner import Learner
+
+N_SAMPLES = 20
+_TREES = 64
+_FEWEST_UNITS = 16
+_MOST_PROBES = 200
+_FIRST_STREAM = 1 << 40
+
+# Values and their seed SEs, of any one shape.
+Figure = Callable[[FittedForest], tuple[Floats, Floats]]
+
+
+def predictions_on(matrix: Matrix) -> Figure:
+    def figure(fitted: FittedForest) -> tuple[Floats, Floats]:
+        tally = fitted.model.tally(matrix.shape[0], 1).add(fitted.votes(matrix))
+        return tally.means, tally.output_spreads / np.sqrt(tally.n_trees)
+
+    return figure
+
+
+def interval(values: Floats, errors: Floats, coverage: float, shares: bool) -> dict[str, Floats]:
+    """Return the columns that every result with sampling noise has."""
+    reach = NormalDist().inv_cdf(0.5 + number("coverage", coverage, 0.01, 0.9999) / 2) * errors
+    low, high = np.clip([values - reach, values + reach], *((0, 1) if shares else (None, np.inf)))
+    return {"sampling_se": errors, "low": low, "high": high}
+
+
+@dataclass(frozen=True)
+class Halves:
+    fitted: FittedForest
+    learner: Learner
+    examples: Examples
+    units: Ints  # each row's group, or its own number; -1 if it has no weight
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any = None, y: Any = None, names: str = "") -> Self:
+        """`names` are the arguments, if any, in which the user gave the training rows X and y."""
+        from steadyforest.estimators.base import Supervised, recipe_of
+
+        if not isinstance(estimator, Supervised):
+            raise ValueError(
+                f"Sampling noise takes a model that has a target, not a {type(estimator).__name__}."
+            )
+        training = training_evaluation(estimator, X, y, names)
+        fitted = training.fitted
+        examples = replace(training.examples, weights=training.weights, groups=training.groups)
+        counted = slice(None) if examples.weights is None else examples.weights > 0
+        labels = np.arange(examples.n_rows) if examples.groups is None else examples.groups
+        units = np.full(examples.n_rows, -1)
+        units[counted] = np.unique(labels[counted], return_inverse=True)[1]
+        if units.max() + 1 < _FEWEST_UNITS:
+            raise ValueError(
+                f"Sampling noise takes at least {_FEWEST_UNITS} training "
+                f"{'rows' if examples.groups is None else 'groups'}, not {units.max() + 1}."
+            )
+        size = _TREES if fitted.model.n_trees > 1 else 1
+        learner = replace(recipe_of(estimator).learner, size=size, verbose=False)
+        return cls(fitted, learner, examples, units)
+
+    def sampling_se(
+        self,
+        figure: Figure,
+        seed_se: Floats,
+        n_samples: int = N_SAMPLES,
+        figure_on: Callable[[Matrix], Figure] | None = None,
+    ) -> Floats:
+        """Return the SD of the figure over training samples. That includes its own `seed_se`.
+
+        For a figure of rows, `figure_on` makes it for other rows. The gain from more data is then
+        measured on rows that are set aside, and does not hang on which were asked about.
+        """
+        n_units = int(self.units.max()) + 1
+        n_probes = min(n_units // 12, _MOST_PROBES) if figure_on else 0
+        quarter = (n_units - n_probes) // 4
+        seeds = np.random.SeedSequence([self.fitted.model.seed, _FIRST_STREAM]).generate_state(4)
+        generator, variances = np.random.RandomState(seeds), _Variances()
+        total, (large, small) = np.zeros(seed_se.shape), np.zeros(2)
+        with progress_bar("Refitting", whole("n_samples", n_samples, 2), None) as advance:
+            for _ in range(n_samples):
+                parts = np.append(generator.permutation(n_units) // quarter, -1)[self.units]
+                a, b, c, d = (
+                    self._refit(np.isin(parts, numbers), generator)
+                    for numbers in ([0, 1], [2, 3], [0], [1])
+                )
+                found, gauge = variances.between(a, b, figure), figure
+                total += found
+                if figure_on:
+                    aside = generator.permutation(np.flatnonzero(parts > 3))[:_MOST_PROBES]
+                    gauge = figure_on(take_rows(self.examples.matrix, np.sort(aside)))
+                    found = variances.between(a, b, gauge)
+                large, small = large + found.sum(), small + variances.between(c, d, gauge).sum()
+                advance(1)
+        gain = np.clip(large / small, 0.5, 1) if small > 0 else 1.0
+        variance = np.maximum(total / n_samples, 0) * gain ** np.log2(n_units / (2 * quarter))
+        return np.hypot(np.sqrt(variance) * (variances.unit or 1), np.nan_to_num(seed_se))
+
+    def _refit(self, taken: np.ndarray, generator: np.random.RandomState) -> FittedForest:
+        learner, settings = self.learner, self.learner.settings
+        if isinstance(settings.max_samples, Integral):
+            share = len(np.unique(self.units[taken])) / (self.units.max() + 1)
+            fewer = max(1, int(int(settings.max_samples) * share))
+            learner = replace(learner, settings=replace(settings, max_samples=fewer))
+        part, seed = self.examples.take(np.flatnonzero(taken)), int(generator.randint(2**31))
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # Said at the fit.
+                return learner.learn(part, seed, self.fitted.n_threads).on_scale_of(self.fitted)
+        except ValueError as error:
+            raise ValueError(
+                f"There is too little data for sampling noise, which refits on a quarter. {error}"
+            ) from error
+
+
+@dataclass
+class _Variances:
+    unit: float = 0.0  # so that squares neither overflow nor vanish
+
+    def between(self, one: FittedForest, other: FittedForest, figure: Figure) -> Floats:
+        """Two forests differ by their samples, and by the luck of their few trees."""
+        (a, luck_a), (b, luck_b) = figure(one), figure(other)
+        parts = np.nan_to_num([a - b, luck_a, luck_b])
+        if not self.unit and parts.any():
+            self.unit = power_of_two(np.abs(parts).max())
+        apart, *lucks = np.square(parts / (self.unit or 1))
+        return (apart - sum(lucks)) / 2
