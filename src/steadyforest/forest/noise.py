@@ -45,12 +45,13 @@ def row_noise(tally: Tally) -> RowNoise:
         parts = [
             _against_rivals(tally, means, spreads, slice(start, stop))
             if threshold is None
-            else _against_threshold(tally, means[:, positive] - threshold, spreads[:, positive])
+            else _against_threshold(tally, means[:, positive], spreads[:, positive], threshold)
             for start, stop in pairwise(bounds)
         ]
         choices, flips = (np.column_stack(columns) for columns in zip(*parts, strict=True))
         # A row that is out of bag was judged by few trees. Churn falls as 1 / √trees.
-        flips *= np.where(tally.counts > 1, np.sqrt(tally.counts / tally.n_trees), np.nan)[:, None]
+        fall = np.sqrt(tally.counts / tally.n_trees) if threshold is None else 1.0
+        flips *= np.where(tally.counts > 1, fall, np.nan)[:, None]
     seed_se = np.take_along_axis(output_spreads, choices, axis=1) / math.sqrt(tally.n_trees)
     return RowNoise(choices, seed_se, flips)
 
@@ -78,10 +79,25 @@ def relative_se(seed_se: Floats, values: Floats) -> float:
     return float(np.sqrt(np.square(ratios).mean())) if ratios.size else 0.0
 
 
-def _against_threshold(tally: Tally, margins: Floats, spreads: Floats) -> tuple[Ints, Floats]:
-    positive = tally.target.positive
-    choices = np.where(margins >= 0, positive, 1 - positive)
-    return choices, _crossing(np.abs(margins), spreads, tally.counts)
+def _against_threshold(
+    tally: Tally, means: Floats, spreads: Floats, threshold: float
+) -> tuple[Ints, Floats]:
+    """Judge on the arcsine scale: near 0 or 1 votes are skewed, and their spread follows the mean.
+
+    Out of bag a mean is blurred by the few trees behind it. A threshold for a rare class lies on a
+    steep slope of the rows' density, so the margins are taken as they are, not blurred again.
+    """
+    positive, counts, n_trees = tally.target.positive, tally.counts, tally.n_trees
+    choices, means = np.where(means >= threshold, positive, 1 - positive), means.clip(0, 1)
+    if not 0 < threshold <= 1:
+        return choices, np.zeros(len(means))
+    most = means * (1 - means) * counts / np.maximum(counts - 1, 1)  # if all votes are 0 or 1
+    purity = np.divide(spreads**2, most, out=np.ones(len(means)), where=most > 0)
+    # Whole votes cross half a vote short of the first count that reaches the threshold.
+    whole = (math.ceil(threshold * n_trees * (1 - 1e-12)) - 0.5) / n_trees
+    cuts = np.where(purity > 0.95, whole, threshold)
+    margins = 2 * np.abs(np.arcsin(np.sqrt(means)) - np.arcsin(np.sqrt(cuts)))
+    return choices, _crossing(margins, np.sqrt(purity), np.full(len(means), n_trees))
 
 
 def _against_rivals(

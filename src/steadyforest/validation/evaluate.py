@@ -32,7 +32,7 @@ class Performance:
     ----------
     metrics : DataFrame
         Indexed by metric or, given `by`, by segment and metric. `value`; `seed_sd`, its SD between
-        seeds; `low` to `high`, its 95% sampling interval, and the `sampling_se` behind that; and
+        seeds; `low` to `high`, its 95% sampling interval, and its `sampling_se`; and
         `baseline`, its value for a model without skill. A score is NaN where the rows lack what it
         needs, as precision is when no row is predicted positive.
     overall : DataFrame
@@ -153,7 +153,11 @@ def metrics_with(evaluation: Evaluation, metric: Any = None) -> list[Metric]:
 
 
 def performance_in(
-    evaluation: Evaluation, tally: Tally, metrics: Sequence[Metric], by: pd.Series | None = None
+    evaluation: Evaluation,
+    tally: Tally,
+    metrics: Sequence[Metric],
+    by: pd.Series | None = None,
+    thresholds: bool = True,
 ) -> Performance:
     """`tally` holds the evaluation's votes, and `by` a label for each of its rows."""
     places, rows = evaluation.judged(tally)
@@ -163,7 +167,9 @@ def performance_in(
     # One tree has no spread to measure.
     n_seeds = count_resamples(rows.outputs.size) if (tally.counts > 1).any() else 0
     reseeded = (outputs[places] for outputs in tally.resampled(n_seeds))
-    overall, *tables = score_tables(rows, metrics, reseeded, [slice(None), *parts.values()])
+    absent = 1 - tally.counts[places].mean() / tally.n_trees
+    subsets: list[Any] = [slice(None), *parts.values()]
+    overall, *tables = score_tables(rows, metrics, reseeded, subsets, absent)
     flips, table, segments = row_noise(tally).flips[places], overall, None
     if by is not None:
         names = pd.Index(list(parts), name=by.name or "segment", tupleize_cols=False)
@@ -173,7 +179,7 @@ def performance_in(
         table,
         overall,
         segments,
-        threshold_table(tally, places, rows) if target.is_binary else None,
+        threshold_table(tally, places, rows) if target.is_binary and thresholds else None,
         mean_flips(flips, rows.weights),
         target.pos_label,
         target.threshold,

@@ -12,6 +12,10 @@ from steadyforest.kernels.arrays import Floats, Ints
 
 COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
 _WITHOUT_BASELINE = ("recall", "precision", "calibration_error")
+_BOUNDS = {"share": (0, 1), "loss": (0, np.inf), "skill": (-np.inf, 1)}
+# Out of bag, rows help to predict each other, so their errors are not independent. That raises the
+# true error by a factor between 1, for a model that no row sways, and √2, for one of mere noise.
+_OUT_OF_BAG = 1.2
 
 
 def score_tables(
@@ -19,13 +23,13 @@ def score_tables(
     metrics: Sequence[Metric],
     reseeded: Iterable[Floats],
     parts: Sequence[Ints | slice] = (slice(None),),
+    absent: float = 0.0,
 ) -> list[pd.DataFrame]:
-    """Score each part of the rows. `reseeded` holds the outputs that other seeds might give."""
+    """Score each part of the rows. `reseeded` holds the outputs that other seeds might give.
+
+    `absent` is the share of the trees that had no vote on a row, which is 0 unless out of bag.
+    """
     subsets = [rows.take(part) for part in parts]
-    tables = [
-        pd.DataFrame([_figures(subset, metric) for metric in metrics], columns=COLUMNS)
-        for subset in subsets
-    ]
     by_seed = np.array(
         [
             [
@@ -35,18 +39,30 @@ def score_tables(
             for outputs in reseeded
         ]
     ).reshape(-1, len(parts), len(metrics))
-    for place, table in enumerate(tables):
-        table.index = pd.Index([metric.name for metric in metrics], name="metric")
-        table["seed_sd"] = np.where(table["value"].isna(), np.nan, [*map(sd, by_seed[:, place].T)])
-    return tables
+    index = pd.Index([metric.name for metric in metrics], name="metric")
+    return [
+        pd.DataFrame(
+            [_figures(subset, m, by_seed[:, place, k], absent) for k, m in enumerate(metrics)],
+            index,
+            COLUMNS,
+        )
+        for place, subset in enumerate(subsets)
+    ]
 
 
 def _values(rows: Predicted, metrics: Sequence[Metric]) -> list[float]:
     return [metric.on(rows) for metric in metrics]
 
 
-def _figures(rows: Predicted, metric: Metric) -> tuple[float, ...]:
+def _figures(rows: Predicted, metric: Metric, by_seed: Floats, absent: float) -> tuple[float, ...]:
     found, error = metric.estimate(rows), metric.sampling_se(rows)
-    low, high = interval(rows, found, error, metric.score and metric.score.scale)
+    value, scale = found.value, metric.score and metric.score.scale
+    low, high = interval(rows, found, error * (_OUT_OF_BAG if absent else 1), scale)
+    if absent and np.isfinite(by_seed).any():
+        # The interval is for the whole forest, which scores better than the part of it that judged
+        # a row. Reseeding adds that part's noise once more, and so shows what it costs.
+        gain = absent * (value - np.nanmean(by_seed))
+        least, most = _BOUNDS.get(scale or "", (-np.inf, np.inf))
+        low, high = np.clip([low + gain, high + gain], [least, value], [value, most])
     baseline = np.nan if metric.name in _WITHOUT_BASELINE else no_skill(rows, metric)
-    return found.value, np.nan, low, high, error, baseline
+    return value, np.nan if np.isnan(value) else sd(by_seed), low, high, error, baseline
