@@ -1,7 +1,6 @@
 """Ordinary tables on which a score could mislead, in Python and on the command line."""
 
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,6 @@ import pytest
 from scipy import sparse
 
 import steadyforest as sf
-
-KEPT = Path(__file__).parents[1] / "files/format1/cases"
 
 
 def columns(rng, n, p):

@@ -169,7 +169,7 @@ def _read(
         with about(path):
             table = read(path, reading)
             group = None if groups is None else table.pop(find_column(table, groups))
-            X, y, weights, kind = labelled(table, target or own_target, task)
+            X, y, weights, kind, *_ = labelled(table, target or own_target, task)
         if weights is not None:
             notice(f"{path}: The audit counts every row once, and ignores the file's weights.")
         data[name] = (X, y) if group is None else (X, y, group.loc[X.index])

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from steadyforest.cli.fit import fit
+from steadyforest.cli.fit import Scoring, fit
 from steadyforest.cli.methods import ForestFlags
-from steadyforest.cli.options import Outcome, Reading, Seed, flag
+from steadyforest.cli.options import Outcome, Reading, Roles, Seed, flag
 
 
 def demo(
@@ -22,5 +22,14 @@ def demo(
     table, model, report = (folder / name for name in ("cancer.csv", "cancer.sf", "report.html"))
     write_csv(data.data.assign(diagnosis=data.target_names[data.target]), table)
     print(f"$ steadyforest fit {table} --target diagnosis --model {model} --report {report}\n")
-    fit(table, Outcome("diagnosis"), ForestFlags(seed=seed), Reading(), model, report)
+    fit(
+        table,
+        Outcome("diagnosis"),
+        ForestFlags(seed=seed),
+        Roles(),
+        Scoring(),
+        Reading(),
+        model,
+        report,
+    )
     print(f"\nOpen the report, then try:\n$ steadyforest predict {model} {table} --seed-noise")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from steadyforest.cli.options import Jobs, Json, ModelFile, Outcome, Reading, TableFile, flag
+from steadyforest.cli.options import Jobs, Json, ModelFile, Outcome, Reading, Roles, TableFile, flag
 
 _MOST_PRINTED = 20
 
@@ -12,6 +12,7 @@ def explain(
     model: ModelFile,
     file: TableFile,
     outcome: Outcome,
+    roles: Roles,
     reading: Reading,
     report: Annotated[
         Path | None,
@@ -27,26 +28,21 @@ def explain(
     The file that it was fitted on is judged out of bag, and any other as new rows.
     """
     from steadyforest.cli.fit_text import result_facts, result_lines
-    from steadyforest.cli.inputs import check_writable, read_to_judge
+    from steadyforest.cli.inputs import check_writable
+    from steadyforest.cli.judging import judge_file, write_report
     from steadyforest.cli.predict import load_to_predict
     from steadyforest.cli.printing import print_json, print_lines, print_table, visible
     from steadyforest.evaluation.access import fitted_forest
-    from steadyforest.evaluation.rows import evaluation_of
     from steadyforest.explain.importance import importance_in
     from steadyforest.explain.outline import tree_text
-    from steadyforest.report.model_report import model_page
-    from steadyforest.report.words import Result
 
     report = report or model.with_suffix(".html")
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     drawn = "" if tree is None else tree_text(estimator, tree)
-    X, y = read_to_judge(file, fitted_forest(estimator).model, outcome, reading)
-    evaluation = evaluation_of(estimator, X, y)
-    result, importance = Result.of(evaluation), importance_in(evaluation, top_k=top)
-    model_page(
-        estimator.get_params(deep=False), evaluation, X, file.name, result, importance
-    ).write(report)
+    judged = judge_file(fitted_forest(estimator), file, outcome, reading, roles, [], None)
+    result, importance = judged.result, importance_in(judged.evaluation, top_k=top)
+    write_report(report, estimator.get_params(deep=False), judged, importance=importance)
     if as_json:
         columns = importance.reset_index().to_dict("records")
         facts = {"report": str(report), "tree": drawn or None, "importance": columns}

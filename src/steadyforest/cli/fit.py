@@ -1,18 +1,49 @@
 """`steadyforest fit`: a table in; a model, its score with its seed noise, and a report out."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from steadyforest.cli.methods import ForestFlags
-from steadyforest.cli.options import Json, Outcome, Reading, Report, Scheduler, TableFile, flag
+from steadyforest.cli.options import (
+    By,
+    Json,
+    MetricName,
+    Outcome,
+    Reading,
+    Report,
+    Roles,
+    Scheduler,
+    TableFile,
+    flag,
+)
 from steadyforest.cli.scheduler import on_cluster
+
+if TYPE_CHECKING:
+    from steadyforest.cli.inputs import Labelled
+    from steadyforest.forest.fitted import FittedForest
+    from steadyforest.report.words import Judged
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The flags that say how the model is judged."""
+
+    metric: MetricName = None
+    by: By = None
+    test: Annotated[Path | None, flag("Also score on this labelled table.", "FILE")] = None
+    test_after: Annotated[
+        str | None, flag("Hold out the rows after this date or number.", "COLUMN=VALUE")
+    ] = None
+    oob: Annotated[Path | None, flag("Write the out-of-bag predictions as CSV.", "FILE")] = None
 
 
 def fit(
     file: TableFile,
     outcome: Outcome,
     forest: ForestFlags,
+    roles: Roles,
+    scoring: Scoring,
     reading: Reading,
     model: Annotated[Path | None, flag("Where to save the model.", "FILE")] = None,
     report: Report = None,
@@ -21,38 +52,91 @@ def fit(
 ) -> None:
     """Fit a forest to a table, and score it out of bag with its seed noise."""
     from steadyforest._parallel import count_threads
+    from steadyforest.cli import judging
     from steadyforest.cli.fit_text import print_fit
-    from steadyforest.cli.inputs import check_writable, read_outcome
+    from steadyforest.cli.inputs import check_writable, read_to_judge
     from steadyforest.cli.printing import notice
+    from steadyforest.cli.recording import provenance_of, sha256_of
     from steadyforest.data.examples import read_examples
-    from steadyforest.evaluation.rows import Evaluation
+    from steadyforest.evaluation.metrics import check_metric
+    from steadyforest.evaluation.repeats import warn_of_repeats
     from steadyforest.model_file.estimators import Parts
     from steadyforest.model_file.saving import save
-    from steadyforest.report.words import Result
 
-    check_writable([model, report], [file])
-    data = read_outcome(file, outcome, reading)
+    check_writable([model, report, scoring.oob], filter(None, [file, scoring.test]))
+    by, (data, later) = scoring.by or [], _read(file, outcome, roles, scoring, reading)
     name, (learner, parameters) = forest.name(data), forest.recipe(data)
-    examples = read_examples(data.X, data.y, data.weights, kind=data.kind)
+    examples = read_examples(data.X, data.y, data.weights, data.groups, kind=data.kind)
+    check_metric(examples, scoring.metric)
+    if scoring.test:  # Now, so that a mistake in it does not cost the fit.
+        usual, plain = judging.if_present(roles, Roles()), replace(reading, drop=None, types=None)
+        later = read_to_judge(scoring.test, examples, outcome, plain, usual, by)
+    if learner.size != 1:
+        warn_of_repeats(examples)
     with on_cluster(scheduler):
-        fitted = replace(
-            learner.learn(examples, forest.seed, count_threads(forest.jobs)), name=name
-        )
+        fitted = learner.learn(examples, forest.seed, count_threads(forest.jobs))
+    flags = (outcome, forest, reading)
+    origin = provenance_of(file, examples.n_rows, roles, scoring.test_after, *flags)
+    fitted = replace(fitted, name=name, provenance=origin, training=examples)
     if model:
-        save(Parts(name, parameters, fitted), model)
+        any_cores = {"n_jobs": -1} if "n_jobs" in parameters else {}
+        save(Parts(name, parameters | any_cores, fitted), model)
     else:
         notice("The model was not saved. To keep it, add --model FILE.")
-    evaluation, result = Evaluation(fitted, examples, True), None
-    try:
-        result = Result.of(evaluation)
-    except ValueError as error:
-        said = "There is no out-of-bag score: that takes several trees that leave rows out."
-        if report:
-            raise ValueError(f"{said} So there is no report either.") from error
-        notice(said)
-    if report and result:
-        from steadyforest.report.model_report import model_page
+    judged, test = _out_of_bag(fitted, data, scoring, report), None
+    if later:
+        judging.notice_shared_groups(data, later)
+        source = scoring.test.name if scoring.test else f"{file.name} after {scoring.test_after}"
+        digest = sha256_of(scoring.test) if scoring.test else None
+        test = judging.judge(fitted, later, source, digest, by, scoring.metric, bool(report))
+        if test.evaluation.out_of_bag:
+            notice("The test rows are the training rows, so they too are judged out of bag.")
+    if judged:
+        judging.advise(judged.result)
+    if judged and scoring.oob:
+        judging.write_out_of_bag(scoring.oob, judged, data)
+    if judged and report:
+        judging.write_report(report, parameters, judged, test)
+    files = {"file": file, "model": model, "report": report, "oob": scoring.oob}
+    print_fit(fitted, judged, test, files, as_json)
 
-        model_page(parameters, evaluation, data.X, file.name, result).write(report)
-    files = {"file": file, "model": model, "report": report}
-    print_fit(evaluation, name, result, files, as_json)
+
+def _read(
+    file: Path, outcome: Outcome, roles: Roles, scoring: Scoring, reading: Reading
+) -> tuple["Labelled", "Labelled | None"]:
+    """Return the rows to fit on, and those that --test-after holds out."""
+    from steadyforest.cli.inputs import read_outcome
+    from steadyforest.cli.roles import rows_after, split_column
+
+    if scoring.test and scoring.test_after:
+        raise ValueError("Give either --test or --test-after, not both.")
+    also = [*(scoring.by or ()), *split_column(scoring.test_after)]
+    data = read_outcome(file, outcome, reading, roles, also)
+    if scoring.test_after is None:
+        return data, None
+    later = rows_after(data.aside, scoring.test_after)
+    return data.take(~later), data.take(later)
+
+
+def _out_of_bag(
+    fitted: "FittedForest", data: "Labelled", scoring: Scoring, report: Path | None
+) -> "Judged | None":
+    from steadyforest.cli.judging import segment_columns
+    from steadyforest.cli.printing import notice
+    from steadyforest.evaluation.rows import Evaluation
+    from steadyforest.report.words import Judged, Result
+
+    examples, origin, bags = fitted.training, fitted.provenance, fitted.model.bags
+    assert examples is not None
+    assert origin is not None
+    if bags is None or not bags.leave_rows_out or fitted.model.n_trees < 2 or bags.n_rows < 2:
+        said = "There is no out-of-bag score: that takes several trees that leave rows out."
+        if report or scoring.oob:
+            raise ValueError(f"{said} So there is no {'report' if report else '--oob'} either.")
+        notice(said)
+        return None
+    evaluation = Evaluation(fitted, examples, True)
+    result = Result.of(
+        evaluation, scoring.metric, segment_columns(data, scoring.by or []), bool(report)
+    )
+    return Judged(evaluation, result, data.X, str(origin.file), origin.sha256)

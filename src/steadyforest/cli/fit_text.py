@@ -6,31 +6,37 @@ from typing import Any
 import numpy as np
 
 from steadyforest._words import listed, shown
-from steadyforest.cli.printing import print_json, print_lines
+from steadyforest.cli.printing import print_json, print_lines, print_listing
 from steadyforest.data.decisions import decision_in_words
 from steadyforest.data.schema import column_names
-from steadyforest.evaluation.rows import Evaluation
-from steadyforest.report.words import Result
+from steadyforest.forest.fitted import FittedForest
+from steadyforest.report.listings import segment_listing
+from steadyforest.report.words import Judged, Result
+from steadyforest.validation.evaluate import Performance
 
 _FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
 
 
 def print_fit(
-    evaluation: Evaluation,
-    method: str,
-    result: Result | None,
+    fitted: FittedForest,
+    judged: Judged | None,
+    test: Judged | None,
     files: dict[str, Path | None],
     as_json: bool,
 ) -> None:
-    model, examples = evaluation.model, evaluation.examples
+    model, examples, origin = fitted.model, fitted.training, fitted.provenance
+    assert examples is not None
+    assert origin is not None
     types = {name: model.schema.kind(j) for j, name in enumerate(column_names(model.schema))}
-    task = model.target.task
+    target, result = model.target, judged.result if judged else None
     if as_json:
-        facts = {"rows": examples.n_rows, "columns": types, "target": model.target.name}
-        facts |= {"task": task, "classes": model.target.classes and model.target.classes[0]}
-        facts |= {"positive": model.target.pos_label, "threshold": model.target.threshold}
-        facts |= {"method": method, "trees": model.n_trees, "seed": model.seed}
-        print_json({k: v and str(v) for k, v in files.items()} | facts | result_facts(result))
+        facts: dict[str, Any] = {k: v and str(v) for k, v in files.items()}
+        facts |= {"rows": examples.n_rows, "columns": types, "target": target.name}
+        facts |= {"task": target.task, "classes": target.classes and target.classes[0]}
+        facts |= {"positive": target.pos_label, "threshold": target.threshold}
+        facts |= {"method": fitted.name, "trees": model.n_trees, "seed": model.seed}
+        tested = test and {"rows": test.result.performance.n_rows} | result_facts(test.result)
+        print_json(facts | result_facts(result) | {"test": tested})
         return
     n_missing = np.isnan(examples.matrix).sum()
     size = f"{examples.n_rows:,} rows, {len(types):,} columns, {n_missing:,} missing cells"
@@ -38,28 +44,74 @@ def print_fit(
     for kind, label in {"number": "Numbers", "category": "Categories", "date": "Dates"}.items():
         names = [name for name in types if types[name] == kind]
         lines |= {label: f"{len(names):,}: {listed(names, 4)}"} if names else {}
-    lines["Target"] = (
-        f"{shown(model.target.name)}, {task}: {model.target.summary(evaluation.truth)}"
-    )
-    if model.target.is_binary:
-        lines["Positive"] = f"predicts {decision_in_words(model.target)}"
-    lines["Model"] = f"{method}, {model.n_trees:,} trees, seed {model.seed}"
+    if examples.groups is not None:
+        lines["Groups"] = (
+            f"{examples.groups.max() + 1:,} by {shown(origin.groups)}, each kept whole"
+        )
+    if origin.weights:
+        lines["Weights"] = f"{shown(origin.weights)}, in fitting and in the scores"
+    summary = target.summary(target.restore(examples.y))
+    lines["Target"] = f"{shown(target.name)}, {target.task}: {summary}"
+    if target.is_binary:
+        lines["Positive"] = f"predicts {decision_in_words(target)}"
+    lines["Model"] = f"{fitted.name}, {model.n_trees:,} trees, seed {model.seed}"
     lines |= result_lines(result) if result else {}
-    lines |= {"Saved": str(files["model"])} if files["model"] else {}
-    print_lines(lines | ({"Report": str(files["report"])} if files["report"] else {}))
+    written = {"Saved": files["model"], "Report": files["report"], "Out of bag": files["oob"]}
+    print_lines(lines | {label: str(path) for label, path in written.items() if path})
+    if test:
+        print()
+        print_lines({"Test": f"{test.source}: {len(test.X):,} rows"} | result_lines(test.result))
+    if last := test or judged:
+        print_segments(last.result)
+
+
+def print_segments(result: Result) -> None:
+    for segments in result.segments:
+        print_listing(segment_listing(result, segments))
 
 
 def result_facts(result: Result | None) -> dict[str, Any]:
-    facts = {name: result and getattr(result.noise, name) for name in _FIGURES}
-    return facts | {"baseline": result and result.baseline}
+    """`metric` and the figures beside it are accuracy, R² or concordance, unless one was named."""
+    if result is None:
+        return dict.fromkeys([*_FIGURES, "baseline", "leading_metric", "metrics", "segments"])
+    name, table = result.plain.name, result.performance.overall
+    figures = table.loc[name, ["value", "seed_sd", "sampling_se"]]
+    noise = (result.performance.churn, result.relative_se)
+    return dict(zip(_FIGURES, (name, *figures, *noise), strict=True)) | {
+        "baseline": table.loc[name, "baseline"],
+        "leading_metric": result.lead.name,
+        "metrics": table.to_dict("index"),
+        "segments": [line for one in result.segments for line in _segment_facts(one)],
+    }
+
+
+def _segment_facts(found: Performance) -> list[dict[str, Any]]:
+    assert found.segments is not None
+    size = len(found.overall)
+    tables = [found.metrics[k : k + size].droplevel(0) for k in range(0, len(found.metrics), size)]
+    names = found.segments.index
+    return [
+        {"by": names.name, "segment": str(name), **facts, "metrics": table.to_dict("index")}
+        for name, facts, table in zip(names, found.segments.to_dict("records"), tables, strict=True)
+    ]
 
 
 def result_lines(result: Result) -> dict[str, str]:
-    noise = result.noise
-    return {
-        "Score": f"{result.score(noise.score)} {result.score_name}",
-        "Baseline": f"{result.score(result.baseline)} for {result.baseline_name}",
-        "Seed noise": f"± {result.spread(noise.score_sd)} (SD of the score between seeds)",
-        "Sampling": f"± {result.spread(noise.sampling_se)} (SE from scoring on these rows only)",
-        "Steadiness" if np.isnan(noise.churn) else "Churn": result.steadiness,
-    }
+    lead, row = result.lead, result.row(result.lead)
+    lines = {"Score": f"{result.written(lead, row['value'])} {result.score_name(lead)}"}
+    if not np.isnan(row["baseline"]):
+        lines["Baseline"] = f"{result.written(lead, row['baseline'])} for {result.guess(lead)}"
+    if not np.isnan(row["seed_sd"]):
+        lines["Seed noise"] = (
+            f"± {result.spread(lead, row['seed_sd'])} (SD of the score between seeds)"
+        )
+    if not np.isnan(row["sampling_se"]):
+        lines["Sampling"] = (
+            f"± {result.spread(lead, row['sampling_se'])} (SE from scoring on these rows only); "
+            f"95% interval {result.range(lead)}"
+        )
+    for metric in result.beside_lead:
+        lines[metric.label[0].upper() + metric.label[1:]] = result.in_brief(metric)
+    if result.steadiness:
+        lines["Churn" if lead.target.classes else "Steadiness"] = result.steadiness
+    return lines | ({"Rare class": result.churn_at_rate} if result.churn_at_rate else {})

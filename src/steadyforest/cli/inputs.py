@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._words import listed, shown
-from steadyforest.cli.options import Outcome, Reading
+from steadyforest.cli.options import Outcome, Reading, Roles
 from steadyforest.cli.printing import notice
+from steadyforest.cli.roles import groups_in, keeping, set_aside, weights_in
 from steadyforest.cli.survival_input import TargetColumns, survival_columns
+from steadyforest.data.examples import Examples
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.forest.model import Model
@@ -23,6 +25,7 @@ from steadyforest.tables.options import KINDS, Kind
 from steadyforest.tables.reading import read_table
 from steadyforest.tables.traps import rows_with_target, warn_about_traps
 
+_NO_ROLES = Roles()
 _TARGET_COLUMNS = {Survival.task: survival_columns}  # Other tasks take one column.
 
 
@@ -33,6 +36,13 @@ class Labelled(NamedTuple):
     y: Any  # a series or, for survival, a frame of event and time
     weights: np.ndarray | None
     kind: type[Target]
+    groups: pd.Series | None = None
+    aside: Any = None  # a frame of the columns that flags name, such as --by
+
+    def take(self, rows: np.ndarray) -> "Labelled":
+        """Return the rows that are marked."""
+        by_row = {k: v for k, v in self._asdict().items() if k != "kind" and v is not None}
+        return self._replace(**{name: part[rows] for name, part in by_row.items()})
 
 
 def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
@@ -42,28 +52,66 @@ def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
     return read_table(path, **keywords)
 
 
-def read_outcome(path: Path, outcome: Outcome, reading: Reading) -> Labelled:
-    """Read a table to learn from."""
-    if outcome.time is None and outcome.event is None:
-        return labelled(read(path, reading), outcome.target, outcome.task)
-    if outcome.target or outcome.task:
+def read_outcome(
+    path: Path,
+    outcome: Outcome,
+    reading: Reading,
+    roles: Roles = _NO_ROLES,
+    also: Sequence[str] = (),
+) -> Labelled:
+    """Read a table to learn from. The columns in `also` are kept aside, even if dropped."""
+    timed = outcome.time is not None or outcome.event is not None
+    if timed and (outcome.target or outcome.task):
         raise ValueError("--time and --event are the target. Leave out --target and --task.")
-    columns = survival_columns(None, outcome)
-    table = read(path, reading, types=columns.types)
-    weights = table.attrs.pop("weights", None)
-    X, y = columns.split(table)
-    return Labelled(X, y, None if weights is None else np.asarray(weights)[X.index], Survival)
+    columns = survival_columns(None, outcome) if timed else None
+    types = _types_of(roles) | (columns.types if columns else {})
+    needed = [*filter(None, [roles.groups, roles.weights]), *also]
+    whole = read(path, keeping(reading, needed), types=types)
+    weights = whole.attrs.pop("weights", None)
+    table, aside = set_aside(whole, reading, roles, also)
+    if outcome.target and folded(outcome.target) in map(folded, needed[: len(needed) - len(also)]):
+        raise ValueError("The target cannot also be --groups or --weights.")
+    if columns:
+        data = Labelled(*columns.split(table), None, Survival)
+    else:
+        data = labelled(table, outcome.target, outcome.task)
+    weights = None if weights is None else np.asarray(weights)[data.X.index]
+    return _with_roles(data._replace(weights=weights), aside, roles)
 
 
 def read_to_judge(
-    path: Path, model: Model, outcome: Outcome, reading: Reading
-) -> tuple[pd.DataFrame, Any]:
+    path: Path,
+    model: Model | Examples,
+    outcome: Outcome,
+    reading: Reading,
+    roles: Roles = _NO_ROLES,
+    also: Sequence[str] = (),
+) -> Labelled:
     """Read a model's columns and its target, from the rows that have one."""
     schema = model.schema
     columns = _TARGET_COLUMNS.get(model.target.task, _one_column)(model.target, outcome)
-    X, y = columns.split(read_for_model(path, schema, reading, columns.types))
+    more = dict.fromkeys(filter(None, [*also, roles.groups])) | _types_of(roles) | columns.types
+    table = read_for_model(path, schema, keeping(reading, more), more)
+    X, y = columns.split(table)
     X = X.iloc[:, : schema.n_columns]
-    return X if schema.names else X.set_axis(range(schema.n_columns), axis=1), y
+    X = X if schema.names else X.set_axis(range(schema.n_columns), axis=1)
+    found, present = {}, set(map(folded, table.columns))
+    for role, name in vars(roles).items():
+        if name and folded(name) in present:
+            found[role] = name
+        elif name:
+            notice(f"{path.name} has no column {shown(name)}, so it is read without {role}.")
+    return _with_roles(Labelled(X, y, None, type(model.target)), table, Roles(**found))
+
+
+def _types_of(roles: Roles) -> dict[str, Kind]:
+    return {roles.weights: "number"} if roles.weights else {}
+
+
+def _with_roles(data: Labelled, aside: pd.DataFrame, roles: Roles) -> Labelled:
+    aside = aside.loc[data.X.index]
+    weights = weights_in(aside, roles.weights) if roles.weights else data.weights
+    return data._replace(weights=weights, groups=groups_in(aside, roles.groups), aside=aside)
 
 
 def _one_column(target: Target, outcome: Outcome) -> TargetColumns:
@@ -112,18 +160,20 @@ def labelled(table: pd.DataFrame, target: str | None, task: str | None = None) -
 
 
 def read_for_model(
-    path: Path, schema: Schema, reading: Reading, also: Mapping[str, Kind] | None = None
+    path: Path, schema: Schema, reading: Reading, also: Mapping[str, Kind | None] | None = None
 ) -> pd.DataFrame:
     """Read the columns that a model knows, typed as in training, and then those in `also`.
 
-    Every row is kept. Categories that the model has not seen are counted in a notice.
+    A kind of None is found from the cells. Every row is kept. Categories that the model has
+    not seen are counted in a notice.
     """
     also = also or {}
     names = list(schema.names or _names_by_position(path, schema, reading, also))
     types = typed_as(schema, names)
     own = set(map(folded, names))
-    types |= {name: kind for name, kind in also.items() if folded(name) not in own}
-    table = read(path, reading, types=types, columns=list(types), keep_empty_rows=True)
+    others = {folded(name): name for name in also if folded(name) not in own}.values()
+    types |= {name: kind for name in others if (kind := also[name]) is not None}
+    table = read(path, reading, types=types, columns=[*names, *others], keep_empty_rows=True)
     table.attrs.clear()
     for j, levels in schema.levels.items():
         table[names[j]] = _without_unseen(table[names[j]], levels)

@@ -11,11 +11,11 @@ import typer
 
 import steadyforest
 from steadyforest.cli.options import with_groups
-from steadyforest.cli.printing import notice
+from steadyforest.cli.printing import NOTICES, notice
 
 # Each is the function of that name in the module of that name, in the order of `--help`.
 _COMMANDS: list[str] = [
-    *("demo", "fit", "predict", "explain", "tune", "audit"),
+    *("demo", "fit", "evaluate", "predict", "explain", "tune", "audit"),
     *("profile", "cluster", "impute", "export"),
 ]
 _MISTAKE, _INTERRUPTED = 2, 130
@@ -26,6 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    NOTICES.clear()
     with warnings.catch_warnings():
         warnings.filterwarnings("always", category=UserWarning)
         warnings.showwarning = _show_warning

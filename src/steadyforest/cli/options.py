@@ -45,6 +45,10 @@ Positive = Annotated[
 Threshold = Annotated[
     float | None, flag("Predict the positive class from this probability on.", "P")
 ]
+MetricName = Annotated[
+    str | None, flag("The score to lead with, such as roc_auc, or a scikit-learn scorer.", "NAME")
+]
+By = Annotated[list[str] | None, flag("Score each segment of a column. Repeatable.", "COLUMN")]
 Ids = Annotated[list[str] | None, flag("Pass a column through. Repeatable.", "COLUMN", "--id")]
 
 
@@ -58,6 +62,16 @@ class Outcome:
     event: Annotated[
         str | None, flag("For survival, the event: 1 or true, or else VALUE.", "COLUMN[=VALUE]")
     ] = None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The flags for columns that describe rows, and are not learned from."""
+
+    groups: Annotated[
+        str | None, flag("Rows with one value, such as a customer's, belong together.", "COLUMN")
+    ] = None
+    weights: Annotated[str | None, flag("How much each row counts.", "COLUMN")] = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+NOTICES: list[str] = []  # those of this command so far, for its report and its model file
+
 
 def visible(text: object) -> str:
     """Return text with its control characters spelled out."""
@@ -13,7 +15,11 @@ def visible(text: object) -> str:
 
 
 def notice(message: str, label: str = "Note") -> None:
-    """Tell the user something, on standard error."""
+    """Tell the user something, on standard error. The same note is not given twice."""
+    if label == "Note":
+        if message in NOTICES:
+            return
+        NOTICES.append(message)
     print(f"{label}:", "\n".join(map(visible, message.split("\n"))), file=sys.stderr)
 
 
@@ -33,6 +39,12 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], n_left: 
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
         pairs = enumerate(zip(line, gaps, strict=True))
         print("  ".join(c + gap if i < n_left else gap + c for i, (c, gap) in pairs).rstrip())
+
+
+def print_listing(listing: Any) -> None:
+    """Print a frame of text, after an empty line."""
+    print()
+    print_table(list(listing.columns), listing.to_numpy().tolist())
 
 
 def print_json(result: Any) -> None:

@@ -6,8 +6,20 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import steadyforest
+from steadyforest._words import shown
 from steadyforest.cli.methods import ForestFlags, Method, several
-from steadyforest.cli.options import Jobs, Json, Outcome, Reading, Seed, TableFile, flag
+from steadyforest.cli.options import (
+    Jobs,
+    Json,
+    Outcome,
+    Positive,
+    Reading,
+    Roles,
+    Seed,
+    TableFile,
+    Threshold,
+    flag,
+)
 
 _MOST_PRINTED = 15
 
@@ -20,6 +32,7 @@ class Tunable(StrEnum):
 def tune(
     file: TableFile,
     outcome: Outcome,
+    roles: Roles,
     reading: Reading,
     method: Annotated[Tunable | None, flag("By default steady.", case_sensitive=False)] = None,
     max_features: Annotated[
@@ -27,7 +40,12 @@ def tune(
     ] = None,
     min_leaf: Annotated[list[str] | None, flag("Leaf sizes: 1,3,5,10,25.", "N,N")] = None,
     trees: Annotated[list[str] | None, flag("Numbers of trees: 50,100,300.", "N,N")] = None,
-    scoring: Annotated[str | None, flag("A scikit-learn scorer.", "NAME")] = None,
+    scoring: Annotated[
+        str | None,
+        flag("A score such as roc_auc, or a scikit-learn scorer.", "NAME", "--metric", "--scoring"),
+    ] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
     csv: Annotated[Path | None, flag("Write all results as CSV.", "FILE")] = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
@@ -39,15 +57,23 @@ def tune(
     from steadyforest.tables.writing import write_csv
 
     check_writable([csv], [file])
-    data = read_outcome(file, outcome, reading)
-    name = ForestFlags(Method(method) if method else None).name(data)
-    model = getattr(steadyforest, name)(random_state=seed, n_jobs=jobs)
+    data = read_outcome(file, outcome, reading, roles)
+    flags = ForestFlags(
+        Method(method) if method else None,
+        seed=seed,
+        positive=positive,
+        threshold=threshold,
+        jobs=jobs,
+    )
+    name = flags.name(data)
+    model = getattr(steadyforest, name)(**flags.recipe(data)[1])
     grid = {"max_features": max_features, "min_samples_leaf": min_leaf, "n_estimators": trees}
     chosen: dict[str, Any] = {
         setting: several(values) for setting, values in grid.items() if values
     }
     how: dict[str, Any] = {
         "sample_weight": data.weights,
+        "groups": data.groups,
         "metric": scoring,
         "verbose": sys.stderr.isatty(),
     }
@@ -63,6 +89,8 @@ def tune(
     ]
     score = f"out-of-bag {table.attrs['metric']}"
     print_table(["max features", "min leaf", "trees", score, "seed SD", "within noise"], rows, 0)
+    if table.attrs["pos_label"] is not None:
+        print(f"\nThe positive class is {shown(table.attrs['pos_label'])}.")
     m, leaf, size = table.attrs["best"].values()
     print(
         f"\nThe best {name} has --max-features {m} --min-leaf {leaf} --trees {size}.\n"

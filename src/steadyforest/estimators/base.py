@@ -1,12 +1,13 @@
 """What all estimators share: scikit-learn's methods, on top of a learner."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple, Protocol, Self, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from steadyforest import __version__
 from steadyforest._checks import one_of
 from steadyforest._parallel import count_threads
 from steadyforest.data.examples import read_examples
@@ -14,6 +15,7 @@ from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.evaluation.access import HoldsFit, fit_of, fitted_forest, hold
 from steadyforest.evaluation.out_of_bag import score_out_of_bag
 from steadyforest.forest.fitted import FittedForest
+from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.streams import resolve_seed
 from steadyforest.forest.structure import impurity_importances
 from steadyforest.kernels.arrays import Floats
@@ -86,7 +88,8 @@ class Supervised(Estimator):
             _check_for_partitions(
                 self, learner, any([scored, warm, sample_weight is not None, groups is not None])
             )
-            return hold(self, FittedForest(fit_partitions(learner, kind, X, y, seed)))
+            model = fit_partitions(learner, kind, X, y, seed)
+            return hold(self, FittedForest(model, provenance=Provenance(__version__, None)))
         start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
         examples = read_examples(
             X, y, sample_weight, groups, kind=kind, schema=start and start.schema
@@ -96,7 +99,7 @@ class Supervised(Estimator):
         fitted = learner.learn(examples, seed, count_threads(vars(self).get("n_jobs", 1)), start)
         if scored:
             fitted = replace(fitted, out_of_bag=score_out_of_bag(fitted, metric))
-        return hold(self, fitted)
+        return hold(self, replace(fitted, provenance=Provenance(__version__, examples.n_rows)))
 
     @overload
     def predict(self, X: Partitioned) -> Any: ...
@@ -112,6 +115,14 @@ class Supervised(Estimator):
     @property
     def n_outputs_(self) -> int:
         return fitted_forest(self).target.n_outputs
+
+    @property
+    def provenance_(self) -> dict[str, Any]:
+        """The version, the number of rows and, from the command, the file and its SHA-256."""
+        provenance = fitted_forest(self).provenance
+        if provenance is None:
+            raise AttributeError("There is no provenance_: the model is from an older release.")
+        return asdict(provenance)
 
     @property
     def feature_importances_(self) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from steadyforest._checks import notify
 from steadyforest._words import listed
+from steadyforest.data.examples import Examples
 from steadyforest.data.targets import Target
 from steadyforest.evaluation.intervals import resampled_error, sd, standard_error
 from steadyforest.evaluation.predicted import Predicted
@@ -93,6 +94,13 @@ def all_metrics(target: Target) -> list[Metric]:
     return ours or [metric_for(target)]
 
 
+def check_metric(examples: Examples, metric: Any) -> None:
+    """Refuse, before the work of fitting, a metric that cannot score this target."""
+    if metric is not None:
+        target, y = examples.target, examples.y
+        metric_for(target, metric).of(target.restore(y), target.perfect_outputs(y))
+
+
 def no_skill(rows: Predicted, metric: Metric) -> float:
     """Score the class shares, or the mean, of these very rows as everyone's prediction."""
     own, y = type(rows.target).encode(rows.truth, len(rows))
@@ -110,8 +118,8 @@ def seed_sd(metric: Metric, rows: Predicted, reseeded: Iterable[Floats]) -> floa
 
 
 def count_resamples(n_cells: int) -> int:
-    """Return how many other seeds to imitate. Fewer would leave their SD off by over a tenth."""
-    return int(np.clip(4_000_000 // n_cells, 50, RESAMPLES))
+    """Return how many other seeds to imitate: on many rows, the fewest that give a useful SD."""
+    return int(np.clip(4_000_000 // n_cells, 30, RESAMPLES))
 
 
 def _plain(name: str, target: Target, score: Callable[..., float]) -> Metric:

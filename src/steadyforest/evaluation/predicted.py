@@ -10,6 +10,7 @@ import pandas as pd
 from steadyforest.data.targets import Classes, Target
 from steadyforest.kernels.arrays import Floats, Ints
 
+_DOMINANT = 0.8
 _OF_THE_ROWS = ("counts", "shares", "slots", "class_shares")  # whatever the outputs
 
 
@@ -63,6 +64,13 @@ class Predicted:
     def class_shares(self) -> Floats:
         """Likewise, each class's share of the weight."""
         return np.bincount(self.slots + 1, self.shares, self.target.n_slots + 1)[1:].astype(float)
+
+    @property
+    def is_lopsided(self) -> bool:
+        """Whether one of several classes is so common that accuracy says little."""
+        if not self.target.classes or self.target.n_outputs > 1 or not len(self):
+            return False
+        return bool(self.class_shares.max() > _DOMINANT and np.count_nonzero(self.class_shares) > 1)
 
     def by_unit(self, values: Floats) -> Floats:
         """Sum values over each independent unit: a group, or else a row."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import whole
+from steadyforest._checks import notify, whole
 from steadyforest._parallel import progress_bar
 from steadyforest.evaluation.metrics import Metric, metric_for, no_skill, seed_sd
 from steadyforest.evaluation.predicted import Predicted
@@ -89,6 +89,11 @@ def tune(
             "it, or name a scorer such as 'neg_mean_squared_error'."
         )
     warn_of_repeats(refits.examples)
+    if metric is None and _perfect(refits).is_lopsided:
+        notify(
+            "One class is so common that accuracy hardly tells settings apart. Choose another "
+            "metric (--metric), such as 'roc_auc' or 'brier_score'."
+        )
     with progress_bar("Tuning", len(grid), verbose) as advance:
         for m, leaf in grid:
             fitted = refits.fit(refits.seed, sizes[-1], max_features=m, min_samples_leaf=leaf)
@@ -105,10 +110,15 @@ def tune(
     noise = np.hypot(table["seed_sd"], table["seed_sd"].iloc[0])
     table["within_seed_noise"] = table["behind"] <= 2 * noise
     table.attrs = {"metric": scorer.name, "best": table[_SETTINGS].iloc[0].to_dict()}
+    table.attrs["pos_label"] = scorer.target.pos_label
     return table
 
 
-def _is_loss(refits: Refits, scorer: Metric) -> bool:
+def _perfect(refits: Refits) -> Predicted:
     target, y = refits.examples.target, refits.examples.y
-    perfect = Predicted(target, target.restore(y), target.perfect_outputs(y))
+    return Predicted(target, target.restore(y), target.perfect_outputs(y), refits.examples.weights)
+
+
+def _is_loss(refits: Refits, scorer: Metric) -> bool:
+    perfect = _perfect(refits)
     return no_skill(perfect, scorer) > scorer.on(perfect)

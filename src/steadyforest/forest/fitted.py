@@ -13,6 +13,7 @@ from steadyforest.data.matrix import Matrix, conform
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.model import Model
+from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.traversal import leaves_of
 from steadyforest.forest.votes import out_of_bag_votes, votes_on
 from steadyforest.kernels.arrays import Floats, Ints
@@ -50,6 +51,7 @@ class FittedForest(Fit):
     training: Examples | None = None  # never saved or pickled
     converged: bool | None = None  # None if the number of trees was given
     out_of_bag: OutOfBag | None = None  # if it was asked for
+    provenance: Provenance | None = field(default=None, kw_only=True)  # None in format 1
 
     @property
     def schema(self) -> Schema:

@@ -9,6 +9,7 @@ from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.model import Model
+from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
 from steadyforest.kernels.members import Members
@@ -123,6 +124,17 @@ def check_bags(bags: Bags) -> None:
     require(
         (congruential[:, MULTIPLIER] % 4 == 1).all() and (congruential[:, INCREMENT] % 2).all(),
         "a random stream has a short period",
+    )
+
+
+def check_provenance(it: Provenance) -> None:
+    texts = (it.file, it.sha256, it.command, it.groups, it.weights, it.test_after)
+    require(
+        all(text is None or type(text) is str for text in texts)
+        and (_is_count(it.rows, 1, _LARGEST) or (it.rows, it.file) == (None, None))
+        and type(it.notices) is tuple
+        and all(type(text) is str for text in (it.version, *it.notices)),
+        "the provenance is not text",
     )
 
 

@@ -15,6 +15,7 @@ from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.model import Model
+from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.members import Members
@@ -99,6 +100,25 @@ CODECS = [
         (Calibration,),
         lambda it: {"slopes": it.slopes, "offsets": it.offsets},
         lambda slopes, offsets: Calibration(slopes, offsets),
+    ),
+    Codec(
+        "provenance",
+        (Provenance,),
+        lambda it: {
+            "version": it.version,
+            "rows": it.rows,
+            "file": it.file,
+            "sha256": it.sha256,
+            "command": it.command,
+            "groups": it.groups,
+            "weights": it.weights,
+            "test_after": it.test_after,
+            "notices": it.notices,
+        },
+        lambda version, rows, file, sha256, command, groups, weights, test_after, notices: (
+            Provenance(version, rows, file, sha256, command, groups, weights, test_after, notices)
+        ),
+        checks.check_provenance,
     ),
     Codec(
         "bags",

@@ -7,6 +7,7 @@ import numpy as np
 
 from steadyforest.forest.fitted import Fit, FittedForest, OutOfBag
 from steadyforest.forest.model import Model
+from steadyforest.forest.provenance import Provenance
 from steadyforest.learners.contrast import Clustering
 from steadyforest.learners.imputing import FittedImputer, Imputation
 from steadyforest.learners.quantiles import Conformity, FittedQuantiles
@@ -25,6 +26,8 @@ class StateCodec(NamedTuple):
 
 def _write_forest(fitted: FittedForest) -> State:
     state: State = {"_model": fitted.model}
+    if fitted.provenance is not None:
+        state["_provenance"] = fitted.provenance
     if fitted.converged is not None:
         state["converged_"] = fitted.converged
     if fitted.out_of_bag is not None:
@@ -46,13 +49,16 @@ def _forest_fields(state: State) -> State:
     model, out_of_bag = _read_model(state), None
     if "oob_score_" in state:
         out_of_bag = OutOfBag(state.pop("oob_score_"), state.pop(_predictions_key(model)))
-    return {"model": model, "converged": state.pop("converged_", None), "out_of_bag": out_of_bag}
+    provenance = state.pop("_provenance", None)
+    require(isinstance(provenance, Provenance | None), "the provenance is of the wrong kind")
+    fields = {"model": model, "converged": state.pop("converged_", None), "out_of_bag": out_of_bag}
+    return fields | {"provenance": provenance}
 
 
 def _read_tree(state: State) -> Fit:
-    model = _read_model(state)
-    require(model.n_trees == 1, "a tree is several trees")
-    return FittedTree(model)
+    fitted = FittedTree(**_forest_fields(state))
+    require(fitted.model.n_trees == 1, "a tree is several trees")
+    return fitted
 
 
 def _read_quantiles(state: State) -> Fit:

@@ -180,11 +180,12 @@ def summarised(
     out_of_bag: bool = False,
     index: Any = None,
     counted: Any = slice(None),
+    scored: bool = True,
 ) -> SeedNoise:
     """Work out the figures. Only the `counted` rows enter those that are over all rows."""
     tally = tally.with_target(tally.target.at(threshold))
     target, outputs, everyone = tally.target, tally.means, np.arange(len(tally.counts))
-    measured, scored = (everyone[counted][tally.counts[counted] > least] for least in (1, 0))
+    measured, judged = (everyone[counted][tally.counts[counted] > least] for least in (1, 0))
     if not len(measured):
         raise ValueError("Seed noise is measured from two trees or more for a row. Grow more.")
     noise, scorer = row_noise(tally), metric_for(target, metric)
@@ -192,8 +193,8 @@ def summarised(
     if target.classes is None:
         values = target.yardstick(None if known is None else known.truth, outputs)
         relative = relative_se(noise.seed_se[measured], values[measured])
-    if known is not None:
-        rows = slice(None) if len(scored) == len(everyone) else scored
+    if known is not None and scored:
+        rows = slice(None) if len(judged) == len(everyone) else judged
         others = (other[rows] for other in tally.resampled(count_resamples(outputs.size)))
         seen = replace(known, target=target).take(rows)
         scores = (scorer.on(seen), seed_sd(scorer, seen, others), scorer.sampling_se(seen))

@@ -1,6 +1,7 @@
 """Plots of results. Each draws on `ax`, or else on a new figure, and returns the axes."""
 
 from steadyforest.plots.columns import importance, tree
+from steadyforest.plots.decisions import calibration, precision_recall, roc
 from steadyforest.plots.dependence import partial_dependence
 from steadyforest.plots.forests import (
     audit,
@@ -15,12 +16,15 @@ from steadyforest.plots.survival_curves import survival
 
 __all__ = [
     "audit",
+    "calibration",
     "confusion",
     "forest_variance",
     "importance",
     "oob_curve",
     "partial_dependence",
+    "precision_recall",
     "residuals",
+    "roc",
     "scaling",
     "seed_noise",
     "survival",

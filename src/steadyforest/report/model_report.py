@@ -11,45 +11,41 @@ from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.curve import curve_in
 from steadyforest.explain.dependence import dependence_in
 from steadyforest.explain.importance import importance_in
+from steadyforest.report.decisions import decisions
+from steadyforest.report.listings import score_listing
 from steadyforest.report.page import (
     Block,
     Page,
     data_profile,
+    listing,
     picture,
     settings_of,
     table,
     to_repeat,
 )
 from steadyforest.report.performance import performance
-from steadyforest.report.words import Result, about
+from steadyforest.report.words import Judged, Result, about
 
 _MOST_BARS, _MOST_PLOTS, _LEAST_STEADY = 20, 4, 10
 
 
 def model_page(
     parameters: dict[str, Any],
-    evaluation: Evaluation,
-    X: pd.DataFrame,
-    source: str,
-    result: Result,
+    judged: Judged,
+    test: Judged | None = None,
     importance: pd.DataFrame | None = None,
 ) -> Page:
-    """`X` holds the evaluation's rows as they were read, and `source` names their file."""
-    model, noise = evaluation.model, result.noise
+    """The verdict is on the `test` rows if there are any, and all else on those in `judged`."""
+    (evaluation, result, X, source, _), leading = judged, test or judged
+    if result.noise is None:
+        raise ValueError("A report needs seed noise, which takes two trees or more. Grow more.")
+    model = evaluation.model
     importance = importance_in(evaluation) if importance is None else importance
-    steadiness = {"churn between seeds": f"{noise.churn:.2%}"}
-    if np.isnan(noise.churn):
-        steadiness = {"seed SE of a prediction, in SDs": f"{noise.relative_se:.2%}"}
-    figures = {
-        result.score_name: result.score(noise.score),
-        "with no skill": result.score(result.baseline),
-        "seed SD of the score": result.spread(noise.score_sd),
-    } | steadiness
-    facts = {"File": source, "Seed": model.seed, "Trees": model.n_trees}
-    facts |= settings_of(evaluation.fitted.name, parameters)
     sections: dict[str, list[Block]] = {
+        "How well it predicts": performance(leading),
+        **decisions(leading, importance),
+        **({"Out of bag, on the training rows": [listing(score_listing(result))]} if test else {}),
         "The data": data_profile(X),
-        "How well it predicts": performance(evaluation, X, result),
         "Seed noise": _seed_noise(evaluation, X, result),
         "Error as trees are added": _curve(evaluation),
         "Which columns matter": _importance(importance),
@@ -58,14 +54,53 @@ def model_page(
             f"The top of the first of the {model.n_trees:,} trees. The others differ.",
             picture("One tree", (8.6, 5.4), plots.tree, evaluation.fitted),
         ],
-        "To repeat this": to_repeat(facts, X, evaluation.truth),
+        "To repeat this": to_repeat(_facts(parameters, judged, test), X, evaluation.truth),
     }
-    verdict = [*result.sentences(), _leaders(importance)]
-    return Page(f"Predicting {model.target.subject} in {source}", verdict, figures, sections)
+    verdict = leading.result.sentences()
+    if test:
+        lead = result.lead
+        verdict[0] = f"On {test.source}: {verdict[0]}"
+        verdict.insert(
+            1, f"Out of bag on the training rows, its {lead.label} is {result.in_brief(lead)}."
+        )
+    title = f"Predicting {model.target.subject} in {source}"
+    return Page(title, [*verdict, _leaders(importance)], _figures(leading.result), sections)
+
+
+def _figures(result: Result) -> dict[str, str]:
+    lead, row, churn = result.lead, result.row(result.lead), result.performance.churn
+    figures = {result.score_name(lead): result.written(lead, row["value"])}
+    if not np.isnan(row["baseline"]):
+        figures["with no skill"] = result.written(lead, row["baseline"])
+    figures["seed SD of the score"] = result.spread(lead, row["seed_sd"])
+    if np.isnan(churn):
+        return figures | {"seed SE of a prediction, in SDs": f"{result.relative_se:.2%}"}
+    if not np.isnan(result.rare_churn):
+        return figures | {"churn at the rare class's rate": f"{result.rare_churn:.2%}"}
+    return figures | {"churn between seeds": f"{churn:.2%}"}
+
+
+def _facts(parameters: dict[str, Any], judged: Judged, test: Judged | None) -> dict[str, Any]:
+    fitted, facts = judged.evaluation.fitted, dict[str, Any]()
+    if origin := fitted.provenance:
+        facts = {
+            "Command": origin.command,
+            "Training file": origin.file,
+            "Its SHA-256": origin.sha256,
+            "Training rows": origin.rows and f"{origin.rows:,}",
+            "Fitted by": f"steadyforest {origin.version}",
+        }
+    scored = test or judged
+    if test or not origin or (scored.source, scored.sha256) != (origin.file, origin.sha256):
+        facts |= {"Scored on": scored.source, "SHA-256 of that": scored.sha256}
+    facts = {name: fact for name, fact in facts.items() if fact}
+    size = {"Seed": fitted.model.seed, "Trees": fitted.model.n_trees}
+    return facts | size | settings_of(fitted.name, parameters)
 
 
 def _seed_noise(evaluation: Evaluation, X: pd.DataFrame, result: Result) -> list[Block]:
     noise = result.noise
+    assert noise is not None
     rows = noise.rows.assign(row=X.index + 1)
     worst = rows.nlargest(_LEAST_STEADY, "seed_se" if np.isnan(noise.churn) else "flip_probability")
     pair = evaluation.truth[worst.index], worst["prediction"].infer_objects()

@@ -5,7 +5,7 @@ import hashlib
 import io
 import platform
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +46,7 @@ class Page(NamedTuple):
     verdict: list[str]
     figures: dict[str, str]
     sections: dict[str, list[Block]]
+    notices: Sequence[str] = ()
 
     def write(self, path: Path) -> None:
         source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
@@ -76,6 +77,12 @@ def table(frame: pd.DataFrame, folded: str = "") -> Table:
     if len(frame) > _MOST_LINES:
         cells.append([f"and {len(frame) - _MOST_LINES:,} more"])
     return Table(list(map(str, frame.columns)), cells, [kind in "iuf" for kind in kinds], folded)
+
+
+def listing(texts: pd.DataFrame, folded: str = "") -> Table:
+    """Return a table of figures that are written already, with their names in its first column."""
+    found = table(texts, folded)
+    return found._replace(numeric=[place > 0 for place in range(len(found.headings))])
 
 
 def data_profile(X: pd.DataFrame) -> list[Block]:

@@ -7,58 +7,83 @@ import numpy as np
 import pandas as pd
 
 from steadyforest import plots
+from steadyforest._words import shown
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.learners.quantiles import FittedQuantiles
-from steadyforest.report.page import Block, picture, table
-from steadyforest.report.words import Result
+from steadyforest.report.listings import score_listing
+from steadyforest.report.page import Block, listing, picture, table
+from steadyforest.report.words import Judged
+from steadyforest.validation.evaluate import Performance
 
 _USUAL = (6.4, 3.4)
 _FEWEST_FOR_INTERVALS = 20
 
 
-class _Judged(NamedTuple):
-    """The rows that got a prediction."""
+class _Rows(NamedTuple):
+    """The rows that were scored."""
 
     X: pd.DataFrame
     truth: Any
     predicted: Any
+    scores: Performance
 
 
-def performance(evaluation: Evaluation, X: pd.DataFrame, result: Result) -> list[Block]:
-    predicted = result.noise.rows["prediction"]
-    judged = predicted.notna().to_numpy()
-    rows = _Judged(
-        X[judged], evaluation.truth[judged], predicted[judged].infer_objects().to_numpy()
+def performance(judged: Judged) -> list[Block]:
+    evaluation, result, X, *_ = judged
+    places, known = evaluation.judged(result.tally)
+    rows = _Rows(
+        X.iloc[places], known.truth, known.target.decide(known.outputs), result.performance
     )
     how = "Each row is judged only by the trees that were grown without it."
     if not evaluation.out_of_bag:
-        how = "These rows are taken to be new, and all trees judge them."
-    return [how, *_BY_TASK[evaluation.model.target.task](evaluation, rows)]
+        how = f"These {len(places):,} rows are taken to be new, and all trees judge them."
+    elif known.groups is not None:
+        how = "Each row is judged only by the trees that were grown without its whole group."
+    if known.weights is not None:
+        how += " Scores follow the rows' weights."
+    if known.target.is_binary:
+        how += f" The positive class is {shown(known.target.pos_label)}."
+    units = "rows" if known.groups is None else "groups"
+    how += (
+        f" The interval is for the luck of which {units} were scored, and the seed SD for that of "
+        "the seed. Neither covers a change in the population."
+    )
+    scores = listing(score_listing(result))
+    return [how, scores, *_BY_TASK[known.target.task](evaluation, rows)]
 
 
-def _classification(evaluation: Evaluation, rows: _Judged) -> list[Block]:
-    _, truth, predicted = rows
-    n_classes = evaluation.model.target.n_slots
+def _classification(evaluation: Evaluation, rows: _Rows) -> list[Block]:
+    _, truth, predicted, scores = rows
+    known, n_classes = scores.predicted, evaluation.model.target.n_slots
     side = min(2.4 + 0.35 * n_classes, 7.5)
-    right = pd.Series(truth == predicted)
+    weights = pd.Series(known.counts)
+    right = weights * (truth == predicted)
     by_class = {
         "Rows": right.groupby(truth).size(),
-        "Recall": right.groupby(truth).mean(),
-        "Precision": right.groupby(predicted).mean(),
+        "Recall": right.groupby(truth).sum() / weights.groupby(truth).sum(),
+        "Precision": right.groupby(predicted).sum() / weights.groupby(predicted).sum(),
     }
     classes = pd.DataFrame(by_class).fillna({"Rows": 0}).astype({"Rows": int}).round(3)
+    curves = {"Calibration": plots.calibration}
+    if known.target.is_binary and known.class_shares.all():
+        curves = {"ROC curve": plots.roc, "Precision and recall": plots.precision_recall} | curves
+    pictures = [picture(name, (3.6, 3.3), draw, scores) for name, draw in curves.items()]
     return [
+        pictures if len(pictures) > 1 else pictures[0],
+        "In the calibration plot each dot is a tenth of the rows, with its 95% sampling interval. "
+        "Where the probabilities can be taken at their word, the dots follow the dashes.",
         picture("Confusion matrix", (side + 0.6, side), plots.confusion, truth, predicted),
+        *["The matrix counts each row once, whatever its weight."] * (known.weights is not None),
         table(classes.rename_axis("Class").reset_index(), "Each class" * (n_classes > 10)),
     ]
 
 
-def _regression(evaluation: Evaluation, rows: _Judged) -> list[Block]:
+def _regression(evaluation: Evaluation, rows: _Rows) -> list[Block]:
     scatter = picture("Residuals", _USUAL, plots.residuals, rows.truth, rows.predicted)
     return [scatter, *_intervals(evaluation)]
 
 
-def _survival(evaluation: Evaluation, rows: _Judged) -> list[Block]:
+def _survival(evaluation: Evaluation, rows: _Rows) -> list[Block]:
     ranks = (np.array([0.1, 0.5, 0.9]) * len(rows.truth)).astype(int)
     shown, labels = rows.X.iloc[np.argsort(rows.predicted)[ranks]], ["low", "middle", "high"]
     return [
@@ -79,8 +104,9 @@ def _intervals(evaluation: Evaluation) -> list[Block]:
     lines = []
     for coverage in (0.5, 0.8, 0.9, 0.95):
         low, high = fitted.intervals(evaluation.examples.matrix, coverage, in_bag).T
-        inside = ((low <= truth) & (truth <= high))[~np.isnan(low)]
-        lines.append((coverage, inside.mean(), np.nanmedian(high - low)))
+        weights = ~np.isnan(low) * (1 if evaluation.weights is None else evaluation.weights)
+        inside = np.average((low <= truth) & (truth <= high), weights=weights)
+        lines.append((coverage, inside, np.nanmedian(high - low)))
     note = " They were calibrated on these very rows, so only new rows can test them."
     return [
         "Prediction intervals." + note * evaluation.out_of_bag,
@@ -88,7 +114,7 @@ def _intervals(evaluation: Evaluation) -> list[Block]:
     ]
 
 
-_BY_TASK: dict[str, Callable[[Evaluation, _Judged], list[Block]]] = {
+_BY_TASK: dict[str, Callable[[Evaluation, _Rows], list[Block]]] = {
     "classification": _classification,
     "regression": _regression,
     "survival": _survival,

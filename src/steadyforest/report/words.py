@@ -1,13 +1,26 @@
 """A model's result in plain words, for the terminal and the report alike."""
 
 import math
-from typing import NamedTuple
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
-from steadyforest.evaluation.metrics import metric_for, no_skill
+import numpy as np
+import pandas as pd
+
+from steadyforest._words import figure, shown
+from steadyforest.data.decisions import decision_in_words
+from steadyforest.evaluation.metrics import Metric, metric_for
 from steadyforest.evaluation.rows import Evaluation
-from steadyforest.noise.seed_noise import SeedNoise, noise_in
+from steadyforest.forest.noise import trees_needed
+from steadyforest.forest.tally import Tally
+from steadyforest.kernels.arrays import Floats
+from steadyforest.noise.seed_noise import SeedNoise, summarised
+from steadyforest.validation.evaluate import Performance, metrics_with, performance_in
+from steadyforest.validation.thresholds import churn_at, own_rate
 
-_NAMES = {"r2": "R²"}
+_IN_PERCENT = ("accuracy", "balanced_accuracy", "recall", "precision")
 
 
 def about(count: float) -> str:
@@ -15,48 +28,216 @@ def about(count: float) -> str:
     return f"{float(f'{count:.2g}'):,.0f}"
 
 
-class Result(NamedTuple):
-    noise: SeedNoise
-    baseline: float  # the score without skill
-    baseline_name: str
+@dataclass(frozen=True, eq=False)
+class Result:
+    performance: Performance
+    segments: list[Performance]
+    metrics: list[Metric]  # those in `performance`
+    lead: Metric  # the one that the model is judged by
+    plain: Metric  # the one that was named, or else the target's usual one
+    beside_lead: list[Metric]
+    noise: SeedNoise | None  # None for a single tree
+    rare_churn: float  # at a threshold of the rare class's rate; NaN unless that is worth telling
+    tally: Tally
 
     @classmethod
-    def of(cls, evaluation: Evaluation) -> "Result":
-        target = evaluation.model.target
-        baseline = no_skill(evaluation.judged(evaluation.tally())[1], metric_for(target))
-        return cls(noise_in(evaluation), baseline, target.baseline_name)
+    def of(
+        cls,
+        evaluation: Evaluation,
+        metric: str | None = None,
+        by: Sequence[pd.Series] = (),
+        in_full: bool = False,
+    ) -> Self:
+        """Work out all the scores if `in_full`, and else only those that a summary names."""
+        target, tally = evaluation.model.target, evaluation.tally()
+        places, rows = evaluation.judged(tally)
+        names = [metric] if metric else []
+        if lopsided := rows.is_lopsided:
+            names += ["roc_auc", "brier_score"]
+        if target.threshold is not None:
+            names += ["roc_auc", "brier_score", "recall", "precision"]
+        ours = {one.name: one for one in metrics_with(evaluation, metric)}
+        distinct = dict.fromkeys(metric_for(target, name).name for name in [*names, None])
+        lead, *others = named = [ours[name] for name in distinct]
+        metrics, noise, churn = list(ours.values()) if in_full else named, None, np.nan
+        if (tally.counts[places] > 1).any():
+            known, out_of_bag = evaluation.beside(tally), evaluation.out_of_bag
+            noise = summarised(tally, known, None, None, out_of_bag, None, places, scored=False)
+        if lopsided and target.is_binary and target.threshold is None and rows.class_shares.all():
+            rare = int(rows.class_shares.argmin())
+            decision = target.deciding(own_rate(rows, rare), target.output_names()[rare])
+            churn = churn_at(tally, places, replace(rows, target=decision))
+        overall = performance_in(evaluation, tally, metrics, thresholds=in_full)
+        segments = [performance_in(evaluation, tally, metrics, one, False) for one in by]
+        plain = lead if metric else named[-1]
+        return cls(overall, segments, metrics, lead, plain, others, noise, churn, tally)
 
     @property
-    def score_name(self) -> str:
-        name = _NAMES.get(self.noise.metric, self.noise.metric)
-        return f"out-of-bag {name}" if self.noise.out_of_bag else f"{name} on new rows"
+    def outputs(self) -> Floats:
+        return self.tally.means
 
-    def score(self, value: float) -> str:
-        return f"{value:.2%}" if self.noise.metric == "accuracy" else f"{value + 1e-12:.4f}"
+    @property
+    def relative_se(self) -> float:
+        return self.noise.relative_se if self.noise else np.nan
 
-    def spread(self, value: float) -> str:
-        return f"{100 * value:.2f} points" if self.noise.metric == "accuracy" else f"{value:.4f}"
+    def row(self, metric: Metric) -> pd.Series:
+        return self.performance.overall.loc[metric.name]
+
+    def score_name(self, metric: Metric) -> str:
+        name = metric.label
+        return f"out-of-bag {name}" if self.performance.out_of_bag else f"{name} on new rows"
+
+    def guess(self, metric: Metric) -> str:
+        """Name the model without skill."""
+        if metric.target.classes and "accuracy" not in metric.name:
+            return "a model without skill"
+        return metric.target.baseline_name
+
+    @staticmethod
+    def written(metric: Metric, value: float) -> str:
+        if math.isnan(value):
+            return "undefined"
+        if metric.name in _IN_PERCENT:
+            return f"{value:.2%}"
+        return (
+            figure(value)
+            if metric.is_loss and not metric.target.classes
+            else f"{value + 1e-12:.4f}"
+        )
+
+    def spread(self, metric: Metric, value: float) -> str:
+        if metric.name in _IN_PERCENT:
+            return f"{100 * value:.2f} points"
+        return (
+            f"{value:.5f}"
+            if 0 < value < 0.0005 and metric.target.classes
+            else self.written(metric, value)
+        )
+
+    def range(self, metric: Metric, row: pd.Series | None = None) -> str:
+        row = self.row(metric) if row is None else row
+        if math.isnan(row["low"]):
+            return ""
+        return " to ".join(self.written(metric, row[end]) for end in ("low", "high"))
+
+    def in_brief(self, metric: Metric) -> str:
+        row, ends = self.row(metric), self.range(metric)
+        said = self.written(metric, row["value"]) + (f" ({ends})" if ends else "")
+        if math.isnan(row["baseline"]):
+            return said
+        return f"{said}, against {self.written(metric, row['baseline'])} for {self.guess(metric)}"
 
     @property
     def steadiness(self) -> str:
-        noise = self.noise
-        if math.isnan(noise.churn):
-            whose = "target's" if noise.metric == "r2" else "risks'"
-            return f"a prediction's seed SE is {noise.relative_se:.2%} of the {whose} SD"
-        return f"another seed would change the label of about {noise.churn:.2%} of new rows"
+        churn = self.performance.churn
+        if self.noise is None:
+            return ""
+        if math.isnan(churn):
+            whose = "risks'" if self.lead.target.scored_in_pairs else "target's"
+            return f"a prediction's seed SE is {self.relative_se:.2%} of the {whose} SD"
+        return f"another seed would change the label of about {churn:.2%} of new rows"
+
+    @property
+    def churn_at_rate(self) -> str:
+        if math.isnan(self.rare_churn):
+            return ""
+        _, label, rate = self._rare
+        return (
+            f"with a threshold at the rate of {shown(label)}, {rate:g}, another seed would change "
+            f"about {self.rare_churn:.2%} of the labels"
+        )
+
+    @property
+    def advice(self) -> str:
+        """Suggest a threshold, if a class is rare and there is none."""
+        if math.isnan(self.rare_churn):
+            return ""
+        (slot, label, rate), rows = self._rare, self.performance.predicted
+        return (
+            f"{shown(label)} is rare: it is the class of {rows.class_shares[slot]:.1%} of the "
+            f"rows, and the likelier one in {rows.shares[rows.choices == slot].sum():.1%}. If you "
+            "act at a lower probability, say which, so that scores, churn and the trees grown are "
+            f"about that decision: --positive {shlex.quote(str(label))} --threshold {rate:g}"
+        )
+
+    @property
+    def _rare(self) -> tuple[int, object, float]:
+        rows = self.performance.predicted
+        slot = int(rows.class_shares.argmin())
+        return slot, rows.target.output_names()[slot], own_rate(rows, slot)
 
     def sentences(self) -> list[str]:
-        noise, gain = self.noise, self.noise.score - self.baseline
-        judgement = "clearly" if gain > 2 * noise.sampling_se else "not clearly"
-        advice = ""
-        if noise.trees_needed() > 1.1 * noise.n_trees:
-            advice = f" About {about(noise.trees_needed())} trees would bring that down to 1%."
-        return [
-            f"The model is {judgement} better than guessing: its {self.score_name} "
-            f"is {self.score(noise.score)}, against {self.score(self.baseline)} for "
-            f"{self.baseline_name}.",
-            f"The seed moves that score by about {self.spread(noise.score_sd)} (one SD). Having "
-            f"only these rows to score on adds a sampling error of {self.spread(noise.sampling_se)}"
-            ", which more trees cannot remove.",
-            f"With {noise.n_trees:,} trees, {self.steadiness}.{advice}",
-        ]
+        """Return the verdict. This needs a result in full."""
+        lead, row = self.lead, self.row(self.lead)
+        said = [self._on_skill(), self._on_decision(), self._on_calibration()]
+        if not math.isnan(row["seed_sd"]):
+            said.append(
+                f"The seed moves the {lead.label} by about {self.spread(lead, row['seed_sd'])} "
+                "(one SD). Having only these rows to score on adds a sampling error of "
+                f"{self.spread(lead, row['sampling_se'])}, which more trees cannot remove."
+            )
+        if self.steadiness:
+            n_trees, churn = self.tally.n_trees, self.performance.churn
+            needed = trees_needed(n_trees, self.relative_se if math.isnan(churn) else churn, 0.01)
+            more = f" About {about(needed)} trees would bring that down to 1%."
+            more = (
+                f" But {self.churn_at_rate}."
+                if self.churn_at_rate
+                else more * (needed > 1.1 * n_trees)
+            )
+            said.append(f"With {n_trees:,} trees, {self.steadiness}.{more}")
+        return [sentence for sentence in said if sentence]
+
+    def _beats_guessing(self, metric: Metric) -> bool:
+        row = self.row(metric)
+        return bool(
+            row["high"] < row["baseline"] if metric.is_loss else row["low"] > row["baseline"]
+        )
+
+    def _on_skill(self) -> str:
+        auc = next((one for one in self.metrics if one.name == "roc_auc"), self.lead)
+        judge = auc if math.isnan(self.row(self.lead)["baseline"]) else self.lead
+        figures = f"its {self.score_name(judge)} is {self.in_brief(judge)}."
+        if math.isnan(self.row(judge)["low"]):
+            return f"These rows cannot show whether the model is better than guessing: {figures}"
+        if self._beats_guessing(judge):
+            return f"The model is clearly better than guessing: {figures}"
+        if self._beats_guessing(auc):
+            return (
+                f"The model ranks rows clearly better than chance, with a ROC AUC of "
+                f"{self.written(auc, self.row(auc)['value'])}, but {figures}"
+            )
+        return f"The model is not clearly better than guessing: {figures}"
+
+    def _on_decision(self) -> str:
+        rows = self.performance.predicted
+        target, values = rows.target, self.performance.overall["value"]
+        if not target.is_binary:
+            return ""
+        flagged = rows.shares[rows.choices == target.positive].sum()
+        said = (
+            f"It predicts {decision_in_words(target)}, which is so for {flagged:.1%} of the rows."
+        )
+        if values[["recall", "precision"]].isna().any():
+            return said
+        return (
+            f"{said} Those hold {values['recall']:.1%} of all that are {shown(target.pos_label)} "
+            f"(recall), and {values['precision']:.1%} of them are (precision)."
+        )
+
+    def _on_calibration(self) -> str:
+        table = self.performance.overall
+        if "calibration_error" not in table.index or not table.loc["calibration_error", "low"] > 0:
+            return ""
+        gap = 100 * table.loc["calibration_error", "value"]
+        return f"Its probabilities are off by {gap:.1f} points on average: more than chance."
+
+
+class Judged(NamedTuple):
+    """A file's rows, and how a model did on them."""
+
+    evaluation: Evaluation
+    result: Result
+    X: pd.DataFrame  # as they were read
+    source: str
+    sha256: str | None

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class IfPresent(str):
+    """The name of a column that is to be read only if the table has it."""
+
+
 def folded(name: object) -> str:
     """Return a name without the differences of case and spacing that people overlook."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
@@ -39,6 +43,8 @@ def _positions(names: Sequence[Hashable], wanted: Iterable[str]) -> dict[str, in
         matches = [name] if name in exact else alike.get(folded(name), [])
         if len(matches) > 1:
             raise ValueError(f"{name!r} could be any of {listed(matches)}. Spell it exactly.")
+        if not matches and isinstance(name, IfPresent):
+            continue
         if not matches:
             near = [alike[key][0] for key in difflib.get_close_matches(folded(name), alike)]
             hint = f"The nearest are {listed(near)}" if near else f"It has {listed(names, 20)}"
@@ -50,9 +56,9 @@ def _positions(names: Sequence[Hashable], wanted: Iterable[str]) -> dict[str, in
 def select(names: Sequence[str], options: Options) -> list[tuple[int, str, Kind | None]]:
     """Return the position, final name and forced type of each column to be read."""
     positions = _positions(names, [*(options.columns or ()), *options.types])
-    kinds = {positions[name]: kind for name, kind in options.types.items()}
+    kinds = {positions[name]: kind for name, kind in options.types.items() if name in positions}
     taken = dict(enumerate(names)) if options.columns is None else {}
-    for name in options.columns or ():
+    for name in filter(positions.__contains__, options.columns or ()):
         if (other := taken.setdefault(positions[name], name)) != name:
             raise ValueError(f"The table has one column for both {other!r} and {name!r}.")
     for position in _positions(names, _each_name(options.drop, names)).values():

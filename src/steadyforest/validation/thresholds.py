@@ -23,7 +23,7 @@ def own_rate(rows: Predicted, slot: int) -> float:
 def threshold_table(tally: Tally, places: Ints, rows: Predicted) -> pd.DataFrame:
     """`rows` are those at these `places` of the tally."""
     target, rate = rows.target, own_rate(rows, rows.target.positive)
-    usual = [cut for cut in _ROUND if cut >= min(rate, 1 - rate) / 4]
+    usual = [cut for cut in _ROUND if cut >= min(rate, 1 - rate) / 5]
     usual += [0.6, 0.7, 0.8, 0.9] if rate > 0.15 else [0.7]
     usual = [round(1 - cut, 3) for cut in usual] if rate > 0.5 else usual
     lines = {}
@@ -39,6 +39,8 @@ def threshold_table(tally: Tally, places: Ints, rows: Predicted) -> pd.DataFrame
             others[flagged].sum() / others.sum() if others.any() else np.nan,
             churn_at(tally, places, at),
         )
+        if not flagged.any() and cut >= (target.threshold or rate):
+            break
     return pd.DataFrame.from_dict(lines, "index", columns=_COLUMNS).rename_axis("threshold")
 
 

@@ -1,0 +1,114 @@
+"""Judging a model on a file's rows, for `fit`, `evaluate` and `explain`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from steadyforest._words import shown
+from steadyforest.cli.inputs import Labelled, read_to_judge
+from steadyforest.cli.options import Outcome, Reading, Roles
+from steadyforest.cli.outputs import write_rows
+from steadyforest.cli.printing import NOTICES, notice
+from steadyforest.cli.recording import sha256_of
+from steadyforest.cli.roles import rows_after, split_column
+from steadyforest.evaluation.rows import evaluation_of
+from steadyforest.forest.fitted import FittedForest
+from steadyforest.report.words import Judged, Result
+from steadyforest.tables.names import IfPresent, find_column
+from steadyforest.validation.leaks import warn_of_leaks
+
+
+def judge_file(
+    fitted: FittedForest,
+    file: Path,
+    outcome: Outcome,
+    reading: Reading,
+    roles: Roles,
+    by: list[str],
+    metric: str | None,
+) -> Judged:
+    """Read a file as a saved model's was, and judge it out of bag if it holds the training rows."""
+    origin, digest, split = fitted.provenance, sha256_of(file), None
+    if origin:
+        roles = if_present(Roles(origin.groups, origin.weights), roles)
+        split = origin.test_after if digest and digest == origin.sha256 else None
+    data = read_to_judge(file, fitted.model, outcome, reading, roles, [*by, *split_column(split)])
+    if split:
+        notice(f"This is the file that was split at {split}, so only the later rows are judged.")
+        data = data.take(rows_after(data.aside, split))
+    judged = judge(fitted, data, file.name, digest, by, metric, True)
+    judged.evaluation.warn_of_repeats()
+    warn_of_leaks(judged.evaluation.examples)
+    advise(judged.result)
+    return judged
+
+
+def if_present(usual: Roles, given: Roles) -> Roles:
+    """Return the roles that are given, and else the usual ones where a table has their columns."""
+    return Roles(
+        given.groups or (usual.groups and IfPresent(usual.groups)),
+        given.weights or (usual.weights and IfPresent(usual.weights)),
+    )
+
+
+def judge(
+    fitted: FittedForest,
+    data: Labelled,
+    source: str,
+    sha256: str | None,
+    by: list[str],
+    metric: str | None,
+    in_full: bool,
+) -> Judged:
+    evaluation = evaluation_of(fitted, data.X, data.y, data.weights, data.groups)
+    result = Result.of(evaluation, metric, segment_columns(data, by), in_full)
+    return Judged(evaluation, result, data.X, source, sha256)
+
+
+def segment_columns(data: Labelled, by: list[str]) -> list[pd.Series]:
+    return [data.aside[find_column(data.aside, name)] for name in by]
+
+
+def advise(result: Result) -> None:
+    if result.advice:
+        notice(result.advice)
+
+
+def notice_shared_groups(training: Labelled, test: Labelled) -> None:
+    if training.groups is None or test.groups is None:
+        return
+    share = test.groups.astype(str).isin(training.groups.astype(str)).mean()
+    if share:
+        notice(
+            f"{share:.1%} of the test rows have a {shown(test.groups.name)} that is also among the "
+            "training rows. The test score then does not tell how the model does on new ones."
+        )
+
+
+def write_report(
+    path: Path, parameters: dict[str, Any], judged: Judged, test: Judged | None = None, **more: Any
+) -> None:
+    """Write the report, with the notices of this command and those given when fitting."""
+    from steadyforest.report.model_report import model_page
+
+    page, origin = model_page(parameters, judged, test, **more), judged.evaluation.fitted.provenance
+    earlier = [said for said in (origin.notices if origin else ()) if said not in NOTICES]
+    page._replace(notices=[*NOTICES, *(f"When it was fitted: {x}" for x in earlier)]).write(path)
+
+
+def write_out_of_bag(path: Path, judged: Judged, data: Labelled) -> None:
+    """Write each row's number, group and target, and what the trees that lack it say of it."""
+    target, noise = judged.evaluation.model.target, judged.result.noise
+    if noise is None:
+        raise ValueError("--oob needs rows that two trees or more left out. Grow more trees.")
+    result = noise.rows.drop(columns=[] if target.classes else "flip_probability")
+    if target.classes:
+        names = [f"probability_{label}" for label in target.output_names()]
+        shares = pd.DataFrame(judged.result.outputs, result.index, names)
+        labels = pd.Series(target.decide(judged.result.outputs), result.index, object)
+        result = pd.concat(
+            [result.assign(prediction=labels.mask(shares.iloc[:, 0].isna())), shares], axis=1
+        )
+    rows = pd.Series(data.X.index + 1, data.X.index, name="row")
+    write_rows(pd.concat([rows, data.groups, data.y], axis=1), result, path)
