@@ -23,10 +23,19 @@ def roc(result: Performance, *, ax: Axes | None = None) -> Axes:
     result : Performance
         From `evaluate`, for a model of two classes. A dot marks the model's own decision.
     ax : matplotlib Axes, optional
+        By default a new figure.
 
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> ax = sf.plots.roc(sf.evaluate(model))
     """
     rows, (hits, others), (own_hits, own_others) = _flagged(result)
     ax = axes_for(ax, 3.6, 4)
@@ -45,10 +54,19 @@ def precision_recall(result: Performance, *, ax: Axes | None = None) -> Axes:
     result : Performance
         From `evaluate`, for a model of two classes. A dot marks the model's own decision.
     ax : matplotlib Axes, optional
+        By default a new figure.
 
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> ax = sf.plots.precision_recall(sf.evaluate(model))
     """
     rows, (hits, others), (own_hits, own_others) = _flagged(result)
     ax, precision = axes_for(ax, 3.6, 4), hits / (hits + others)
@@ -70,10 +88,19 @@ def calibration(result: Performance, *, ax: Axes | None = None) -> Axes:
         From `evaluate`, for classes. Of more than two, the probability is the likeliest one's.
         The bars are 95% sampling intervals.
     ax : matplotlib Axes, optional
+        By default a new figure.
 
     Returns
     -------
     matplotlib Axes
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> ax = sf.plots.calibration(sf.evaluate(model))
     """
     rows = result.predicted
     if not rows.target.classes or rows.target.n_outputs > 1:
