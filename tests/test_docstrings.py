@@ -68,7 +68,7 @@ def test_a_function_says_what_it_returns(name):
 def test_the_attributes_described_are_those_of_a_fitted_model(name, mixed):
     X, amount, label = mixed
     model, y = PUBLIC[name](), label if "Classifier" in name else amount
-    wanted = {"n_estimators": 30, "oob_score": True}
+    wanted = {"n_estimators": 30, "oob_score": True, "bootstrap": True}
     model.set_params(**{key: wanted[key] for key in wanted.keys() & model.get_params().keys()})
     if name == "SurvivalForest":
         y = amount.abs().to_frame("time").assign(event=label == "yes")

@@ -2,9 +2,13 @@ from . import plots as plots
 from .auditing.audit import audit as audit
 from .estimators.bagging import BaggingClassifier as BaggingClassifier
 from .estimators.bagging import BaggingRegressor as BaggingRegressor
+from .estimators.extra_trees import ExtraTreesClassifier as ExtraTreesClassifier
+from .estimators.extra_trees import ExtraTreesRegressor as ExtraTreesRegressor
 from .estimators.forests import RandomForestClassifier as RandomForestClassifier
 from .estimators.forests import RandomForestRegressor as RandomForestRegressor
 from .estimators.imputer import ForestImputer as ForestImputer
+from .estimators.oblique import ObliqueForestClassifier as ObliqueForestClassifier
+from .estimators.oblique import ObliqueForestRegressor as ObliqueForestRegressor
 from .estimators.quantiles import QuantileForestRegressor as QuantileForestRegressor
 from .estimators.sarf import SARFClassifier as SARFClassifier
 from .estimators.sarf import SARFRegressor as SARFRegressor

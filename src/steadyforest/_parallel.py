@@ -1,6 +1,7 @@
 """Running tasks on threads or on a Dask cluster, and showing how far they are."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -45,6 +46,32 @@ def in_order(
 def run_all(function: Callable[[Item], object], items: Sequence[Item], n_threads: int) -> None:
     for _ in in_order(function, items, n_threads):
         pass
+
+
+class _OneBlasThread:
+    """BLAS rounds otherwise on more threads. Its limit is global, so the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_inside = threading.Lock(), 0
+        self._controller: Any = None
+
+    def __enter__(self) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        with self._lock:
+            self._controller = self._controller or ThreadpoolController()
+            if not self._n_inside:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._n_inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if not self._n_inside:
+                self._limit.restore_original_limits()
+
+
+ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def slices(size: int, step: int) -> list[slice]:

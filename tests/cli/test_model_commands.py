@@ -41,7 +41,12 @@ def rows(printed):
         ("classes", "--method tree --max-depth 2", sf.DecisionTreeClassifier(max_depth=2)),
         ("amounts", "--tolerance 0.03", sf.SteadyForestRegressor(tolerance=0.03)),
         ("amounts", "--method bagging", sf.BaggingRegressor(n_estimators=100)),
-        ("amounts", "--monotonic SIZE=up", sf.RandomForestRegressor(monotonic_cst={"size": 1})),
+        ("amounts", "--monotonic SIZE=up", sf.SteadyForestRegressor(monotonic_cst={"size": 1})),
+        (
+            "amounts",
+            "--method forest --monotonic size=up",
+            sf.RandomForestRegressor(monotonic_cst={"size": 1}),
+        ),
     ],
 )
 def test_fit_then_predict_is_the_estimator(cli, table, file, flags, same):

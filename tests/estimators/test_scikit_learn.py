@@ -18,8 +18,11 @@ import steadyforest as sf
 
 TASKS = ("Classifier", "Regressor")
 TREES = [getattr(sf, f"DecisionTree{task}")() for task in TASKS]
-KINDS = ("Bagging", "RandomForest", "SARF", "SteadyForest")
+KINDS = ("Bagging", "RandomForest", "SARF", "SteadyForest", "ExtraTrees")
 FORESTS = [getattr(sf, kind + task)(n_estimators=8) for kind in KINDS for task in TASKS]
+# Choosing takes most of a tiny fit, and is the steady forest's.
+CHOSEN = {"mixture": {"best_many": 1, "rotated": 1, "local": 1, "additive": 1}, "strength": 1}
+FORESTS += [getattr(sf, "ObliqueForest" + task)(8, **CHOSEN) for task in TASKS]
 OTHERS = [
     sf.QuantileForestRegressor(8),
     sf.UnsupervisedForest(n_estimators=30),
@@ -79,12 +82,17 @@ def test_every_container_gives_the_same_model(kind, mixed):
     ("estimator", "named"),
     [
         (sf.RandomForestRegressor(criterion="absolute_error"), "criterion"),
-        (sf.DecisionTreeRegressor(splitter="random"), "splitter"),
+        (sf.DecisionTreeRegressor(splitter="worst"), "splitter"),
         (sf.BaggingRegressor(bootstrap_features=True), "bootstrap_features"),
         (sf.BaggingRegressor(StandardScaler()), "estimator"),
         (sf.SARFRegressor("settled"), "n_estimators"),
         (sf.SteadyForestRegressor(tolerance=0), "tolerance"),
         (sf.SteadyForestRegressor(strength="strong"), "strength"),
+        (sf.SteadyForestRegressor(sharpness=9), "sharpness"),
+        (sf.SteadyForestRegressor(mixture={"local": 1}), "mixture"),
+        (sf.SteadyForestRegressor(mixture={"best_few": 0}), "mixture"),
+        (sf.SteadyForestRegressor(calibrate=True, max_samples=1.0), "leave rows out"),
+        (sf.ObliqueForestRegressor(monotonic_cst={"size": 1}), "Use a steady forest"),
     ],
 )
 def test_an_option_that_is_not_supported_is_refused(estimator, named, mixed):

@@ -13,7 +13,14 @@ import steadyforest as sf
 from steadyforest.cli.main import main
 from steadyforest.export import onnx_trees
 
-FAMILIES = ["DecisionTree", "Bagging", "RandomForest"]
+FAMILIES = [
+    "DecisionTree",
+    "Bagging",
+    "RandomForest",
+    "ExtraTrees",
+    "SteadyForest",
+    "ObliqueForest",
+]
 
 
 def make(family, task):
@@ -43,7 +50,8 @@ def run(converted, X):
 
 def assert_same_classes(model, X):
     results = run(sf.to_onnx(model), X)
-    np.testing.assert_array_equal(results["probabilities"], model.predict_proba(X))
+    rounding = 1e-13 * getattr(model, "calibrate", False)  # of logarithms
+    np.testing.assert_allclose(results["probabilities"], model.predict_proba(X), rtol=rounding)
     np.testing.assert_array_equal(results["label"], model.predict(X))
 
 
@@ -85,6 +93,22 @@ def test_tiny_trees_of_every_shape(seed):
     X = pd.DataFrame({"a": rng.choice(list("uvw"), 6), "b": rng.choice([0, 1, np.nan], 6)})
     model = sf.RandomForestClassifier(5, random_state=seed).fit(X, rng.integers(3, size=6))
     assert_same_classes(model, X)
+
+
+@pytest.mark.parametrize("family", ["SteadyForest", "ObliqueForest"])
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_calibration_and_projections_of_several_outputs(numbers, family, calibrate):
+    X, signal = numbers
+    both = np.column_stack([np.digitize(signal, [-1, 1]), X[:, 3] > 0])
+    classifier, regressor = (
+        make(family, task).set_params(calibrate=calibrate).fit(X, both)
+        for task in ("Classifier", "Regressor")
+    )
+    results = run(sf.to_onnx(classifier), X * 3)
+    for output, shares in enumerate(classifier.predict_proba(X * 3)):
+        np.testing.assert_allclose(results[f"probabilities_{output}"], shares, rtol=1e-13)
+    predicted = run(sf.to_onnx(regressor), X * 3)["prediction"]
+    np.testing.assert_allclose(predicted, regressor.predict(X * 3), atol=1e-13)
 
 
 def test_several_outputs(numbers):
@@ -158,7 +182,8 @@ def test_the_command_writes_the_model(mixed, tmp_path, capsys):
     assert main(["export", str(tmp_path / "model.sf")]) == 0
     assert "label, probabilities" in capsys.readouterr().err
     results = run(onnx.load(tmp_path / "model.onnx"), X)
-    np.testing.assert_array_equal(results["probabilities"], model.predict_proba(X))
+    rounding = 1e-13 * getattr(model, "calibrate", False)  # of logarithms
+    np.testing.assert_allclose(results["probabilities"], model.predict_proba(X), rtol=rounding)
     assert main(["export", str(tmp_path / "model.sf"), "--out", str(tmp_path / "model.sf")]) == 2
 
 

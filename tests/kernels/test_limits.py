@@ -73,9 +73,9 @@ def test_more_levels_than_sixteen_bits_hold_work():
 
 
 def test_a_forest_that_cannot_fit_is_refused_after_its_first_trees(small_machine, monkeypatch):
-    batches, grow_batch = [], Grower._grow_batch
+    batches, grow_batch = [], Grower.grow_batch
     monkeypatch.setattr(
-        Grower, "_grow_batch", lambda *given: batches.append(len(given[1])) or grow_batch(*given)
+        Grower, "grow_batch", lambda *given: batches.append(len(given[1])) or grow_batch(*given)
     )
     before = set(threading.enumerate())
 

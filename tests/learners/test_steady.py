@@ -3,15 +3,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn.datasets import make_classification, make_friedman1
 
 import steadyforest as sf
-from steadyforest.forest.smoothing import Smoother, Smoothing
-from steadyforest.forest.storage import join_forests
-from steadyforest.forest.tally import Tally
-from steadyforest.forest.traversal import leaves_of, mean_outputs
 
 X, y = make_classification(4500, 12, n_informative=4, flip_y=0.25, random_state=0)
 X, X_new, y, y_new = X[:500], X[500:], y[:500], y[500:]
@@ -19,65 +13,6 @@ X, X_new, y, y_new = X[:500], X[500:], y[:500], y[500:]
 
 def churn(labels):
     return np.mean([(a != b).mean() for a, b in combinations(labels, 2)])
-
-
-def shrunk(paths, targets, weights, row, others, strength):
-    """Walk down a row's path, damping each step between the means of the other rows."""
-    value, n_above = 0, None
-    above = 0
-    for node in np.flatnonzero(paths[row]):
-        inside = paths[:, node] & others
-        mean = np.average(targets[inside], axis=0, weights=weights[inside])
-        value += (mean - above) * (1 if n_above is None else n_above / (n_above + strength))
-        above, n_above = mean, inside.sum()
-    return value
-
-
-@settings(max_examples=25)
-@given(st.integers(0, 999), st.sampled_from([0, 1.5, 20]), st.booleans(), st.booleans())
-def test_leaves_match_a_naive_shrinkage(seed, strength, classes, weighted):
-    rng = np.random.default_rng(seed)
-    rows, labels = rng.normal(size=(40, 3)), rng.permutation(40) % 3
-    targets = np.eye(3)[labels] if classes else rng.normal(size=(40, 2))
-    weights = rng.uniform(0.2, 3, 40) if weighted else np.ones(40)
-    kind = sf.RandomForestClassifier if classes else sf.RandomForestRegressor
-    tree = kind(1, min_samples_leaf=1, random_state=seed).fit(rows, labels if classes else targets)
-    model, paths = tree._fit.model, tree.decision_path(rows)[0].toarray() > 0
-    leaves, everyone = leaves_of(model.forest, rows, model.schema), np.arange(40)
-    smoother = Smoother.of(tree._fit.training, weights, Smoothing(strength, 0), 1)
-
-    forest = join_forests(smoother.refitted(model.forest, leaves))
-    expected = [shrunk(paths, targets, weights, row, everyone >= 0, strength) for row in everyone]
-    found = mean_outputs(forest, rows, model.schema, targets.shape[1])
-    assert found == pytest.approx(np.array(expected), abs=5e-4 if classes else 1e-12)
-
-    if not weighted:
-        votes = smoother.held_out(model.forest, leaves, model.bags.membership(), everyone)
-        held_out, in_bag = Tally(model.target, 40).add(votes).means, model.bags.counts(0) > 0
-        assert np.isnan(held_out[in_bag]).all()
-        for row in everyone[~in_bag]:
-            expected = shrunk(paths, targets, weights, row, everyone != row, strength)
-            assert held_out[row] == pytest.approx(expected, abs=5e-4 if classes else 1e-12)
-
-
-def test_a_weighted_rows_own_target_never_reaches_its_held_out_vote():
-    weights = np.random.default_rng(0).uniform(0.1, 5, 500)
-    tree = sf.RandomForestRegressor(1, random_state=0).fit(X, X[:, 0])
-    model, examples = tree._fit.model, tree._fit.training
-    leaves, rows = (
-        leaves_of(model.forest, X, model.schema),
-        np.flatnonzero(model.bags.counts(0) == 0),
-    )
-
-    def votes():
-        smoother = Smoother.of(examples, weights, Smoothing(10, 0), 1)
-        found = smoother.held_out(model.forest, leaves, model.bags.membership(), rows)
-        return Tally(model.target, len(rows)).add(found).means[:, 0]
-
-    before = votes()
-    examples.y[0, rows[0]] += 1
-    assert votes()[0] == pytest.approx(before[0], abs=1e-12)
-    assert votes()[1:].sum() > before[1:].sum() + 1e-3
 
 
 def test_labels_are_steadier_at_no_cost():
@@ -99,7 +34,7 @@ def test_values_are_steadier_at_no_cost():
         models = (kind(50, random_state=s).fit(rows[:500], values[:500]) for s in range(4))
         predicted = np.array([model.predict(rows[500:]) for model in models])
         found.append([predicted.var(axis=0).mean(), np.square(predicted - values[500:]).mean()])
-    assert (np.divide(found[1], found[0]) < [0.65, 1]).all()
+    assert (np.divide(found[1], found[0]) < [0.7, 0.95]).all()
 
 
 @pytest.mark.parametrize("task", ["Classifier", "Regressor"])

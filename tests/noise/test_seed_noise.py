@@ -37,8 +37,9 @@ def test_one_fit_forecasts_what_thirty_show(kind, n_classes):
     assert noise.score_sd == pytest.approx((labels == y_new).mean(axis=1).std(ddof=1), rel=0.35)
     binomial = np.sqrt(noise.score * (1 - noise.score) / len(y_new))
     assert noise.sampling_se == pytest.approx(binomial, rel=0.15)
-    flips = pd.DataFrame({"said": noise.rows["flip_probability"]})
-    flips["seen"] = (labels[1:] != labels[0]).mean(axis=0)
+    said = [sf.seed_noise(model, X_new).rows["flip_probability"] for model in models[:4]]
+    seen = [(np.delete(labels, own, axis=0) != labels[own]).mean(axis=0) for own in range(4)]
+    flips = pd.DataFrame({"said": np.concatenate(said), "seen": np.concatenate(seen)})
     by_bin = flips.groupby(np.digitize(flips["said"], [0.02, 0.15, 0.3])).mean()
     assert by_bin["said"].to_numpy() == pytest.approx(by_bin["seen"], abs=0.07)
 

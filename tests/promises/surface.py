@@ -50,7 +50,7 @@ def _table():
 def _fitted(kind):
     X, y = _table()
     model = kind(random_state=0)
-    model.set_params(**{"oob_score": True} if "oob_score" in model.get_params() else {})
+    model.set_params(**dict.fromkeys({"oob_score", "bootstrap"} & model.get_params().keys(), True))
     survival = pd.DataFrame({"event": y > 0, "time": X["b"].abs()})
     return model.fit(X, survival if kind is sf.SurvivalForest else y)
 

@@ -17,8 +17,9 @@ def released(case):
         return pytest.approx(then[case], rel=1e-9, nan_ok=True)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("steady")])
 def test_a_seed_gives_what_it_gave(case):
+    """Only the steady forest is free to become a better model."""
     assert answers(case, fitted(case)) == released(case)
 
 

@@ -7,6 +7,16 @@ import pytest
 from promises.surface import describe
 
 RELEASED = json.loads(Path(__file__).with_name("surface.json").read_text())
+# A new fit of the steady forest may be a better model, and the classical regressor's node size was
+# a mistake. Every explicit value keeps its meaning.
+BETTER_DEFAULTS = {
+    ("SteadyForestClassifier", "max_features"),
+    ("SteadyForestClassifier", "max_samples"),
+    ("SteadyForestRegressor", "max_features"),
+    ("SteadyForestRegressor", "min_samples_leaf"),
+    ("RandomForestRegressor", "min_samples_leaf"),
+    ("RandomForestRegressor", "min_samples_split"),
+}
 pytestmark = pytest.mark.xdist_group("surface")
 
 
@@ -30,7 +40,7 @@ def test_every_argument_keeps_its_place_and_default(today):
         for name, then in arguments.items()
         if today["calls"][call].get(name) != then
     }
-    assert changed == set()
+    assert changed == BETTER_DEFAULTS
 
 
 def test_no_new_argument_is_required(today):

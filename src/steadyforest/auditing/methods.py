@@ -4,11 +4,13 @@ import re
 from typing import Any
 
 from steadyforest.estimators.bagging import BaggingClassifier, BaggingRegressor
+from steadyforest.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from steadyforest.estimators.forests import RandomForestClassifier, RandomForestRegressor
+from steadyforest.estimators.oblique import ObliqueForestClassifier, ObliqueForestRegressor
 from steadyforest.estimators.sarf import SARFClassifier, SARFRegressor
 from steadyforest.estimators.steady import SteadyForestClassifier, SteadyForestRegressor
 
-_NAME = re.compile(r"bagging|forest|breiman|steady|sarf([1-9][0-9]*)?")
+_NAME = re.compile(r"bagging|forest|breiman|extra|steady|oblique|sarf([1-9][0-9]*)?")
 
 
 def paper_methods(n_trees: int = 30) -> list[str]:
@@ -24,11 +26,16 @@ def named_method(name: str, n_trees: int, generator: str, classifying: bool) -> 
     """Return the estimator that `name` stands for. Those of the paper have its settings."""
     if not is_method(name):
         raise ValueError(
-            f"There is no method {name!r}. Choose from bagging, forest, breiman, steady, sarf "
-            "(a stream for each tree) and sarf with a number of streams, such as sarf6."
+            f"There is no method {name!r}. Choose from bagging, forest, breiman, extra, steady, "
+            "oblique, sarf (a stream for each tree) and sarf with a number of streams, "
+            "such as sarf6."
         )
     if name == "steady":
         return (SteadyForestClassifier if classifying else SteadyForestRegressor)(n_trees)
+    if name == "oblique":
+        return (ObliqueForestClassifier if classifying else ObliqueForestRegressor)(n_trees)
+    if name == "extra":
+        return (ExtraTreesClassifier if classifying else ExtraTreesRegressor)(n_trees)
     if name == "breiman":
         return (RandomForestClassifier if classifying else RandomForestRegressor)(n_trees)
     if name == "bagging" and classifying:

@@ -57,8 +57,8 @@ def audit(
     methods: Annotated[
         list[str] | None,
         flag(
-            "Any of bagging, forest, sarf, sarfN (N streams), breiman and steady, with commas "
-            "between. By default the SARF paper's seven.",
+            "Any of bagging, forest, sarf, sarfN (N streams), breiman, extra, steady and oblique, "
+            "with commas between. By default the SARF paper's seven.",
             "NAMES",
         ),
     ] = None,

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 class Method(StrEnum):
     steady = "steady"
+    oblique = "oblique"
     forest = "forest"
+    extra = "extra"
     bagging = "bagging"
     sarf = "sarf"
     tree = "tree"
@@ -24,7 +26,9 @@ class Method(StrEnum):
 
 _STEMS = {
     "steady": "SteadyForest",
+    "oblique": "ObliqueForest",
     "forest": "RandomForest",
+    "extra": "ExtraTrees",
     "bagging": "Bagging",
     "sarf": "SARF",
     "tree": "DecisionTree",
@@ -50,6 +54,7 @@ _PARAMETERS = {
     "max_depth": "max_depth",
     "balanced": "class_weight",
     "monotonic": "monotonic_cst",
+    "calibrate": "calibrate",
     "positive": "pos_label",
     "threshold": "threshold",
 }
@@ -78,6 +83,9 @@ class ForestFlags:
     monotonic: Annotated[
         list[str] | None, flag("Let predictions only rise, or fall. Repeatable.", "COLUMN=up|down")
     ] = None
+    calibrate: Annotated[
+        bool, flag("Calibrate the steady forest's probabilities out of bag.", None, "--calibrate")
+    ] = False
     positive: Positive = None
     threshold: Threshold = None
     jobs: Jobs = -1
@@ -85,14 +93,14 @@ class ForestFlags:
     def name(self, data: "Labelled") -> str:
         """Return the name of the estimator's class."""
         choices, task = _ESTIMATORS[data.kind.task], data.kind.task
-        method = self.method or ("forest" if self.monotonic else next(iter(choices)))
+        method = self.method or next(iter(choices))
         if method not in choices:
             raise ValueError(f"--method {method} does not apply to {task}. {_WAYS_OUT[task]}")
         return choices[method]
 
     def recipe(self, data: "Labelled") -> tuple["Learner", dict[str, Any]]:
         """Return the learner, and all the parameters of the estimator that it stands for."""
-        from steadyforest.learners.steady import DEFAULTS, SteadyLearner
+        from steadyforest.learners.steady import DEFAULTS, ObliqueLearner, SteadyLearner
 
         name, chosen = self.name(data), self._chosen(data)
         defaults = self._defaults(data)
@@ -101,9 +109,11 @@ class ForestFlags:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to a {name}.")
         usual = {"n_jobs": self.jobs} if "n_jobs" in defaults else {}
         usual |= {"n_estimators": 100} if self.method == Method.bagging else {}
+        usual |= {"bootstrap": True} if self.method == Method.extra else {}  # for out-of-bag scores
         parameters = defaults | usual | chosen
         if name in DEFAULTS:
-            learner: Learner = SteadyLearner.of(parameters)
+            kind = ObliqueLearner if self.method == Method.oblique else SteadyLearner
+            learner: Learner = kind.of(parameters)
         else:
             from steadyforest.estimators.base import recipe_of
 
@@ -120,6 +130,7 @@ class ForestFlags:
         values = vars(self) | {
             "trees": self.trees and number_or_word(self.trees),
             "max_features": self.max_features and number_or_word(self.max_features),
+            "calibrate": self.calibrate or None,
             "balanced": "balanced" if self.balanced else None,
             "monotonic": dict(_direction(one, data) for one in self.monotonic or ()) or None,
             "positive": self.positive and find_class(data.y, self.positive),

@@ -26,6 +26,7 @@ _MOST_PRINTED = 15
 
 class Tunable(StrEnum):
     steady = "steady"
+    oblique = "oblique"
     forest = "forest"
 
 

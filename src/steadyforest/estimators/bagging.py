@@ -33,7 +33,6 @@ class _Bagging(Ensemble):
             )
         given, own = _changed(self.estimator), _changed(self)
         given.pop("random_state", None)  # Each tree gets its own, as in scikit-learn.
-        one_of("splitter", given.pop("splitter", "best"), ["best"])
         for name in given.keys() & own.keys() - {"max_features"}:
             if not np.array_equal(given[name], own[name]):
                 raise ValueError(f"{name} is set both here and on estimator. Set it once.")

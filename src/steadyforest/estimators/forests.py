@@ -43,9 +43,17 @@ class RandomForestClassifier(Classifier, Ensemble):
 
 @documented
 class RandomForestRegressor(Regressor, Ensemble):
-    """A random forest for numbers: p/3 candidate columns and leaves of five rows.
+    """A random forest for numbers: p/3 candidate columns and no split of five rows or fewer.
 
     These are Breiman's defaults. scikit-learn's are `max_features=1.0, min_samples_leaf=1`.
+
+    Parameters
+    ----------
+    min_samples_split : int, float or None, default=None
+        The fewest distinct rows that a node needs to be split, or their share of all rows. None is
+        6, or 2 if `min_samples_leaf` is given.
+    min_samples_leaf : int, float or None, default=None
+        The fewest distinct rows in a leaf, or their share of all rows. None is 1.
     """
 
     def __init__(
@@ -54,8 +62,8 @@ class RandomForestRegressor(Regressor, Ensemble):
         *,
         criterion: str = "squared_error",
         max_depth: int | None = None,
-        min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 5,
+        min_samples_split: int | float | None = None,
+        min_samples_leaf: int | float | None = None,
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | str | None = 1 / 3,
         max_leaf_nodes: int | None = None,

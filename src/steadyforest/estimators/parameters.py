@@ -14,7 +14,7 @@ _DESCRIPTIONS = {
     "grows until more trees could lower the out-of-bag loss by no more than 0.5%.",
     "criterion": "The impurity that splits reduce. For classes 'gini', 'entropy' (or 'log_loss') "
     "or C4.5's 'gain_ratio'; for regression 'squared_error' or 'poisson'.",
-    "splitter": "Only 'best'.",
+    "splitter": "'best' gives each candidate column its best cut, and 'random' one at random.",
     "max_depth": "The most splits from the root to a leaf.",
     "min_samples_split": "The fewest distinct rows that a node needs to be split, or their share "
     "of all rows.",

@@ -22,7 +22,7 @@ from steadyforest.learners.quantiles import (
 class QuantileForestRegressor(Regressor, Ensemble):
     """A random forest that predicts a whole distribution (Meinshausen, 2006).
 
-    Its trees are those of `RandomForestRegressor`, and each leaf also keeps its rows' targets.
+    It is a random forest with leaves of five rows or more, each of which keeps its rows' targets.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 """The steady forests."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from steadyforest.estimators.base import Classifier, Regressor
@@ -9,14 +10,16 @@ from steadyforest.estimators.parameters import Class, documented
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.growing.stopping import MOST_TREES
 from steadyforest.learners.steady import (
+    BAG_SHARE,
     TOLERANCE,
     SteadyLearner,
 )
 
 _SHARED = """
 
-Each tree is grown on a subsample. Its leaves are then refitted on all rows, shrunk toward the nodes
-above them and recalibrated. The order of rows, and of named columns, changes nothing.
+The forest is a mixture of kinds of tree, each grown on a subsample. Leaves are then refitted on all
+rows, shrunk toward the nodes above them and sharpened. How much of each is chosen out of bag. The
+order of rows, and of named columns, changes nothing.
 
 Parameters
 ----------
@@ -30,14 +33,23 @@ max_estimators : int, default=2000
     The most trees that 'auto' and 'settled' grow. They also stop at a model of 1 GB.
 max_time : float, default=None
     The seconds after which they stop. If they do, the result depends on the machine.
+mixture : dict or 'auto', default='auto'
+    The weight of each kind of tree, as in `mixture_`. A kind that is left out has none.
 strength : float or 'auto', default='auto'
-    A split in a node of this many rows counts half. 'auto' takes the most that costs next to
-    nothing out of bag.
-max_samples : int or float, default=0.7 for classes, 0.8 for regression
+    A split in a node of this many rows counts half.
+sharpness : float or 'auto', default='auto'
+    From 0 to 3. After shrinking, a leaf's class shares are raised to the power 1 + this, and its
+    values are stretched from the mean by that factor. With `calibrate`, 'auto' is 0.
+calibrate : bool, default=False for steady forests, True for oblique ones
+    Whether to pass the mean of the trees through a monotone map that is fitted out of bag.
+max_features : int, float, str or None, default='auto'
+    The columns tried at each node: a number, a share, 'sqrt', 'log2', 'log2+1' or None for all.
+    With 'auto' each kind of tree has its own. One that is constant in the node is replaced.
+max_samples : int or float, default=0.8
     The rows that each tree is grown on, drawn without replacement, as a number or a share."""
 
 
-def _described(estimator: Class) -> Class:
+def described(estimator: Class) -> Class:
     estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "") + _SHARED
     return documented(estimator)
 
@@ -46,13 +58,29 @@ class SteadyForest(Ensemble):
     _method = SteadyLearner
 
     @property
+    def mixture_(self) -> dict[str, float]:
+        """The weight of each kind of tree, as chosen or given."""
+        mixture = fitted_forest(self).model.mixture
+        if mixture is None:
+            raise AttributeError(
+                "There is no mixture_: the model is from version 0.1, or was fitted in parts."
+            )
+        return dict(mixture)
+
+    @property
+    def sharpness_(self) -> float:
+        """The sharpness of the leaves, as chosen or given."""
+        smoothing = fitted_forest(self).model.smoothing
+        return float(smoothing.sharpness) if smoothing else 0.0
+
+    @property
     def strength_(self) -> float:
         """The strength of the shrinkage, as chosen or given."""
         smoothing = fitted_forest(self).model.smoothing
         return float(smoothing.strength) if smoothing else 0.0
 
 
-@_described
+@described
 class SteadyForestClassifier(Classifier, SteadyForest):
     """A forest for classes whose labels hardly depend on the seed."""
 
@@ -63,16 +91,20 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         tolerance: float = TOLERANCE,
         max_estimators: int = MOST_TREES,
         max_time: float | None = None,
+        mixture: Mapping[str, float] | str = "auto",
         strength: float | str = "auto",
+        sharpness: float | str = "auto",
+        calibrate: bool = False,
         criterion: str = "gini",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = "sqrt",
+        max_features: int | float | str | None = "auto",
         max_leaf_nodes: int | None = None,
-        max_samples: int | float | None = 0.7,
+        max_samples: int | float | None = BAG_SHARE,
         max_bins: int | None = 256,
+        monotonic_cst: Any = None,
         class_weight: Any = None,
         threshold: float | None = None,
         pos_label: Any = None,
@@ -85,7 +117,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         self._keep(locals())
 
 
-@_described
+@described
 class SteadyForestRegressor(Regressor, SteadyForest):
     """A forest for numbers whose predictions hardly depend on the seed."""
 
@@ -96,16 +128,20 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         tolerance: float = TOLERANCE,
         max_estimators: int = MOST_TREES,
         max_time: float | None = None,
+        mixture: Mapping[str, float] | str = "auto",
         strength: float | str = "auto",
+        sharpness: float | str = "auto",
+        calibrate: bool = False,
         criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
-        min_samples_leaf: int | float = 3,
+        min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
-        max_features: int | float | str | None = 0.5,
+        max_features: int | float | str | None = "auto",
         max_leaf_nodes: int | None = None,
-        max_samples: int | float | None = 0.8,
+        max_samples: int | float | None = BAG_SHARE,
         max_bins: int | None = 256,
+        monotonic_cst: Any = None,
         oob_score: Any = False,
         n_jobs: int | None = None,
         random_state: Any = None,

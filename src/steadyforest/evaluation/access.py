@@ -55,7 +55,7 @@ def exportable(estimator: Any, function: str) -> FittedForest:
     averages = isinstance(fit, FittedForest) and fit.is_mean_of_leaves
     if not averages or not kind.predict.__module__.startswith("steadyforest."):
         raise ValueError(
-            f"{function} takes a tree, bagging, or a random, SARF or steady forest of "
+            f"{function} takes a tree, bagging, or a forest of "
             f"steadyforest, for classes or numbers. It cannot take "
             f"{kind.__module__.partition('.')[0]}'s {kind.__name__}."
         )

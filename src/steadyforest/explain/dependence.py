@@ -8,9 +8,10 @@ import pandas as pd
 
 from steadyforest._checks import whole
 from steadyforest._parallel import in_order, slices
-from steadyforest.data.matrix import Matrix, is_sparse, take_rows, with_columns
+from steadyforest.data.matrix import Matrix, dense_floats, is_sparse, take_rows, with_columns
 from steadyforest.data.schema import Schema, find_columns, values_as_given
 from steadyforest.evaluation.access import fitted_forest
+from steadyforest.explain.dependence_by_votes import curve_by_votes, needs_votes
 from steadyforest.explain.halves import Halves, interval
 from steadyforest.explain.ranking import LEVEL
 from steadyforest.forest.fitted import FittedForest
@@ -119,6 +120,8 @@ def _surface(
 def _curve(
     model: Model, matrix: Matrix, column: int, grid: Floats, n_threads: int
 ) -> tuple[Floats, Floats]:
+    if needs_votes(model):
+        return curve_by_votes(model, np.array(dense_floats(matrix)), column, grid, n_threads)
     rows = np.arange(matrix.shape[0])
     narrow = narrowed(model.forest, matrix.shape[1])
     cells = narrow.cells(matrix.tocsr() if is_sparse(matrix) else matrix, rows, model.schema)

@@ -9,10 +9,12 @@ from steadyforest._checks import whole
 from steadyforest.data.schema import Schema, values_as_given
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.forest.model import Model
+from steadyforest.forest.projections import column_shares
 from steadyforest.forest.storage import take_trees
 from steadyforest.forest.structure import NO_CHILD, Tree
+from steadyforest.kernels.trees import Trees
 
-_LEVELS_NAMED = 6
+_LEVELS_NAMED, _COLUMNS_NAMED = 6, 3
 
 
 class Branch(NamedTuple):
@@ -68,7 +70,8 @@ def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
     """List the nodes, each followed by its left and then its right subtree."""
     index = whole("tree", index, 0, model.n_trees - 1)
     deepest = np.inf if max_depth is None else whole("max_depth", max_depth, 0)
-    tree = Tree(take_trees(model.forest, index, index + 1), model.target)
+    forest = take_trees(model.forest, index, index + 1)
+    tree = Tree(forest, model.target)
     weights, names = tree.weighted_n_node_samples, model.target.output_names()
     branches, waiting = [], [(0, 0, "", "all")]
     while waiting:
@@ -80,10 +83,22 @@ def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
             Branch(depth, column, condition, outcome, weights[node] / weights[0], cut_off)
         )
         if left != NO_CHILD and not cut_off:
-            name = model.schema.name(tree.feature[node])
+            name = _name(forest, tree.feature[node], model.schema)
             to_left, to_right = _conditions(tree, node, model.schema)
             waiting += [(left + 1, depth + 1, name, to_right), (left, depth + 1, name, to_left)]
     return branches
+
+
+def _name(tree: Trees, feature: int, schema: Schema) -> str:
+    """Name a column, or a projection by the columns that weigh most in it."""
+    if feature < schema.n_columns:
+        return schema.name(feature)
+    owners, columns, shares = column_shares(tree)
+    own = owners == feature - schema.n_columns
+    totals = np.bincount(columns[own], shares[own])
+    leading = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
+    names, more = map(schema.name, leading[:_COLUMNS_NAMED]), len(leading) - _COLUMNS_NAMED
+    return f"mix of {', '.join(names)}" + (f" and {more} more" if more > 0 else "")
 
 
 def _outcome(model: Model, names: list[Any], values: np.ndarray) -> str:
@@ -109,7 +124,7 @@ def _conditions(tree: Tree, node: int, schema: Schema) -> tuple[str, str]:
         cut = str(values_as_given(schema, column, np.array([threshold]))[0])
         cut = cut.removesuffix(" 00:00:00")
     else:
-        cut = f"{threshold:.12g}"
+        cut = f"{threshold:.{12 if column < schema.n_columns else 4}g}"
     left = tree.children_left[node]
     sizes = tree.weighted_n_node_samples[[left, left + 1]]
     # Unless the tree learned otherwise, missing values follow most rows.

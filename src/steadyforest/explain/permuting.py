@@ -12,6 +12,7 @@ from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
 from steadyforest.forest.streams import tree_streams
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, read_only
+from steadyforest.kernels.oblique_permuting import find_oblique_moves
 from steadyforest.kernels.permuting import LANES, Moves, Scratch, add_error_rises, find_moves
 from steadyforest.kernels.trees import Trees
 
@@ -86,7 +87,7 @@ def loss_rises(
     """
     narrow = narrowed(model.forest, matrix.shape[1])
     groups, places = np.unique(group_of[narrow.columns], return_inverse=True)
-    group_places = places.astype(np.uint32)
+    group_places = np.append(places, places[narrow.forest.basis["column"]]).astype(np.uint32)
     matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     n_blocks = max(1, len(rows) // max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // len(narrow.columns)))
     blocks = np.array_split(np.random.RandomState(0).permutation(rows), n_blocks)
@@ -122,6 +123,11 @@ class _Finder:
 
     def __init__(self, forest: Trees, cells: Floats, group_of: Indices, size: int) -> None:
         self._forest, self._cells, self._group_of = forest, cells, group_of
+        self._kernel: Callable[..., int] = find_moves
+        self._more: tuple[Floats, Ints] | tuple[()] = ()
+        if len(forest.basis):
+            self._kernel = find_oblique_moves
+            self._more = np.zeros(len(group_of)), np.empty(len(group_of), np.int64)
         self._make_room(size + LANES)
 
     def _make_room(self, size: int) -> None:
@@ -134,9 +140,9 @@ class _Finder:
         start, homes = stream.copy(), np.empty(len(rows), np.uint32)
         while True:
             shuffled = np.append(rows, 0).astype(np.uint32)
-            n_moves = find_moves(
+            n_moves = self._kernel(
                 self._forest, tree, self._cells, self._group_of, stream, shuffled, homes,
-                self._scratch, self._moves,
+                self._scratch, self._moves, *self._more,
             )  # fmt: skip
             if n_moves >= 0:
                 return shuffled[:-1], homes, Moves(*(part[:n_moves] for part in self._moves))

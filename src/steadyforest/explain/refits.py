@@ -62,7 +62,8 @@ class Refits:
         if max_features is None:
             root = math.sqrt(p)
             spread = [root / 3, root, math.sqrt(root * p), p]
-            max_features = [self.learner.settings.max_features, *(max(1, int(m)) for m in spread)]
+            own = self.learner.settings.max_features
+            max_features = ["sqrt" if own == "auto" else own, *(max(1, int(m)) for m in spread)]
         return sorted({count_candidates(m, p) for m in listed("max_features", max_features)})
 
     @cached_property

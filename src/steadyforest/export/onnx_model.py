@@ -1,6 +1,7 @@
 """A fitted model as ONNX: the user's columns in, labels and probabilities out."""
 
 import json
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from steadyforest.data.targets import Target
 from steadyforest.evaluation.access import exportable
 from steadyforest.export.onnx_graph import Graph
 from steadyforest.export.onnx_trees import FIRST_CODE, mean_of_leaves
+from steadyforest.forest.calibration import TRACE, Calibration
 from steadyforest.kernels.arrays import Ints
 
 if TYPE_CHECKING:
@@ -64,6 +66,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         meaning = "Numbers, in the order of 'columns' in the metadata; NaN if missing."
         matrix = graph.input("X", np.float64, ["rows", schema.n_columns], meaning)
     means = mean_of_leaves(graph, matrix, fitted.forest, target.n_slots, places)
+    if fitted.calibration:
+        means = _calibrated(graph, means, fitted.calibration, target)
     metadata: dict[str, Any] = {"columns": columns, "target": target.name}
     if target.classes is None:
         _add_prediction(graph, means, target)
@@ -127,6 +131,21 @@ def _coded(graph: Graph, column: dict[str, Any]) -> str:
         values_tensor=np.arange(len(levels), dtype=np.float64) + FIRST_CODE,
         default_tensor=np.array([np.nan]),
     )
+
+
+def _calibrated(graph: Graph, means: str, calibration: Calibration, target: Target) -> str:
+    if target.classes is None:
+        return graph.add("Add", graph.add("Mul", means, calibration.slopes), calibration.offsets)
+    sizes = np.diff(target.slot_bounds)
+    logs = graph.add("Log", graph.add("Add", means, TRACE / sizes.repeat(sizes)))
+    logits = graph.add(
+        "Add", graph.add("Mul", logs, calibration.slopes.repeat(sizes)), calibration.offsets
+    )
+    parts = [
+        graph.add("Softmax", graph.add("Slice", logits, [start], [stop], [1]), axis=1)
+        for start, stop in pairwise(target.slot_bounds)
+    ]
+    return graph.add("Concat", *parts, axis=1)
 
 
 def _add_prediction(graph: Graph, means: str, target: Target) -> None:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyforest._parallel import slices
 from steadyforest.export.onnx_graph import Graph
-from steadyforest.forest.storage import count_trees
+from steadyforest.export.onnx_projections import basis_values, with_projections
+from steadyforest.forest.storage import count_trees, take_trees
 from steadyforest.forest.structure import split_nodes, tree_of_nodes
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
@@ -16,14 +18,31 @@ _GREATER, _MEMBER = 3, 6  # TreeEnsemble's node modes. The true branch is our ri
 _INT64 = 7  # ONNX's number for that type
 _MAX_BYTES = 2**31 - 1  # of a protocol buffer
 _BYTES_PER_NODE = 24
+_OBLIQUE_TREES_AT_ONCE = 16
 
 
 def mean_of_leaves(graph: Graph, matrix: str, forest: Trees, n_slots: int, places: Ints) -> str:
     """Return rows by slots. `places` tells where each of the model's columns is in `matrix`."""
+    n_trees = count_trees(forest)
+    _check_size(forest, len(forest.basis) * (len(forest.first_term) - 1))
+    if not len(forest.basis):
+        return graph.add("Div", _add_leaves(graph, matrix, forest, n_slots, places), float(n_trees))
+    basis, sums = basis_values(graph, matrix, forest.basis, places, FIRST_CODE), None
+    # A few trees at a time, so that the runtime never holds all projections of all rows.
+    for part in slices(n_trees, _OBLIQUE_TREES_AT_ONCE):
+        trees = take_trees(forest, part.start, part.stop)
+        widened, own_places = with_projections(graph, matrix, basis, trees, places)
+        sums = _add_leaves(graph, widened, trees, n_slots, own_places, sums)
+    return graph.add("Div", sums, float(n_trees))
+
+
+def _add_leaves(
+    graph: Graph, matrix: str, forest: Trees, n_slots: int, places: Ints, so_far: str | None = None
+) -> str:
+    """`places` goes on through all the trees' projections."""
     n_trees, splits = count_trees(forest), split_nodes(forest)
     leaves = np.flatnonzero(~splits)
     if n_slots == 1:
-        _check_size(forest, 0)
         weights, targets = forest.values, np.zeros(len(leaves), np.int64)
     else:
         # A TreeEnsemble's leaf holds one number. So each tree has an output of its own, where it
@@ -40,8 +59,8 @@ def mean_of_leaves(graph: Graph, matrix: str, forest: Trees, n_slots: int, place
         **_branches(forest, splits, places),
     )
     if n_slots > 1:
-        sums = _sum_rows(graph, table, graph.add("Cast", sums, to=_INT64))
-    return graph.add("Div", sums, float(n_trees))
+        return _sum_rows(graph, table, graph.add("Cast", sums, to=_INT64), so_far)
+    return graph.add("Add", so_far, sums) if so_far else sums
 
 
 def _check_size(forest: Trees, n_table_values: int) -> None:
@@ -66,7 +85,7 @@ def _leaf_table(forest: Trees, leaves: Ints, n_slots: int) -> tuple[Ints, Floats
     return rows, table
 
 
-def _sum_rows(graph: Graph, table: Floats, rows: str) -> str:
+def _sum_rows(graph: Graph, table: Floats, rows: str, start: str | None) -> str:
     """Add up the table's `rows` (rows by trees) one tree at a time.
 
     That takes no memory of rows by trees by slots, and in this order even ties fall as ours do.
@@ -76,10 +95,11 @@ def _sum_rows(graph: Graph, table: Floats, rows: str) -> str:
     so_far = body.input(body.fresh(), np.float64, shape)
     chosen = body.add("Gather", graph.constant(table), body.input(body.fresh(), np.int64, ["rows"]))
     body.output(body.add("Add", so_far, chosen), "sums", np.float64, shape)
-    size = graph.add("Concat", graph.add("Shape", rows, end=1), [table.shape[1]], axis=0)
-    zeros = graph.add("ConstantOfShape", size, value=np.zeros(1))
+    if start is None:
+        size = graph.add("Concat", graph.add("Shape", rows, end=1), [table.shape[1]], axis=0)
+        start = graph.add("ConstantOfShape", size, value=np.zeros(1))
     by_tree = graph.add("Transpose", rows)
-    return graph.add("Scan", zeros, by_tree, body=body.as_graph("add_tree"), num_scan_inputs=1)
+    return graph.add("Scan", start, by_tree, body=body.as_graph("add_tree"), num_scan_inputs=1)
 
 
 def _branches(forest: Trees, splits: NDArray[np.bool_], places: Ints) -> dict[str, Any]:
@@ -96,9 +116,11 @@ def _branches(forest: Trees, splits: NDArray[np.bool_], places: Ints) -> dict[st
     lone = ~splits[inner]
     on_the_right = np.where(lone, np.sum(~splits) + np.cumsum(lone) - 1, numbers[right])
     by_level = routes == BY_LEVEL
+    n_columns = len(places) - forest.first_projection[-1]
+    features = nodes["feature"] + forest.first_projection[trees] * (nodes["feature"] >= n_columns)
     attributes = {
         "tree_roots": as_inner[forest.roots[:-1]].tolist(),
-        "nodes_featureids": places[nodes["feature"]].tolist(),
+        "nodes_featureids": places[features].tolist(),
         "nodes_modes": np.where(by_level, _MEMBER, _GREATER).astype(np.uint8),
         "nodes_splits": np.where(by_level, 0, nodes["threshold"]),
         "nodes_missing_value_tracks_true": (routes == MISSING_RIGHT).astype(int).tolist(),

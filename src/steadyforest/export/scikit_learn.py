@@ -51,7 +51,7 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     True
     """
     source = exportable(model, "to_sklearn")
-    fitted = source.model
+    fitted = source.model.as_mean_of_leaves("scikit-learn's forests")
     _refuse_other_kinds(fitted.schema)
     if fitted.target.threshold is not None:
         notify(

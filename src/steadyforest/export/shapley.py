@@ -48,10 +48,11 @@ def shap_values(model: Any, X: Any) -> Any:
     True
     """
     fitted = exportable(model, "shap_values")
+    model = fitted.model.as_mean_of_leaves("Exact Shapley values")
     shap = require("shap", "shap")
     schema, target = fitted.schema, fitted.target
     matrix = fitted.conform(X)
-    values, mean = _shapley_values(fitted.model, matrix, fitted.n_threads)
+    values, mean = _shapley_values(model, matrix, fitted.n_threads)
     base_values = np.tile(mean, (len(values), 1))
     shown = None
     if isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):

@@ -9,6 +9,7 @@ from steadyforest._parallel import in_order, slices
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
+from steadyforest.forest.projections import refuse_oblique
 from steadyforest.forest.storage import take_trees
 from steadyforest.forest.structure import Tree
 from steadyforest.kernels.arrays import Floats, read_only
@@ -22,11 +23,7 @@ class Contributions:
     """Works them out for the `columns` that the trees use. Any other contributes nothing."""
 
     def __init__(self, model: Model) -> None:
-        if model.forest.nodes["feature"].max() >= model.schema.n_columns:
-            raise ValueError(
-                "These trees split on projections of several columns, which have no exact Shapley "
-                "values. Fit a steady forest to explain single rows."
-            )
+        refuse_oblique(model.forest, "Exact Shapley values")
         self._model, self._narrow = model, narrowed(model.forest, model.schema.n_columns)
         self.columns = self._narrow.columns
         self.bases = np.empty((model.n_trees, model.target.n_slots))  # means over training rows

@@ -12,6 +12,7 @@ from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.calibration import Calibration
+from steadyforest.forest.projections import refuse_oblique
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.forest.storage import count_trees, frozen, join_forests
 from steadyforest.forest.tally import MOST_GROUPS, Tally
@@ -31,6 +32,7 @@ class Model:
     seed: int
     smoothing: Smoothing | None = None  # of the leaves, if they were refitted on all rows
     calibration: Calibration | None = None  # of the mean of the leaves
+    mixture: dict[str, float] | None = None  # the chance of each kind of tree
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "forest", frozen(self.forest))
@@ -49,6 +51,20 @@ class Model:
 
     def calibrated(self, means: Floats) -> Floats:
         return self.calibration.apply(self.target, means) if self.calibration else means
+
+    def as_mean_of_leaves(self, what: str) -> "Model":
+        """Return the model with its calibration worked into the leaves, as a line can be."""
+        refuse_oblique(self.forest, what)
+        if self.calibration is None:
+            return self
+        if self.target.classes:
+            raise ValueError(
+                f"{what} hold for a mean of trees, and calibrate=True bends that mean. Fit with "
+                "calibrate=False for those. This model has reasons and to_onnx."
+            )
+        forest, line = self.forest, self.calibration
+        values = line.offsets[forest.slots] + line.slopes[forest.slots] * forest.values
+        return replace(self, forest=forest._replace(values=values), calibration=None)
 
     def tally(self, n_rows: int, most_groups: int = MOST_GROUPS) -> Tally:
         """Return an empty tally for this model's votes on so many rows."""

@@ -1,8 +1,8 @@
-"""The steady forest's leaves: refitted on all rows, shrunk, and recalibrated."""
+"""The steady forest's leaves: refitted on all rows, shrunk, and sharpened."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -11,25 +11,40 @@ from steadyforest._parallel import in_order, slices
 from steadyforest.data.examples import Examples
 from steadyforest.forest.storage import count_trees, take_trees
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, power_of_two, read_only
-from steadyforest.kernels.smoothing import (
-    ALL_ROWS,
-    BAG_ONLY,
-    EXTRA_LANES,
-    HELD_OUT,
-    LeafTargets,
-    smooth_trees,
-)
+from steadyforest.kernels.smoothing import EXTRA_LANES, LeafTargets, Scratch, hold_out, refit_leaves
 from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.voting import Votes
 
+Result = TypeVar("Result")
+MOST_SHARPNESS = 3.0
 _CELLS_IN_A_CALL = 1 << 19
-_TILT = 0.6
+# Weights are subtracted, so one that is lost in the rounding of another would leave a node empty.
+_LEAST_WEIGHT = 2.0**-36
 
 
 @dataclass(frozen=True)
 class Smoothing:
     strength: float  # A split in a node of this many rows counts half.
-    sharpness: float  # How far values are pushed back toward the extremes afterwards; 0 is not.
+    # Shares are then raised to the power 1 + this, and values stretched from the mean by as much.
+    sharpness: float = 0.0
+    # By class, a factor on the share after that. Empty if all are 1, and None in model format 1.
+    tilts: tuple[float, ...] | None = ()
+    directions: tuple[int, ...] = ()  # of monotone constraints, by column
+
+
+class HeldOut(NamedTuple):
+    """Some trees' votes on training rows, none of which owes anything to the row or its group."""
+
+    picks: Indices  # trees by rows: a place in `values`, or ABSENT for a row in the bag
+    values: Floats  # votes by strengths by slots
+
+    def as_votes(self) -> Votes:
+        """Return those of the only strength."""
+        n_votes, _, n_slots = self.values.shape
+        first_value = np.arange(n_votes + 1, dtype=np.uint32) * np.uint32(n_slots)
+        slots = np.tile(np.arange(n_slots, dtype=np.uint16), n_votes)
+        starts = np.zeros(len(self.picks) + 1, np.int64)
+        return Votes(starts, self.picks, first_value, slots, self.values.ravel())
 
 
 @dataclass(frozen=True)
@@ -37,19 +52,26 @@ class Smoother:
     """Fits leaves to the training rows. `leaves` is always trees by those rows."""
 
     targets: LeafTargets
+    smoothing: Smoothing
+    groups: Indices | None
     n_threads: int
 
     @classmethod
-    def of(cls, examples: Examples, weights: Floats, smoothing: Smoothing, n_threads: int) -> Self:
+    def of(
+        cls,
+        examples: Examples,
+        weights: Floats,
+        smoothing: Smoothing,
+        n_threads: int,
+        groups: Indices | None = None,
+    ) -> Self:
         y, classifying = examples.y, examples.target.classes is not None
         unit, (centres, lows, highs) = 1.0, np.zeros((3, len(y)))
         tilts = np.ones(examples.target.n_slots)
+        weights = np.where(weights > 0, np.maximum(weights, weights.max() * _LEAST_WEIGHT), 0)
         if classifying:
-            # Shrinkage pulls toward the common classes, so sharpening leans toward the rare ones.
-            bounds = examples.target.slot_bounds
-            for slots, start, stop in zip(y.astype(np.intp), bounds, bounds[1:], strict=False):
-                priors = np.bincount(slots, weights, stop)[start:] / weights.sum()
-                tilts[start:stop] = (priors @ priors / np.maximum(priors, 1e-9)) ** _TILT
+            lifts = smoothing.tilts is None
+            tilts = _lifting_tilts(examples, weights) if lifts else tilts * (smoothing.tilts or 1.0)
         else:
             unit = power_of_two(np.abs(y).max())
             counted = y[:, weights > 0] / unit
@@ -57,59 +79,109 @@ class Smoother:
             centres = lows + np.average(counted - lows[:, None], 1, weights[weights > 0])
             y = y / unit - centres[:, None]
         targets = LeafTargets(
-            read_only(np.ascontiguousarray(y)), read_only(np.ascontiguousarray(weights)),
-            classifying, np.array(examples.target.slot_bounds), tilts, centres, lows, highs, unit,
-            0.0, 0.0,
+            read_only(np.ascontiguousarray(y)), read_only(weights), classifying,
+            np.array(examples.target.slot_bounds), tilts, smoothing.tilts is None, centres, lows,
+            highs, unit, np.array(smoothing.directions, np.int64),
         )  # fmt: skip
-        return cls(targets, n_threads).set_to(smoothing)
-
-    def set_to(self, smoothing: Smoothing) -> Self:
-        strength, sharpness = float(smoothing.strength), float(smoothing.sharpness)
-        return replace(self, targets=self.targets._replace(strength=strength, sharpness=sharpness))
+        return cls(targets, smoothing, groups, n_threads)
 
     def refitted(
         self, forest: Trees, leaves: Indices, in_bag: Bytes | None = None
     ) -> Iterator[Trees]:
         """Yield the trees in order, with new leaves. Given `in_bag`, each sees only its own bag."""
-        mode = ALL_ROWS if in_bag is None else BAG_ONLY
-        in_bag = np.empty((len(leaves), 0), np.uint8) if in_bag is None else in_bag
-        for trees, out in self._run(forest, leaves, in_bag, mode, np.empty(0, np.int64)):
-            yield trees._replace(first_value=out.first_value, slots=out.slots, values=out.values)
+        bags = np.empty((len(leaves), 0), np.uint8) if in_bag is None else in_bag
+        strength, sharpness = float(self.smoothing.strength), float(self.smoothing.sharpness)
+
+        def refit(trees: Trees, part: slice, work: Scratch) -> Trees:
+            room = (len(trees.nodes) + count_trees(trees)) // 2 * self._n_slots + 1
+            first_value = np.empty(len(trees.nodes) + 1, np.uint32)
+            out = Votes(
+                trees.roots, leaves[:0], first_value, np.empty(room, np.uint16), np.empty(room)
+            )
+            refit_leaves(
+                trees, leaves[part], bags[part], self.targets, strength, sharpness, work, out
+            )
+            slots, values = (
+                out.slots[: first_value[-1]].copy(),
+                out.values[: first_value[-1]].copy(),
+            )
+            return trees._replace(first_value=first_value, slots=slots, values=values)
+
+        return self._run(refit, forest, leaves.shape[1])
 
     def held_out(
-        self, forest: Trees, leaves: Indices, in_bag: Bytes, rows: Ints
-    ) -> Iterator[Votes]:
-        """Yield the votes on these training rows, each by the trees and leaves that lack it."""
-        return (out for _, out in self._run(forest, leaves, in_bag, HELD_OUT, rows))
+        self,
+        forest: Trees,
+        leaves: Indices,
+        in_bag: Bytes,
+        rows: Ints,
+        strengths: Floats | None = None,
+    ) -> Iterator[HeldOut]:
+        """Yield the votes on these rows, at each of `strengths` or else at its own."""
+        tried = np.array([self.smoothing.strength] if strengths is None else strengths, float)
+        sharpness = float(self.smoothing.sharpness)
+        listed, starts, places = self._by_group(rows, leaves.shape[1])
+
+        def vote(trees: Trees, part: slice, work: Scratch) -> HeldOut:
+            inside = np.unpackbits(in_bag[part], axis=1, bitorder="little").take(rows, axis=1)
+            shape = (inside.size - np.count_nonzero(inside), len(tried), self._n_slots)
+            out = HeldOut(np.empty(inside.shape, np.uint32), np.empty(shape))
+            hold_out(
+                trees,
+                leaves[part],
+                in_bag[part],
+                self.targets,
+                tried,
+                sharpness,
+                listed,
+                starts,
+                places,
+                work,
+                *out,
+            )
+            return out
+
+        return self._run(vote, forest, max(leaves.shape[1], len(rows) * len(tried) // 4))
+
+    @property
+    def _n_slots(self) -> int:
+        return int(self.targets.slot_bounds[-1])
+
+    def _by_group(self, judged: Ints, n_rows: int) -> tuple[Ints, Ints, Ints]:
+        """List rows by group. Also return where groups start, and each row's place in `judged`."""
+        if self.groups is None:
+            return judged.astype(np.int64), np.arange(len(judged) + 1), np.arange(len(judged))
+        rows, places = np.argsort(self.groups, kind="stable"), np.full(n_rows, -1)
+        places[judged] = np.arange(len(judged))
+        return rows, np.append(0, np.bincount(self.groups).cumsum()), places[rows]
 
     def _run(
-        self, forest: Trees, leaves: Indices, in_bag: Bytes, mode: int, rows: Ints
-    ) -> Iterator[tuple[Trees, Votes]]:
-        n_slots, largest = int(self.targets.slot_bounds[-1]), int(np.diff(forest.roots).max())
+        self, task: Callable[[Trees, slice, Scratch], Result], forest: Trees, rows_per_tree: int
+    ) -> Iterator[Result]:
+        n_slots, largest = self._n_slots, int(np.diff(forest.roots).max())
         what = f"A steady tree of {largest:,} nodes and {n_slots:,} classes or outputs"
         check_memory(8 * largest * n_slots * self.n_threads, what, "Use a classical forest")
 
-        def smooth(part: slice) -> tuple[Trees, Votes]:
-            trees = take_trees(forest, part.start, part.stop)
-            n_trees = count_trees(trees)
-            n_entries = n_trees * len(rows) if mode == HELD_OUT else len(trees.nodes)
-            out = Votes(
-                np.empty(n_trees + 1, np.int64),
-                np.empty((n_trees, len(rows)), np.uint32),
-                np.empty(n_entries + 1, np.uint32),
-                np.empty(n_entries * n_slots + 1, np.uint16),
-                np.empty(n_entries * n_slots + 1),
+        def run(part: slice) -> Result:
+            work = Scratch(
+                np.empty((largest, EXTRA_LANES + n_slots)),
+                np.zeros(largest, np.uint32),
+                np.empty(largest, np.uint32),
+                np.empty((largest if len(self.targets.directions) else 0, 2)),
+                np.empty(n_slots),
+                np.empty(n_slots),
             )
-            sums = np.zeros((largest + 1, EXTRA_LANES + n_slots))
-            smooth_trees(trees, leaves[part], in_bag[part], self.targets, mode, rows, sums, out)
-            first_value = out.first_value[: out.starts[-1] + 1]
-            used = slice(first_value[-1])
-            return trees, Votes(
-                out.starts, out.picks, first_value, out.slots[used], out.values[used]
-            )
+            return task(take_trees(forest, part.start, part.stop), part, work)
 
-        step = max(1, _CELLS_IN_A_CALL // (leaves.shape[1] * n_slots))
-        for wave in slices(len(leaves), 4 * step * self.n_threads):  # So that few results wait.
-            parts = slices(wave.stop - wave.start, step)
-            parts = [slice(wave.start + part.start, wave.start + part.stop) for part in parts]
-            yield from in_order(smooth, parts, self.n_threads)
+        parts = slices(count_trees(forest), max(1, _CELLS_IN_A_CALL // (rows_per_tree * n_slots)))
+        for wave in slices(len(parts), 2 * self.n_threads):  # So that few results wait.
+            yield from in_order(run, parts[wave], self.n_threads)
+
+
+def _lifting_tilts(examples: Examples, weights: Floats) -> Floats:
+    """Work out what a model of format 1 used and did not save."""
+    bounds, tilts = examples.target.slot_bounds, []
+    for slots, start, stop in zip(examples.y.astype(np.intp), bounds, bounds[1:], strict=False):
+        priors = np.bincount(slots, weights, stop)[start:] / weights.sum()
+        tilts.append((priors @ priors / np.maximum(priors, 1e-9)) ** 0.6)
+    return np.concatenate(tilts)

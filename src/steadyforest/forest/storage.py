@@ -7,10 +7,10 @@ import numpy as np
 
 from steadyforest._limits import check_memory
 from steadyforest.kernels.arrays import Ints, read_only
-from steadyforest.kernels.trees import NODE, Trees
+from steadyforest.kernels.trees import BASIS, NODE, TERM, Trees
 
 # The arrays that hold running offsets into others, and so have one entry more.
-_OFFSETS = ("roots", "first_value", "first_level_set")
+_OFFSETS = ("roots", "first_value", "first_level_set", "first_projection", "first_term")
 _MAX_VALUES = 2**32 - 1
 _HEADROOM = 1.25
 
@@ -33,6 +33,10 @@ def empty_forest(n_trees: int, n_nodes: int, n_values: int, n_level_words: int) 
         values=np.empty(n_values),
         first_level_set=np.empty(n_trees + 1, np.int64),
         level_sets=np.empty(n_level_words, np.uint32),
+        first_projection=np.zeros(n_trees + 1, np.int64),
+        first_term=np.zeros(1, np.int64),
+        terms=np.empty(0, TERM),
+        basis=np.empty(0, BASIS),
     )
 
 
@@ -47,6 +51,8 @@ def take_trees(forest: Trees, start: int, stop: int) -> Trees:
     first_value = forest.first_value[roots[0] : roots[-1] + 1]
     values = slice(first_value[0], first_value[-1])
     first_level_set = forest.first_level_set[start : stop + 1]
+    first_projection = forest.first_projection[start : stop + 1]
+    first_term = forest.first_term[first_projection[0] : first_projection[-1] + 1]
     return frozen(
         Trees(
             roots=roots - roots[0],
@@ -60,6 +66,10 @@ def take_trees(forest: Trees, start: int, stop: int) -> Trees:
             values=forest.values[values],
             first_level_set=first_level_set - first_level_set[0],
             level_sets=forest.level_sets[first_level_set[0] : first_level_set[-1]],
+            first_projection=first_projection - first_projection[0],
+            first_term=first_term - first_term[0],
+            terms=forest.terms[first_term[0] : first_term[-1]],
+            basis=forest.basis,
         )
     )
 
@@ -69,6 +79,8 @@ def pick_trees(forest: Trees, numbers: Ints) -> Trees:
     roots, nodes = _spans(forest.roots, numbers)
     first_value, values = _spans(forest.first_value, nodes)
     first_level_set, words = _spans(forest.first_level_set, numbers)
+    first_projection, projections = _spans(forest.first_projection, numbers)
+    first_term, terms = _spans(forest.first_term, projections)
     return Trees(
         roots=roots,
         nodes=forest.nodes.take(nodes),
@@ -81,7 +93,23 @@ def pick_trees(forest: Trees, numbers: Ints) -> Trees:
         values=forest.values[values],
         first_level_set=first_level_set,
         level_sets=forest.level_sets[words],
+        first_projection=first_projection,
+        first_term=first_term,
+        terms=forest.terms.take(terms),
+        basis=forest.basis,
     )
+
+
+def renumbered(forest: Trees, numbers: Ints, n_columns: int) -> Trees:
+    """Return the trees for a table of `n_columns`, in which column j is now `numbers[j]`."""
+    projections = n_columns + np.arange(np.diff(forest.first_projection).max())
+    nodes, basis = forest.nodes.copy(), forest.basis.copy()
+    is_split = forest.first_value[1:] == forest.first_value[:-1]
+    nodes["feature"] = (
+        np.append(numbers, projections).astype(np.uint32)[nodes["feature"]] * is_split
+    )
+    basis["column"] = numbers[basis["column"]]
+    return forest._replace(nodes=nodes, basis=basis)
 
 
 def _spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
@@ -121,7 +149,8 @@ def _joined(parts: Iterable[Trees], names: Sequence[str], n_trees: int) -> dict[
                 "min_samples_leaf."
             )
         for name, pile in piles.items():
-            pile.add(getattr(part, name), max(n_trees / n_seen, 1))
+            if name != "basis" or not pile.size:  # All parts that have a basis have the same.
+                pile.add(getattr(part, name), max(n_trees / n_seen, 1))
     return {name: pile.trimmed() for name, pile in piles.items()}
 
 

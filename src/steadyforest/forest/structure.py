@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from steadyforest._limits import check_memory
 from steadyforest.data.targets import Target
+from steadyforest.forest.projections import column_shares
 from steadyforest.forest.storage import count_trees
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
@@ -33,7 +34,13 @@ def impurity_importances(forest: Trees, n_columns: int) -> Floats:
     trees, gains = tree_of_nodes(forest)[splits], forest.gains[splits].astype(np.float64)
     by_tree = np.bincount(trees, gains)
     shares = gains / np.where(by_tree > 0, by_tree, 1)[trees]
-    totals = np.bincount(forest.nodes["feature"][splits], shares, minlength=n_columns)
+    features = forest.nodes["feature"][splits].astype(np.int64)
+    features += forest.first_projection[trees] * (features >= n_columns)
+    totals = np.bincount(features, shares, minlength=n_columns + len(forest.first_term) - 1)
+    owners, columns, parts = column_shares(forest)  # A projection's is shared among its columns.
+    totals = totals[:n_columns] + np.bincount(
+        columns, parts * totals[n_columns:][owners], n_columns
+    )
     return totals / (totals.sum() or 1.0)
 
 

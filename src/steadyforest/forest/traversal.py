@@ -9,6 +9,7 @@ from steadyforest._limits import check_memory
 from steadyforest._parallel import run_all, slices
 from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
 from steadyforest.data.schema import Schema
+from steadyforest.forest.projections import with_basis
 from steadyforest.forest.storage import count_trees, take_trees
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, read_only
 from steadyforest.kernels.trees import Trees
@@ -37,15 +38,16 @@ def for_each_block(
     n_rows, n_columns = matrix.shape
     matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     n_threads = min(n_threads, 1 + n_rows * count_trees(forest) // _STEPS_WORTH_A_THREAD)
-    largest = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // n_columns))
+    largest = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (n_columns + len(forest.basis))))
     n_blocks = n_threads * -(-n_rows // (largest * n_threads))
 
     def convert_and_visit(rows: slice) -> None:
         part = matrix[rows].toarray() if is_sparse(matrix) else matrix[rows]
-        cells = read_only(np.require(part, np.float64, ["C", "A"]).reshape(-1))
+        cells = np.require(part, np.float64, ["C", "A"])
         finite = part.dtype.kind != "f" or bool(np.isfinite(part).all())
         if not finite and np.isinf(cells).any():
             raise infinity_error(schema, int(np.isinf(cells).argmax()) % n_columns)
+        cells = read_only(with_basis(forest, cells).reshape(-1))
         visit(Block(rows, cells, finite and not len(forest.level_sets), walkers(len(part))))
 
     run_all(convert_and_visit, slices(n_rows, -(-n_rows // n_blocks)), n_threads)

@@ -7,8 +7,9 @@ import numpy as np
 
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, take_rows
+from steadyforest.forest.bags import Bags
 from steadyforest.forest.model import Model
-from steadyforest.forest.smoothing import Smoother
+from steadyforest.forest.smoothing import Smoother, Smoothing
 from steadyforest.forest.storage import with_leaves_of
 from steadyforest.forest.traversal import leaves_in_batches, mean_outputs
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
@@ -28,7 +29,7 @@ def out_of_bag_votes(
     """Yield the votes on the training rows, or on some of them, that owe nothing to the row."""
     bags, matrix, smoother = model.usable_bags(), examples.matrix, None
     if model.smoothing is not None:
-        smoother = Smoother.of(examples, bags.row_weights, model.smoothing, n_threads)
+        smoother = Smoother.of(examples, bags.row_weights, model.smoothing, n_threads, bags.groups)
     elif rows is not None:
         matrix = take_rows(matrix, rows)
     rows = np.arange(examples.n_rows) if rows is None else rows
@@ -37,7 +38,7 @@ def out_of_bag_votes(
         if smoother is None:
             yield leaf_votes(trees, out_of_bag_only(leaves, in_bag, rows))
         else:
-            yield from smoother.held_out(trees, leaves, in_bag, rows)
+            yield from (held.as_votes() for held in smoother.held_out(trees, leaves, in_bag, rows))
 
 
 def out_of_bag_outputs(model: Model, examples: Examples, n_threads: int = 1) -> Floats:
@@ -54,15 +55,25 @@ def blind_to_left_out_rows(model: Model, examples: Examples, n_threads: int = 1)
     """Return the model with leaves that are fitted to their tree's bag alone."""
     if model.smoothing is None:
         return model
-    bags = model.usable_bags()
-    smoother = Smoother.of(examples, bags.row_weights, model.smoothing, n_threads)
+    blind = with_smoothed_leaves(model, examples, model.smoothing, n_threads, model.usable_bags())
+    return replace(blind, smoothing=None)
+
+
+def with_smoothed_leaves(
+    model: Model, examples: Examples, smoothing: Smoothing, n_threads: int, only: Bags | None = None
+) -> Model:
+    """Refit the leaves on all training rows, or each tree's `only` on its bag."""
+    assert model.bags is not None
+    smoother = Smoother.of(examples, model.bags.row_weights, smoothing, n_threads)
     batches = leaves_in_batches(model.forest, examples.matrix, model.schema, n_threads)
     parts = (
         refitted
         for part, trees, leaves in batches
-        for refitted in smoother.refitted(trees, leaves, bags.membership(part, n_threads))
+        for refitted in smoother.refitted(
+            trees, leaves, only.membership(part, n_threads) if only else None
+        )
     )
-    return replace(model, forest=with_leaves_of(model.forest, parts), smoothing=None)
+    return replace(model, forest=with_leaves_of(model.forest, parts), smoothing=smoothing)
 
 
 def leaf_votes(trees: Trees, leaves: Indices) -> Votes:

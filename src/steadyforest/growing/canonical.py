@@ -14,10 +14,10 @@ from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.forest.model import Model
+from steadyforest.forest.storage import renumbered
 from steadyforest.forest.streams import tree_streams
 from steadyforest.kernels.arrays import Floats, Ints, Words, read_only
 from steadyforest.kernels.hashing import add_hashes
-from steadyforest.kernels.trees import Trees
 
 _BLOCK_CELLS = 1 << 17
 
@@ -51,24 +51,26 @@ class Canonical:
         bags = model.bags and replace(
             model.bags, fingerprint=self.given.fingerprint(), order=self.rows
         )
-        forest = self._renumbered(model.forest, self.columns)
-        return replace(model, schema=self.given.schema, forest=forest, bags=bags)
+        model = self._renumbered(model, self.columns)
+        return replace(model, schema=self.given.schema, bags=bags)
 
     def adopt(self, model: Model) -> Model:
         """Undo `restore`. Trees that were grown on other rows lose their bags."""
         bags = None
         if model.bags and model.bags.fingerprint.matches(self.given.fingerprint()):
             bags = replace(model.bags, fingerprint=self.examples.fingerprint(), order=None)
-        forest = self._renumbered(model.forest, np.argsort(self.columns))
-        return replace(model, schema=self.examples.schema, forest=forest, bags=bags)
+        model = self._renumbered(model, np.argsort(self.columns))
+        return replace(model, schema=self.examples.schema, bags=bags)
 
-    def _renumbered(self, forest: Trees, numbers: Ints) -> Trees:
+    def _renumbered(self, model: Model, numbers: Ints) -> Model:
         if self.examples.schema is self.given.schema:
-            return forest
-        nodes = forest.nodes.copy()
-        is_split = forest.first_value[1:] == forest.first_value[:-1]
-        nodes["feature"] = numbers.astype(np.uint32)[nodes["feature"]] * is_split
-        return forest._replace(nodes=nodes)
+            return model
+        smoothing = model.smoothing
+        if smoothing and smoothing.directions:
+            directions = np.array(smoothing.directions)[np.argsort(numbers)]
+            smoothing = replace(smoothing, directions=tuple(directions.tolist()))
+        forest = renumbered(model.forest, numbers, len(numbers))
+        return replace(model, forest=forest, smoothing=smoothing)
 
 
 def _hashes(examples: Examples, columns: Ints, n_threads: int) -> Words:

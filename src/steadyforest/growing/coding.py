@@ -17,11 +17,13 @@ _BY_ROW_FROM = 8192
 _BY_ROW_MAX_COLUMNS = 1024
 
 
-def code_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: int) -> BinnedTable:
+def code_table(
+    matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: int, by_row: bool = True
+) -> BinnedTable:
     """Code a dense or CSC matrix, a block of columns at a time. Its values are not copied whole."""
     n_bins = N_BINS if max_bins is None else whole("max_bins", max_bins, 4, N_BINS)
     n_rows, n_columns = matrix.shape
-    by_row = n_rows >= _BY_ROW_FROM and n_columns <= _BY_ROW_MAX_COLUMNS and not is_sparse(matrix)
+    by_row &= n_rows >= _BY_ROW_FROM and n_columns <= _BY_ROW_MAX_COLUMNS and not is_sparse(matrix)
     check_memory(
         n_columns * (n_rows + 8 * N_BINS),
         f"Fitting {n_rows:,} rows by {n_columns:,} columns, at a byte a cell even if it is zero,",
@@ -59,6 +61,36 @@ def code_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: 
     values, starts, step, rows = _exact_values(matrix, columns)
     return BinnedTable(
         n_rows, columns, all_codes.ravel(), marks, mixed, read_only(values), starts, step, rows
+    )
+
+
+def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
+    """Return a copy with the listed columns of `more` at its end. That was in column order."""
+    n_rows, coarse = table.n_rows, np.flatnonzero(table.columns["coarse"])
+    values = np.zeros((len(coarse) + len(more.columns), n_rows))
+    values[len(coarse) :] = more.values.reshape(-1, n_rows)
+    for column, own in zip(coarse, values, strict=False):
+        start = table.value_start[column]
+        if table.value_step:
+            own[:] = table.values[start :: table.value_step][:n_rows]
+        else:
+            stored = slice(start, table.value_start[column + 1])
+            own[table.value_rows[stored]] = table.values[stored]
+    starts = np.append(np.cumsum(table.columns["coarse"]) - 1, len(coarse) + picks) * n_rows
+    codes = (
+        table.codes[: n_rows * len(table.columns)],
+        more.codes.reshape(-1, n_rows)[picks].ravel(),
+    )
+    return BinnedTable(
+        n_rows,
+        np.concatenate([table.columns, more.columns[picks]], dtype=COLUMN),
+        np.concatenate(codes),
+        np.concatenate([table.marks, more.marks[picks]]),
+        np.concatenate([table.mixed, more.mixed[picks]]),
+        values.ravel(),
+        starts,
+        1,
+        more.value_rows,
     )
 
 

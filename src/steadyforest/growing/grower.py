@@ -61,16 +61,22 @@ class Grower:
         n_rows, sampling = self.table.n_rows, self.sampling
         return n_rows if len(sampling.groups) else min(n_rows, sampling.n_draws)
 
+    @property
+    def work_per_tree(self) -> int:
+        return self._n_bag * self.limits.n_candidates
+
     def _remote(self, streams: Words, client: Any) -> Generator[Trees, None, None]:
         yield self.grow(streams[:1])  # Workers that share this disk then need not all compile.
         if not self._shared:
             self._shared.append(Shared(client, replace(self)))
         [shared] = self._shared
         n_tasks = min(_TASKS_PER_THREAD * shared.n_threads, len(streams) - 1)
-        yield from shared.map(Grower.grow, np.array_split(streams[1:], n_tasks) if n_tasks else [])
+        yield from shared.map(
+            type(self).grow, np.array_split(streams[1:], n_tasks) if n_tasks else []
+        )
 
     def _batches(self, streams: Words, n_threads: int) -> Generator[Trees, None, None]:
-        work_per_tree = self._n_bag * self.limits.n_candidates
+        work_per_tree = self.work_per_tree
         fair_share = -(-len(streams) // n_threads)
         batches = slices(len(streams), max(1, min(fair_share, _BATCH_WORK // work_per_tree)))
         halt = np.zeros(1, np.uint8)
@@ -78,7 +84,7 @@ class Grower:
         slow = work_per_tree > _BATCH_WORK or self.limits.exact
         try:
             yield from in_order(
-                lambda batch: self._grow_batch(streams[batch], local, halt),
+                lambda batch: self.grow_batch(streams[batch], local, halt),
                 batches,
                 n_threads,
                 slow=slow,
@@ -86,12 +92,15 @@ class Grower:
         finally:
             halt[0] = 1
 
-    def _grow_batch(self, streams: Words, local: threading.local, halt: Bytes) -> Trees:
+    def grow_batch(self, streams: Words, local: threading.local, halt: Bytes) -> Trees:
+        """Grow some trees on this thread. Growers of the same rows can share its `local` memory."""
         if not vars(local):
             local.work = workspace(self.table, self.task, self._n_bag)
             local.table, local.task = _frozen(self.table), _frozen(self.task)
             local.words_per_row = 4 if self.table.columns["n_levels"].any() else 0
-            local.out = self._room(len(streams), local.words_per_row)  # No later batch is larger.
+            local.out = self._room(0, 0)
+        if count_trees(local.out) < len(streams):
+            local.out = self._room(len(streams), local.words_per_row)
         while not halt[0]:
             arguments = (local.table, local.task, self.limits, for_kernels(self.sampling))
             if grow_trees(*arguments, streams.copy(), local.work, local.out, halt):

@@ -41,9 +41,10 @@ class Settings:
     """How each tree is grown. The estimators document the fields."""
 
     criterion: str
+    splitter: str = "best"
     max_depth: int | None = None
-    min_samples_split: int | float = 2
-    min_samples_leaf: int | float = 1
+    min_samples_split: int | float | None = 2
+    min_samples_leaf: int | float | None = 1
     min_weight_fraction_leaf: float = 0.0
     max_features: int | float | str | None = None
     max_tree_features: int | float | None = None
@@ -59,6 +60,14 @@ class Settings:
     max_bins: int | None = N_BINS
     threshold: float | None = None
     pos_label: Any = None
+
+    @property
+    def node_sizes(self) -> tuple[int | float, int | float]:
+        """The least leaf and the least node to split. With neither, Breiman's node size is 5."""
+        leaf, split = self.min_samples_leaf, self.min_samples_split
+        if split is None:
+            split = 6 if leaf is None else 2
+        return 1 if leaf is None else leaf, split
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any], **fixed: Any) -> Self:
@@ -124,8 +133,15 @@ def _limits(examples: Examples, settings: Settings, task: Task) -> Limits:
     s, n_rows, n_columns = settings, examples.n_rows, examples.schema.n_columns
     if s.max_tree_features is not None:
         n_columns = _count("max_features", s.max_tree_features, n_columns, 1, n_columns)
-    min_leaf = _count("min_samples_leaf", s.min_samples_leaf, n_rows, 1, rounding=math.ceil)
-    min_split = _count("min_samples_split", s.min_samples_split, n_rows, 2, rounding=math.ceil)
+    n_candidates = count_candidates(s.max_features, n_columns)
+    random_cuts = bool(one_of("splitter", s.splitter, ("best", "random")) == "random")
+    if random_cuts and s.criterion == "gain_ratio":
+        raise ValueError(
+            "criterion='gain_ratio' needs the best cuts. For random ones, use 'entropy'."
+        )
+    leaf, split = s.node_sizes
+    min_leaf = _count("min_samples_leaf", leaf, n_rows, 1, rounding=math.ceil)
+    min_split = _count("min_samples_split", split, n_rows, 2, rounding=math.ceil)
     confidence = 0.0
     if s.confidence_factor is not None:
         confidence = number("confidence_factor", s.confidence_factor, 1e-9, 0.5)
@@ -138,7 +154,9 @@ def _limits(examples: Examples, settings: Settings, task: Task) -> Limits:
     split_cost = number("ccp_alpha", s.ccp_alpha, 0)
     return Limits(
         n_columns=n_columns,
-        n_candidates=count_candidates(s.max_features, n_columns),
+        n_candidates=n_candidates,
+        most_draws=n_candidates,
+        random_cuts=random_cuts,
         max_depth=LARGEST if s.max_depth is None else whole("max_depth", s.max_depth, 1),
         max_leaves=0 if s.max_leaf_nodes is None else whole("max_leaf_nodes", s.max_leaf_nodes, 2),
         min_split=max(min_split, 2 * min_leaf),

@@ -9,6 +9,7 @@ import numpy as np
 
 from steadyforest._checks import notify
 from steadyforest.data.examples import Examples
+from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.model import Model
 from steadyforest.forest.noise import mean_flips, relative_se, row_noise, trees_needed
 from steadyforest.forest.tally import Tally
@@ -40,8 +41,12 @@ def grow_to(
     examples: Examples,
     n_threads: int,
     model: Model | None = None,
+    calibrate: Callable[[Tally], Calibration] | None = None,
 ) -> tuple[Model, bool | None]:
-    """Add `grow(start, stop)` to `model` up to a number or a goal. Say if a goal was reached."""
+    """Add `grow(start, stop)` to `model` up to a number or a goal. Say if a goal was reached.
+
+    A model that is to be calibrated is judged as it would be, on a tally of `judged_rows`.
+    """
     if model and model.bags and not model.bags.fingerprint.matches(examples.fingerprint()):
         model = replace(model, bags=None)
     if isinstance(goal, int):
@@ -52,11 +57,12 @@ def grow_to(
     model = more = model or grow(0, first)
     if model.bags is not None and np.count_nonzero(model.bags.sampling.weights) == 1:
         return model, True
-    rows = _judged_rows(model)
+    rows = judged_rows(model.usable_bags().row_weights, model.target.n_slots)
     weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
     tally, due = Tally(model.target, len(rows), _GROUPS), FEWEST_TREES
     while True:
         tally.add(out_of_bag_votes(more, examples, n_threads, rows))
+        tally.calibration = calibrate(tally) if calibrate else None
         n_trees, needed = model.n_trees, _needed(goal, tally, examples.y[:, rows], weights)
         if n_trees >= min(due, goal.most_trees):  # The clock must not move these checks.
             if needed <= n_trees:
@@ -91,9 +97,9 @@ def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Mo
     return model.extended(grow(model.n_trees, size))
 
 
-def _judged_rows(model: Model) -> Ints:
-    rows = np.flatnonzero(model.usable_bags().row_weights > 0)
-    most = min(_JUDGED_ROWS, max(_JUDGED_CELLS // model.target.n_slots, 500))
+def judged_rows(weights: Floats, n_slots: int) -> Ints:
+    rows = np.flatnonzero(weights > 0)
+    most = min(_JUDGED_ROWS, max(_JUDGED_CELLS // n_slots, 500))
     return np.sort(np.random.RandomState(0).permutation(rows)[:most])
 
 

@@ -26,37 +26,37 @@ from steadyforest.kernels.workspace import (
 )
 
 # A node that spans no more bins of a coarse column than this looks at the exact values.
-_FEW_BINS = 4
+FEW_BINS = 4
 # Levels sorted by their mean hold the best of all subsets, for one output or two classes
 # (Fisher, 1958). With more, the order by each of the first few lanes is tried.
 _MAX_ORDERS = 8
-_BY_VALUE = -1
+BY_VALUE = -1
 
 
 class Cut(NamedTuple):
     gain: float
     route: int
-    last_left: int  # the bins in use on either side, or _BY_VALUE
+    last_left: int  # the bins in use on either side, or BY_VALUE
     first_right: int
-    threshold: float  # if cut by value
+    threshold: float  # NaN if it is midway between those bins
     left_weight: float
     n_groups: int  # bins, values or levels that the node's rows fall in
 
 
 @inlined
 def no_cut(n_groups: int) -> Cut:
-    return Cut(NO_GAIN, UNDECIDED, _BY_VALUE, _BY_VALUE, 0.0, 0.0, n_groups)
+    return Cut(NO_GAIN, UNDECIDED, BY_VALUE, BY_VALUE, 0.0, 0.0, n_groups)
 
 
 @inlined
 def is_by_value(cut: Cut) -> bool:
-    return cut.last_left == _BY_VALUE
+    return cut.last_left == BY_VALUE
 
 
 @inlined
 def threshold_of(cut: Cut, table: BinnedTable, column: int) -> float:
     entry = table.columns[column]
-    if is_by_value(cut):
+    if not np.isnan(cut.threshold):
         return cut.threshold
     if cut.first_right == entry.missing_bin:
         return np.inf
@@ -76,7 +76,7 @@ def _cut_bins(
         gain, k, weight = scan(task, sums, node, min_leaf, direction, order[: n_used - 1])
         if gain > max(best.gain * CLEARLY, NO_GAIN) and (first or k):
             route = (MISSING_RIGHT if first else MISSING_LEFT) if missing else UNDECIDED
-            best = Cut(gain, route, order[at(k)], order[at(k + 1)], 0.0, weight, n_used)
+            best = Cut(gain, route, order[at(k)], order[at(k + 1)], np.nan, weight, n_used)
         if not (missing and first):
             return best
         sums.order[0], first = sums.order[n_used], 0
@@ -141,7 +141,7 @@ def _cut_values(
         if gain > max(best.gain * CLEARLY, NO_GAIN) and right:
             route = (MISSING_LEFT if first else MISSING_RIGHT) if n_missing else UNDECIDED
             threshold = between(keys[right - 1], keys[right]) if keys[right] < np.inf else np.inf
-            best = Cut(gain, route, _BY_VALUE, _BY_VALUE, threshold, weight, n_groups)
+            best = Cut(gain, route, BY_VALUE, BY_VALUE, threshold, weight, n_groups)
         if first or not n_missing:
             return best if best.gain > NO_GAIN else no_cut(n_groups)
         first = size - n_missing
@@ -149,7 +149,7 @@ def _cut_values(
 
 
 @inlined
-def _level_of(table: BinnedTable, column: int, row: int) -> int:
+def level_of(table: BinnedTable, column: int, row: int) -> int:
     value = exact_value(table, column, row)
     return int(value) if value == value else table.columns[column].n_levels
 
@@ -164,7 +164,7 @@ def _order_many_levels(
     """
     sums, size, n_levels = work.sums, node.stop - node.start, 0
     for i in range(size):
-        level = work.picked[i] = _level_of(table, column, work.rows[node.start + i])
+        level = work.picked[i] = level_of(table, column, work.rows[node.start + i])
         if work.level_sums[2 * level] == 0:
             work.items[n_levels] = level
             n_levels += 1
@@ -202,7 +202,7 @@ def _order_few_levels(work: Workspace, node: Node, n_levels: int, key_lane: int)
 
 
 @inlined
-def _choose_levels(work: Workspace, node: Node, n_levels: int, n_left: int, missing: int) -> None:
+def choose_levels(work: Workspace, node: Node, n_levels: int, n_left: int, missing: int) -> None:
     """Send right the side without the missing values or, if there are none, the lighter."""
     left_weight, missing_at = 0.0, -1
     for k in range(n_levels):
@@ -239,10 +239,10 @@ def _cut_levels(
             gain, last, weight = scan(task, sums, node, min_leaf, 0, sums.order[1:n_levels])
             n_left = last + 1
         if gain > max(best.gain * CLEARLY, NO_GAIN):
-            best = Cut(gain, BY_LEVEL, _BY_VALUE if entry.coarse else 0, 0, 0.0, weight, n_levels)
+            best = Cut(gain, BY_LEVEL, BY_VALUE if entry.coarse else 0, 0, 0.0, weight, n_levels)
             if gain > to_beat:
                 missing = entry.n_levels if entry.coarse else entry.missing_bin
-                _choose_levels(work, node, n_levels, n_left, missing)
+                choose_levels(work, node, n_levels, n_left, missing)
         for k in range(n_levels):
             level = work.level_order[k]
             work.level_sums[at(2 * level)] = work.level_sums[at(2 * level + 1)] = 0
@@ -253,7 +253,7 @@ def _cut_levels(
 def _hides_values(table: BinnedTable, sums: Sums, node: Node, column: int, n_used: int) -> bool:
     """Tell whether the node spans few bins, and one of them may hold several of its values."""
     hidden = False
-    if n_used <= _FEW_BINS:
+    if n_used <= FEW_BINS:
         for k in range(n_used):
             code = sums.order[k + 1]
             hidden |= sums.bins[at(code * node.width + COUNT)] > 1 and table.mixed[column, code] > 0

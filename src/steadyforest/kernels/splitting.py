@@ -11,6 +11,7 @@ from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
 from steadyforest.kernels.cuts import Cut, best_cut, gain_and_ratio, is_by_value, no_cut
 from steadyforest.kernels.draws import deal
 from steadyforest.kernels.histograms import column_codes, fetch_column
+from steadyforest.kernels.random_cuts import random_cut
 from steadyforest.kernels.simd import load, store
 from steadyforest.kernels.sorting import sort_pairs
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, goes_right
@@ -40,16 +41,17 @@ def best_split(
 ) -> tuple[Cut, int]:
     """Return the best cut among random columns, and its column.
 
-    Columns that cannot split count as drawn, but drawing goes on until one can.
+    Past `limits.most_draws` columns that cannot split count too, but drawing goes on until one can.
     """
     candidates, n_columns = work.candidates, limits.n_columns
-    best, best_column, n_drawn, last_round = no_cut(0), 0, 0, False
+    best, best_column, n_drawn, n_varied, last_round = no_cut(0), 0, 0, 0, False
     for k in range(limits.n_candidates):
         deal(stream, candidates, k, n_columns)
     far = table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES
     while not last_round:
         k = n_drawn
-        if k < n_columns and (k < limits.n_candidates or best.gain == NO_GAIN):
+        too_few = k < limits.most_draws and n_varied < limits.n_candidates
+        if k < n_columns and (too_few or best.gain == NO_GAIN):
             if k >= limits.n_candidates:
                 deal(stream, candidates, k, n_columns)
             elif far and k + _AHEAD < limits.n_candidates:
@@ -72,7 +74,11 @@ def best_split(
         ):
             continue
         to_beat = max(best.gain * CLEARLY, NO_GAIN)
-        cut = best_cut(table, task, limits, work, node, column, to_beat)
+        if limits.random_cuts:
+            cut = random_cut(table, task, limits, work, node, column, to_beat, stream)
+        else:
+            cut = best_cut(table, task, limits, work, node, column, to_beat)
+        n_varied += cut.n_groups > 1
         if cut.n_groups <= 1:
             constant_in[at(2 * column)], constant_in[at(2 * column + 1)] = node.start, node.stop
         if task.criterion == GAIN_RATIO and cut.gain > NO_GAIN:

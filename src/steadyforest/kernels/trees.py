@@ -13,6 +13,18 @@ from steadyforest.kernels.compiling import inlined
 # that a row that has arrived stays put.
 NODE = np.dtype([("threshold", "f8"), ("feature", "u4"), ("child", "u4")], align=True)
 
+# A function of one column: its value, or 1 if it is at `level` and else 0, is clipped to the range
+# from `low` to `high`, less `centre`, times `scale`. A missing value gives 0.
+BASIS = np.dtype(
+    [
+        ("column", "i8"),
+        ("level", "i8"),
+        *[(name, "f8") for name in ("low", "high", "centre", "scale")],
+    ]
+)
+NO_LEVEL = -1
+TERM = np.dtype([("place", "u4"), ("weight", "f4")])
+
 # Routes. On the first two, values above the threshold go right.
 MISSING_LEFT = 0
 MISSING_RIGHT = 1
@@ -41,6 +53,22 @@ class Trees(NamedTuple):
     values: Floats
     first_level_set: Ints  # (n_trees + 1,)
     level_sets: Indices
+    # In an oblique tree, feature n_columns + k is the tree's k-th projection: a weighted sum of
+    # the basis, whose values follow the columns' in each row of cells.
+    first_projection: Ints  # (n_trees + 1,)
+    first_term: Ints  # (n_projections + 1,)
+    terms: Records  # of TERM
+    basis: Records  # of BASIS, shared by all trees; empty unless the forest is oblique
+
+
+@inlined
+def projected(forest: Trees, projection: int, basis_values: Floats) -> float:
+    """Return a projection of one row. It is exact, so the order of adding changes no bit."""
+    total = 0.0
+    for k in range(forest.first_term[at(projection)], forest.first_term[at(projection + 1)]):
+        term = forest.terms[at(k)]
+        total += term.weight * basis_values[term.place]
+    return total
 
 
 @inlined

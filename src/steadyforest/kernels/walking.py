@@ -7,7 +7,15 @@ import numpy as np
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.simd import as_bits, choose, from_bits, prefetch
-from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees, in_level_set
+from steadyforest.kernels.trees import (
+    BY_LEVEL,
+    MASKED_LEVELS,
+    MISSING_RIGHT,
+    Trees,
+    goes_right,
+    in_level_set,
+    projected,
+)
 
 _TOGETHER = 64  # rows in step: few enough that their cells stay in the first cache
 _FETCHED_COLUMNS = 64  # A row this short is fetched whole, ahead of its turn.
@@ -64,13 +72,33 @@ def _step_any(
         work.places[k] = node.child + right
 
 
+@inlined
+def _step_oblique(
+    forest: Trees, tree: int, cells: Floats, width: int, work: Walkers, size: int
+) -> None:
+    nodes, routes = forest.nodes[forest.roots[tree] :], forest.routes[forest.roots[tree] :]
+    level_sets = forest.level_sets[forest.first_level_set[tree] :]
+    n_columns = width - len(forest.basis)
+    for k in range(size):
+        node, row = nodes[work.places[k]], cells[work.rows[k] * width :]
+        if node.feature < n_columns:
+            value = row[node.feature]
+        else:
+            projection = forest.first_projection[tree] + node.feature - n_columns
+            value = projected(forest, projection, row[n_columns:])
+        work.places[k] = node.child + goes_right(
+            value, node.threshold, routes[work.places[k]], level_sets
+        )
+
+
 @subroutine
 def walk(
     forest: Trees, tree: int, cells: Floats, n_columns: int, plain: bool, work: Walkers, size: int
 ) -> None:
     """Set `work.leaves` for the first `size` of `work.rows`, which get overwritten.
 
-    `cells` holds rows of `n_columns` values. `plain` promises no category and no missing value.
+    `cells` holds rows of `n_columns` values, the basis included.
+    `plain` promises no category and no missing value.
     Many rows step together, so that the processor never waits for one row's next node.
     """
     root, end = forest.roots[tree], forest.roots[tree + 1]
@@ -87,7 +115,9 @@ def walk(
                 for cell in range(first, first + n_columns, 8):
                     prefetch(cells, cell)
         for _ in range(_STEPS):
-            if plain:
+            if forest.first_projection[tree] < forest.first_projection[tree + 1]:
+                _step_oblique(forest, tree, cells, n_columns, work, n_walking)
+            elif plain:
                 _step_numbers(nodes, cells, n_columns, work, n_walking)
             else:
                 _step_any(nodes, routes, level_sets, cells, n_columns, work, n_walking)

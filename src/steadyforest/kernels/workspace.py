@@ -37,6 +37,8 @@ class Limits(NamedTuple):
 
     n_columns: int  # drawn once, for the whole tree
     n_candidates: int  # drawn from those at each node
+    most_draws: int  # Up to so many, a column that is constant in the node is replaced by another.
+    random_cuts: bool  # whether a candidate gets one cut at random, and not its best
     max_depth: int
     max_leaves: int  # 0 for no limit
     min_split: int
@@ -105,7 +107,7 @@ class Workspace(NamedTuple):
     keys: Floats  # for sorting rows or levels
     items: Indices
     level_sums: Floats  # (2 * (n_levels + 1),) all zero between searches
-    level_order: Indices  # (n_levels + 1,)
+    level_order: Indices  # (n_levels + 2,)
     chosen: Indices  # how many levels go right in the best split so far, then which
     candidates: Indices  # (n_columns,) a permutation
     constant_in: Indices  # (2 * n_columns,) a range of rows in which the column cannot split
@@ -143,7 +145,7 @@ def workspace(table: BinnedTable, task: Task, n_bag: int) -> Workspace:
         keys=np.empty(2 * max(n_bag, n_levels)),
         items=np.empty(2 * max(n_bag, n_levels), np.uint32),
         level_sums=np.zeros(2 * n_levels),
-        level_order=np.empty(n_levels, np.uint32),
+        level_order=np.empty(n_levels + 1, np.uint32),
         chosen=np.empty(n_levels + 1, np.uint32),
         candidates=np.empty(n_columns, np.uint32),
         constant_in=np.empty(2 * n_columns, np.uint32),

@@ -1,62 +1,75 @@
 """Growing the steady forest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from steadyforest._checks import number, one_of, whole
 from steadyforest._limits import MAX_TREES
+from steadyforest._parallel import ONE_BLAS_THREAD
+from steadyforest.data.examples import Examples
+from steadyforest.forest.bags import count_units
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
-from steadyforest.forest.smoothing import Smoother
-from steadyforest.forest.storage import with_leaves_of
+from steadyforest.forest.smoothing import MOST_SHARPNESS, Smoothing
 from steadyforest.forest.streams import tree_streams
-from steadyforest.forest.traversal import leaves_in_batches
+from steadyforest.forest.votes import out_of_bag_votes, with_smoothed_leaves
+from steadyforest.growing.basis import Design
 from steadyforest.growing.canonical import Canonical
-from steadyforest.growing.grower import grow_model
+from steadyforest.growing.grower import Grower, grow_model
+from steadyforest.growing.mixture import (
+    AXIS_ALIGNED,
+    OBLIQUE,
+    Kind,
+    MixedGrower,
+    grower_of,
+    read_mixture,
+)
 from steadyforest.growing.settings import Settings, make_grower
-from steadyforest.growing.stopping import MOST_TREES, Goal, grow_to
+from steadyforest.growing.stopping import MOST_TREES, Goal, grow_to, judged_rows
+from steadyforest.kernels.arrays import Records
+from steadyforest.learners.calibrating import fit_calibration
 from steadyforest.learners.learner import Learner, Prepared, count_of_trees
-from steadyforest.learners.pilot import choose_smoothing
+from steadyforest.learners.pilot import choose_trees, pilot_rows, with_bag_share
+from steadyforest.learners.sharpening import choose_sharpening
 
-TOLERANCE = 0.01
+TOLERANCE, BAG_SHARE = 0.01, 0.8
 _SHARED = {
     "n_estimators": "auto",
     "tolerance": TOLERANCE,
     "max_estimators": MOST_TREES,
     "max_time": None,
+    "mixture": "auto",
     "strength": "auto",
+    "sharpness": "auto",
     "max_depth": None,
     "min_samples_split": 2,
+    "min_samples_leaf": 1,
     "min_weight_fraction_leaf": 0.0,
+    "max_features": "auto",
     "max_leaf_nodes": None,
+    "max_samples": BAG_SHARE,
     "max_bins": 256,
+    "monotonic_cst": None,
     "oob_score": False,
     "n_jobs": None,
     "random_state": None,
     "verbose": 0,
     "warm_start": False,
 }
+_BY_TASK: dict[str, dict[str, Any]] = {
+    "Classifier": {"criterion": "gini", "class_weight": None, "threshold": None, "pos_label": None},
+    "Regressor": {"criterion": "squared_error"},
+}
 # The estimators' defaults, for the command line: importing scikit-learn takes longer than fitting
 # a small table.
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "SteadyForestClassifier": _SHARED
-    | {
-        "criterion": "gini",
-        "min_samples_leaf": 1,
-        "max_features": "sqrt",
-        "max_samples": 0.7,
-        "class_weight": None,
-        "threshold": None,
-        "pos_label": None,
-    },
-    "SteadyForestRegressor": _SHARED
-    | {
-        "criterion": "squared_error",
-        "min_samples_leaf": 3,
-        "max_features": 0.5,
-        "max_samples": 0.8,
-    },
+DEFAULTS = {
+    f"{method}Forest{task}": _SHARED | own | {"calibrate": method == "Oblique"}
+    for method in ("Steady", "Oblique")
+    for task, own in _BY_TASK.items()
 }
 # A split in a node of under strength / 6 rows would count for less than a seventh, so none is made.
 _NEGLIGIBLE = 6
@@ -64,50 +77,145 @@ _NEGLIGIBLE = 6
 
 @dataclass(frozen=True)
 class SteadyLearner(Learner):
-    strength: float | None = None  # None to choose it
+    # Each of these three is None if it is to be chosen.
+    mixture: dict[str, float] | None = None
+    strength: float | None = None
+    sharpness: float | None = None
+    calibrate: bool = False
 
+    kinds: ClassVar[dict[str, Kind]] = AXIS_ALIGNED
     sort = staticmethod(Canonical.of)
-    takes_partitions = True
+
+    @property
+    def takes_partitions(self) -> bool:  # type: ignore[override]
+        return not self.calibrate and self.kinds is AXIS_ALIGNED
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
-        settings, strength = Settings.of(parameters), parameters["strength"]
+        settings = Settings.of(parameters)
         if isinstance(settings.class_weight, str) and settings.class_weight != "balanced":
             raise ValueError(
                 f"class_weight must be None, 'balanced' or a dict, not {settings.class_weight!r}."
             )
-        chosen = isinstance(strength, str) and strength == "auto"
-        strength = None if chosen else number("strength, unless 'auto',", strength, 0, 1e6)
-        return cls(settings, _size_of(parameters), bool(parameters["verbose"]), strength)
+
+        def unless_auto(name: str, read: Callable[[Any], Any]) -> Any:
+            value = parameters[name]
+            return None if isinstance(value, str) and value == "auto" else read(value)
+
+        return cls(
+            settings,
+            _size_of(parameters),
+            bool(parameters["verbose"]),
+            unless_auto("mixture", lambda it: read_mixture(it, cls.kinds)),
+            unless_auto("strength", lambda it: number("strength, unless 'auto',", it, 0, 1e6)),
+            unless_auto(
+                "sharpness", lambda it: number("sharpness, unless 'auto',", it, 0, MOST_SHARPNESS)
+            ),
+            bool(one_of("calibrate", parameters["calibrate"], (True, False))),
+        )
 
     def fit(
         self, prepared: Prepared, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
         examples, table, canonical = prepared
         assert canonical is not None
-        grower = make_grower(examples, self.settings, n_threads, table)
-        smoothing = choose_smoothing(examples, self.settings, grower, self.strength, n_threads)
-        if smoothing is not None:
-            min_split = max(grower.limits.min_split, int(smoothing.strength / _NEGLIGIBLE))
-            grower = replace(grower, limits=grower.limits._replace(min_split=min_split))
+        kept = start and replace(canonical.adopt(start), calibration=None)
+        settings = _by_column_name(self.settings, canonical.given)
+        plain = make_grower(examples, replace(settings, max_features=1), n_threads, table)
+        with ONE_BLAS_THREAD:
+            mixture, strength = self._choose_trees(examples, settings, plain, n_threads)
+            min_split = max(plain.limits.min_split, int(strength / _NEGLIGIBLE))
+            plain = replace(plain, limits=plain.limits._replace(min_split=min_split))
+            growers = self._growers(examples, plain, kept.forest.basis if kept else None)
+            weights = np.array(list(mixture.values()))
+            sharpness, tilts = 0.0, tuple[float, ...]()
+            if not self.calibrate or self.sharpness:
+                trial = MixedGrower.of([with_bag_share(it, BAG_SHARE) for it in growers], weights)
+                sharpness, tilts = choose_sharpening(
+                    examples, trial, strength, self.sharpness, n_threads
+                )
+        grower = MixedGrower.of(growers, weights)
+        smoothing = Smoothing(strength, sharpness, tilts, tuple(plain.task.directions.tolist()))
+        # Without either, there is no noise to smooth, and refitting could only blur exact leaves.
+        refits = bool(strength or sharpness or plain.task.classifying)
 
         def grow(first: int, stop: int) -> Model:
             streams = tree_streams(seed, first, stop)
             model = grow_model(examples, grower, streams, seed, n_threads, self.verbose)
-            if smoothing is None:
-                return model
-            smoother = Smoother.of(examples, grower.sampling.weights, smoothing, n_threads)
-            batches = leaves_in_batches(model.forest, examples.matrix, examples.schema, n_threads)
-            parts = (
-                part for _, trees, leaves in batches for part in smoother.refitted(trees, leaves)
-            )
-            return replace(model, forest=with_leaves_of(model.forest, parts), smoothing=smoothing)
+            model = replace(model, mixture=mixture)
+            return with_smoothed_leaves(model, examples, smoothing, n_threads) if refits else model
 
-        kept = start and canonical.adopt(start)
-        model, converged = grow_to(self.size, grow, examples, n_threads, kept)
+        row_weights = plain.sampling.weights
+        rows = judged_rows(row_weights, examples.target.n_slots)
+        calibrate = partial(fit_calibration, y=examples.y[:, rows], weights=row_weights[rows])
+        model, converged = grow_to(
+            self.size, grow, examples, n_threads, kept, calibrate if self.calibrate else None
+        )
+        if self.calibrate and len(rows) > 1:
+            tally = model.tally(len(rows), 1).add(
+                out_of_bag_votes(model, examples, n_threads, rows)
+            )
+            model = replace(model, calibration=calibrate(tally))
         return FittedForest(
             canonical.restore(model), canonical.given, converged, n_threads=n_threads
         )
+
+    def _choose_trees(
+        self, examples: Examples, settings: Settings, plain: Grower, n_threads: int
+    ) -> tuple[dict[str, float], float]:
+        if self.mixture is not None and self.strength is not None:
+            return self.mixture, self.strength
+        rows = pilot_rows(examples, plain.sampling)
+        if len(rows) < examples.n_rows:
+            share = plain.sampling.n_draws / count_units(plain.sampling)
+            examples = replace(examples, weights=plain.sampling.weights).take(rows)
+            settings = replace(settings, max_features=1, max_samples=share, class_weight=None)
+            plain = make_grower(examples, settings, n_threads)
+        given = np.array(list(self.mixture.values())) if self.mixture else None
+        weights, strength = choose_trees(
+            examples, self._growers(examples, plain), given, self.strength, n_threads
+        )
+        mixture = dict(zip(self.kinds, map(_rounded, weights), strict=True))
+        return self.mixture or mixture, _rounded(
+            strength
+        ) if self.strength is None else self.strength
+
+    def _growers(
+        self, examples: Examples, plain: Grower, basis: Records | None = None
+    ) -> list[Grower]:
+        oblique = any(kind.projections for kind in self.kinds.values())
+        design = Design.of(examples, basis) if oblique else None
+        return [
+            grower_of(kind, plain, self.settings.max_features, design)
+            for kind in self.kinds.values()
+        ]
+
+
+@dataclass(frozen=True)
+class ObliqueLearner(SteadyLearner):
+    kinds = OBLIQUE
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        if parameters["monotonic_cst"] is not None:
+            raise ValueError(
+                "An oblique forest cannot keep monotonic_cst, since one split mixes several "
+                "columns. Use a steady forest, with calibrate=True if you wish."
+            )
+        return super().of(parameters)
+
+
+def _by_column_name(settings: Settings, given: Examples) -> Settings:
+    """Named columns are sorted before growing, so a list of constraints would go astray."""
+    names, constraints = given.schema.names, settings.monotonic_cst
+    if names and not isinstance(constraints, Mapping) and np.shape(constraints) == (len(names),):
+        return replace(settings, monotonic_cst=dict(zip(names, constraints, strict=True)))
+    return settings
+
+
+def _rounded(value: float) -> float:
+    """So that a choice can be printed and typed back in."""
+    return round(float(value), 3) + 0.0
 
 
 def _size_of(parameters: Mapping[str, Any]) -> int | Goal:

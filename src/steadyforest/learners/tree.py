@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from steadyforest._checks import one_of
 from steadyforest.data.examples import Examples
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.fitted import FittedForest
@@ -58,7 +57,6 @@ class TreeLearner(ClassicalLearner):
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
-        one_of("splitter", parameters["splitter"], ["best"])
         return cls(Settings.of(parameters), 1)
 
     def fit(

@@ -10,7 +10,7 @@ from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.model import Model
 from steadyforest.forest.provenance import Provenance
-from steadyforest.forest.smoothing import Smoothing
+from steadyforest.forest.smoothing import MOST_SHARPNESS, Smoothing
 from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
 from steadyforest.kernels.members import Members
 from steadyforest.kernels.trees import BY_LEVEL, Trees
@@ -139,9 +139,11 @@ def check_provenance(it: Provenance) -> None:
 
 
 def check_smoothing(smoothing: Smoothing) -> None:
-    figures = (smoothing.strength, smoothing.sharpness)
+    figures = (smoothing.strength, smoothing.sharpness, *(smoothing.tilts or ()))
     require(
-        all(type(x) in (int, float) and x >= 0 for x in figures) and smoothing.sharpness <= 1,
+        all(type(x) in (int, float) and x >= 0 for x in figures)
+        and smoothing.sharpness <= (1 if smoothing.tilts is None else MOST_SHARPNESS)
+        and set(smoothing.directions) <= {-1, 0, 1},
         "the smoothing of the leaves is impossible",
     )
 
@@ -155,7 +157,28 @@ def check_model(model: Model) -> None:
         "a part of the model is of the wrong kind",
     )
     features = forest.nodes["feature"]
-    require(features.max() < schema.n_columns, "a split is on a column that does not exist")
+    n_projections = np.diff(forest.first_projection)
+    require(
+        (np.maximum.reduceat(features, forest.roots[:-1]) < schema.n_columns + n_projections).all()
+        and np.isin(forest.basis["column"], np.arange(schema.n_columns)).all(),
+        "a split is on a column that does not exist",
+    )
+    require(
+        not model.smoothing
+        or not model.smoothing.directions
+        or (
+            len(model.smoothing.directions) == schema.n_columns
+            and not len(forest.basis)
+            and model.target.n_outputs == 1
+            and model.target.n_slots == 1 + bool(model.target.classes)
+        ),
+        "the monotone constraints do not match the columns",
+    )
+    require(
+        not model.smoothing or len(model.smoothing.tilts or ()) in (0, model.target.n_slots),
+        "the tilts do not match the classes",
+    )
+    require(model.mixture is None or type(model.mixture) is dict, "the mixture has no names")
     require(
         np.isin(features[forest.routes == BY_LEVEL], list(schema.levels)).all(),
         "a split by categories is on a column that has none",

@@ -59,9 +59,10 @@ CODECS = [
             "seed": it.seed,
             "smoothing": it.smoothing,
             "calibration": it.calibration,
+            "mixture": it.mixture,
         },
-        lambda schema, target, forest, bags, seed, smoothing, calibration=None: Model(
-            schema, target, forest, bags, seed, smoothing, calibration
+        lambda schema, target, forest, bags, seed, smoothing, calibration=None, mixture=None: Model(
+            schema, target, forest, bags, seed, smoothing, calibration, mixture
         ),
         checks.check_model,
     ),
@@ -91,8 +92,15 @@ CODECS = [
     Codec(
         "smoothing",
         (Smoothing,),
-        lambda it: {"strength": it.strength, "sharpness": it.sharpness},
-        lambda strength, sharpness: Smoothing(strength, sharpness),
+        lambda it: {
+            "strength": it.strength,
+            "sharpness": it.sharpness,
+            "tilts": it.tilts,
+            "directions": it.directions,
+        },
+        lambda strength, sharpness, tilts=None, directions=(): Smoothing(
+            strength, sharpness, tilts, directions
+        ),
         checks.check_smoothing,
     ),
     Codec(  # It is checked with the model that it belongs to.

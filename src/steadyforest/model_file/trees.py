@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyforest.forest.storage import empty_forest
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Singles
-from steadyforest.kernels.trees import BY_LEVEL, NODE, Trees
+from steadyforest.kernels.trees import BASIS, BY_LEVEL, NODE, TERM, Trees
 from steadyforest.model_file.checks import require, require_array
+from steadyforest.model_file.container import refuse_unknown
 
 _LEAF = 0  # A split is 1 + its route.
+_SOURCES, _FIGURES = ("column", "level"), ("low", "high", "centre", "scale")
 
 
 class StoredTrees(NamedTuple):
@@ -30,6 +33,13 @@ class StoredTrees(NamedTuple):
     slots: NDArray[np.uint16]  # by value
     values: Floats  # by value
     level_sets: Indices
+    # Only in an oblique forest:
+    projection_counts: Any = None  # by tree
+    term_counts: Any = None  # by projection
+    term_places: Any = None
+    term_weights: Any = None
+    basis_sources: Any = None  # the column and the level
+    basis_figures: Any = None  # low, high, centre and scale
 
 
 def write_trees(forest: Trees) -> dict[str, Any]:
@@ -40,7 +50,7 @@ def write_trees(forest: Trees) -> dict[str, Any]:
     nodes = forest.nodes.take(splits)
     if not np.array_equal(nodes["child"], 2 * _count_within(sizes // 2) + 1):
         raise ValueError("These trees cannot be saved: their nodes are not in level order.")
-    return StoredTrees(
+    stored = StoredTrees(
         node_counts=sizes.astype(np.uint32),
         level_word_counts=np.diff(forest.first_level_set).astype(np.uint32),
         impurities=forest.impurities,
@@ -53,11 +63,22 @@ def write_trees(forest: Trees) -> dict[str, Any]:
         slots=forest.slots,
         values=forest.values,
         level_sets=forest.level_sets,
-    )._asdict()
+    )
+    if len(forest.basis):
+        stored = stored._replace(
+            projection_counts=np.diff(forest.first_projection).astype(np.uint32),
+            term_counts=np.diff(forest.first_term).astype(np.uint32),
+            term_places=forest.terms["place"],
+            term_weights=forest.terms["weight"],
+            basis_sources=np.array([forest.basis[name] for name in _SOURCES]),
+            basis_figures=np.array([forest.basis[name] for name in _FIGURES]),
+        )
+    return {key: array for key, array in stored._asdict().items() if array is not None}
 
 
 def read_trees(**arrays: Any) -> Trees:
     """Return the trees, or raise `ValueError` if a walk down them could stray or never end."""
+    refuse_unknown(arrays, StoredTrees)
     stored = StoredTrees(**arrays)
     _check_lengths(stored)
     sizes = stored.node_counts.astype(np.int64)
@@ -74,7 +95,7 @@ def read_trees(**arrays: Any) -> Trees:
     nodes["child"][splits] = children
     nodes["feature"][splits] = stored.features
     nodes["threshold"][splits] = stored.thresholds
-    forest = Trees(
+    forest = empty_forest(len(sizes), 0, 0, 0)._replace(
         roots=roots,
         nodes=nodes,
         routes=np.maximum(stored.kinds, 1) - np.uint8(1),
@@ -88,7 +109,34 @@ def read_trees(**arrays: Any) -> Trees:
         level_sets=stored.level_sets,
     )
     _check_level_sets(forest)
-    return forest
+    return forest if stored.basis_sources is None else _with_projections(forest, stored)
+
+
+def _with_projections(forest: Trees, s: StoredTrees) -> Trees:
+    counts = require_array(s.projection_counts, np.uint32, s.node_counts.shape, "projections")
+    sizes = require_array(s.term_counts, np.uint32, (int(counts.sum(dtype=np.uint64)),), "terms")
+    shape = (int(sizes.sum(dtype=np.uint64)),)
+    places = require_array(s.term_places, np.uint32, shape, "term_places")
+    terms = np.empty(shape, TERM)
+    terms["place"], terms["weight"] = (
+        places,
+        require_array(s.term_weights, np.float32, shape, "term_weights"),
+    )
+    sources = require_array(s.basis_sources, np.int64, (2, None), "basis_sources")
+    figures = require_array(s.basis_figures, np.float64, (4, sources.shape[1]), "basis_figures")
+    basis = np.empty(sources.shape[1], BASIS)
+    for name, values in zip((*_SOURCES, *_FIGURES), (*sources, *figures), strict=True):
+        basis[name] = values
+    require(
+        places.max(initial=0) < len(basis) >= sizes.max(initial=0),
+        "a projection has a term that does not exist",
+    )
+    return forest._replace(
+        first_projection=_offsets(counts, np.int64),
+        first_term=_offsets(sizes, np.int64),
+        terms=terms,
+        basis=basis,
+    )
 
 
 def _count_within(sizes: NDArray[np.int64]) -> Indices:

@@ -11,6 +11,7 @@ from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.curve import curve_in
 from steadyforest.explain.dependence import dependence_in
 from steadyforest.explain.importance import importance_in
+from steadyforest.report.choices import choices
 from steadyforest.report.decisions import decisions
 from steadyforest.report.listings import score_listing
 from steadyforest.report.page import (
@@ -50,6 +51,7 @@ def model_page(
         "Error as trees are added": _curve(evaluation),
         "Which columns matter": _importance(importance),
         "How predictions depend on them": _dependence(evaluation, importance),
+        **choices(model),
         "One tree": [
             f"The top of the first of the {model.n_trees:,} trees. The others differ.",
             picture("One tree", (8.6, 5.4), plots.tree, evaluation.fitted),

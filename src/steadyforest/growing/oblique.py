@@ -1,0 +1,185 @@
+"""Growing trees on the columns and on projections of them.
+
+Each tree makes its own projections, from its bag alone. Shared ones would tie the trees together,
+and ones fitted on all rows would leak into out-of-bag results.
+"""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyforest._parallel import ONE_BLAS_THREAD
+from steadyforest.data.fingerprint import Fingerprint
+from steadyforest.data.schema import Schema
+from steadyforest.forest.bags import Bags
+from steadyforest.forest.projections import WEIGHT_STEP
+from steadyforest.forest.storage import join_forests
+from steadyforest.growing.basis import Design
+from steadyforest.growing.coding import code_table, widened
+from steadyforest.growing.grower import Grower
+from steadyforest.growing.ridge import chosen_penalty, ridge
+from steadyforest.kernels.arrays import Bytes, Floats, Ints, Words
+from steadyforest.kernels.trees import TERM, Trees
+
+_MOST_FITTED_ROWS, _MOST_TARGETS = 4000, 16
+_RIDGE_SHARE = 0.1  # of the columns, by repeating: it is the one projection that uses them all
+_MOST_TRIPLES, _ROWS_FOR_AXES = 40, 12  # From so few rows, each tree gets other axes.
+_LOCAL_COLUMNS, _LOCAL_POOL, _LOCAL_SHARE = 24, 2400, 0.15
+
+
+class Projections(NamedTuple):
+    """Besides the principal axes of triples of columns, and a ridge fit to the bag."""
+
+    n_local: int  # ridge fits around single rows
+    additive: bool  # whether the ridge fit takes numbers in pieces, and so can bend
+
+
+class _Directions(NamedTuple):
+    places: Ints  # projections by terms, in the basis
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class ObliqueGrower(Grower):
+    design: Design
+    projections: Projections
+
+    @property
+    def n_columns(self) -> int:
+        """The table's columns and a tree's projections."""
+        return self._n_others + self._n_targets * self._n_repeats
+
+    def grow_batch(self, streams: Words, local: threading.local, halt: Bytes) -> Trees:
+        with ONE_BLAS_THREAD:
+            return join_forests([self._grow_tree(stream[None], halt) for stream in streams])
+
+    @property
+    def _n_triples(self) -> int:
+        n_numbers = len(self.design.numbers)
+        return min(-(-n_numbers // 3), _MOST_TRIPLES) if n_numbers > 1 else 0
+
+    @property
+    def _n_others(self) -> int:
+        n_axes = self._n_triples * min(len(self.design.numbers), 3)
+        return len(self.table.columns) + n_axes + self.projections.n_local
+
+    @property
+    def _n_targets(self) -> int:
+        two_classes = self.task.classifying and self.task.n_slots == 2
+        return 1 if two_classes else min(self.task.n_slots, _MOST_TARGETS)
+
+    @property
+    def _n_repeats(self) -> int:
+        return max(1, round(self._n_others * _RIDGE_SHARE / self._n_targets))
+
+    @property
+    def _fitted_places(self) -> Ints:
+        return self.design.additive if self.projections.additive else self.design.linear
+
+    @cached_property
+    def _weights(self) -> Floats:
+        weights = self.sampling.weights
+        return weights / weights[weights > 0].mean()
+
+    @cached_property
+    def _penalty(self) -> float:
+        rows = np.flatnonzero(self._weights)[:_MOST_FITTED_ROWS]
+        targets = self._targets(rows, np.arange(self._n_targets))
+        return chosen_penalty(self._values(rows, self._fitted_places), targets, self._weights[rows])
+
+    def _values(self, rows: Ints, places: Ints) -> Floats:
+        return self.design.values.take(rows, axis=0).take(places, axis=1)
+
+    def _targets(self, rows: Ints, slots: Ints) -> Floats:
+        """Return rows by these slots: values, or 1 for a row of that class."""
+        y = self.task.y[:, rows]
+        return (y[:, :, None] == slots).sum(axis=0) * 1.0 if self.task.classifying else y[slots].T
+
+    def _grow_tree(self, stream: Words, halt: Bytes) -> Trees:
+        random = np.random.RandomState(np.random.PCG64(stream[0].tolist()))
+        bag = random.permutation(
+            np.flatnonzero(Bags(self.sampling, stream, Fingerprint(())).counts(0))
+        )
+        found = [self._axes(bag, random), self._local_fits(bag, random), self._fit(bag, random)]
+        weights = np.concatenate([self._in_full(*one) for one in found if one is not None])
+        projected = (weights @ self.design.values.T).T
+        repeats = np.ones(len(weights), np.int64)
+        repeats[-self._n_targets :] = self._n_repeats
+        sources = np.repeat(np.arange(len(weights)), repeats)
+        coded = code_table(projected, Schema(len(weights)), 256, 1, by_row=False)
+        grower = Grower(widened(self.table, coded, sources), self.task, self.limits, self.sampling)
+        return self._with_terms(
+            grower.grow_batch(stream, threading.local(), halt), weights, sources
+        )
+
+    def _axes(self, bag: Ints, random: np.random.RandomState) -> _Directions | None:
+        """Return the principal axes of random triples of columns (Rodríguez et al., 2006)."""
+        if not self._n_triples:
+            return None
+        size = min(len(self.design.numbers), 3)
+        places = np.resize(random.permutation(self.design.numbers), (self._n_triples, size))
+        rows = random.choice(bag, (self._n_triples, _ROWS_FOR_AXES))
+        values = self.design.values[rows[:, :, None], places[:, None, :]]
+        values -= values.mean(axis=1, keepdims=True)
+        axes = np.linalg.eigh(values.swapaxes(1, 2) @ values)[1]
+        return _Directions(places.repeat(size, axis=0), axes.swapaxes(1, 2).reshape(-1, size))
+
+    def _fit(self, bag: Ints, random: np.random.RandomState) -> _Directions:
+        rows, places = bag[:_MOST_FITTED_ROWS], self._fitted_places
+        targets = self._targets(rows, random.permutation(self.task.n_slots)[: self._n_targets])
+        found = ridge(self._values(rows, places), targets, self._weights[rows], self._penalty)
+        return _Directions(np.broadcast_to(places, found.T.shape), found.T)
+
+    def _local_fits(self, bag: Ints, random: np.random.RandomState) -> _Directions | None:
+        """Fit the neighbours of random rows: their values, or two of their classes."""
+        n_fits = self.projections.n_local
+        if not n_fits:
+            return None
+        pool, places = bag[:_LOCAL_POOL], random.permutation(self.design.linear)[:_LOCAL_COLUMNS]
+        values = self._values(pool, places)
+        anchors = values[random.randint(len(pool), size=n_fits)]
+        distances = np.square(values).sum(axis=1) - 2 * anchors @ values.T
+        size = min(len(pool), max(int(len(pool) * _LOCAL_SHARE), 2 * len(places)))
+        # Ties are broken by position, so that no way of partitioning picks other rows.
+        reach = np.partition(distances, size - 1, axis=1)[:, [size - 1]]
+        near = np.argsort(np.sign(distances - reach).astype(np.int8), axis=1, kind="stable")[
+            :, :size
+        ]
+        y = self.task.y[random.randint(len(self.task.y))][pool[near]]
+        weights = self._weights[pool[near]]
+        if self.task.classifying:
+            is_first = y == y[:, :1]
+            second = np.take_along_axis(y, is_first.argmin(axis=1)[:, None], axis=1)
+            y, weights = is_first * 1.0, weights * (is_first | (y == second))
+        found = ridge(values[near], y[:, :, None], weights, self._penalty + 1e-3)[:, :, 0]
+        return _Directions(np.broadcast_to(places, found.shape), found)
+
+    def _in_full(self, places: Ints, weights: Floats) -> Floats:
+        """Return projections by the whole basis, scaled and rounded so that sums are exact."""
+        norms = np.hypot.reduce(np.abs(weights), axis=1, keepdims=True)
+        steps = np.trunc(weights / np.where(norms > 1e-300, norms, np.inf) / WEIGHT_STEP)
+        full = np.zeros((len(weights), len(self.design.basis)))
+        np.put_along_axis(full, places, steps * WEIGHT_STEP, axis=1)
+        return full
+
+    def _with_terms(self, tree: Trees, weights: Floats, sources: Ints) -> Trees:
+        """Keep the projections that the tree splits on."""
+        nodes, n_columns = tree.nodes.copy(), len(self.table.columns)
+        oblique = np.flatnonzero(nodes["feature"] >= n_columns)
+        used, numbers = np.unique(
+            sources[nodes["feature"][oblique] - n_columns], return_inverse=True
+        )
+        nodes["feature"][oblique] = n_columns + numbers
+        owners, places = np.nonzero(weights[used])
+        terms = np.empty(len(places), TERM)
+        terms["place"], terms["weight"] = places, weights[used[owners], places]
+        return tree._replace(
+            nodes=nodes,
+            first_projection=np.array([0, len(used)]),
+            first_term=np.searchsorted(owners, np.arange(len(used) + 1)),
+            terms=terms,
+            basis=self.design.basis,
+        )

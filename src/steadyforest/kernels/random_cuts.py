@@ -1,0 +1,184 @@
+"""One cut of a column at random, as extremely randomised trees make it (Geurts et al., 2006).
+
+A threshold is uniform between the node's least and greatest value, and missing values go to the
+better side or stand alone. Levels are dealt to the two sides at random.
+
+No histogram is needed. `work.gathered` gets a code for each row, such that the right side's are
+above `last_left`, and only that side is added up.
+"""
+
+import numpy as np
+
+from steadyforest.kernels.arrays import Floats, Words, at, signed
+from steadyforest.kernels.binning import NO_BIN, BinnedTable, exact_value
+from steadyforest.kernels.compiling import inlined, subroutine
+from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
+from steadyforest.kernels.cuts import BY_VALUE, FEW_BINS, Cut, choose_levels, level_of
+from steadyforest.kernels.draws import below, deal, uniform
+from steadyforest.kernels.histograms import add_row, column_codes
+from steadyforest.kernels.simd import choose, load, spread, store
+from steadyforest.kernels.trees import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
+from steadyforest.kernels.workspace import NARROW, UNDECIDED, WEIGHT, Limits, Node, Task, Workspace
+
+_LEFT, _RIGHT, _MISSING = 0, 1, 2  # as codes, and as bins
+
+
+@inlined
+def _within(stream: Words, low: float, high: float) -> float:
+    """Draw from `low` up to, but short of, `high`."""
+    share = uniform(stream)
+    value = low * (1 - share) + high * share
+    return value if low <= value < high else low
+
+
+@inlined
+def _gather_codes(
+    table: BinnedTable, work: Workspace, node: Node, column: int
+) -> tuple[int, int, int]:
+    """Return the least and the greatest code that is not missing, and how many rows are."""
+    rows, gathered = work.rows[node.start : node.stop], work.gathered
+    codes, step = column_codes(table, node, column)
+    missing, low, high, n_missing = table.columns[at(column)].missing_bin, 255, 0, 0
+    if missing == NO_BIN:
+        for i in range(len(rows)):
+            code = gathered[i] = codes[at(rows[i] * step)]
+            low, high = min(low, signed(code)), max(high, signed(code))
+        return low, high, 0
+    for i in range(len(rows)):
+        code = gathered[i] = codes[at(rows[i] * step)]
+        low, high = min(low, signed(code)), max(high, choose(code == missing, 0, code))
+        n_missing += code == missing
+    return low, high, n_missing
+
+
+@inlined
+def _between_bins(
+    marks: Floats, coarse: bool, low: int, high: int, stream: Words
+) -> tuple[int, float]:
+    """Return the last bin on the left, and the threshold."""
+    threshold = _within(stream, marks[at(low)], marks[at(high - coarse)])
+    last_left, span = low, high - low
+    while span > 1:
+        half = span >> 1
+        last_left += half * (marks[at(last_left + half)] <= threshold)
+        span -= half
+    if not coarse:
+        return last_left, threshold
+    if last_left + 1 < high:  # It cannot pass through a bin, and takes the nearer edge.
+        last_left += threshold > marks[at(last_left)] / 2 + marks[at(last_left + 1)] / 2
+    return last_left, float(marks[at(last_left)])
+
+
+@inlined
+def _between_values(
+    table: BinnedTable, work: Workspace, node: Node, column: int, stream: Words
+) -> tuple[float, int]:
+    """Return the threshold, which is infinite if no two values differ, and the missing rows."""
+    size, low, high, n_missing = node.stop - node.start, np.inf, -np.inf, 0
+    for i in range(size):
+        value = work.keys[i] = exact_value(table, column, work.rows[at(node.start + i)])
+        low, high = value if value < low else low, value if value > high else high
+        n_missing += value != value
+    threshold = _within(stream, low, high) if low < high else np.inf
+    for i in range(size):
+        work.gathered[i] = (work.keys[i] > threshold) + _MISSING * (work.keys[i] != work.keys[i])
+    return threshold, n_missing
+
+
+@subroutine
+def _deal_levels(
+    table: BinnedTable, work: Workspace, node: Node, column: int, stream: Words
+) -> tuple[int, int]:
+    """Shuffle the levels into `level_order`. Return how many there are, and how many go left."""
+    levels, sums, n_levels = work.level_order, work.level_sums, 0
+    codes, step = column_codes(table, node, column)
+    coarse = table.columns[column].coarse
+    for i in range(node.stop - node.start):
+        row = work.rows[at(node.start + i)]
+        level = level_of(table, column, row) if coarse else signed(codes[at(row * step)])
+        work.picked[i] = levels[at(n_levels)] = level
+        n_levels += sums[at(2 * level)] == 0
+        sums[at(2 * level)] += work.sums.records[at(4 * (node.start + i) + WEIGHT)]
+    n_left = 1 + below(stream, max(n_levels - 1, 1))
+    for k in range(n_left):
+        deal(stream, levels, k, n_levels)
+        sums[2 * levels[k] + 1] = 1
+    for i in range(node.stop - node.start):
+        work.gathered[i] = sums[at(2 * work.picked[i] + 1)] == 0
+    return n_levels, n_left
+
+
+@inlined
+def _add_rows(task: Task, work: Workspace, node: Node, above: int, upto: int, into: int) -> None:
+    """Add to a bin the rows whose code is above `above` and at most `upto`."""
+    sums, size, n_picked = work.sums, node.stop - node.start, 0
+    for i in range(size):
+        work.picked[at(n_picked)] = i
+        n_picked += (work.gathered[i] > above) & (work.gathered[i] <= upto)
+    if node.width > NARROW:
+        for k in range(n_picked):
+            add_row(sums, node, len(task.y), work.picked[k], into)
+        return
+    total = spread(0.0)
+    for k in range(n_picked):
+        total = total + load(sums.records, 4 * (node.start + work.picked[k]))
+    store(sums.bins, 4 * into, total)
+
+
+@inlined
+def random_cut(
+    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, column: int,
+    to_beat: float, stream: Words,
+) -> Cut:  # fmt: skip
+    """Return a cut of the column, whose gain is NO_GAIN if there is none or it is not allowed."""
+    sums, entry, size = work.sums, table.columns[at(column)], node.stop - node.start
+    above, upto, threshold, n_missing, n_levels, n_left = _LEFT, _RIGHT, np.inf, 0, 0, 0
+    by_value = entry.coarse
+    if entry.n_levels:
+        n_levels, n_left = _deal_levels(table, work, node, column, stream)
+    else:
+        low, high, n_missing = _gather_codes(table, work, node, column)
+        by_value = by_value and (limits.exact or high - low < FEW_BINS)
+        if by_value and (low != high or table.mixed[column, low]):
+            threshold, n_missing = _between_values(table, work, node, column, stream)
+        else:
+            by_value, above, upto = False, high, high
+            if low < high:
+                above, threshold = _between_bins(
+                    table.marks[column], entry.coarse, low, high, stream
+                )
+
+    gain, route, last_left = NO_GAIN, UNDECIDED, above
+    has_sides = n_levels > 1 or threshold < np.inf
+    has_gaps = 0 < n_missing < size
+    direction = (
+        -task.directions[column] if len(task.directions) else 0
+    )  # The right side is scanned.
+    sums.order[0], sums.order[1] = _MISSING, _RIGHT
+    # First the right side alone, then the missing values alone and with it.
+    for attempt in range(1 - has_sides, 1 + has_gaps):
+        _add_rows(
+            task, work, node, upto if attempt else above, 255 if attempt else upto, _RIGHT + attempt
+        )
+        clear(sums.left, 0, node.width)
+        order = sums.order[1 - attempt : 1 + has_sides]
+        found, k, _ = scan(task, sums, node, limits.min_leaf, direction, order)
+        if found > max(gain * CLEARLY, NO_GAIN):
+            gain, route = found, (MISSING_LEFT + attempt * MISSING_RIGHT if has_gaps else UNDECIDED)
+            if attempt and k == 0:
+                last_left, threshold = upto, np.inf
+    clear(sums.bins, _RIGHT * node.width, node.width)
+    clear(sums.bins, _MISSING * node.width, node.width)
+
+    if entry.n_levels:
+        route = BY_LEVEL
+        if gain > to_beat:
+            choose_levels(
+                work, node, n_levels, n_left, entry.n_levels if by_value else entry.missing_bin
+            )
+        for k in range(n_levels):
+            work.level_sums[2 * work.level_order[k]] = work.level_sums[
+                2 * work.level_order[k] + 1
+            ] = 0
+    last_left = BY_VALUE if by_value else last_left
+    return Cut(gain, route, last_left, last_left, threshold, 0.0, 1 + (has_sides or has_gaps))

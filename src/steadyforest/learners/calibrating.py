@@ -1,0 +1,74 @@
+"""Fitting a forest's calibration to its out-of-bag predictions."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from steadyforest.forest.calibration import Calibration, log_shares
+from steadyforest.forest.tally import Tally
+from steadyforest.kernels.arrays import Floats
+
+_SLOPES = (0.25, 8.0)
+_SLOPE_STIFFNESS = 0.25  # beside an offset's
+_DOUBT = 2.0  # as many rows' worth of belief that the forest is calibrated as it is
+
+
+def fit_calibration(tally: Tally, y: Floats, weights: Floats) -> Calibration:
+    """`y` and `weights` are those of the tally's rows."""
+    target, judged = tally.target, tally.counts > 1
+    slopes, offsets = np.ones(target.n_outputs), np.zeros(target.n_slots)
+    if judged.sum() < 2:
+        return Calibration(slopes, offsets)
+    means, y, shares = (
+        tally.mean_votes[judged],
+        y[:, judged],
+        weights[judged] / weights[judged].sum(),
+    )
+    doubt = _DOUBT * np.square(shares).sum()
+    # A row out of bag has fewer votes than a new one, and the noise of that would flatten the map.
+    spreads = tally.spreads[judged] * np.sqrt(1 / tally.counts[judged] - 1 / tally.n_trees)[:, None]
+    for output, (start, stop) in enumerate(pairwise(target.slot_bounds)):
+        if target.classes is None:
+            fit = _line(means[:, output], spreads[:, output], y[output], shares, doubt)
+        else:
+            fit = _softmax(means[:, start:stop], y[output].astype(np.intp) - start, shares, doubt)
+        slopes[output], offsets[start:stop] = fit
+    return Calibration(slopes, offsets)
+
+
+def _line(
+    means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+) -> tuple[float, Floats]:
+    scale = np.abs(y).max() or 1.0
+    means, noise, y = means / scale, noise / scale, y / scale
+    centre, aim = np.average(means, weights=shares), np.average(y, weights=shares)
+    prior = doubt * np.average(np.square(y - aim), weights=shares) + 1e-300
+    signal = max(np.average(np.square(means - centre) - np.square(noise), weights=shares), 0)
+    agreement = np.average((means - centre) * (y - aim), weights=shares)
+    slope = float(np.clip((agreement + prior) / (signal + prior), *_SLOPES))
+    return slope, np.atleast_1d((aim - slope * centre) * scale)
+
+
+def _softmax(
+    means: Floats, labels: np.ndarray, shares: Floats, doubt: float
+) -> tuple[float, Floats]:
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    logs, rows = log_shares(means), np.arange(len(means))
+    usual = np.append(1.0, np.zeros(means.shape[1]))
+    stiffness = doubt * np.append(_SLOPE_STIFFNESS, np.ones(means.shape[1]))
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        fitted = log_softmax(parameters[0] * logs + parameters[1:], axis=1)
+        pulls = np.exp(fitted)
+        pulls[rows, labels] -= 1
+        value = -(shares * fitted[rows, labels]).sum()
+        pulls *= shares[:, None]
+        strain = stiffness * (parameters - usual)
+        gradient = np.append((pulls * logs).sum(), pulls.sum(axis=0)) + strain
+        return value + (strain * (parameters - usual)).sum() / 2, gradient
+
+    bounds = [_SLOPES, *[(None, None)] * means.shape[1]]
+    found = minimize(loss, usual, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
+    return float(found[0]), found[1:]

@@ -1,0 +1,172 @@
+"""What a few trees tell, out of bag, about an endless forest of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from steadyforest.data.examples import Examples
+from steadyforest.data.fingerprint import Fingerprint
+from steadyforest.forest.bags import Bags
+from steadyforest.forest.smoothing import Smoother, Smoothing
+from steadyforest.forest.traversal import leaves_of
+from steadyforest.growing.grower import Grower
+from steadyforest.kernels.arrays import Floats, Ints, Words
+from steadyforest.kernels.draws import Sampling
+from steadyforest.kernels.voting import ABSENT
+
+_MOST_CELLS = 1 << 21
+_FEWEST_ROWS, _MOST_ROWS = 30, 20_000
+_TREES = 100  # Losses are those of a forest of this size.
+_MOST_STRETCH = 2.0
+_TYPICAL_SLACK, _TYPICAL_COST = 1.2, 5.0
+# These keep differences that nobody could notice from counting.
+_LOSS_FLOOR, _VARIANCE_FLOOR = 0.02, 0.004
+
+
+class Ballots(NamedTuple):
+    """The votes from one bag."""
+
+    places: Ints  # of the rows that it left out, among the jury's
+    votes: Floats  # those rows by kinds by smoothings by slots
+
+
+class Costs(NamedTuple):
+    """Logarithms, each by smoothing and mixture."""
+
+    loss: Floats  # squared error, or Brier score
+    stretched_loss: Floats  # if the predictions were spread out by the best factor
+    noise: Floats  # one tree's variance, over that of the forest's predictions between rows
+
+    @property
+    def unsmoothed_loss(self) -> float:
+        """The least at the first smoothing, as a share of the target's variance."""
+        return max(float(np.exp(self.loss[0].min())) - _LOSS_FLOOR, 0.0)
+
+    @property
+    def explained(self) -> float:
+        """The most that any candidate explains of the target's variance."""
+        return float(np.clip(1 + _LOSS_FLOOR - np.exp(self.stretched_loss.min()), 0, 1))
+
+
+class Moments(NamedTuple):
+    """Weighted means over rows, summed over slots. The first axis of each is the smoothing.
+
+    With t a row's target, v a tree's vote and f an endless forest's, all less the mean target and
+    in units of its SD, so that the mean of t² is 1:
+    """
+
+    agreements: Floats  # f t, by kind
+    products: Floats  # f f, by kind and kind
+    squares: Floats  # v², by kind
+    typical_errors: Floats  # |t − f| of an even mixture, without the worst quarter of the rows
+
+    @property
+    def harm_to_typical_rows(self) -> Floats:
+        """By smoothing. A few extreme targets can rule the loss, and smoothing spreads them."""
+        ratios = (self.typical_errors + 1e-15) / (self.typical_errors[0] + 1e-15)
+        return _TYPICAL_COST * np.maximum(np.log(ratios / _TYPICAL_SLACK), 0)
+
+    def costs(self, mixtures: Floats) -> Costs:
+        signal = np.einsum("wa,sab,wb->sw", mixtures, self.products, mixtures)
+        agreement = np.einsum("sa,wa->sw", self.agreements, mixtures)
+        variance = np.maximum(np.einsum("sa,wa->sw", self.squares, mixtures) - signal, 0)
+        spread = np.maximum(signal, 0) + variance / _TREES
+
+        def loss(stretch: Floats | float) -> Floats:
+            return np.log(
+                np.maximum(1 - 2 * stretch * agreement + stretch**2 * spread, 0) + _LOSS_FLOOR
+            )
+
+        best = np.clip(agreement / np.maximum(spread, 1e-12), 1, _MOST_STRETCH)
+        noise = (variance + _VARIANCE_FLOOR) / (np.maximum(signal, 0) + _LOSS_FLOOR)
+        return Costs(loss(1.0), loss(best), np.log(noise))
+
+
+@dataclass(frozen=True)
+class Jury:
+    """Some bags, and training rows that at least two of them leave out."""
+
+    examples: Examples
+    bags: Bags
+    rows: Ints
+    counts: Ints  # of the bags that leave each out
+    shares: Floats  # of their weight
+    targets: Floats  # rows by slots
+
+    @classmethod
+    def of(cls, examples: Examples, sampling: Sampling, streams: Words, width: int) -> Self | None:
+        """`width` bounds memory: it is the votes held for a row. None if the target is constant."""
+        bags = Bags(sampling, streams, Fingerprint(()))
+        inside = np.unpackbits(bags.membership(), axis=1, count=bags.n_rows, bitorder="little")
+        counts = len(streams) - inside.sum(axis=0, dtype=np.int64)
+        most = np.clip(_MOST_CELLS // (width * examples.target.n_slots), _FEWEST_ROWS, _MOST_ROWS)
+        rows = np.flatnonzero((counts > 1) & (sampling.weights > 0))[:most]
+        targets = examples.target.perfect_outputs(examples.y[:, rows])
+        if (targets == targets[:1]).all():
+            return None
+        weights = sampling.weights[rows]
+        return cls(examples, bags, rows, counts[rows], weights / weights.sum(), targets)
+
+    @property
+    def n_effective(self) -> float:
+        """The rows of equal weight that would tell as much."""
+        return float(1 / np.square(self.shares).sum())
+
+    def ballots(
+        self, growers: Sequence[Grower], strengths: Floats, n_threads: int
+    ) -> Iterator[Ballots]:
+        """Grow each kind of tree on every bag."""
+        examples, bags, in_bag = self.examples, self.bags, self.bags.membership()
+        plain = Smoothing(0, directions=tuple(growers[0].task.directions.tolist()))
+        smoother = Smoother.of(examples, bags.row_weights, plain, n_threads, bags.groups)
+        by_kind = []
+        for grower in growers:
+            forest = grower.grow(bags.streams, n_threads)
+            leaves = leaves_of(forest, examples.matrix, examples.schema, n_threads)
+            by_kind.append(smoother.held_out(forest, leaves, in_bag, self.rows, strengths))
+        for batch in zip(*by_kind, strict=True):
+            for picks in batch[0].picks:
+                places = np.flatnonzero(picks != ABSENT)
+                yield Ballots(
+                    places, np.stack([one.values[picks[places]] for one in batch], axis=1)
+                )
+
+    def moments(self, by_bag: Iterable[Ballots]) -> Moments:
+        scale = np.abs(self.targets).max()
+        centre = np.average(self.targets / scale, axis=0, weights=self.shares)
+        targets = self.targets / scale - centre
+        unit = max(np.sqrt(np.average(np.square(targets).sum(axis=1), weights=self.shares)), 1e-100)
+        # A row's votes from two different bags are independent, so their product has no noise in
+        # its mean. Those are all products less the ones within a bag.
+        per_vote = self.shares / self.counts
+        per_pair = per_vote / (self.counts - 1)
+        totals, within, squares = np.zeros((3, 1))
+        for places, given in by_bag:
+            votes = (given / scale - centre) / unit
+            totals = totals if totals.ndim > 1 else np.zeros((len(targets), *votes.shape[1:]))
+            totals[places] += votes
+            within = within + _products(votes, per_pair[places])
+            squares = squares + np.einsum("iask,iask,i->sa", votes, votes, per_vote[places])
+        errors = totals.mean(axis=1) / self.counts[:, None, None] - targets[:, None] / unit
+        return Moments(
+            np.einsum("iask,ik->sa", totals, targets / unit * per_vote[:, None]),
+            _products(totals, per_pair) - within,
+            squares,
+            _trimmed_means(np.abs(errors).sum(axis=2), self.shares),
+        )
+
+
+def _trimmed_means(errors: Floats, shares: Floats) -> Floats:
+    """Take rows by smoothings."""
+    order = np.argsort(errors, axis=0, kind="stable")
+    kept = np.diff(np.minimum(shares[order].cumsum(axis=0), 0.75), axis=0, prepend=0)
+    return (np.take_along_axis(errors, order, axis=0) * kept).sum(axis=0)
+
+
+def _products(values: Floats, weights: Floats) -> Floats:
+    n_rows, n_kinds, n_smoothings, n_slots = values.shape
+    scaled = (values * np.sqrt(weights)[:, None, None, None]).transpose(2, 1, 0, 3)
+    flat = scaled.reshape(n_smoothings, n_kinds, n_rows * n_slots)
+    return flat @ flat.swapaxes(1, 2)
