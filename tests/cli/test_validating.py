@@ -177,6 +177,7 @@ def test_hard_tables_get_honest_scores(cli):
     fit = written(X, y, who=who)
     assert "rows repeat others" in cli(f"{fit} --drop who").err
     assert facts(cli, f"{fit} --groups who")["score"] < 0.65
+    assert "clearly worse on the test" in cli(f"{fit} --drop who --test-after who=24").err
 
     X, y, weights = hard.weightless()
     assert facts(cli, written(X, y, w=weights) + " --weights w --model m")["score"] > 0.97

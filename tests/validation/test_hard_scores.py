@@ -34,8 +34,8 @@ def test_repeated_rows_are_noticed_and_groups_tell_the_truth(kind):
     order = np.random.default_rng(0).permutation(len(y))
     model = kind(40, oob_score=True, random_state=0)
     assert "rows repeat others" in notices(model.fit, X.iloc[order], y[order])
-    assert "rows repeat others" in notices(sf.evaluate, model)
-    assert "rows repeat others" in notices(sf.seed_noise, model)
+    for function in (sf.evaluate, sf.seed_noise, sf.importance, sf.oob_curve):
+        assert "rows repeat others" in notices(function, model)
 
     assert notices(model.fit, X, y, groups=who) == ""
     scores = sf.evaluate(model).metrics.loc["accuracy"]

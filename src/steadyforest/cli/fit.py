@@ -91,6 +91,8 @@ def fit(
         test = judging.judge(fitted, later, source, digest, by, scoring.metric, bool(report))
         if test.evaluation.out_of_bag:
             notice("The test rows are the training rows, so they too are judged out of bag.")
+    if judged and test:
+        judging.notice_a_fall(judged.result, test.result)
     if judged:
         judging.advise(judged.result)
     if judged and scoring.oob:

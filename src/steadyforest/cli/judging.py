@@ -1,5 +1,6 @@
 """Judging a model on a file's rows, for `fit`, `evaluate` and `explain`."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,20 @@ def notice_shared_groups(training: Labelled, test: Labelled) -> None:
         notice(
             f"{share:.1%} of the test rows have a {shown(test.groups.name)} that is also among the "
             "training rows. The test score then does not tell how the model does on new ones."
+        )
+
+
+def notice_a_fall(training: Result, test: Result) -> None:
+    """Say if the test rows score worse than out of bag by more than their sampling errors."""
+    lead = training.lead
+    if lead.name not in test.performance.overall.index:
+        return
+    own, new = training.row(lead), test.row(lead)
+    fall = (own["value"] - new["value"]) * (-1 if lead.is_loss else 1)
+    if fall > 2.5 * math.hypot(own["sampling_se"], new["sampling_se"]):
+        notice(
+            f"The {lead.label} is clearly worse on the test rows than out of bag. They may be of "
+            "another population, or training rows that belong together may lack --groups."
         )
 
 

@@ -18,6 +18,7 @@ from steadyforest.kernels.arrays import Floats
 
 RESAMPLES = 200
 _OF_ONE_CLASS = ("recall", "precision", "average_precision")
+_SCALES = {"accuracy": "share", "concordance": "share", "f1": "share", "r2": "skill"}
 _SHORT_NAMES = {
     "auc": "roc_auc",
     "brier": "brier_score",
@@ -37,8 +38,13 @@ class Metric(NamedTuple):
         return self.score.label if self.score else self.name
 
     @property
+    def scale(self) -> str | None:
+        """What values it can take, as for a `Score`, if that is known."""
+        return self.score.scale if self.score else _SCALES.get(self.name)
+
+    @property
     def is_loss(self) -> bool:
-        return self.score is not None and self.score.scale == "loss"
+        return self.scale == "loss"
 
     def on(self, rows: Predicted) -> float:
         return float(self.estimate(rows).value)

@@ -46,7 +46,9 @@ def oob_curve(
     >>> print(error[100] < error[5])
     True
     """
-    return curve_in(evaluation_of(model, X, y), metric, whole("n_points", n_points, 2))
+    evaluation = evaluation_of(model, X, y)
+    evaluation.warn_of_repeats()
+    return curve_in(evaluation, metric, whole("n_points", n_points, 2))
 
 
 def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) -> pd.DataFrame:

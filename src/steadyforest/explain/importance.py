@@ -86,6 +86,7 @@ def importance(
     ['bmi', 's5']
     """
     evaluation = evaluation_of(model, X, y, sample_weight)
+    evaluation.warn_of_repeats()
     halves = Halves.of(model, X, y, "X and y") if sampling else None
     return importance_in(evaluation, groups, top_k, conditional, halves)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from steadyforest.evaluation.intervals import interval, sd
 from steadyforest.evaluation.metrics import Metric, no_skill
 from steadyforest.evaluation.predicted import Predicted
+from steadyforest.evaluation.scores import Estimate
 from steadyforest.kernels.arrays import Floats, Ints
 
 COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
@@ -29,6 +30,7 @@ def score_tables(
 
     `absent` is the share of the trees that had no vote on a row, which is 0 unless out of bag.
     """
+    metrics = [_lenient(metric, rows) for metric in metrics]
     subsets = [rows.take(part) for part in parts]
     by_seed = np.array(
         [
@@ -50,13 +52,28 @@ def score_tables(
     ]
 
 
+def _lenient(metric: Metric, rows: Predicted) -> Metric:
+    """Return a scorer that can score all these rows as one that gives NaN where a part fails it."""
+    if metric.score:
+        return metric
+    metric.on(rows)
+
+    def estimate(part: Predicted) -> Estimate:
+        try:
+            return metric.estimate(part)
+        except ValueError:
+            return Estimate(np.nan)
+
+    return metric._replace(estimate=estimate)
+
+
 def _values(rows: Predicted, metrics: Sequence[Metric]) -> list[float]:
     return [metric.on(rows) for metric in metrics]
 
 
 def _figures(rows: Predicted, metric: Metric, by_seed: Floats, absent: float) -> tuple[float, ...]:
     found, error = metric.estimate(rows), metric.sampling_se(rows)
-    value, scale = found.value, metric.score and metric.score.scale
+    value, scale = found.value, metric.scale
     low, high = interval(rows, found, error * (_OUT_OF_BAG if absent else 1), scale)
     if absent and np.isfinite(by_seed).any():
         # The interval is for the whole forest, which scores better than the part of it that judged

@@ -27,7 +27,7 @@ def threshold_table(tally: Tally, places: Ints, rows: Predicted) -> pd.DataFrame
     usual += [0.6, 0.7, 0.8, 0.9] if rate > 0.15 else [0.7]
     usual = [round(1 - cut, 3) for cut in usual] if rate > 0.5 else usual
     lines = {}
-    for cut in sorted({*usual, rate, target.threshold or rate}):
+    for cut in sorted({*usual, rate, target.threshold or rate} - {0}):
         at = replace(rows, target=target.at(cut))
         flagged, others = (
             at.choices == target.positive,
