@@ -38,8 +38,8 @@ def scores(model, *rows, **more) -> pd.DataFrame:
     return performance_in(evaluation, evaluation.tally(), metrics, thresholds=False).metrics
 
 
-def true_scores(model, rate: float, size: int) -> np.ndarray:
-    X, y, _ = loans(20_000 // size, 10**6, rate, size)
+def true_scores(model, seed: int, rate: float, size: int) -> np.ndarray:
+    X, y, _ = loans(20_000 // size, 10**6 + seed, rate, size)
     risks = model.predict_proba(X)[:, 1]
     return np.array([np.mean((risks > 0.5) == y), roc_auc_score(y, risks)])
 
@@ -52,7 +52,7 @@ def groups(kind: type, repeats: int) -> None:
             X, y, who = loans(n_groups, seed, rate, 6)
             models = [kind(200, random_state=seed).fit(X, y, groups=g) for g in (None, who)]
             said = [scores(model)["value"] for model in models]
-            found.append([*said, true_scores(models[1], rate, 6)])
+            found.append([*said, true_scores(models[1], seed, rate, 6)])
         table = pd.DataFrame(np.mean(found, axis=0), ["no groups", "groups", "new groups"], SCORES)
         print(f"{n_groups} groups of 6 rows, {rate:.0%} positive\n{table.round(4)}")
 
@@ -85,7 +85,7 @@ def intervals(kind: type, repeats: int) -> None:
             model = kind(100, random_state=seed).fit(X, y, groups=who if size > 1 else None)
             X, y, who = loans(n_groups, 10**5 + seed, rate, size)
             both = scores(model), scores(model, X, y, groups=who)
-            truth, tables = true_scores(model, rate, size), both
+            truth, tables = true_scores(model, seed, rate, size), both
             held.append([(t["low"] <= truth) & (truth <= t["high"]) for t in tables])
             misses.append([((t["low"] + t["high"]) / 2 - truth) / t["sampling_se"] for t in tables])
         figures = {"held": np.mean(held, 0), "bias": np.mean(misses, 0), "SD": np.std(misses, 0)}

@@ -28,7 +28,7 @@ def notices(function, *arguments, **keywords):
     return " ".join(str(one.message) for one in caught)
 
 
-@pytest.mark.parametrize("kind", [sf.RandomForestClassifier])
+@pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])
 def test_repeated_rows_are_noticed_and_groups_tell_the_truth(kind):
     X, y, who = subjects()
     order = np.random.default_rng(0).permutation(len(y))
