@@ -126,3 +126,14 @@ def test_threads_storage_and_weightless_rows_change_nothing():
 def test_mistakes_are_explained(arguments, message):
     with pytest.raises(ValueError, match=message):
         sf.select(**{"X": np.eye(20), "y": np.arange(20) % 2} | arguments)
+
+
+def test_a_rare_class_wild_targets_and_unequal_outputs_hide_no_cause():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 6))
+    for y in (
+        X[:, 0] + X[:, 1] + rng.logistic(size=800) > 4,
+        X[:, 0] + X[:, 1] + rng.standard_cauchy(800),
+        (X[:, :2] + rng.normal(size=(800, 2))) * [1, 1e6],
+    ):
+        assert chosen(sf.select(X, y, max_rounds=30)) >= {"x0", "x1"}

@@ -81,6 +81,10 @@ class Target(ABC):
         """Return the values, rows by slots, against whose SD a seed SE is measured."""
         return outputs
 
+    def tamed(self, y: Floats) -> Floats:
+        """Return `y` such that no few rows, and no one output, rule the splits."""
+        return y
+
     @abstractmethod
     def output_names(self) -> list[Any]:
         """Name each slot."""
@@ -249,6 +253,12 @@ class Values(Target):
 
     def yardstick(self, truth: Any, outputs: Floats) -> Floats:
         return outputs if truth is None else truth.reshape(-1, outputs.shape[1])
+
+    def tamed(self, y: Floats) -> Floats:
+        low, high = np.quantile(y, [0.25, 0.75], axis=1, keepdims=True)
+        reach = np.where(high > low, 3 * (high - low), np.inf)  # Tukey's outer fences
+        y = np.clip(y, low - reach, high + reach)
+        return y if len(y) == 1 else y / np.where(y.T.std(axis=0) > 0, y.T.std(axis=0), 1)[:, None]
 
     def output_names(self) -> list[Any]:
         if self.n_outputs == 1:

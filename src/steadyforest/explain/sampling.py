@@ -28,7 +28,7 @@ def sampling_noise(
 
     Parameters
     ----------
-    model : fitted forest or tree
+    model : fitted forest
         For classes, numbers or survival.
     X : table
         New rows. A training row's interval is too wide, since only one half knows its outcome.

@@ -41,12 +41,16 @@ class Contest:
         n_rows, n_columns = examples.matrix.shape
         what = f"Selecting among {n_columns:,} columns of {n_rows:,} rows"
         check_memory(20 * n_rows * n_columns, what, "Use fewer rows or columns")
-        cells = _coarse_cells(examples, n_threads)
+        # With a rare class, the rows of the common one add little to what can be learned.
+        n_uncommon = n_rows - pd.Series(examples.y[0]).value_counts().max()
+        size = n_rows if len(examples.y) > 1 else max(min(n_rows, 4 * int(n_uncommon)), 1)
+        cells = _coarse_cells(examples, size, n_threads)
         same = (cells == cells[0]) | (np.isnan(cells) & np.isnan(cells[0]))
         columns, levels = np.flatnonzero(~same.all(axis=0)), examples.schema.levels
         kept = {place: levels[j] for place, j in enumerate(columns.tolist()) if j in levels}
-        coded = replace(examples, matrix=cells[:, columns], schema=Schema(len(columns), None, kept))
-        return cls(coded, columns, _learner(coded))
+        schema, y = Schema(len(columns), None, kept), examples.target.tamed(examples.y)
+        coded = replace(examples, matrix=cells[:, columns], schema=schema, y=y)
+        return cls(coded, columns, _learner(coded, size))
 
     def round(self, seed: int, number: int, n_threads: int) -> Floats:
         """Deal new shadows and grow a forest. Return the columns' importances, then theirs."""
@@ -92,9 +96,9 @@ def donors(n_rows: int, groups: Ints | None, generator: np.random.RandomState) -
     return by_group[starts[lender[groups]] + turn % sizes[lender[groups]]]
 
 
-def _coarse_cells(examples: Examples, n_threads: int) -> NDArray[np.float32]:
+def _coarse_cells(examples: Examples, size: int, n_threads: int) -> NDArray[np.float32]:
     """Few bins are quick to search, and give a number few chances to fit noise."""
-    matrix, n_bins = examples.matrix, min(max(math.isqrt(examples.n_rows), 4), 64)
+    matrix, n_bins = examples.matrix, min(max(math.isqrt(size), 4), 64)
     table = code_table(matrix, examples.schema, n_bins, n_threads)
     codes = table.codes[: matrix.shape[0] * matrix.shape[1]].reshape(matrix.shape[::-1]).T
     cells, missing = codes.astype(np.float32), table.columns["missing_bin"]
@@ -105,13 +109,13 @@ def _coarse_cells(examples: Examples, n_threads: int) -> NDArray[np.float32]:
     return cells
 
 
-def _learner(examples: Examples) -> ClassicalLearner:
+def _learner(examples: Examples, size: int) -> ClassicalLearner:
     """Trees stop at about a dozen rows a leaf, below which nearly every split is noise."""
     n_columns = max(2 * examples.schema.n_columns, 2)
     n_candidates = min(math.isqrt(4 * n_columns), n_columns // 2)
     settings = Settings(
         next(iter(examples.target.criteria)),
-        max_depth=min(max(int(math.log2(examples.n_rows / 12)), 3), 8),
+        max_depth=min(max(int(math.log2(size / 12)), 3), 8),
         max_features=n_candidates,
         max_samples=0.7,
     )
