@@ -61,6 +61,8 @@ def boruta(name: str, run: int) -> dict[str, float]:
     theirs["seconds"] = time.process_time() - began
     found, seconds = ours(data, 2 * run)
     mine = judged(data, found["selected"]) | {"seconds": seconds}
+    looser = judged(data, found["q_value"] <= 0.25)
+    mine |= {f"{key} at q = 0.25": value for key, value in looser.items()}
     return mine | {f"Boruta's {key}": value for key, value in theirs.items()}
 
 

@@ -60,9 +60,10 @@ def test_the_out_of_bag_brier_score_is_that_on_new_rows():
     assert score == pytest.approx(model.integrated_brier_score(new, truth, times), rel=0.1)
     assert score == model.integrated_brier_score(X, y, times[::-1])
     assert 0.1 < model.integrated_brier_score() < 0.22
-    y["event"][y["time"].argmax()] = False
+    y["event"], y["time"] = y["event"] & (y["time"] < 0.5), np.minimum(y["time"], 0.5)
+    assert 0.1 < model.fit(X, y).integrated_brier_score() < 0.22  # A third end with the study.
     with pytest.raises(ValueError, match="Give earlier times"):
-        model.fit(X, y).integrated_brier_score(times=[1, 99])
+        model.integrated_brier_score(times=[0.1, 99])
 
 
 def test_auto_grows_until_two_seeds_agree_within_the_tolerance():

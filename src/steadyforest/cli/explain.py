@@ -19,6 +19,9 @@ def explain(
         flag("The report. By default the model's name, with .html.", "FILE", "--report", "--out"),
     ] = None,
     top: Annotated[int, flag("The k of the chance to be in the top k.", "K", min=1)] = 5,
+    conditional: Annotated[
+        bool, flag("Measure what each column adds to related ones.", None, "--conditional")
+    ] = False,
     tree: Annotated[int | None, flag("Also print the top of this tree, from 0.", "N")] = None,
     jobs: Jobs = -1,
     as_json: Json = False,
@@ -35,13 +38,14 @@ def explain(
     from steadyforest.evaluation.access import fitted_forest
     from steadyforest.explain.importance import importance_in
     from steadyforest.explain.outline import tree_text
+    from steadyforest.report.columns import NO_SKILL, NO_TEST
 
     report = report or model.with_suffix(".html")
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     drawn = "" if tree is None else tree_text(estimator, tree)
     judged = judge_file(fitted_forest(estimator), file, outcome, reading, roles, [], None)
-    result, importance = judged.result, importance_in(judged.evaluation, top_k=top)
+    result, importance = judged.result, importance_in(judged.evaluation, None, top, conditional)
     write_report(report, estimator.get_params(deep=False), judged, importance=importance)
     if as_json:
         columns = importance.reset_index().to_dict("records")
@@ -55,5 +59,6 @@ def explain(
         for name, mean, se, rank, low, high, chance, _ in importance[:_MOST_PRINTED].itertuples()
     ]
     print_table(["column", "importance", "seed SE", "rank", "other seeds", f"in top {top}"], rows)
+    print("", NO_TEST if result.has_skill else NO_SKILL, sep="\n")
     if drawn:
         print("", *map(visible, drawn.split("\n")), sep="\n")

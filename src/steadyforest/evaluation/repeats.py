@@ -24,16 +24,14 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|customer|client|patient|subject|person|user|account)([\W_]?(no|nr))?$)"
     r"|[a-z]I[Dd]$"
 )
-_ADVICE = (
-    "If such rows belong together, as those of one customer do, out-of-bag scores flatter the "
-    "model on new ones."
-)
+_FLATTERY = "out-of-bag scores flatter the model on new ones"
 
 
-def warn_of_repeats(examples: Examples) -> None:
+def warn_of_repeats(examples: Examples, harm: str = _FLATTERY) -> None:
     """Warn of a repeating ID, or of rows that come in clumps, unless there are groups."""
     if examples.groups is not None or examples.n_rows < _FEWEST_ROWS:
         return
+    advice = f"If such rows belong together, as those of one customer do, {harm}."
     schema, generator = examples.schema, np.random.RandomState(0)
     named = [j for j, name in enumerate(schema.names or ()) if _ID_NAME.search(name)]
     others = generator.permutation(schema.n_columns)[:_MOST_COLUMNS].tolist()
@@ -53,13 +51,13 @@ def warn_of_repeats(examples: Examples) -> None:
             name, flag = shown(schema.name(column)), "COLUMN"
             flag = name if column in named or is_category[place] else flag
             notify(
-                f"Column {name} repeats as an ID does. {_ADVICE} Keep them together with groups "
+                f"Column {name} repeats as an ID does. {advice} Keep them together with groups "
                 f"(--groups {flag})."
             )
             return
     if _come_in_clumps(_placed(cells, is_category), y, has_classes, generator):
         notify(
-            f"Many rows repeat others, or nearly so. {_ADVICE} Keep them together with groups "
+            f"Many rows repeat others, or nearly so. {advice} Keep them together with groups "
             "(--groups COLUMN), or drop the copies."
         )
 

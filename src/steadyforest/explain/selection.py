@@ -10,6 +10,7 @@ from steadyforest._checks import notify, number, whole
 from steadyforest._parallel import count_threads, progress_bar
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.schema import column_names
+from steadyforest.evaluation.repeats import warn_of_repeats
 from steadyforest.explain.discoveries import evidence, other_seeds, overlap
 from steadyforest.explain.shadows import Contest
 from steadyforest.forest.streams import resolve_seed
@@ -106,6 +107,7 @@ def selection_in(
     # A lone finding has a q-value of at least 1 / rounds.
     due = max(_FEWEST_ROUNDS, math.ceil(3 / fdr))
     most = max(whole("max_rounds", max_rounds, 1), due)
+    warn_of_repeats(examples, "unrelated columns will be selected")
     contest = Contest.of(_counted(examples, n_threads), n_threads)
     if not len(contest.columns):
         raise ValueError("Every column is the same in all rows, so there is nothing to select.")

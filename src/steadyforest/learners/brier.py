@@ -11,7 +11,10 @@ _SPAN, _N_TIMES = (0.1, 0.9), 100
 
 def usual_times(outcomes: Any) -> Floats:
     """Return even steps over the middle 80% of the times. Beyond, few rows are left to judge."""
-    first, last = np.quantile(outcomes["time"], _SPAN)
+    time = outcomes["time"]
+    first, last = np.quantile(time, _SPAN)
+    last = min(last, time[time < time.max()].max(initial=0))  # Many rows may end with the study.
+    first = min(first, last)
     return np.unique(np.linspace(first, last, _N_TIMES))
 
 

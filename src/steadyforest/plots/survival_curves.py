@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from steadyforest.data.matrix import Matrix
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.explain.halves import Halves
+from steadyforest.kernels.arrays import Bytes
 from steadyforest.learners.survival import FittedSurvival
 from steadyforest.plots.style import (
     COLOURS,
@@ -58,17 +60,30 @@ def survival(
     fitted = fitted_forest(model)
     if not isinstance(fitted, FittedSurvival):
         raise ValueError(f"Survival curves take a SurvivalForest, not a {type(model).__name__}.")
+    return draw_curves(
+        fitted, fitted.conform(X), labels, Halves.of(model) if sampling else None, ax=ax
+    )
+
+
+def draw_curves(
+    fitted: FittedSurvival,
+    matrix: Matrix,
+    labels: Any,
+    halves: Halves | None = None,
+    in_bag: Bytes | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Given `in_bag`, trees by these rows, each is drawn by the trees that lack it."""
     ax = axes_for(ax)
     times = np.unique(np.append(0, np.quantile(fitted.times, np.linspace(0, 1, 200))))
-    matrix = fitted.conform(X)
 
     def figure(forest: Any) -> Any:
-        return forest.curves(matrix, times, hazard=False, with_seed_se=True)
+        return forest.curves(matrix, times, hazard=False, with_seed_se=True, in_bag=in_bag)
 
     curves, errors = figure(fitted)
-    if sampling:
-        errors = Halves.of(model).sampling_se(figure, errors)
-    note(ax, SAMPLING_BAND if sampling else SEED_BAND)
+    if halves:
+        errors = halves.sampling_se(figure, errors)
+    note(ax, SAMPLING_BAND if halves else SEED_BAND)
     lines = []
     for curve, error, colour in zip(curves, errors, cycle(COLOURS)):
         band = np.clip([curve - 2 * error, curve + 2 * error], 0, 1)

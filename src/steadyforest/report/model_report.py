@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from steadyforest import plots
-from steadyforest.data.schema import column_names
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.curve import curve_in
-from steadyforest.explain.dependence import dependence_in
 from steadyforest.explain.importance import importance_in
 from steadyforest.report.choices import choices
+from steadyforest.report.columns import dependence_section, importance_section, leaders
 from steadyforest.report.decisions import decisions
 from steadyforest.report.listings import score_listing
+from steadyforest.report.methods import methods_section
 from steadyforest.report.page import (
     Block,
     Page,
@@ -25,9 +25,9 @@ from steadyforest.report.page import (
     to_repeat,
 )
 from steadyforest.report.performance import performance
-from steadyforest.report.words import Judged, Result, about
+from steadyforest.report.words import Judged, Result
 
-_MOST_BARS, _MOST_PLOTS, _LEAST_STEADY = 20, 4, 10
+_LEAST_STEADY = 10
 
 
 def model_page(
@@ -49,13 +49,18 @@ def model_page(
         "The data": data_profile(X),
         "Seed noise": _seed_noise(evaluation, X, result),
         "Error as trees are added": _curve(evaluation),
-        "Which columns matter": _importance(importance),
-        "How predictions depend on them": _dependence(evaluation, importance),
+        "Which columns matter": importance_section(importance, result.has_skill),
+        "How predictions depend on them": dependence_section(
+            evaluation, importance, result.has_skill
+        ),
         **choices(model),
         "One tree": [
             f"The top of the first of the {model.n_trees:,} trees. The others differ.",
             picture("One tree", (8.6, 5.4), plots.tree, evaluation.fitted),
         ],
+        "Methods, ready to paste": methods_section(
+            leading.evaluation, parameters, "given" in importance.attrs, result.has_skill
+        ),
         "To repeat this": to_repeat(_facts(parameters, judged, test), X, evaluation.truth),
     }
     verdict = leading.result.sentences()
@@ -65,8 +70,9 @@ def model_page(
         verdict.insert(
             1, f"Out of bag on the training rows, its {lead.label} is {result.in_brief(lead)}."
         )
+    named = leaders(importance, result.has_skill)
     title = f"Predicting {model.target.subject} in {source}"
-    return Page(title, [*verdict, _leaders(importance)], _figures(leading.result), sections)
+    return Page(title, [*verdict, named], _figures(leading.result), sections)
 
 
 def _figures(result: Result) -> dict[str, str]:
@@ -125,45 +131,3 @@ def _seed_noise(evaluation: Evaluation, X: pd.DataFrame, result: Result) -> list
 def _curve(evaluation: Evaluation) -> list[Block]:
     said = "Where the curve is level, more trees make the model steadier but no more accurate."
     return [said, picture("Error against trees", (6.4, 2.8), plots.oob_curve, curve_in(evaluation))]
-
-
-def _leaders(importance: pd.DataFrame) -> str:
-    clear = importance[importance["importance"] > 2 * importance["seed_se"]].head(3)
-    if clear.empty:
-        return "No column matters clearly more than seed noise."
-    settled = (clear["rank_low"] == clear["rank_high"]).all()
-    order = "Another seed would rank them the same." if settled else "Their ranks hang on the seed."
-    return f"It leans most on: {', '.join(map(str, clear.index))}. {order}"
-
-
-def _importance(importance: pd.DataFrame) -> list[Block]:
-    top_k, needed = importance.attrs["top_k"], importance.attrs["trees_needed"]
-    settled = f"About {about(needed)} trees would settle the top {top_k}."
-    if needed <= importance.attrs["n_trees"]:
-        settled = f"The top {top_k} are settled."
-    elif needed > 1e5:
-        settled = f"The top {top_k} are too close to the next to be settled."
-    headings = ["Importance", "Seed SE", "Rank", "From", "To", f"Chance of top {top_k}", "Impurity"]
-    listing = importance.round({"impurity": 4}).set_axis(headings, axis=1)
-    height = 1 + 0.27 * min(len(importance), _MOST_BARS)
-    return [
-        "How much a tree's error rises when a column's values are shuffled. This shows what the "
-        f"model uses, not what causes the outcome; related columns share their credit. {settled}",
-        picture("Importance", (7, height), plots.importance, importance, top=_MOST_BARS),
-        table(listing.rename_axis("Column").reset_index(), "The figures"),
-        "The table's impurity share favours columns with many values, even if they are noise.",
-    ]
-
-
-def _dependence(evaluation: Evaluation, importance: pd.DataFrame) -> list[Block]:
-    names, pictures = column_names(evaluation.model.schema), []
-    for name in importance.index[importance["importance"] > 0][:_MOST_PLOTS]:
-        column = names.index(name)
-        found = dependence_in(
-            evaluation.model, evaluation.examples.matrix, column, 16, 300, evaluation.n_threads
-        )
-        pictures.append(
-            picture(f"Dependence on {name}", (4.6, 3.4), plots.partial_dependence, found)
-        )
-    said = "The mean prediction if every row had the same value in one column, with ±2 seed SE."
-    return [said, pictures] if pictures else ["No column matters, so there is nothing to draw."]

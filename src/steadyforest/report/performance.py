@@ -8,8 +8,12 @@ import pandas as pd
 
 from steadyforest import plots
 from steadyforest._words import shown
+from steadyforest.data.matrix import take_rows
 from steadyforest.evaluation.rows import Evaluation
+from steadyforest.kernels.arrays import Ints
 from steadyforest.learners.quantiles import FittedQuantiles
+from steadyforest.learners.survival import FittedSurvival
+from steadyforest.plots.survival_curves import draw_curves
 from steadyforest.report.listings import score_listing
 from steadyforest.report.page import Block, listing, picture, table
 from steadyforest.report.words import Judged
@@ -22,18 +26,16 @@ _FEWEST_FOR_INTERVALS = 20
 class _Rows(NamedTuple):
     """The rows that were scored."""
 
-    X: pd.DataFrame
+    places: Ints
     truth: Any
     predicted: Any
     scores: Performance
 
 
 def performance(judged: Judged) -> list[Block]:
-    evaluation, result, X, *_ = judged
+    evaluation, result, *_ = judged
     places, known = evaluation.judged(result.tally)
-    rows = _Rows(
-        X.iloc[places], known.truth, known.target.decide(known.outputs), result.performance
-    )
+    rows = _Rows(places, known.truth, known.target.decide(known.outputs), result.performance)
     how = "Each row is judged only by the trees that were grown without it."
     if not evaluation.out_of_bag:
         how = f"These {len(places):,} rows are taken to be new, and all trees judge them."
@@ -85,12 +87,30 @@ def _regression(evaluation: Evaluation, rows: _Rows) -> list[Block]:
 
 def _survival(evaluation: Evaluation, rows: _Rows) -> list[Block]:
     ranks = (np.array([0.1, 0.5, 0.9]) * len(rows.truth)).astype(int)
-    shown, labels = rows.X.iloc[np.argsort(rows.predicted)[ranks]], ["low", "middle", "high"]
+    picked, fitted = rows.places[np.argsort(rows.predicted)[ranks]], evaluation.fitted
+    assert isinstance(fitted, FittedSurvival)
+    # A tree that was grown on a row would draw a cliff at that row's own time.
+    if (in_bag := fitted.judges(evaluation)) is not None:
+        inside = np.unpackbits(in_bag, axis=1, bitorder="little")[:, picked]
+        in_bag = np.packbits(inside, axis=1, bitorder="little")
+    curves = fitted, take_rows(evaluation.examples.matrix, picked), ["low", "middle", "high"]
     return [
         f"{rows.truth['event'].sum():,} of {len(rows.truth):,} rows had the event, and the rest "
         "are censored. Concordance is the share of pairs whose order the risks get right. These "
         "are the curves of three rows, at the 10th, 50th and 90th percentile of risk.",
-        picture("Survival curves", _USUAL, plots.survival, evaluation.fitted, shown, labels=labels),
+        picture("Survival curves", _USUAL, draw_curves, *curves, in_bag=in_bag),
+        *_brier_score(fitted, evaluation),
+    ]
+
+
+def _brier_score(fitted: FittedSurvival, evaluation: Evaluation) -> list[Block]:
+    try:
+        score = fitted.brier_score(evaluation)
+    except ValueError:  # Too few rows were followed for long enough.
+        return []
+    return [
+        f"The curves' integrated Brier score, over the middle 80% of the times, is {score:.3f}. It "
+        "is their mean squared error: 0 is perfect, and always saying 50% gives 0.25."
     ]
 
 

@@ -188,6 +188,12 @@ class Result:
             said.append(f"With {n_trees:,} trees, {self.steadiness}.{more}")
         return [sentence for sentence in said if sentence]
 
+    @property
+    def has_skill(self) -> bool:
+        """Whether it clearly beats guessing, by its leading score or at least in ranking rows."""
+        ranking = [one for one in self.metrics if one.name == "roc_auc"]
+        return any(map(self._beats_guessing, [self.lead, *ranking]))
+
     def _beats_guessing(self, metric: Metric) -> bool:
         row = self.row(metric)
         return bool(

@@ -1,0 +1,81 @@
+"""What a report says of the columns. Some column always leads, even in pure noise."""
+
+import pandas as pd
+
+from steadyforest import plots
+from steadyforest.data.schema import column_names
+from steadyforest.evaluation.rows import Evaluation
+from steadyforest.explain.dependence import dependence_in
+from steadyforest.report.page import Block, picture, table
+from steadyforest.report.words import about
+
+_MOST_BARS, _MOST_PLOTS, _MOST_NAMED = 20, 4, 3
+NO_TEST = "That is no test: to list columns at a false-discovery rate, use steadyforest select."
+NO_SKILL = "The model is not clearly better than guessing, so this order may be chance."
+
+
+def leaders(importance: pd.DataFrame, has_skill: bool) -> str:
+    if not has_skill:
+        return "No column is named as important: some always lead, even in pure noise."
+    clear = _standing_out(importance).head(_MOST_NAMED)
+    if clear.empty:
+        return f"No one column stands out from noise. {NO_TEST}"
+    settled = (clear["rank_low"] == clear["rank_high"]).all()
+    order = "Another seed would rank them the same." if settled else "Their ranks hang on the seed."
+    return f"It leans most on: {', '.join(map(str, clear.index))}. {order} {NO_TEST}"
+
+
+def importance_section(importance: pd.DataFrame, has_skill: bool) -> list[Block]:
+    top_k, needed = importance.attrs["top_k"], importance.attrs["trees_needed"]
+    settled = f"About {about(needed)} trees would settle the top {top_k}."
+    if needed <= importance.attrs["n_trees"]:
+        settled = f"Another seed would most likely find the same top {top_k}."
+    elif needed > 1e5:
+        settled = f"The top {top_k} are too close to the next to be settled."
+    measure = (
+        "How much a tree's error rises when a column's values are shuffled. This shows what the "
+        "model uses, not what causes the outcome: a mere proxy can outrank a cause."
+    )
+    if "given" in importance.attrs:
+        measure = (
+            "How much a tree's error rises when a column's values are shuffled among rows that are "
+            "alike in related columns. This shows what each column adds to those."
+        )
+    headings = ["Importance", "Seed SE", "Rank", "From", "To", f"Chance of top {top_k}", "Impurity"]
+    listing = importance.round({"impurity": 4}).set_axis(headings, axis=1)
+    height = 1.2 + 0.27 * min(len(importance), _MOST_BARS)
+    return [
+        *([] if has_skill else [NO_SKILL]),
+        f"{measure} The lines and ranks show seed noise only, and another sample of rows would "
+        f"move them further. {settled}",
+        picture("Importance", (7, height), plots.importance, importance, top=_MOST_BARS),
+        table(listing.rename_axis("Column").reset_index(), "The figures"),
+        "The table's impurity share favours columns with many values, even if they are noise.",
+    ]
+
+
+def dependence_section(
+    evaluation: Evaluation, importance: pd.DataFrame, has_skill: bool
+) -> list[Block]:
+    model, pictures = evaluation.model, []
+    for name in _standing_out(importance).index[: _MOST_PLOTS * has_skill]:
+        column = column_names(model.schema).index(name)
+        found = dependence_in(
+            model, evaluation.examples.matrix, column, 16, 300, evaluation.n_threads
+        )
+        pictures.append(
+            picture(f"Dependence on {name}", (4.6, 3.4), plots.partial_dependence, found)
+        )
+    if not pictures:
+        return ["No column stands out from noise, so any shape that was drawn could be chance."]
+    said = (
+        "The mean prediction if every row had the same value in one column. The bands show seed "
+        "noise only. They are no confidence intervals, and cover neither sampling noise nor bias."
+    )
+    return [said, pictures]
+
+
+def _standing_out(importance: pd.DataFrame) -> pd.DataFrame:
+    """Noise falls below zero about as far as it rises above, which shows its size."""
+    values = importance["importance"]
+    return importance[(values > 2 * importance["seed_se"]) & (values > -2 * values.min())]
