@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from simulations import SIMULATIONS, Simulated
 
 import steadyforest as sf
@@ -37,6 +38,10 @@ def signal(name: str, run: int) -> dict[str, float]:
     data = drawn(name, run)
     found, seconds = ours(data, 2 * run)
     figures = judged(data, found["selected"]) | {"seconds": seconds}
+    if data.X.shape[1] > 1000:
+        tests = stats.ttest_ind(data.X[data.y == 0], data.X[data.y == 1])
+        by_t = stats.false_discovery_control(tests.pvalue) <= 0.1
+        figures["causes by t-tests"] = judged(data, by_t)["causes"]
     if run % 2:  # Every other run is repeated with a second seed.
         return figures
     a, b = found["selected"], ours(data, 2 * run + 1)[0]["selected"]
@@ -61,8 +66,6 @@ def boruta(name: str, run: int) -> dict[str, float]:
     theirs["seconds"] = time.process_time() - began
     found, seconds = ours(data, 2 * run)
     mine = judged(data, found["selected"]) | {"seconds": seconds}
-    looser = judged(data, found["q_value"] <= 0.25)
-    mine |= {f"{key} at q = 0.25": value for key, value in looser.items()}
     return mine | {f"Boruta's {key}": value for key, value in theirs.items()}
 
 
@@ -71,15 +74,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sections", nargs="+", choices=sections, default=list(sections))
     parser.add_argument("--simulations", nargs="+", choices=SIMULATIONS, default=list(SIMULATIONS))
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--boruta-runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=16)
+    parser.add_argument("--noise-runs", type=int, default=20)
+    parser.add_argument("--boruta-runs", type=int, default=2)
     options = parser.parse_args()
     ours(drawn("survival", 0), 0)  # Compiling is not timed.
     for section in options.sections:
         for name in options.simulations:
             if section == "boruta" and name in ("mixed", "grouped", "survival"):
                 continue
-            n_runs = options.boruta_runs if section == "boruta" else options.runs
+            n_runs = vars(options).get(f"{section}_runs", options.runs)
             runs = pd.DataFrame([sections[section](name, run) for run in range(n_runs)])
             said = [f"{k} {v.mean():.3f} ± {v.sem():.3f}" for k, v in runs.astype(float).items()]
             print(f"{section}, {name}, {n_runs} runs:", ", ".join(said), flush=True)

@@ -89,6 +89,17 @@ def test_a_rare_positive_class_and_a_saved_model(mixed):
         sf.sampling_noise(saved, new)
 
 
+@pytest.mark.parametrize("kind", [sf.ExtraTreesRegressor, sf.ObliqueForestRegressor])
+def test_a_saved_model_remembers_its_groups_and_weights(kind):
+    X, y, groups = sample(0, 24, 2)
+    model = kind(20, random_state=0).fit(X, y, np.arange(48) % 3, groups)
+    saved = pickle.loads(pickle.dumps(model))
+    pd.testing.assert_frame_equal(
+        sf.sampling_noise(saved, NEW, n_samples=2, X_train=X, y_train=y),
+        sf.sampling_noise(model, NEW, n_samples=2),
+    )
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_the_unit_of_the_target_scales_the_result(unit):
     X, y, _ = sample(0, 40)

@@ -66,8 +66,10 @@ class Halves:
                 f"Sampling noise takes a model that has a target, not a {type(estimator).__name__}."
             )
         training = training_evaluation(estimator, X, y, names)
-        fitted = training.fitted
-        examples = replace(training.examples, weights=training.weights, groups=training.groups)
+        fitted, examples = training.fitted, training.examples
+        if X is not None and (bags := fitted.model.bags):
+            groups = None if bags.groups is None else bags.groups.astype(np.int64)
+            examples = replace(examples, weights=bags.sample_weight, groups=groups)
         counted = slice(None) if examples.weights is None else examples.weights > 0
         labels = np.arange(examples.n_rows) if examples.groups is None else examples.groups
         units = np.full(examples.n_rows, -1)
@@ -78,7 +80,8 @@ class Halves:
                 f"{'rows' if examples.groups is None else 'groups'}, not {units.max() + 1}."
             )
         size = _TREES if fitted.model.n_trees > 1 else 1
-        learner = replace(recipe_of(estimator).learner, size=size, verbose=False)
+        learner = recipe_of(estimator).learner.as_chosen_for(fitted.model)
+        learner = replace(learner, size=size, verbose=False)
         return cls(fitted, learner, examples, units)
 
     def sampling_se(

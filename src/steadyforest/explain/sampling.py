@@ -19,8 +19,8 @@ def sampling_noise(
 ) -> pd.DataFrame:
     """Estimate how far each prediction would move if the model were fitted on another sample.
 
-    The model's settings are refitted on disjoint halves and quarters of its training rows, which
-    takes about as long as growing 2,000 trees. Groups that were given to `fit` stay whole.
+    The model's settings, with what a steady forest chose for itself, are refitted on disjoint
+    halves and quarters of its training rows: 80 forests of 64 trees. Groups stay whole.
 
     The interval is for what such a model predicts on average over samples. It does not cover bias,
     so it need not hold the truth, and it says nothing of how far one outcome strays: for that see

@@ -66,6 +66,10 @@ class Learner(ABC):
         settings = self.settings
         return self.sort, repr((settings.max_bins, settings.threshold, settings.pos_label))
 
+    def as_chosen_for(self, model: Model) -> Self:
+        """Return this learner with the choices fixed that it made by trial for that model."""
+        return self
+
     def learn(
         self, examples: Examples, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:

@@ -160,6 +160,11 @@ class SteadyLearner(Learner):
             canonical.restore(model), canonical.given, converged, n_threads=n_threads
         )
 
+    def as_chosen_for(self, model: Model) -> Self:
+        smoothing = model.smoothing or Smoothing(0.0, 0.0)
+        chosen = replace(self, strength=smoothing.strength, sharpness=smoothing.sharpness)
+        return replace(chosen, mixture=model.mixture or self.mixture)
+
     def _choose_trees(
         self, examples: Examples, settings: Settings, plain: Grower, n_threads: int
     ) -> tuple[dict[str, float], float]:

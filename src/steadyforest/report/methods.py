@@ -60,6 +60,7 @@ def methods_section(
         f"{_METHODS.get(stem, 'a random forest (Breiman, 2001)')}, using {name} in steadyforest "
         f"{steadyforest.__version__} (number of trees {model.n_trees:,}, seed {model.seed}).",
         _on_bags(bags) if bags else "",
+        _on_mixture(model.mixture) if model.mixture else "",
         "Leaf values were refitted on all observations and shrunk toward those of the nodes above "
         "(after Agarwal et al., 2022)." * (model.smoothing is not None),
         "The mean of the trees was calibrated out of bag." * (model.calibration is not None),
@@ -94,6 +95,11 @@ def _on_bags(bags: Bags) -> str:
         + " Observations were weighted."
         * (bags.sample_weight is not None)
     )
+
+
+def _on_mixture(mixture: dict[str, float]) -> str:
+    kinds = [f"{kind} {share:.0%}" for kind, share in mixture.items() if share >= 0.005]
+    return f"Each tree's kind was drawn at random ({', '.join(kinds)})."
 
 
 def _settings(name: str, parameters: dict[str, Any]) -> str:
