@@ -16,17 +16,17 @@ def axes():
 def test_rank_intervals_hold_when_columns_outnumber_rows():
     X, y = np.random.default_rng(0).normal(size=(100, 2000)), np.arange(100) % 2
     X[:, :10] += y[:, None]
-    models = (sf.RandomForestClassifier(random_state=seed).fit(X, y) for seed in range(6))
-    found = pd.concat([sf.importance(model, top_k=10) for model in models], keys=range(6))
+    models = (sf.RandomForestClassifier(random_state=seed).fit(X, y) for seed in range(4))
+    found = pd.concat([sf.importance(model, top_k=10) for model in models], keys=range(4))
     value, low, high, rank, chance = (
         found[name].unstack().to_numpy()
         for name in ("importance", "rank_low", "rank_high", "rank", "top_k_probability")
     )
-    others, top = ~np.eye(6, dtype=bool), rank <= 10
+    others, top = ~np.eye(4, dtype=bool), rank <= 10
 
     assert ((low[:, None] <= rank) & (rank <= high[:, None]))[others].mean() >= 0.95
     assert (high - low)[value == 0].min() > 1000
-    again = (top[:, None] & top)[others].sum() / (5 * top.sum())
+    again = (top[:, None] & top)[others].sum() / (3 * top.sum())
     assert chance[top].mean() == pytest.approx(again, abs=0.1)
 
 

@@ -14,6 +14,7 @@ from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from steadyforest._checks import number, whole
 from steadyforest._parallel import progress_bar
@@ -73,7 +74,9 @@ class Halves:
         counted = slice(None) if examples.weights is None else examples.weights > 0
         labels = np.arange(examples.n_rows) if examples.groups is None else examples.groups
         units = np.full(examples.n_rows, -1)
-        units[counted] = np.unique(labels[counted], return_inverse=True)[1]
+        units[counted] = pd.factorize(labels[counted])[0]
+        if examples.groups is not None:  # A saved model has them under other numbers.
+            examples = replace(examples, groups=np.maximum(units, 0))
         if units.max() + 1 < _FEWEST_UNITS:
             raise ValueError(
                 f"Sampling noise takes at least {_FEWEST_UNITS} training "
