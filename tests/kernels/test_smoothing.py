@@ -18,7 +18,7 @@ def shrunk(paths, targets, weights, row, others, strength):
     for node in np.flatnonzero(paths[row]):
         inside = paths[:, node] & others
         mean = np.average(targets[inside], axis=0, weights=weights[inside])
-        value += (mean - above) * (1 if n_above is None else n_above / (n_above + strength))
+        value += (mean - above) * (1 if n_above is None else 1 / (1 + (strength / n_above) ** 2))
         above, n_above = mean, inside.sum()
     return value
 

@@ -33,9 +33,9 @@ class Kind(NamedTuple):
 
 AXIS_ALIGNED = {
     "best_few": Kind(False, math.isqrt, lambda p: p / 3),
-    "best_many": Kind(False, lambda p: p / 2, lambda p: 0.8 * p),
+    "best_many": Kind(False, lambda p: 0.7 * p, lambda p: 0.8 * p),
     "random_few": Kind(True, lambda p: min(math.sqrt(p), math.log2(p) + 1), lambda p: p / 2),
-    "random_many": Kind(True, lambda p: 0.8 * p, lambda p: p),
+    "random_many": Kind(True, lambda p: p, lambda p: p),
 }
 OBLIQUE = {name: kind for name, kind in AXIS_ALIGNED.items() if name != "best_few"} | {
     "rotated": Kind(True, math.sqrt, lambda p: 0.5 * p, Projections(n_local=0, additive=False)),

@@ -1,8 +1,9 @@
 """Refitting a tree's leaves on all training rows, each shrunk toward the nodes above it.
 
-With n rows in a node, the step from its mean to its child's counts n / (n + strength) (Agarwal et
-al., 2022). A value thus depends only on the sums along one path, so rows can be held out exactly,
-by taking them from those sums.
+With n rows in a node, the step from its mean to its child's counts n² / (n² + strength²). Agarwal
+et al. (2022) have no squares; with them, large nodes keep more and small ones less, and the same
+steadiness costs less accuracy. A value depends only on the sums along one path, so rows can be held
+out exactly, by taking them from those sums.
 """
 
 import math
@@ -30,7 +31,7 @@ class LeafTargets(NamedTuple):
     classifying: bool
     slot_bounds: Ints
     tilts: Floats  # by class: a factor that goes with the sharpening
-    lifts: bool  # whether shares are sharpened as in model format 1, and not by a power
+    format_1: bool  # whether to shrink and sharpen as the models of that format were
     centres: Floats  # by output, in regression
     lows: Floats  # by output: the range that values are kept in
     highs: Floats
@@ -98,13 +99,16 @@ def _trace(work: Scratch, leaf: int) -> int:
 
 
 @inlined
-def _damping(sums: Floats, node: int, strength: float) -> float:
-    return float(sums[at(node), _ROWS] / (sums[at(node), _ROWS] + strength))
+def _damping(targets: LeafTargets, sums: Floats, node: int, strength: float) -> float:
+    size = sums[at(node), _ROWS]
+    if targets.format_1:
+        return float(size / (size + strength))
+    return float(size * size / (size * size + strength * strength))
 
 
 @subroutine
 def _bounds(
-    nodes: Records, directions: Ints, work: Scratch, depth: int, strength: float
+    nodes: Records, targets: LeafTargets, work: Scratch, depth: int, strength: float
 ) -> tuple[float, float]:
     """Return the range that keeps the traced leaf's last slot monotone.
 
@@ -114,11 +118,14 @@ def _bounds(
     value, lower, upper = sums[0, last] / sums[0, _WEIGHT], -np.inf, np.inf
     for step in range(depth, 0, -1):
         node = work.path[step]
-        child, damping = signed(nodes[node].child), _damping(sums, node, strength)
+        child, damping = signed(nodes[node].child), _damping(targets, sums, node, strength)
         mean = sums[node, last] / sums[node, _WEIGHT]
         left = value + damping * (sums[child, last] / sums[child, _WEIGHT] - mean)
         right = value + damping * (sums[child + 1, last] / sums[child + 1, _WEIGHT] - mean)
-        direction, goes_right = directions[nodes[node].feature], work.path[step - 1] != child
+        direction, goes_right = (
+            targets.directions[nodes[node].feature],
+            work.path[step - 1] != child,
+        )
         if direction:
             # Sides that are the wrong way round are pooled, which gives the node's own value.
             border = left / 2 + right / 2 if (right - left) * direction > 0 else value
@@ -152,7 +159,7 @@ def _finish(targets: LeafTargets, sharpness: float, blend: Floats, out: Floats) 
         largest, total = 0.0, 0.0
         for slot in range(start, stop):
             share, tilt = blend[at(slot)], targets.tilts[at(slot)]
-            if targets.lifts:
+            if targets.format_1:
                 share *= (1 + sharpness * (share * tilt - 1)) ** 2
             elif share > _TRACE:
                 share *= tilt * (math.exp(sharpness * math.log(share)) if sharpness else 1.0)
@@ -188,15 +195,13 @@ def refit_leaves(
         _sum_up(nodes, leaves[tree], targets, in_bag[tree], work)
         for node in range(len(nodes) if len(targets.directions) else 0):
             if nodes[node].child == node:
-                lower, upper = _bounds(
-                    nodes, targets.directions, work, _trace(work, node), strength
-                )
+                lower, upper = _bounds(nodes, targets, work, _trace(work, node), strength)
                 work.bounds[node, 0], work.bounds[node, 1] = lower, upper
         # A split's sums give way to its damping, and to the part of its value that it hands down.
         for node in range(len(nodes)):
             parent = work.parents[node] if node else 0
             is_leaf = nodes[node].child == node
-            damping = 0.0 if is_leaf else _damping(sums, node, strength)
+            damping = 0.0 if is_leaf else _damping(targets, sums, node, strength)
             share = ((sums[parent, _ROWS] if node else 1.0) - damping) / sums[node, _WEIGHT]
             sums[node, _ROWS] = damping
             for lane in range(EXTRA_LANES, sums.shape[1]):
@@ -214,13 +219,13 @@ def refit_leaves(
 
 
 @inlined
-def _blend_path(work: Scratch, depth: int, strength: float) -> None:
+def _blend_path(targets: LeafTargets, work: Scratch, depth: int, strength: float) -> None:
     sums, blend, above = work.sums, work.blend, 1.0
     for slot in range(len(blend)):
         blend[slot] = 0
     for step in range(depth if strength else 0, -1, -1):
         node = work.path[at(step)]
-        damping = _damping(sums, node, strength) if step else 0.0
+        damping = _damping(targets, sums, node, strength) if step else 0.0
         share, above = (above - damping) / sums[node, _WEIGHT], damping
         for slot in range(len(blend)):
             blend[slot] += share * sums[node, at(EXTRA_LANES + slot)]
@@ -266,9 +271,9 @@ def hold_out(
                     _shift_rows(targets, rows[start:stop], leaves[tree], bag, -1.0, work)
                 depth, taken = _trace(work, leaves[tree, at(rows[at(k)])]), True
                 for j in range(len(strengths)):
-                    _blend_path(work, depth, strengths[j])
+                    _blend_path(targets, work, depth, strengths[j])
                     if len(targets.directions):
-                        lower, upper = _bounds(nodes, targets.directions, work, depth, strengths[j])
+                        lower, upper = _bounds(nodes, targets, work, depth, strengths[j])
                         _clip(targets, work.blend, lower, upper)
                     _finish(targets, sharpness, work.blend, out[n_votes, j])
                 picks[tree, at(places[at(k)])] = n_votes

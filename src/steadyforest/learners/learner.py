@@ -24,6 +24,7 @@ class Prepared(NamedTuple):
     examples: Examples  # in the order of `table`
     table: BinnedTable
     canonical: Canonical | None  # None if that is the order in which they were given
+    choices: dict[Any, Any]  # what learners chose from these rows, for their fits with other seeds
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Learner(ABC):
         canonical = self.sort(examples, n_threads)
         examples = canonical.examples if canonical else examples
         table = code_table(examples.matrix, examples.schema, self.settings.max_bins, n_threads)
-        return Prepared(examples, table, canonical)
+        return Prepared(examples, table, canonical, {})
 
     @property
     def preparation(self) -> Any:

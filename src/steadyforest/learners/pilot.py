@@ -21,11 +21,12 @@ from steadyforest.learners.moments import Jury
 
 _FIRST_STREAM = 1 << 49  # beyond those that any forest uses
 _ENOUGH_ROWS, _FEWEST_GROUPS, _LEAST_INFORMATION = 4000, 50, 0.2
+_MANY_ROWS = 3000
 _BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for each tree.
-_STRENGTHS = np.array([0.0, 3, 10, 30, 100, 300, 1000])
+_STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
 _PARTS = 6  # Mixtures are tried in sixths.
-_ROWS_TIMES_BAGS, _FEWEST_BAGS, _MOST_BAGS = 48_000, 16, 36
+_BAGS = (16, 24, 36)
 # Where less than this is explained, as of a rare outcome, a small loss is much of the signal.
 _WELL_EXPLAINED = 0.25
 _FAULTLESS = 0.005
@@ -37,10 +38,10 @@ class _Terms(NamedTuple):
     confidence: float  # on 1,000 rows, a candidate's weight is exp(−this × its cost)
 
 
-_FOR_CLASSES, _FOR_VALUES = _Terms(0.09, 30), _Terms(0.2, 60)
+_FOR_CLASSES, _FOR_VALUES = _Terms(0.15, 35), _Terms(0.13, 60)
 
 
-def information(examples: Examples, weights: Floats) -> float:
+def _information(examples: Examples, weights: Floats) -> float:
     """Return what a row tells, from 1 for values or even classes to near 0 for a rare outcome."""
     if examples.target.classes is None:
         return 1.0
@@ -49,10 +50,16 @@ def information(examples: Examples, weights: Floats) -> float:
     return float(np.clip(2 * (1 - np.square(shares).sum()), _LEAST_INFORMATION, 1))
 
 
+def count_bags(examples: Examples, sampling: Sampling, fewest: int, usual: int, most: int) -> int:
+    """Many rows need fewer bags than `usual`, and rows that each tell little need more."""
+    wanted = usual * min(1, _MANY_ROWS / examples.n_rows) / _information(examples, sampling.weights)
+    return int(np.clip(wanted, fewest, most))
+
+
 def pilot_rows(examples: Examples, sampling: Sampling) -> Ints:
     """Return a sample of the rows, which are in a random order. Groups stay whole if many."""
     rows = np.flatnonzero(sampling.weights)
-    size = int(_ENOUGH_ROWS / information(examples, sampling.weights))
+    size = int(_ENOUGH_ROWS / _information(examples, sampling.weights))
     if len(sampling.groups):
         n_groups = max(count_units(sampling) * size // len(rows), _FEWEST_GROUPS)
         rows = rows[sampling.groups[rows] < n_groups]
@@ -71,9 +78,8 @@ def choose_trees(
     strengths = _STRENGTHS if strength is None else np.array([strength])
     mixtures = _mixtures(n_kinds) if mixture is None else mixture[None] / mixture.sum()
     used = np.flatnonzero(mixtures.any(axis=0))
-    n_telling = examples.n_rows * information(examples, growers[0].sampling.weights)
     growers = [with_bag_share(growers[kind], _BAG_SHARE) for kind in used]
-    streams = pilot_streams(np.clip(_ROWS_TIMES_BAGS / n_telling, _FEWEST_BAGS, _MOST_BAGS))
+    streams = pilot_streams(count_bags(examples, growers[0].sampling, *_BAGS))
     jury = Jury.of(examples, growers[0].sampling, streams, len(growers) * len(strengths))
     if jury is None:
         return mixtures.mean(axis=0), float(strengths[0])
@@ -102,7 +108,7 @@ def _mixtures(n_kinds: int) -> Floats:
 
 
 def pilot_streams(n_trees: int, first: int = 0) -> Words:
-    return tree_streams(0, _FIRST_STREAM + first, _FIRST_STREAM + first + int(n_trees))
+    return tree_streams(0, _FIRST_STREAM + first, _FIRST_STREAM + first + n_trees)
 
 
 def with_bag_share(grower: Grower, most: float) -> Grower:

@@ -14,14 +14,14 @@ from steadyforest.growing.mixture import in_proportion
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.moments import Ballots, Jury
 from steadyforest.learners.pilot import (
-    information,
+    count_bags,
     merits_of,
     pilot_streams,
 )
 
 _FOR_CLASSES = np.array([0, 0.15, 0.35, 0.7, 1.2, 2, MOST_SHARPNESS])
 _FOR_VALUES = np.array([0, 0.05, 0.12, 0.25, 0.5, 1])
-_ROWS_TIMES_TREES, _FEWEST_TREES, _MOST_TREES = 120_000, 10, 96
+_TREES = (10, 36, 96)
 _FIRST_STREAM = 1 << 20  # beyond those that chose the strength
 _SPARE = 32  # streams to pick each tree from
 _PRICE = 0.25  # the relative loss that a relative fall in noise is worth, if all is explained
@@ -39,8 +39,7 @@ def choose_sharpening(
     if given is not None and not classifying:
         return given, ()
     tried = _FOR_CLASSES if classifying else _FOR_VALUES
-    n_telling = examples.n_rows * information(examples, grower.sampling.weights)
-    n_trees = int(np.clip(_ROWS_TIMES_TREES / n_telling, _FEWEST_TREES, _MOST_TREES))
+    n_trees = count_bags(examples, grower.sampling, *_TREES)
     streams = in_proportion(pilot_streams(_SPARE * n_trees, _FIRST_STREAM), n_trees)
     jury = Jury.of(examples, grower.sampling, streams, len(tried) * max(1, n_trees // 8))
     if jury is None:

@@ -1,5 +1,6 @@
 """Growing the steady forest."""
 
+import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -71,8 +72,8 @@ DEFAULTS = {
     for method in ("Steady", "Oblique")
     for task, own in _BY_TASK.items()
 }
-# A split in a node of under strength / 6 rows would count for less than a seventh, so none is made.
-_NEGLIGIBLE = 6
+# A split in a node of under strength / 4 rows would count for 6% at most, so none is made.
+_NEGLIGIBLE = 4
 
 
 @dataclass(frozen=True)
@@ -117,27 +118,20 @@ class SteadyLearner(Learner):
     def fit(
         self, prepared: Prepared, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
-        examples, table, canonical = prepared
+        examples, table, canonical, choices = prepared
         assert canonical is not None
         kept = start and replace(canonical.adopt(start), calibration=None)
-        settings = _by_column_name(self.settings, canonical.given)
-        plain = make_grower(examples, replace(settings, max_features=1), n_threads, table)
-        with ONE_BLAS_THREAD:
-            mixture, strength = self._choose_trees(examples, settings, plain, n_threads)
-            min_split = max(plain.limits.min_split, int(strength / _NEGLIGIBLE))
-            plain = replace(plain, limits=plain.limits._replace(min_split=min_split))
-            growers = self._growers(examples, plain, kept.forest.basis if kept else None)
-            weights = np.array(list(mixture.values()))
-            sharpness, tilts = 0.0, tuple[float, ...]()
-            if not self.calibrate or self.sharpness:
-                trial = MixedGrower.of([with_bag_share(it, BAG_SHARE) for it in growers], weights)
-                sharpness, tilts = choose_sharpening(
-                    examples, trial, strength, self.sharpness, n_threads
-                )
-        grower = MixedGrower.of(growers, weights)
-        smoothing = Smoothing(strength, sharpness, tilts, tuple(plain.task.directions.tolist()))
-        # Without either, there is no noise to smooth, and refitting could only blur exact leaves.
-        refits = bool(strength or sharpness or plain.task.classifying)
+        settings = replace(_by_column_name(self.settings, canonical.given), max_features=1)
+        plain = make_grower(examples, settings, n_threads, table)
+        key = pickle.dumps(replace(self, size=0, verbose=False))
+        if key not in choices:
+            with ONE_BLAS_THREAD:
+                choices[key] = self._choose(examples, settings, plain, n_threads)
+        mixture, smoothing = choices[key]
+        basis = kept.forest.basis if kept else None
+        grower = self._mixed(examples, plain, mixture, smoothing.strength, basis)
+        # Without either, there is no noise to smooth, and refitting could only blur exact values.
+        refits = bool(smoothing.strength or smoothing.sharpness or plain.task.classifying)
 
         def grow(first: int, stop: int) -> Model:
             streams = tree_streams(seed, first, stop)
@@ -152,13 +146,21 @@ class SteadyLearner(Learner):
             self.size, grow, examples, n_threads, kept, calibrate if self.calibrate else None
         )
         if self.calibrate and len(rows) > 1:
-            tally = model.tally(len(rows), 1).add(
-                out_of_bag_votes(model, examples, n_threads, rows)
-            )
-            model = replace(model, calibration=calibrate(tally))
-        return FittedForest(
-            canonical.restore(model), canonical.given, converged, n_threads=n_threads
-        )
+            votes = out_of_bag_votes(model, examples, n_threads, rows)
+            model = replace(model, calibration=calibrate(model.tally(len(rows), 1).add(votes)))
+        model = canonical.restore(model)
+        return FittedForest(model, canonical.given, converged, n_threads=n_threads)
+
+    def _choose(
+        self, examples: Examples, settings: Settings, plain: Grower, n_threads: int
+    ) -> tuple[dict[str, float], Smoothing]:
+        mixture, strength = self._choose_trees(examples, settings, plain, n_threads)
+        smoothing = Smoothing(strength, directions=tuple(plain.task.directions.tolist()))
+        if self.calibrate and not self.sharpness:
+            return mixture, smoothing
+        grower = self._mixed(examples, with_bag_share(plain, BAG_SHARE), mixture, strength)
+        sharpness, tilts = choose_sharpening(examples, grower, strength, self.sharpness, n_threads)
+        return mixture, replace(smoothing, sharpness=sharpness, tilts=tilts)
 
     def as_chosen_for(self, model: Model) -> Self:
         smoothing = model.smoothing or Smoothing(0.0, 0.0)
@@ -174,16 +176,27 @@ class SteadyLearner(Learner):
         if len(rows) < examples.n_rows:
             share = plain.sampling.n_draws / count_units(plain.sampling)
             examples = replace(examples, weights=plain.sampling.weights).take(rows)
-            settings = replace(settings, max_features=1, max_samples=share, class_weight=None)
+            settings = replace(settings, max_samples=share, class_weight=None)
             plain = make_grower(examples, settings, n_threads)
         given = np.array(list(self.mixture.values())) if self.mixture else None
         weights, strength = choose_trees(
             examples, self._growers(examples, plain), given, self.strength, n_threads
         )
         mixture = dict(zip(self.kinds, map(_rounded, weights), strict=True))
-        return self.mixture or mixture, _rounded(
-            strength
-        ) if self.strength is None else self.strength
+        strength = _rounded(strength) if self.strength is None else self.strength
+        return self.mixture or mixture, strength
+
+    def _mixed(
+        self,
+        examples: Examples,
+        plain: Grower,
+        mixture: dict[str, float],
+        strength: float,
+        basis: Records | None = None,
+    ) -> Grower:
+        min_split = max(plain.limits.min_split, int(strength / _NEGLIGIBLE))
+        plain = replace(plain, limits=plain.limits._replace(min_split=min_split))
+        return MixedGrower.of(self._growers(examples, plain, basis), np.array([*mixture.values()]))
 
     def _growers(
         self, examples: Examples, plain: Grower, basis: Records | None = None
