@@ -20,6 +20,7 @@ from sets import Data, mnist, one_hot, regression_sets, standard_sets, table
 from sklearn import ensemble
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import KFold, train_test_split
+from workloads import WORKLOADS
 
 import steadyforest as sf
 
@@ -92,9 +93,11 @@ def classification(data: Path) -> Rows:
 
 def large(data: Path) -> Rows:
     letters, letter = table(data / "classification/letter.csv")
+    cover = WORKLOADS["covertype"].load(data)
     for name, (X, y, n_train) in {
         "letter": (letters.to_numpy(), letter, 16_000),
         "mnist": (*mnist(data), 60_000),
+        "covertype": (np.vstack(cover[::2]), np.hstack(cover[1::2]), len(cover.y)),
     }.items():
         for method, kind in {
             "scikit-learn": ensemble.RandomForestClassifier,

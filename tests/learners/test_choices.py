@@ -140,6 +140,15 @@ def test_a_large_tables_sample_keeps_groups_whole_and_enough_of_a_rare_class():
     assert len(sample(rows % 2)) == 4000 and len(sample(rows % 100 == 0)) == 20_000
 
 
+def test_detail_that_only_all_rows_show_is_kept(monkeypatch):
+    monkeypatch.setattr(pilot, "_ENOUGH_ROWS", 200)
+    rows = np.random.default_rng(0).integers(20, size=(4000, 2))
+    labels = np.random.default_rng(1).integers(2, size=(20, 20))[*rows.T]
+    assert (
+        classifier(rows, labels).strength_ < 2 < 4 < classifier(rows[:200], labels[:200]).strength_
+    )
+
+
 def test_an_extreme_target_is_not_spread_over_typical_rows():
     rows, values = make_friedman1(1200, random_state=0)
     values[0] = 1e9
@@ -182,8 +191,8 @@ def test_a_few_trees_forecast_the_loss_of_a_forest_of_any_mixture():
     growers = [
         grower_of(AXIS_ALIGNED[kind], plain, "auto", None) for kind in ("best_many", "random_few")
     ]
-    jury = Jury.of(examples, plain.sampling, tree_streams(0, 0, 12), 2)
-    said = jury.moments(jury.ballots(growers, np.array([0.0]), 1)).costs(np.array([[0.3, 0.7]]))
+    jury = Jury.of(examples, growers, tree_streams(0, 0, 12), 2, 1)
+    said = jury.moments(jury.ballots(np.array([0.0]))).costs(np.array([[0.3, 0.7]]))
     given = {"mixture": {"best_many": 3, "random_few": 7}, "strength": 1e-9, "sharpness": 0}
     forest = sf.SteadyForestRegressor(250, max_samples=0.6, oob_score=True, random_state=1, **given)
     assert np.exp(said.loss.item()) - 0.02 == pytest.approx(

@@ -12,8 +12,8 @@ from steadyforest.forest.bags import Bags
 from steadyforest.forest.smoothing import Smoother, Smoothing
 from steadyforest.forest.traversal import leaves_of
 from steadyforest.growing.grower import Grower
-from steadyforest.kernels.arrays import Floats, Ints, Words
-from steadyforest.kernels.draws import Sampling
+from steadyforest.kernels.arrays import Floats, Indices, Ints, Words
+from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.voting import ABSENT
 
 _MOST_CELLS = 1 << 21
@@ -86,7 +86,7 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Jury:
-    """Some bags, and training rows that at least two of them leave out."""
+    """Trees of each kind on the same bags, and training rows that at least two bags leave out."""
 
     examples: Examples
     bags: Bags
@@ -94,10 +94,20 @@ class Jury:
     counts: Ints  # of the bags that leave each out
     shares: Floats  # of their weight
     targets: Floats  # rows by slots
+    grown: list[tuple[Trees, Indices]]  # by kind, with the leaves of all training rows
+    smoother: Smoother
 
     @classmethod
-    def of(cls, examples: Examples, sampling: Sampling, streams: Words, width: int) -> Self | None:
+    def of(
+        cls,
+        examples: Examples,
+        growers: Sequence[Grower],
+        streams: Words,
+        width: int,
+        n_threads: int,
+    ) -> Self | None:
         """`width` bounds memory: it is the votes held for a row. None if the target is constant."""
+        sampling = growers[0].sampling
         bags = Bags(sampling, streams, Fingerprint(()))
         inside = np.unpackbits(bags.membership(), axis=1, count=bags.n_rows, bitorder="little")
         counts = len(streams) - inside.sum(axis=0, dtype=np.int64)
@@ -106,26 +116,21 @@ class Jury:
         targets = examples.target.perfect_outputs(examples.y[:, rows])
         if (targets == targets[:1]).all():
             return None
-        weights = sampling.weights[rows]
-        return cls(examples, bags, rows, counts[rows], weights / weights.sum(), targets)
+        shares = sampling.weights[rows] / sampling.weights[rows].sum()
+        forests = [grower.grow(streams, n_threads) for grower in growers]
+        grown = [(it, leaves_of(it, examples.matrix, examples.schema, n_threads)) for it in forests]
+        plain = Smoothing(0, directions=tuple(growers[0].task.directions.tolist()))
+        smoother = Smoother.of(examples, sampling.weights, plain, n_threads, bags.groups)
+        return cls(examples, bags, rows, counts[rows], shares, targets, grown, smoother)
 
     @property
     def n_effective(self) -> float:
         """The rows of equal weight that would tell as much."""
         return float(1 / np.square(self.shares).sum())
 
-    def ballots(
-        self, growers: Sequence[Grower], strengths: Floats, n_threads: int
-    ) -> Iterator[Ballots]:
-        """Grow each kind of tree on every bag."""
-        examples, bags, in_bag = self.examples, self.bags, self.bags.membership()
-        plain = Smoothing(0, directions=tuple(growers[0].task.directions.tolist()))
-        smoother = Smoother.of(examples, bags.row_weights, plain, n_threads, bags.groups)
-        by_kind = []
-        for grower in growers:
-            forest = grower.grow(bags.streams, n_threads)
-            leaves = leaves_of(forest, examples.matrix, examples.schema, n_threads)
-            by_kind.append(smoother.held_out(forest, leaves, in_bag, self.rows, strengths))
+    def ballots(self, strengths: Floats) -> Iterator[Ballots]:
+        in_bag = self.bags.membership()
+        by_kind = [self.smoother.held_out(*it, in_bag, self.rows, strengths) for it in self.grown]
         for batch in zip(*by_kind, strict=True):
             for picks in batch[0].picks:
                 places = np.flatnonzero(picks != ABSENT)

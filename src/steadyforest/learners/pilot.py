@@ -15,6 +15,7 @@ from steadyforest.data.examples import Examples
 from steadyforest.forest.bags import count_units
 from steadyforest.forest.streams import tree_streams
 from steadyforest.growing.grower import Grower
+from steadyforest.growing.mixture import in_proportion
 from steadyforest.kernels.arrays import Floats, Ints, Words
 from steadyforest.kernels.draws import Sampling
 from steadyforest.learners.moments import Jury
@@ -26,7 +27,8 @@ _BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for ea
 _STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
 _PARTS = 6  # Mixtures are tried in sixths.
-_BAGS = (16, 24, 36)
+_BAGS, _REHEARSED = (16, 24, 36), (10, 36, 96)  # the fewest, the usual and the most
+_SPARE_STREAMS = 32  # to pick each rehearsed tree from
 # Where less than this is explained, as of a rare outcome, a small loss is much of the signal.
 _WELL_EXPLAINED = 0.25
 _FAULTLESS = 0.005
@@ -50,7 +52,7 @@ def _information(examples: Examples, weights: Floats) -> float:
     return float(np.clip(2 * (1 - np.square(shares).sum()), _LEAST_INFORMATION, 1))
 
 
-def count_bags(examples: Examples, sampling: Sampling, fewest: int, usual: int, most: int) -> int:
+def _count_bags(examples: Examples, sampling: Sampling, fewest: int, usual: int, most: int) -> int:
     """Many rows need fewer bags than `usual`, and rows that each tell little need more."""
     wanted = usual * min(1, _MANY_ROWS / examples.n_rows) / _information(examples, sampling.weights)
     return int(np.clip(wanted, fewest, most))
@@ -73,29 +75,54 @@ def choose_trees(
     strength: float | None,
     n_threads: int,
 ) -> tuple[Floats, float]:
-    """Return the mixture and the strength. What is given stays, and the other is chosen for it."""
-    n_kinds, classifying = len(growers), growers[0].task.classifying
+    """Return the mixture and the strength. If one is given, the other is chosen for it."""
     strengths = _STRENGTHS if strength is None else np.array([strength])
-    mixtures = _mixtures(n_kinds) if mixture is None else mixture[None] / mixture.sum()
+    mixtures = _mixtures(len(growers)) if mixture is None else mixture[None] / mixture.sum()
     used = np.flatnonzero(mixtures.any(axis=0))
     growers = [with_bag_share(growers[kind], _BAG_SHARE) for kind in used]
-    streams = pilot_streams(count_bags(examples, growers[0].sampling, *_BAGS))
-    jury = Jury.of(examples, growers[0].sampling, streams, len(growers) * len(strengths))
+    streams = _streams(0, _count_bags(examples, growers[0].sampling, *_BAGS))
+    jury = Jury.of(examples, growers, streams, len(growers) * len(strengths), n_threads)
     if jury is None:
         return mixtures.mean(axis=0), float(strengths[0])
-    moments = jury.moments(jury.ballots(growers, strengths, n_threads))
-    costs = moments.costs(mixtures[:, used])
-    price, confidence = _FOR_CLASSES if classifying else _FOR_VALUES
+    merits, chosen = _weigh(jury, mixtures[:, used], strengths)
+    return np.average(mixtures, axis=0, weights=merits), chosen
+
+
+def rehearse(examples: Examples, grower: Grower, n_threads: int) -> Jury | None:
+    """Grow a few trees just as the forest will, on all its rows."""
+    n_trees = _count_bags(examples, grower.sampling, *_REHEARSED)
+    streams = in_proportion(_streams(1 << 20, _SPARE_STREAMS * n_trees), n_trees)
+    return Jury.of(examples, [grower], streams, len(_STRENGTHS) * max(1, n_trees // 8), n_threads)
+
+
+def strength_for_all_rows(jury: Jury, sampled: float, share: float) -> float:
+    """Revise a strength that was chosen on this share of the rows.
+
+    More rows may show finer detail, or only more noise. The rehearsal has few trees, so it counts
+    the more, the less the sample saw.
+    """
+    own = _weigh(jury, np.ones((1, 1)), _STRENGTHS)[1]
+    return _mean_strength(np.array([sampled, own]), np.array([share**2, 1 - share**2]))
+
+
+def _weigh(jury: Jury, mixtures: Floats, strengths: Floats) -> tuple[Floats, float]:
+    """Return each mixture's weight, and the mean strength."""
+    moments, classifying = jury.moments(jury.ballots(strengths)), bool(jury.examples.target.classes)
+    costs, (price, confidence) = (
+        moments.costs(mixtures),
+        _FOR_CLASSES if classifying else _FOR_VALUES,
+    )
     cost = costs.stretched_loss + price * np.tanh(costs.explained / _WELL_EXPLAINED) * costs.noise
     cost += 0 if classifying else moments.harm_to_typical_rows[:, None]
     merits = merits_of(cost, confidence * np.sqrt(jury.n_effective / 1000))
-    merits /= 1 + np.square(strengths[:, None] / (_LARGE_STRENGTH * examples.n_rows))
-    logs = np.average(np.log(strengths + _STRENGTH_OFFSET), weights=merits.sum(axis=1))
-    chosen = float(np.exp(logs) - _STRENGTH_OFFSET)
-    chosen *= np.tanh(costs.unsmoothed_loss / _FAULTLESS)  # Trees that never err need no smoothing.
-    return np.average(
-        mixtures, axis=0, weights=merits.sum(axis=0)
-    ), chosen if strength is None else strength
+    merits /= 1 + np.square(strengths[:, None] / (_LARGE_STRENGTH * jury.examples.n_rows))
+    needed = np.tanh(costs.unsmoothed_loss / _FAULTLESS)  # Trees that never err need no smoothing.
+    return merits.sum(axis=0), _mean_strength(strengths, merits.sum(axis=1)) * float(needed)
+
+
+def _mean_strength(strengths: Floats, weights: Floats) -> float:
+    logs = np.average(np.log(strengths + _STRENGTH_OFFSET), weights=weights)
+    return float(np.exp(logs) - _STRENGTH_OFFSET)
 
 
 def merits_of(costs: Floats, confidence: float) -> Floats:
@@ -107,7 +134,7 @@ def _mixtures(n_kinds: int) -> Floats:
     return np.array([np.bincount(one, minlength=n_kinds) for one in parts]) / _PARTS
 
 
-def pilot_streams(n_trees: int, first: int = 0) -> Words:
+def _streams(first: int, n_trees: int) -> Words:
     return tree_streams(0, _FIRST_STREAM + first, _FIRST_STREAM + first + n_trees)
 
 

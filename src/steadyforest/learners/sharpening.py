@@ -7,23 +7,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from steadyforest.data.examples import Examples
 from steadyforest.forest.smoothing import MOST_SHARPNESS
-from steadyforest.growing.grower import Grower
-from steadyforest.growing.mixture import in_proportion
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.moments import Ballots, Jury
 from steadyforest.learners.pilot import (
-    count_bags,
     merits_of,
-    pilot_streams,
 )
 
 _FOR_CLASSES = np.array([0, 0.15, 0.35, 0.7, 1.2, 2, MOST_SHARPNESS])
 _FOR_VALUES = np.array([0, 0.05, 0.12, 0.25, 0.5, 1])
-_TREES = (10, 36, 96)
-_FIRST_STREAM = 1 << 20  # beyond those that chose the strength
-_SPARE = 32  # streams to pick each tree from
 _PRICE = 0.25  # the relative loss that a relative fall in noise is worth, if all is explained
 _CONFIDENCE = 0.1  # for each row
 _USUAL = 1 / 3  # the sharpness that is expected where the rows say little
@@ -32,19 +24,12 @@ _TILTING_ROUNDS = 5
 
 
 def choose_sharpening(
-    examples: Examples, grower: Grower, strength: float, given: float | None, n_threads: int
+    jury: Jury, strength: float, given: float | None
 ) -> tuple[float, tuple[float, ...]]:
     """Return the sharpness, unless it is `given`, and the tilts that go with it."""
-    classifying = grower.task.classifying
-    if given is not None and not classifying:
-        return given, ()
+    classifying = jury.examples.target.classes is not None
     tried = _FOR_CLASSES if classifying else _FOR_VALUES
-    n_trees = count_bags(examples, grower.sampling, *_TREES)
-    streams = in_proportion(pilot_streams(_SPARE * n_trees, _FIRST_STREAM), n_trees)
-    jury = Jury.of(examples, grower.sampling, streams, len(tried) * max(1, n_trees // 8))
-    if jury is None:
-        return given or 0.0, ()
-    by_bag = list(jury.ballots([grower], np.array([strength]), n_threads))
+    by_bag = list(jury.ballots(np.array([strength])))
     places = np.concatenate([ballots.places for ballots in by_bag])
     votes = np.concatenate([ballots.votes[:, 0, 0] for ballots in by_bag])
     weights = (jury.shares / jury.counts)[places]
@@ -54,7 +39,7 @@ def choose_sharpening(
             return _stretched(jury, votes, sharpness), np.empty(0)
         parts = [
             _tilted(votes[:, start:stop], weights, jury, slice(start, stop), sharpness)
-            for start, stop in pairwise(examples.target.slot_bounds)
+            for start, stop in pairwise(jury.examples.target.slot_bounds)
         ]
         return np.hstack([shares for shares, _ in parts]), np.hstack([tilts for _, tilts in parts])
 

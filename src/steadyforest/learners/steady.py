@@ -31,10 +31,16 @@ from steadyforest.growing.mixture import (
 )
 from steadyforest.growing.settings import Settings, make_grower
 from steadyforest.growing.stopping import MOST_TREES, Goal, grow_to, judged_rows
-from steadyforest.kernels.arrays import Records
+from steadyforest.kernels.arrays import Ints, Records
 from steadyforest.learners.calibrating import fit_calibration
 from steadyforest.learners.learner import Learner, Prepared, count_of_trees
-from steadyforest.learners.pilot import choose_trees, pilot_rows, with_bag_share
+from steadyforest.learners.pilot import (
+    choose_trees,
+    pilot_rows,
+    rehearse,
+    strength_for_all_rows,
+    with_bag_share,
+)
 from steadyforest.learners.sharpening import choose_sharpening
 
 TOLERANCE, BAG_SHARE = 0.01, 0.8
@@ -154,13 +160,26 @@ class SteadyLearner(Learner):
     def _choose(
         self, examples: Examples, settings: Settings, plain: Grower, n_threads: int
     ) -> tuple[dict[str, float], Smoothing]:
-        mixture, strength = self._choose_trees(examples, settings, plain, n_threads)
-        smoothing = Smoothing(strength, directions=tuple(plain.task.directions.tolist()))
+        rows = pilot_rows(examples, plain.sampling)
+        share = len(rows) / np.count_nonzero(plain.sampling.weights)
+        mixture, strength = self._choose_trees(examples, rows, settings, plain, n_threads)
+        revises, sharpens = self.strength is None and share < 1, self._sharpens(plain)
+        sharpness, tilts, jury = self.sharpness or 0.0, tuple[float, ...](), None
+        if revises or sharpens:
+            trimmed = strength if share == 1 else 0.0  # A strength that may yet fall trims no node.
+            grower = self._mixed(examples, with_bag_share(plain, BAG_SHARE), mixture, trimmed)
+            jury = rehearse(examples, grower, n_threads)
+        if jury and revises:
+            strength = _rounded(strength_for_all_rows(jury, strength, share))
+        if jury and sharpens:
+            sharpness, tilts = choose_sharpening(jury, strength, self.sharpness)
+        return mixture, Smoothing(strength, sharpness, tilts, tuple(plain.task.directions.tolist()))
+
+    def _sharpens(self, plain: Grower) -> bool:
+        """Tell whether there is a sharpness to choose, or classes to tilt."""
         if self.calibrate and not self.sharpness:
-            return mixture, smoothing
-        grower = self._mixed(examples, with_bag_share(plain, BAG_SHARE), mixture, strength)
-        sharpness, tilts = choose_sharpening(examples, grower, strength, self.sharpness, n_threads)
-        return mixture, replace(smoothing, sharpness=sharpness, tilts=tilts)
+            return False
+        return self.sharpness is None or plain.task.classifying
 
     def as_chosen_for(self, model: Model) -> Self:
         smoothing = model.smoothing or Smoothing(0.0, 0.0)
@@ -168,11 +187,10 @@ class SteadyLearner(Learner):
         return replace(chosen, mixture=model.mixture or self.mixture)
 
     def _choose_trees(
-        self, examples: Examples, settings: Settings, plain: Grower, n_threads: int
+        self, examples: Examples, rows: Ints, settings: Settings, plain: Grower, n_threads: int
     ) -> tuple[dict[str, float], float]:
         if self.mixture is not None and self.strength is not None:
             return self.mixture, self.strength
-        rows = pilot_rows(examples, plain.sampling)
         if len(rows) < examples.n_rows:
             share = plain.sampling.n_draws / count_units(plain.sampling)
             examples = replace(examples, weights=plain.sampling.weights).take(rows)
