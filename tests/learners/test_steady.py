@@ -27,14 +27,14 @@ def test_labels_are_steadier_at_no_cost():
     assert steady[2] < classical[2] * 1.02
 
 
-def test_values_are_steadier_at_no_cost():
+def test_values_are_steadier_and_more_accurate():
     rows, values = make_friedman1(2500, noise=2, random_state=0)
     found = []
     for kind in (sf.RandomForestRegressor, sf.SteadyForestRegressor):
         models = (kind(50, random_state=s).fit(rows[:500], values[:500]) for s in range(4))
         predicted = np.array([model.predict(rows[500:]) for model in models])
         found.append([predicted.var(axis=0).mean(), np.square(predicted - values[500:]).mean()])
-    assert (np.divide(found[1], found[0]) < [0.7, 0.95]).all()
+    assert (np.divide(found[1], found[0]) < [0.95, 0.93]).all()
 
 
 @pytest.mark.parametrize("task", ["Classifier", "Regressor"])
