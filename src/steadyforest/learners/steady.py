@@ -136,12 +136,14 @@ class SteadyLearner(Learner):
         mixture, smoothing = choices[key]
         basis = kept.forest.basis if kept else None
         grower = self._mixed(examples, plain, mixture, smoothing.strength, basis)
+        # Without either, there is no noise to smooth, and refitting could only blur exact values.
+        refits = bool(smoothing.strength or smoothing.sharpness or plain.task.classifying)
 
         def grow(first: int, stop: int) -> Model:
             streams = tree_streams(seed, first, stop)
             model = grow_model(examples, grower, streams, seed, n_threads, self.verbose)
             model = replace(model, mixture=mixture)
-            return with_smoothed_leaves(model, examples, smoothing, n_threads)
+            return with_smoothed_leaves(model, examples, smoothing, n_threads) if refits else model
 
         row_weights = plain.sampling.weights
         rows = judged_rows(row_weights, examples.target.n_slots)
