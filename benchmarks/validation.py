@@ -14,6 +14,7 @@ import steadyforest as sf
 from steadyforest.evaluation.metrics import metric_for
 from steadyforest.evaluation.rows import evaluation_of
 from steadyforest.validation.evaluate import performance_in
+from steadyforest.validation.scoring import score_tables
 
 KINDS = {"steady": sf.SteadyForestClassifier, "forest": sf.RandomForestClassifier}
 SCORES = ["accuracy", "roc_auc"]
@@ -35,7 +36,9 @@ def scores(model, *rows, **more) -> pd.DataFrame:
     """Return `sf.evaluate(...).metrics` for two scores only, in a fifth of the time."""
     evaluation = evaluation_of(model, *rows, **more)
     metrics = [metric_for(evaluation.model.target, name) for name in SCORES]
-    return performance_in(evaluation, evaluation.tally(), metrics, thresholds=False).metrics
+    if evaluation.out_of_bag:
+        return performance_in(evaluation, evaluation.tally(), metrics, thresholds=False).metrics
+    return score_tables(evaluation.judged(evaluation.tally())[1], metrics, [])[0]  # No seed SDs.
 
 
 def true_scores(model, seed: int, rate: float, size: int) -> np.ndarray:
@@ -80,7 +83,7 @@ def intervals(kind: type, repeats: int) -> None:
     """How often a 95% interval holds the fitted model's score on 20,000 new rows."""
     for rate, n_groups, size in ((0.4, 500, 1), (0.04, 1500, 1), (0.4, 150, 5)):
         held, misses = [], []
-        for seed in range(repeats):
+        for seed in range(1000, 1000 + repeats):  # The widening was fitted on lower seeds.
             X, y, who = loans(n_groups, seed, rate, size)
             model = kind(100, random_state=seed).fit(X, y, groups=who if size > 1 else None)
             X, y, who = loans(n_groups, 10**5 + seed, rate, size)
@@ -101,5 +104,5 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    usual = {"groups": 20, "churn": 2, "intervals": 300}[given.study]
+    usual = {"groups": 10, "churn": 2, "intervals": 200}[given.study]
     globals()[given.study](KINDS[given.method], given.repeats or usual)

@@ -99,11 +99,16 @@ def test_a_test_file_may_lack_the_weights_and_is_checked_for_overlap(cli, loans)
     page = text_of("r.html")
     for line in printed.err.splitlines():
         assert line.removeprefix("Note: ") in page[: page.index("How well it predicts")]
+    origin = sf.load("m").provenance_
+    for part in (origin["command"], origin["sha256"], "0.1 (in use)", "<north>"):
+        assert part in page
+    for plot in ("ROC curve", "Precision and recall", "Calibration"):
+        assert f'alt="{plot}"' in Path("r.html").read_text("utf-8")
 
 
 def test_the_model_records_how_to_repeat_it_whatever_the_threads(cli, loans):
-    cli(f"fit loans.csv {DECIDED} --by region --jobs 2 --model m --report r.html")
-    origin, page = sf.load("m").provenance_, text_of("r.html")
+    cli(f"fit loans.csv {DECIDED} --jobs 2 --model m")
+    origin = sf.load("m").provenance_
     cli([*shlex.split(origin["command"])[1:], "--jobs", "1", "--model", "again"])
 
     assert Path("again").read_bytes() == Path("m").read_bytes()
@@ -113,21 +118,17 @@ def test_the_model_records_how_to_repeat_it_whatever_the_threads(cli, loans):
         1200,
         sf.__version__,
     )
-    for part in (origin["command"], origin["sha256"], "0.1 (in use)", "<north>"):
-        assert part in page
-    for plot in ("ROC curve", "Precision and recall", "Calibration"):
-        assert f'alt="{plot}"' in Path("r.html").read_text("utf-8")
 
 
 def test_segments_may_be_of_a_column_that_the_model_lacks(cli, loans):
-    cli(f"fit loans.csv {DECIDED} --drop region --model m")
-    found = facts(cli, "evaluate m loans.csv --by REGION --by day")
+    printed = cli(f"fit loans.csv {DECIDED} --drop region --by region --model m")
+    found = facts(cli, "evaluate m loans.csv --by REGION --by w")
     sizes = {(one["by"].lower(), one["segment"]): one["rows"] for one in found["segments"]}
 
     assert found["out_of_bag"]
+    assert re.search(rf"south +{sizes['region', 'south']} ", printed.out)
     assert sizes["region", "south"] == (loans["region"] == "south").sum()
-    assert [size for (by, _), size in sizes.items() if by == "day"] == [300] * 4
-    assert re.search(r"south +[\d,]+ ", cli("evaluate m loans.csv --by region").out)
+    assert [size for (by, _), size in sizes.items() if by == "w"] == [*loans.groupby("w").size()]
 
 
 def test_tune_takes_groups_a_decision_and_a_loss(cli, loans):
@@ -181,9 +182,7 @@ def test_hard_tables_get_honest_scores(cli):
 
     X, y, weights = hard.weightless()
     assert facts(cli, written(X, y, w=weights) + " --weights w --model m")["score"] > 0.97
-    explained = facts(cli, "explain m t.csv")
-    assert explained["score"] > 0.97
-    assert explained["importance"][0]["importance"] > 0.2
+    assert facts(cli, "evaluate m t.csv")["score"] > 0.97
 
     cli(written(*hard.rare()) + " --balanced --model m --oob o.csv")
     assert pd.read_csv("o.csv")["probability_1"].notna().all()

@@ -24,16 +24,20 @@ def forest(n_trees=40, **parameters):
     )
 
 
+def flagged(y_true, y_pred):
+    return y_pred.mean()
+
+
 def test_scores_are_of_the_models_own_predictions():
     (X, y, _), (X_new, y_new, _) = risks(600, 0), risks(600, 1)
     model = forest(threshold=0.2, oob_score=True).fit(X, y)
-    own, new = sf.evaluate(model), sf.evaluate(model, X_new, y_new, metric="f1")
+    own, new = sf.evaluate(model), sf.evaluate(model, X_new, y_new, metric=flagged)
     labels, values = model.predict(X_new), new.metrics["value"]
 
     assert (own.out_of_bag, new.out_of_bag) == (True, False)
     assert own.metrics.loc["accuracy", "value"] == model.oob_score_
     assert values["recall"] == metrics.recall_score(y_new, labels)
-    assert values["f1"] == metrics.f1_score(y_new, labels)
+    assert values["flagged"] == labels.mean()
     assert new.churn == sf.seed_noise(model, X_new).churn
     assert new.metrics.eval("low <= value <= high").all()
     assert new.metrics.loc["roc_auc", "baseline"] == 0.5

@@ -1,5 +1,6 @@
 """Tables of scores, each with its seed SD and its sampling interval."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -14,9 +15,6 @@ from steadyforest.kernels.arrays import Floats, Ints
 COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
 _WITHOUT_BASELINE = ("recall", "precision", "calibration_error")
 _BOUNDS = {"share": (0, 1), "loss": (0, np.inf), "skill": (-np.inf, 1)}
-# Out of bag, rows help to predict each other, so their errors are not independent. That raises the
-# true error by a factor between 1, for a model that no row sways, and √2, for one of mere noise.
-_OUT_OF_BAG = 1.2
 
 
 def score_tables(
@@ -74,7 +72,7 @@ def _values(rows: Predicted, metrics: Sequence[Metric]) -> list[float]:
 def _figures(rows: Predicted, metric: Metric, by_seed: Floats, absent: float) -> tuple[float, ...]:
     found, error = metric.estimate(rows), metric.sampling_se(rows)
     value, scale = found.value, metric.scale
-    low, high = interval(rows, found, error * (_OUT_OF_BAG if absent else 1), scale)
+    low, high = interval(rows, found, error * (_widening(rows) if absent else 1), scale)
     if absent and np.isfinite(by_seed).any():
         # The interval is for the whole forest, which scores better than the part of it that judged
         # a row. Reseeding adds that part's noise once more, and so shows what it costs.
@@ -83,3 +81,12 @@ def _figures(rows: Predicted, metric: Metric, by_seed: Floats, absent: float) ->
         low, high = np.clip([low + gain, high + gain], [least, value], [value, most])
     baseline = np.nan if metric.name in _WITHOUT_BASELINE else no_skill(rows, metric)
     return value, np.nan if np.isnan(value) else sd(by_seed), low, high, error, baseline
+
+
+def _widening(rows: Predicted) -> float:
+    """Out of bag, rows help to predict each other, so their errors are not independent.
+
+    That raises the true error by a factor between √2, for a model of mere noise, and 1, for one
+    that no row sways. The path between the two is fitted to simulations.
+    """
+    return math.sqrt(1 + 1 / (1 + math.sqrt(rows.count_units() / 1000)))
