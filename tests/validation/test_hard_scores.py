@@ -152,6 +152,12 @@ def test_training_rows_among_new_ones_are_counted(n_training):
     assert notices(sf.seed_noise, model, few_values[-1000:], y[-1000:]) == ""
 
 
+def test_one_twin_of_a_training_row_may_be_luck():
+    X, y = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 2
+    model = sf.RandomForestClassifier(3).fit(X[:150], y[:150])
+    assert notices(sf.seed_noise, model, X[149:], y[149:]) == ""
+
+
 def leaking():
     X, y = rare()
     known = y * (np.arange(2000) % 10 > 0)

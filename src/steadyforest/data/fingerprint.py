@@ -58,7 +58,7 @@ class Fingerprint:
         if not len(theirs):
             return 0.0
         counts = np.unique(self.hashes, return_counts=True)[1]
-        by_chance = counts[counts > 1].sum() / len(self.hashes)
+        by_chance = (counts[counts > 1].sum() + 1) / (len(self.hashes) + 1)
         spread = np.sqrt(by_chance * (1 - by_chance) * (1 / len(theirs) + 2 / len(self.hashes)))
         share = np.isin(theirs, self.hashes).mean()
         return float(share) if share > by_chance + 3 * spread + 0.01 else 0.0
