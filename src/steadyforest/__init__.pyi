@@ -33,12 +33,16 @@ from .explain.tuning import tune as tune
 from .export.onnx_model import to_onnx as to_onnx
 from .export.scikit_learn import to_sklearn as to_sklearn
 from .export.shapley import shap_values as shap_values
+from .forest.drifting import DriftWarning as DriftWarning
 from .model_file.saving import load as load
 from .model_file.saving import save as save
 from .noise.seed_noise import seed_noise as seed_noise
+from .retraining.compare import compare as compare
+from .retraining.update import update as update
 from .tables.options import TableWarning as TableWarning
 from .tables.profile import profile as profile
 from .tables.reading import read_table as read_table
+from .validation.drift import drift as drift
 from .validation.evaluate import evaluate as evaluate
 
 __version__: str

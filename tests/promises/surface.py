@@ -113,7 +113,7 @@ def describe():
     calls, names = {}, {"sf": sorted(sf.__all__), "plots": sorted(sf.plots.__all__)}
     calls |= {f"plots.{name}": arguments(getattr(sf.plots, name)) for name in sf.plots.__all__}
     with warnings.catch_warnings(action="ignore"):
-        for name in sorted(set(sf.__all__) - {"plots", "TableWarning"}):
+        for name in sorted(set(sf.__all__) - {"plots", "TableWarning", "DriftWarning"}):
             thing = getattr(sf, name)
             calls[name] = arguments(thing)
             if inspect.isclass(thing):

@@ -4,16 +4,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from steadyforest.cli.drift_text import drift_facts, print_drift
 from steadyforest.cli.fit_text import print_segments, result_facts
 from steadyforest.cli.printing import print_json, print_lines, print_listing
 from steadyforest.data.decisions import decision_in_words
 from steadyforest.report.listings import score_listing, threshold_listing
 from steadyforest.report.words import Judged
+from steadyforest.validation.drift import drift_in
 
 
 def print_evaluation(judged: Judged, report: Path | None, as_json: bool) -> None:
     result, fitted = judged.result, judged.evaluation.fitted
     found, origin = result.performance, fitted.provenance
+    drift = drift_in(judged.evaluation, judged.X)
     if as_json:
         facts: dict[str, Any] = {
             "file": judged.source,
@@ -29,6 +32,7 @@ def print_evaluation(judged: Judged, report: Path | None, as_json: bool) -> None
             if thresholds is None
             else thresholds.reset_index().to_dict("records"),
             "provenance": origin and asdict(origin),
+            "drift": drift_facts(drift),
         }
         print_json(facts | result_facts(result) | more)
         return
@@ -46,3 +50,5 @@ def print_evaluation(judged: Judged, report: Path | None, as_json: bool) -> None
     if found.thresholds is not None:
         print_listing(threshold_listing(found))
     print_segments(result)
+    if not found.out_of_bag:
+        print_drift(drift)

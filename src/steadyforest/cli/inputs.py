@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,8 @@ from steadyforest.tables.options import KINDS, Kind
 from steadyforest.tables.reading import read_table
 from steadyforest.tables.traps import rows_with_target, warn_about_traps
 
+# What becomes of a category that a model lacks. One that is kept still counts as missing to it.
+Unseen = Literal["masked", "kept", "learned"]
 _NO_ROLES = Roles()
 _TARGET_COLUMNS = {Survival.task: survival_columns}  # Other tasks take one column.
 
@@ -86,15 +88,15 @@ def read_to_judge(
     reading: Reading,
     roles: Roles = _NO_ROLES,
     also: Sequence[str] = (),
+    unseen: Unseen = "kept",
 ) -> Labelled:
     """Read a model's columns and its target, from the rows that have one."""
     schema = model.schema
-    columns = _TARGET_COLUMNS.get(model.target.task, _one_column)(model.target, outcome)
+    columns = target_columns(model.target, outcome)
     more = dict.fromkeys(filter(None, [*also, roles.groups])) | _types_of(roles) | columns.types
-    table = read_for_model(path, schema, keeping(reading, more), more)
+    table = read_for_model(path, schema, keeping(reading, more), more, unseen)
     X, y = columns.split(table)
-    X = X.iloc[:, : schema.n_columns]
-    X = X if schema.names else X.set_axis(range(schema.n_columns), axis=1)
+    X = model_columns(X, schema)
     found, present = {}, set(map(folded, table.columns))
     for role, name in vars(roles).items():
         if name and folded(name) in present:
@@ -102,6 +104,10 @@ def read_to_judge(
         elif name:
             notice(f"{path.name} has no column {shown(name)}, so it is read without {role}.")
     return _with_roles(Labelled(X, y, None, type(model.target)), table, Roles(**found))
+
+
+def target_columns(target: Target, outcome: Outcome) -> TargetColumns:
+    return _TARGET_COLUMNS.get(target.task, _one_column)(target, outcome)
 
 
 def _types_of(roles: Roles) -> dict[str, Kind]:
@@ -160,12 +166,16 @@ def labelled(table: pd.DataFrame, target: str | None, task: str | None = None) -
 
 
 def read_for_model(
-    path: Path, schema: Schema, reading: Reading, also: Mapping[str, Kind | None] | None = None
+    path: Path,
+    schema: Schema,
+    reading: Reading,
+    also: Mapping[str, Kind | None] | None = None,
+    unseen: Unseen = "masked",
 ) -> pd.DataFrame:
     """Read the columns that a model knows, typed as in training, and then those in `also`.
 
     A kind of None is found from the cells. Every row is kept. Categories that the model has
-    not seen are counted in a notice.
+    not seen are counted in a notice, unless they are to be learned.
     """
     also = also or {}
     names = list(schema.names or _names_by_position(path, schema, reading, also))
@@ -176,8 +186,27 @@ def read_for_model(
     table = read(path, reading, types=types, columns=[*names, *others], keep_empty_rows=True)
     table.attrs.clear()
     for j, levels in schema.levels.items():
-        table[names[j]] = _without_unseen(table[names[j]], levels)
+        column = table[names[j]]
+        known = column if unseen == "learned" else _without_unseen(column, levels)
+        table[names[j]] = known if unseen == "masked" else typed_like(column, levels)
     return table
+
+
+def model_columns(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Return the model's own columns of what `read_for_model` gave."""
+    X = table.iloc[:, : schema.n_columns]
+    return X if schema.names else X.set_axis(range(schema.n_columns), axis=1)
+
+
+def typed_like(column: pd.Series, levels: Sequence[object]) -> pd.Series:
+    """Where the known levels are numbers, make new ones numbers too, or else missing."""
+    if any(isinstance(level, str) for level in levels):
+        return column
+    new = [one for one in column.dropna().unique() if isinstance(one, str)]
+    if not new:
+        return column
+    numbers = {text: np.array(pd.to_numeric(text, errors="coerce")).item() for text in new}
+    return column.astype(object).map(lambda cell: numbers.get(cell, cell)).astype("category")
 
 
 def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:

@@ -16,6 +16,7 @@ from steadyforest.cli.printing import NOTICES, notice
 # Each is the function of that name in the module of that name, in the order of `--help`.
 _COMMANDS: list[str] = [
     *("demo", "fit", "evaluate", "predict", "explain", "select", "tune", "audit"),
+    *("compare", "update", "drift"),
     *("profile", "cluster", "impute", "export"),
 ]
 _MISTAKE, _INTERRUPTED = 2, 130

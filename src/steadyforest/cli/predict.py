@@ -107,7 +107,7 @@ def predict(
     """Predict each row of a table, as CSV. Columns are found by name, and others are ignored."""
     import pandas as pd
 
-    from steadyforest.cli.inputs import check_writable, read_for_model
+    from steadyforest.cli.inputs import check_writable, model_columns, read_for_model
     from steadyforest.cli.outputs import write_rows
     from steadyforest.cli.printing import notice
     from steadyforest.data.decisions import decision_in_words
@@ -122,10 +122,9 @@ def predict(
     if (target := fitted_forest(estimator).target).threshold is not None:
         notice(f"The prediction is {decision_in_words(target)}.")
     schema = fitted.schema
-    table = read_for_model(file, schema, reading, dict.fromkeys(ids or (), "text"))
+    table = read_for_model(file, schema, reading, dict.fromkeys(ids or (), "text"), "kept")
     passed = table[[find_column(table, name) for name in ids or ()]]
-    X = table.iloc[:, : schema.n_columns]
-    X = X if schema.names else X.set_axis(range(schema.n_columns), axis=1)
+    X = model_columns(table, schema)
     # Without rows, one of gaps alone gives the header.
     result = pd.DataFrame(extras.columns(estimator, X if len(X) else X.reindex([0])))
     write_rows(passed, result[: len(X)], out)

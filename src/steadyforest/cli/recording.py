@@ -13,10 +13,15 @@ from steadyforest.forest.provenance import Provenance
 
 
 def provenance_of(
-    file: Path, n_rows: int, roles: Roles, test_after: str | None, *flags: Any
+    file: Path,
+    n_rows: int,
+    roles: Roles,
+    test_after: str | None,
+    *flags: Any,
+    start: tuple[str, ...] = ("fit",),
 ) -> Provenance:
     """`flags` are the dataclasses of all other flags that shape the model."""
-    words = ["steadyforest", "fit", file.name]
+    words = ["steadyforest", *start, file.name]
     words += [word for group in (*flags, roles) for word in _typed(group)]
     words += ["--test-after", test_after] if test_after else []
     command = shlex.join(words)

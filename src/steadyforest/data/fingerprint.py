@@ -11,6 +11,7 @@ from steadyforest._parallel import slices
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.kernels.arrays import Floats, Words
 
+TARGET_BITS = np.uint64(16)
 _SAMPLED = 64
 _MOST_HASHES = 1 << 15
 _BLOCK_CELLS = 1 << 15
@@ -25,15 +26,18 @@ class Fingerprint:
     # The least of the rows' hashes, ascending and with repeats. They are a random sample of the
     # rows, and the same rule picks the matching sample out of any other table.
     hashes: Words | None = field(default=None, compare=False)
+    keys: Words | None = field(default=None, compare=False)  # `row_keys`, in the rows' order
 
     @classmethod
     def of(cls, matrix: Matrix, y: Floats | None = None) -> Self:
         hashes = row_hashes(matrix)
         digest = int(hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()[:15], 16)
+        keys = None if y is None else row_keys(hashes, y)
         if len(hashes) > _MOST_HASHES:
             hashes = np.partition(hashes, _MOST_HASHES)[:_MOST_HASHES]
         sampled = _row_checksums(matrix[:: 1 + matrix.shape[0] // _SAMPLED])
-        return cls((0 if y is None else zlib.crc32(y.tobytes()), *sampled), digest, np.sort(hashes))
+        checksums = (0 if y is None else zlib.crc32(y.tobytes()), *sampled)
+        return cls(checksums, digest, np.sort(hashes), keys)
 
     def matches(self, other: "Fingerprint") -> bool:
         return self.same_target(other) and self.same_cells(other)
@@ -83,6 +87,13 @@ def row_hashes(matrix: Matrix) -> Words:
         return _mixed(np.diff(np.append(np.uint64(0), terms.cumsum())[rows.indptr]))
     parts = slices(n_rows, 1 + _BLOCK_CELLS // n_columns)
     return _mixed(np.concatenate([_words(matrix[part]) @ keys for part in parts]))
+
+
+def row_keys(hashes: Words, y: Floats) -> Words:
+    """Return the rows' hashes, with one of each row's first target in the `TARGET_BITS` lowest."""
+    return hashes >> TARGET_BITS << TARGET_BITS | _mixed(_words(y[0]) ^ hashes) >> (
+        64 - TARGET_BITS
+    )
 
 
 def _words(cells: np.ndarray) -> Words:

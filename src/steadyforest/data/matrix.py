@@ -47,6 +47,14 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
     return frame_to_floats(X, schema) if isinstance(X, pd.DataFrame) else X
 
 
+def in_model_order(X: Any, schema: Schema) -> pd.DataFrame:
+    """Return the model's columns of a table that `conform` takes, with their cells as given."""
+    X = _as_table(X, parse_text=not schema.levels)
+    if isinstance(X, pd.DataFrame):
+        return in_schema_order(X, schema)
+    return pd.DataFrame(X.toarray() if is_sparse(X) else X)
+
+
 def take_rows(matrix: Matrix, rows: Any) -> Matrix:
     """Return a copy of some rows; if sparse, in the form that training takes."""
     return matrix.tocsr()[rows].tocsc().sorted_indices() if is_sparse(matrix) else matrix[rows]

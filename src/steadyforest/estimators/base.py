@@ -110,7 +110,7 @@ class Supervised(Estimator):
         fitted = fit_of(self)
         if is_partitioned(X):
             return predict_partitions(fitted, X, probabilities=False)
-        return fitted.predictions(fitted.conform(X))
+        return fitted.predictions(fitted.watched(X))
 
     @property
     def n_outputs_(self) -> int:
@@ -150,13 +150,13 @@ class Classifier(ClassifierMixin, Supervised):
         fitted = fit_of(self)
         if is_partitioned(X):
             return predict_partitions(fitted, X, probabilities=True)
-        return fitted.target.by_output(fitted.outputs(fitted.conform(X)))
+        return fitted.target.by_output(fitted.outputs(fitted.watched(X)))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of `predict_proba`."""
         fitted = fit_of(self)
         with np.errstate(divide="ignore"):
-            return fitted.target.by_output(np.log(fitted.outputs(fitted.conform(X))))
+            return fitted.target.by_output(np.log(fitted.outputs(fitted.watched(X))))
 
     @property
     def classes_(self) -> NDArray[Any]:

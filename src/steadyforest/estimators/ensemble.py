@@ -34,6 +34,14 @@ class Ensemble(Supervised):
         return converged
 
     @property
+    def update_(self) -> dict[str, Any]:
+        """What `update` did and measured, if it made this model."""
+        update = fitted_forest(self).update
+        if update is None:
+            raise AttributeError("There is no update_: the model was fitted, not updated.")
+        return dict(update)
+
+    @property
     def oob_score_(self) -> float:
         """The score of each row's prediction by the trees that did not see it."""
         return self._out_of_bag("oob_score_").score

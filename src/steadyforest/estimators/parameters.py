@@ -123,7 +123,8 @@ def _parameters(estimator: type, text: str) -> str:
 
 def _attributes(estimator: type, text: str) -> str:
     absent = {
-        "oob_prediction_" if issubclass(estimator, ClassifierMixin) else "oob_decision_function_"
+        "oob_prediction_" if issubclass(estimator, ClassifierMixin) else "oob_decision_function_",
+        "update_",  # No fit has it, so `update` describes it.
     }
     size = inspect.signature(estimator).parameters.get("n_estimators")
     if size and size.annotation is int:

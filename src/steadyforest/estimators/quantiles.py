@@ -96,7 +96,7 @@ class QuantileForestRegressor(Regressor, Ensemble):
                 raise ValueError("return_seed_se needs quantiles. For the mean, use seed_noise.")
             return super().predict(X)
         fitted = fit_of(self)
-        found = fitted.quantiles(fitted.conform(X), read_levels(quantiles), None, return_seed_se)
+        found = fitted.quantiles(fitted.watched(X), read_levels(quantiles), None, return_seed_se)
         if np.ndim(quantiles):
             return found
         return tuple(part[:, 0] for part in found) if return_seed_se else found[:, 0]
@@ -108,7 +108,7 @@ class QuantileForestRegressor(Regressor, Ensemble):
         The share is over all rows like the training rows, and need not hold in each group.
         """
         fitted = fit_of(self)
-        return fitted.intervals(fitted.conform(X), coverage)
+        return fitted.intervals(fitted.watched(X), coverage)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

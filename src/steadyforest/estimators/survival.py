@@ -192,7 +192,7 @@ class SurvivalForest(Ensemble):
 
     def _curves(self, X: Any, times: Any, hazard: bool, with_seed_se: bool) -> Any:
         fitted = fit_of(self)
-        return _curves_of(fitted, fitted.conform(X), times, hazard, with_seed_se)
+        return _curves_of(fitted, fitted.watched(X), times, hazard, with_seed_se)
 
     def _out_of_bag_curves(self, X: Any, y: Any, times: Any, hazard: bool) -> Any:
         fitted, evaluation = fit_of(self), training_evaluation(self, X, y, "X and y")

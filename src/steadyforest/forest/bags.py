@@ -1,13 +1,39 @@
 """Which rows each tree was grown on."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyforest._parallel import run_all, slices
 from steadyforest.data.fingerprint import Fingerprint
+from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.arrays import Array, Bytes, Floats, Indices, Ints, Words, read_only
 from steadyforest.kernels.draws import Sampling, redraw_bags
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Trees that an update kept from one earlier fit, and what they know of today's rows."""
+
+    # Trees by rows, in bits. Of rows that came later, each tree has a share at random, as if in its
+    # bag. Or else out of bag the old trees would outvote the new ones there.
+    in_bag: Bytes
+    seen: NDArray[np.bool_]  # by row: whether it, or one of its group, may have been in that fit
+    weights: Floats  # by row: its weight in that fit, if it is still as it was, and else 0
+    n_fitted: int  # the rows of that fit that had a weight
+    smoothing: Smoothing | None  # with which to take a row back out of the leaves
+    opaque: bool  # If that cannot be done, or the bags are unknown, no row that was seen is judged.
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.in_bag)
+
+    @property
+    def intact(self) -> float:
+        """The share of that fit's rows that are still there."""
+        return np.count_nonzero(self.weights) / self.n_fitted
 
 
 @dataclass(frozen=True)
@@ -21,6 +47,7 @@ class Bags:
     # Every method answers in the user's order.
     order: Ints | None = None
     weights: Floats | None = None  # the user's own, which scores follow; in the order of `sampling`
+    cohorts: tuple[Cohort, ...] = ()  # of the first trees, oldest first; in the user's order
 
     @property
     def n_rows(self) -> int:
@@ -45,8 +72,24 @@ class Bags:
     def sample_weight(self) -> Floats | None:
         return None if self.weights is None else self._as_given(self.weights)
 
+    @property
+    def strata(self) -> list[slice]:
+        """The trees of each cohort, and then those of the latest fit."""
+        ends = [*accumulate((cohort.n_trees for cohort in self.cohorts), initial=0)]
+        return [slice(*pair) for pair in pairwise([*ends, len(self.streams)])]
+
+    @property
+    def barred(self) -> NDArray[np.bool_]:
+        """The rows that some cohort cannot judge. The other trees alone are not the model."""
+        hidden = [cohort.seen for cohort in self.cohorts if cohort.opaque]
+        return np.logical_or.reduce([np.zeros(self.n_rows, bool), *hidden])
+
     def counts(self, tree: int) -> Indices:
-        """Return how often each row is in a tree's bag."""
+        """Return how often each row is in a tree's bag. A cohort knows only whether it is."""
+        for cohort, trees in zip(self.cohorts, self.strata, strict=False):
+            if tree < trees.stop:
+                bits = np.unpackbits(cohort.in_bag[tree - trees.start], bitorder="little")
+                return (bits[: self.n_rows] * (cohort.weights > 0)).astype(np.uint32)
         return self._as_given(self._redraw(self.streams[[tree]], self._no_members(1)))
 
     def membership(self, trees: slice = slice(None), n_threads: int = 1) -> Bytes:
@@ -62,6 +105,12 @@ class Bags:
                 in_bag[part] = np.packbits(self._as_given(bits), axis=1, bitorder="little")
 
         run_all(draw, parts, n_threads)
+        if self.cohorts:
+            numbers = np.arange(len(self.streams))[trees]
+            for cohort, own in zip(self.cohorts, self.strata, strict=False):
+                among = (own.start <= numbers) & (numbers < own.stop)
+                in_bag[among] = cohort.in_bag[numbers[among] - own.start]
+            in_bag |= np.packbits(self.barred, bitorder="little")
         return in_bag
 
     def _as_given(self, by_row: Array) -> Array:

@@ -12,7 +12,9 @@ from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import Matrix, conform
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
+from steadyforest.forest.drifting import warn_of_drift
 from steadyforest.forest.model import Model
+from steadyforest.forest.profile import Profile
 from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.traversal import leaves_of
 from steadyforest.forest.votes import out_of_bag_votes, votes_on
@@ -52,6 +54,8 @@ class FittedForest(Fit):
     converged: bool | None = None  # None if the number of trees was given
     out_of_bag: OutOfBag | None = None  # if it was asked for
     provenance: Provenance | None = field(default=None, kw_only=True)  # None in format 1
+    profile: Profile | None = field(default=None, kw_only=True)  # likewise, and for a Dask frame
+    update: dict[str, Any] | None = field(default=None, kw_only=True)  # what `update` measured
 
     @property
     def schema(self) -> Schema:
@@ -75,6 +79,12 @@ class FittedForest(Fit):
     def on_scale_of(self, other: "FittedForest") -> Self:
         """Return this forest, grown on some of the other's rows, with outputs that compare."""
         return self
+
+    def watched(self, X: Any) -> Matrix:
+        """Convert rows that the user wants predicted, with a notice if they have drifted."""
+        matrix = self.conform(X)
+        warn_of_drift(self.profile, self.schema, matrix, X)
+        return matrix
 
     def outputs(self, matrix: Matrix) -> Floats:
         return self.model.outputs(matrix, self.n_threads)

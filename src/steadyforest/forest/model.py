@@ -10,7 +10,7 @@ from steadyforest._parallel import slices
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
-from steadyforest.forest.bags import Bags
+from steadyforest.forest.bags import Bags, Cohort
 from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.projections import refuse_oblique
 from steadyforest.forest.smoothing import Smoothing
@@ -44,6 +44,11 @@ class Model:
     def n_trees(self) -> int:
         return count_trees(self.forest)
 
+    @property
+    def cohorts(self) -> tuple[Cohort, ...]:
+        """The trees that updates have kept from earlier fits."""
+        return self.bags.cohorts if self.bags else ()
+
     def outputs(self, matrix: Matrix, n_threads: int = 1) -> Floats:
         """Return rows by slots: class probabilities or predicted values."""
         means = mean_outputs(self.forest, matrix, self.schema, self.target.n_slots, n_threads)
@@ -68,7 +73,10 @@ class Model:
 
     def tally(self, n_rows: int, most_groups: int = MOST_GROUPS) -> Tally:
         """Return an empty tally for this model's votes on so many rows."""
-        return Tally(self.target, n_rows, most_groups, self.calibration)
+        breaks = (
+            [trees.start for trees in self.bags.strata[1:]] if self.cohorts and self.bags else []
+        )
+        return Tally(self.target, n_rows, most_groups, self.calibration, breaks)
 
     def predictions(self, matrix: Matrix, n_threads: int = 1) -> NDArray[Any]:
         """Return each row's class or its value, never holding all rows by all classes."""
@@ -88,6 +96,11 @@ class Model:
             raise ValueError(
                 "Out of bag estimation needs trees that leave rows out: a max_samples below all "
                 "rows or, in a classical forest, bootstrap=True."
+            )
+        if self.cohorts and self.bags.barred.all():
+            raise ValueError(
+                "There are no out-of-bag results, since the trees that an update kept may have "
+                "seen every row. Score the model on rows that it has not seen."
             )
         return self.bags
 

@@ -1,8 +1,9 @@
 """Adding up trees' votes so that their spread is known, in memory that does not grow with trees."""
 
 import copy
-from collections.abc import Iterable, Iterator
-from typing import Self
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +19,13 @@ _FEWEST_GROUPS, MOST_GROUPS = 16, 128
 _CELLS_AT_ONCE = 1 << 22
 
 
+class _Strata(NamedTuple):
+    totals: Any
+    counts: Any
+    explained: Any  # the part of the sums of squares that is due to the strata's means
+    number: Any  # by row: the strata that have voted
+
+
 class Tally:
     """Each row's mean and variance over trees, and sums over groups of trees for all the rest."""
 
@@ -27,14 +35,17 @@ class Tally:
         n_rows: int,
         most_groups: int = MOST_GROUPS,
         calibration: Calibration | None = None,
+        breaks: Sequence[int] = (),
     ) -> None:
+        """At each of `breaks` the trees of another fit begin. How fits differ is no seed noise."""
         shape = (n_rows, target.n_slots)
         n_cells = n_rows * target.n_slots
         n_groups = min(most_groups, MOST_GROUPS, max(_FEWEST_GROUPS, _GROUP_CELLS // n_cells))
         what = f"The seed noise of {n_rows:,} rows by {target.n_slots:,} classes or outputs"
         check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
         self.target, self.n_trees, self._unit = target, 0, 1.0
-        self.calibration = calibration
+        self.calibration, self._breaks = calibration, breaks
+        self._earlier: _Strata | None = None
         self._sums = VoteSums(
             np.zeros(shape),
             np.zeros(shape),
@@ -49,10 +60,18 @@ class Tally:
         for votes in batches:
             if centred and not self._sums.totals.any():
                 self._unit = power_of_two(np.abs(votes.values).max(initial=0))
-            add_votes(
-                Votes._make(map(read_only, votes)), self.n_trees, centred, self._unit, self._sums
-            )
-            self.n_trees += len(votes.picks)
+            size = len(votes.picks)
+            cuts = [at - self.n_trees for at in self._breaks if 0 < at - self.n_trees < size]
+            for start, stop in pairwise([0, *cuts, size]):
+                if self.n_trees in self._breaks:
+                    self._earlier = self._strata()
+                some = votes._replace(
+                    starts=votes.starts[start : stop + 1], picks=votes.picks[start:stop]
+                )
+                add_votes(
+                    Votes._make(map(read_only, some)), self.n_trees, centred, self._unit, self._sums
+                )
+                self.n_trees += stop - start
         return self
 
     def with_target(self, target: Target) -> Self:
@@ -81,6 +100,11 @@ class Tally:
         """Rows by slots: the SD of one tree's vote. NaN for a row with fewer than two."""
         residues = np.maximum(self._sums.squares - self._sums.totals * self._deviations, 0)
         freedom = np.where(self.counts > 1, self.counts - 1, np.nan)
+        if self._earlier:
+            strata = self._strata()
+            enough = self.counts > strata.number
+            residues[enough] = np.maximum(self._sums.squares - strata.explained, 0)[enough]
+            freedom[enough] = (self.counts - strata.number)[enough]
         return np.sqrt(residues / freedom[:, None]) * self._unit
 
     @property
@@ -114,6 +138,15 @@ class Tally:
                 divisor = np.where(count > 0, count, np.nan).astype(np.float64)[:, None]
                 deviations = total.reshape(sums.totals.shape) / divisor
                 yield self._calibrated(sums.origins + deviations * self._unit)
+
+    def _strata(self) -> _Strata:
+        """Sum up the votes so far, with those since the last break as one more stratum."""
+        last, sums = self._earlier or _Strata(0, 0, 0, 0), self._sums
+        totals, counts = sums.totals - last.totals, sums.counts - last.counts
+        explained = last.explained + np.square(totals) / np.maximum(counts, 1)[:, None]
+        return _Strata(
+            sums.totals.copy(), sums.counts.copy(), explained, last.number + (counts > 0)
+        )
 
     def _calibrated(self, means: Floats) -> Floats:
         return self.calibration.apply(self.target, means) if self.calibration else means

@@ -7,10 +7,10 @@ import numpy as np
 
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, take_rows
-from steadyforest.forest.bags import Bags
+from steadyforest.forest.emptied import abstaining, emptied_nodes, guessing
 from steadyforest.forest.model import Model
 from steadyforest.forest.smoothing import Smoother, Smoothing
-from steadyforest.forest.storage import with_leaves_of
+from steadyforest.forest.storage import take_trees, with_leaves_of
 from steadyforest.forest.traversal import leaves_in_batches, mean_outputs
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
 from steadyforest.kernels.trees import Trees
@@ -27,23 +27,46 @@ def out_of_bag_votes(
     model: Model, examples: Examples, n_threads: int = 1, rows: Ints | None = None
 ) -> Iterator[Votes]:
     """Yield the votes on the training rows, or on some of them, that owe nothing to the row."""
-    bags, matrix, smoother = model.usable_bags(), examples.matrix, None
-    if model.smoothing is not None:
-        smoother = Smoother.of(examples, bags.row_weights, model.smoothing, n_threads, bags.groups)
-    elif rows is not None:
-        matrix = take_rows(matrix, rows)
-    rows = np.arange(examples.n_rows) if rows is None else rows
-    for part, trees, leaves in leaves_in_batches(model.forest, matrix, model.schema, n_threads):
-        in_bag = bags.membership(part, n_threads)
-        if smoother is None:
-            yield leaf_votes(trees, out_of_bag_only(leaves, in_bag, rows))
-        else:
-            yield from (held.as_votes() for held in smoother.held_out(trees, leaves, in_bag, rows))
+    bags = model.usable_bags()
+    listed = np.arange(examples.n_rows) if rows is None else rows
+    for own, forest, smoother in _by_fit(model, examples, n_threads, bags.groups):
+        matrix = examples.matrix if smoother or rows is None else take_rows(examples.matrix, rows)
+        for part, trees, leaves in leaves_in_batches(forest, matrix, model.schema, n_threads):
+            in_bag = bags.membership(_within(own, part), n_threads)
+            if smoother is None:
+                yield leaf_votes(trees, out_of_bag_only(leaves, in_bag, listed))
+                continue
+            votes = (held.as_votes() for held in smoother.held_out(trees, leaves, in_bag, listed))
+            if own.start < bags.strata[-1].start:
+                emptied = emptied_nodes(trees, leaves, in_bag, smoother.targets.weights)
+                yield from abstaining(votes, emptied[leaves[:, listed] + trees.roots[:-1, None]])
+            else:
+                yield from votes
+
+
+def _by_fit(
+    model: Model, examples: Examples, n_threads: int, groups: Indices | None = None
+) -> Iterator[tuple[slice, Trees, Smoother | None]]:
+    """Yield the trees of each fit that the model stems from, and what fitted their leaves."""
+    bags = model.usable_bags()
+    fits = [(cohort.weights, cohort.smoothing) for cohort in bags.cohorts]
+    fits.append((bags.row_weights, model.smoothing))
+    for own, (weights, smoothing) in zip(bags.strata, fits, strict=True):
+        if own.start < own.stop:
+            trees = take_trees(model.forest, own.start, own.stop) if bags.cohorts else model.forest
+            smoother = None
+            if smoothing is not None:
+                smoother = Smoother.of(examples, weights, smoothing, n_threads, groups)
+            yield own, trees, smoother
+
+
+def _within(whole: slice, part: slice) -> slice:
+    return slice(whole.start + part.start, whole.start + part.stop)
 
 
 def out_of_bag_outputs(model: Model, examples: Examples, n_threads: int = 1) -> Floats:
     """Return rows by slots: the mean of `out_of_bag_votes`, or NaN if a row has none."""
-    if model.smoothing is not None:
+    if model.smoothing is not None or model.cohorts:
         votes = out_of_bag_votes(model, examples, n_threads)
         return model.tally(examples.n_rows, 1).add(votes).means
     in_bag, n_slots = model.usable_bags().membership(n_threads=n_threads), model.target.n_slots
@@ -53,26 +76,37 @@ def out_of_bag_outputs(model: Model, examples: Examples, n_threads: int = 1) -> 
 
 def blind_to_left_out_rows(model: Model, examples: Examples, n_threads: int = 1) -> Model:
     """Return the model with leaves that are fitted to their tree's bag alone."""
-    if model.smoothing is None:
+    if model.smoothing is None and not model.cohorts:
         return model
-    blind = with_smoothed_leaves(model, examples, model.smoothing, n_threads, model.usable_bags())
-    return replace(blind, smoothing=None)
+    bags = model.usable_bags()
+
+    def blinded() -> Iterator[Trees]:
+        for own, forest, smoother in _by_fit(model, examples, n_threads):
+            if smoother is None:
+                yield forest
+                continue
+            batches = leaves_in_batches(forest, examples.matrix, model.schema, n_threads)
+            for part, trees, leaves in batches:
+                in_bag = bags.membership(_within(own, part), n_threads)
+                refitted = smoother.refitted(trees, leaves, in_bag)
+                if bags.cohorts:
+                    emptied = emptied_nodes(trees, leaves, in_bag, smoother.targets.weights)
+                    refitted = guessing(refitted, emptied, model.target.mean_output(examples.y))
+                yield from refitted
+
+    forest = with_leaves_of(model.forest, blinded())
+    cohorts = tuple(replace(cohort, smoothing=None) for cohort in bags.cohorts)
+    return replace(model, forest=forest, smoothing=None, bags=replace(bags, cohorts=cohorts))
 
 
 def with_smoothed_leaves(
-    model: Model, examples: Examples, smoothing: Smoothing, n_threads: int, only: Bags | None = None
+    model: Model, examples: Examples, smoothing: Smoothing, n_threads: int
 ) -> Model:
-    """Refit the leaves on all training rows, or each tree's `only` on its bag."""
+    """Refit the leaves on all training rows."""
     assert model.bags is not None
     smoother = Smoother.of(examples, model.bags.row_weights, smoothing, n_threads)
     batches = leaves_in_batches(model.forest, examples.matrix, model.schema, n_threads)
-    parts = (
-        refitted
-        for part, trees, leaves in batches
-        for refitted in smoother.refitted(
-            trees, leaves, only.membership(part, n_threads) if only else None
-        )
-    )
+    parts = (part for _, trees, leaves in batches for part in smoother.refitted(trees, leaves))
     return replace(model, forest=with_leaves_of(model.forest, parts), smoothing=smoothing)
 
 

@@ -57,7 +57,8 @@ class Canonical:
     def adopt(self, model: Model) -> Model:
         """Undo `restore`. Trees that were grown on other rows lose their bags."""
         bags = None
-        if model.bags and model.bags.fingerprint.matches(self.given.fingerprint()):
+        same_rows = model.bags and model.bags.fingerprint.matches(self.given.fingerprint())
+        if model.bags and same_rows and not model.cohorts:
             bags = replace(model.bags, fingerprint=self.examples.fingerprint(), order=None)
         model = self._renumbered(model, np.argsort(self.columns))
         return replace(model, schema=self.examples.schema, bags=bags)

@@ -11,6 +11,7 @@ from steadyforest.data.decisions import name_the_positive_class
 from steadyforest.data.examples import Examples
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
+from steadyforest.forest.profile import Profile
 from steadyforest.growing.canonical import Canonical
 from steadyforest.growing.coding import code_table
 from steadyforest.growing.settings import Settings
@@ -79,7 +80,9 @@ class Learner(ABC):
             name_the_positive_class(prepared.examples.target, "The threshold")
         elif self.settings.monotonic_cst is not None:
             name_the_positive_class(prepared.examples.target, "A monotonic constraint")
-        return self.fit(prepared, seed, n_threads, start)
+        fitted = self.fit(prepared, seed, n_threads, start)
+        order = prepared.canonical.rows if prepared.canonical else None
+        return replace(fitted, profile=Profile.of(fitted.model, examples, order))
 
 
 def count_of_trees(parameters: Mapping[str, Any]) -> int:

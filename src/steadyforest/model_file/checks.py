@@ -7,8 +7,9 @@ import numpy as np
 from steadyforest._limits import MAX_COLUMNS, MAX_SLOTS
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
-from steadyforest.forest.bags import Bags
+from steadyforest.forest.bags import Bags, Cohort
 from steadyforest.forest.model import Model
+from steadyforest.forest.profile import QUANTILES, Profile
 from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.smoothing import MOST_SHARPNESS, Smoothing
 from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
@@ -125,6 +126,27 @@ def check_bags(bags: Bags) -> None:
         (congruential[:, MULTIPLIER] % 4 == 1).all() and (congruential[:, INCREMENT] % 2).all(),
         "a random stream has a short period",
     )
+    if bags.fingerprint.keys is not None:
+        require_array(bags.fingerprint.keys, np.uint64, (bags.n_rows,), "row keys")
+    require(type(bags.cohorts) is tuple, "the cohorts are of the wrong kind")
+    for cohort in bags.cohorts:
+        _check_cohort(cohort, bags.n_rows)
+    require(bags.strata[-1].start <= len(streams), "the cohorts have more trees than the model")
+
+
+def _check_cohort(cohort: Cohort, n_rows: int) -> None:
+    require(type(cohort) is Cohort, "a cohort is of the wrong kind")
+    require_array(cohort.in_bag, np.uint8, (None, (n_rows + 7) // 8), "a cohort's bags")
+    require_array(cohort.seen, np.bool_, (n_rows,), "the rows that a cohort saw")
+    weights = require_array(cohort.weights, np.float64, (n_rows,), "a cohort's weights")
+    require(
+        cohort.n_trees > 0
+        and (np.isfinite(weights) & (weights >= 0)).all()
+        and _is_count(cohort.n_fitted, 1, _LARGEST)
+        and type(cohort.opaque) is bool
+        and (cohort.smoothing is None or (type(cohort.smoothing) is Smoothing and weights.any())),
+        "a cohort is impossible",
+    )
 
 
 def check_provenance(it: Provenance) -> None:
@@ -135,6 +157,26 @@ def check_provenance(it: Provenance) -> None:
         and type(it.notices) is tuple
         and all(type(text) is str for text in (it.version, *it.notices)),
         "the provenance is not text",
+    )
+
+
+def check_profile(profile: Profile, schema: Schema) -> None:
+    require(type(profile) is Profile, "the profile is of the wrong kind")
+    columns, shares = require_array(profile.columns, np.int64, (None,), "columns"), profile.shares
+    for figures in (profile.importances, profile.novel, shares.missing, shares.zero):
+        require_array(figures, np.float64, columns.shape, "a profile's shares")
+    for figures in (profile.points, shares.below, shares.at):
+        require_array(figures, np.float64, (len(columns), len(QUANTILES)), "a profile's points")
+    require(
+        _is_count(profile.n_rows, 1, _LARGEST)
+        and len(columns)
+        and 0 <= columns.min() <= columns.max() < schema.n_columns
+        and all(
+            np.isin(points[~np.isnan(points)], range(len(schema.levels[column]))).all()
+            for column, points in zip(columns.tolist(), profile.points, strict=True)
+            if column in schema.levels
+        ),
+        "the profile does not match the columns",
     )
 
 
@@ -163,21 +205,8 @@ def check_model(model: Model) -> None:
         and np.isin(forest.basis["column"], np.arange(schema.n_columns)).all(),
         "a split is on a column that does not exist",
     )
-    require(
-        not model.smoothing
-        or not model.smoothing.directions
-        or (
-            len(model.smoothing.directions) == schema.n_columns
-            and not len(forest.basis)
-            and model.target.n_outputs == 1
-            and model.target.n_slots == 1 + bool(model.target.classes)
-        ),
-        "the monotone constraints do not match the columns",
-    )
-    require(
-        not model.smoothing or len(model.smoothing.tilts or ()) in (0, model.target.n_slots),
-        "the tilts do not match the classes",
-    )
+    for smoothing in filter(None, [model.smoothing, *(one.smoothing for one in model.cohorts)]):
+        _check_smoothing_of(model, smoothing)
     require(model.mixture is None or type(model.mixture) is dict, "the mixture has no names")
     require(
         np.isin(features[forest.routes == BY_LEVEL], list(schema.levels)).all(),
@@ -195,6 +224,23 @@ def check_model(model: Model) -> None:
         slopes = require_array(calibration.slopes, np.float64, (model.target.n_outputs,), "slopes")
         require_array(calibration.offsets, np.float64, (model.target.n_slots,), "offsets")
         require((slopes > 0).all(), "the calibration is not monotone")
+
+
+def _check_smoothing_of(model: Model, smoothing: Smoothing) -> None:
+    require(
+        not smoothing.directions
+        or (
+            len(smoothing.directions) == model.schema.n_columns
+            and not len(model.forest.basis)
+            and model.target.n_outputs == 1
+            and model.target.n_slots == 1 + bool(model.target.classes)
+        ),
+        "the monotone constraints do not match the columns",
+    )
+    require(
+        len(smoothing.tilts or ()) in (0, model.target.n_slots),
+        "the tilts do not match the classes",
+    )
 
 
 def check_members(members: Any, model: Model) -> None:

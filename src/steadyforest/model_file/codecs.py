@@ -12,9 +12,10 @@ import numpy as np
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes, Target, Values
-from steadyforest.forest.bags import Bags
+from steadyforest.forest.bags import Bags, Cohort
 from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.model import Model
+from steadyforest.forest.profile import Profile, Shares
 from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.draws import Sampling
@@ -44,6 +45,21 @@ def _read_target(n_outputs: int, classes: Any, name: str | None) -> Target:
 
 def _write_target(target: Target) -> dict[str, Any]:
     return {"n_outputs": target.n_outputs, "classes": target.classes, "name": target.name}
+
+
+def _read_bags(
+    sampling: Sampling,
+    streams: Any,
+    fingerprint: tuple[int, ...],
+    order: Any,
+    digest: int | None = None,
+    hashes: Any = None,
+    weights: Any = None,
+    keys: Any = None,
+    cohorts: tuple[Cohort, ...] = (),
+) -> Bags:
+    known = Fingerprint(fingerprint, digest, hashes, keys)
+    return Bags(sampling, streams, known, order, weights, cohorts)
 
 
 CODECS = [
@@ -128,6 +144,24 @@ CODECS = [
         ),
         checks.check_provenance,
     ),
+    Codec(  # It is checked with the model that it belongs to.
+        "profile",
+        (Profile,),
+        lambda it: {
+            "columns": it.columns,
+            "importances": it.importances,
+            "n_rows": it.n_rows,
+            "points": it.points,
+            "missing": it.shares.missing,
+            "zero": it.shares.zero,
+            "below": it.shares.below,
+            "at": it.shares.at,
+            "novel": it.novel,
+        },
+        lambda columns, importances, n_rows, points, missing, zero, below, at, novel: Profile(
+            columns, importances, n_rows, points, Shares(missing, zero, below, at), novel
+        ),
+    ),
     Codec(
         "bags",
         (Bags,),
@@ -139,11 +173,26 @@ CODECS = [
             "hashes": it.fingerprint.hashes,
             "order": it.order,
             "weights": it.weights,
+            "keys": it.fingerprint.keys,
+            "cohorts": it.cohorts,
         },
-        lambda sampling, streams, fingerprint, order, digest=None, hashes=None, weights=None: Bags(
-            sampling, streams, Fingerprint(fingerprint, digest, hashes), order, weights
-        ),
+        _read_bags,
         checks.check_bags,
+    ),
+    Codec(  # It is checked with the bags that it belongs to.
+        "cohort",
+        (Cohort,),
+        lambda it: {
+            "in_bag": it.in_bag,
+            "seen": it.seen,
+            "weights": it.weights,
+            "n_fitted": it.n_fitted,
+            "smoothing": it.smoothing,
+            "opaque": it.opaque,
+        },
+        lambda in_bag, seen, weights, n_fitted, smoothing, opaque: Cohort(
+            in_bag, seen, weights, n_fitted, smoothing, opaque
+        ),
     ),
     Codec(
         "sampling",

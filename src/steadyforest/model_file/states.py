@@ -14,7 +14,7 @@ from steadyforest.learners.quantiles import Conformity, FittedQuantiles
 from steadyforest.learners.survival import FittedSurvival
 from steadyforest.learners.survival_target import Survival
 from steadyforest.learners.tree import FittedTree
-from steadyforest.model_file.checks import check_members, require
+from steadyforest.model_file.checks import check_members, check_profile, require
 
 State = dict[str, Any]
 
@@ -28,6 +28,10 @@ def _write_forest(fitted: FittedForest) -> State:
     state: State = {"_model": fitted.model}
     if fitted.provenance is not None:
         state["_provenance"] = fitted.provenance
+    if fitted.profile is not None:
+        state["_profile"] = fitted.profile
+    if fitted.update is not None:
+        state["_update"] = fitted.update
     if fitted.converged is not None:
         state["converged_"] = fitted.converged
     if fitted.out_of_bag is not None:
@@ -52,7 +56,11 @@ def _forest_fields(state: State) -> State:
     provenance = state.pop("_provenance", None)
     require(isinstance(provenance, Provenance | None), "the provenance is of the wrong kind")
     fields = {"model": model, "converged": state.pop("converged_", None), "out_of_bag": out_of_bag}
-    return fields | {"provenance": provenance}
+    update = state.pop("_update", None)
+    require(isinstance(update, dict | None), "the record of the update is of the wrong kind")
+    if (profile := state.pop("_profile", None)) is not None:
+        check_profile(profile, model.schema)
+    return fields | {"provenance": provenance, "profile": profile, "update": update}
 
 
 def _read_tree(state: State) -> Fit:

@@ -9,7 +9,7 @@ from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.kernels.voting import ABSENT, Votes
 
 
-def target_of(forest: Any) -> Target:
+def target_of(forest: Any, function: str = "seed_noise") -> Target:
     from sklearn import ensemble
     from sklearn.utils.validation import check_is_fitted
 
@@ -19,7 +19,7 @@ def target_of(forest: Any) -> Target:
     ]
     if not issubclass(type(forest), tuple(known)):
         raise ValueError(
-            "seed_noise takes a steadyforest ensemble, or scikit-learn's random forest or extra "
+            f"{function} takes a steadyforest ensemble, or scikit-learn's random forest or extra "
             f"trees, not a {type(forest).__name__}. sf.audit measures any estimator, by refitting."
         )
     check_is_fitted(forest)

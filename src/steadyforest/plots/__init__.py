@@ -1,5 +1,6 @@
 """Plots of results. Each draws on `ax`, or else on a new figure, and returns the axes."""
 
+from steadyforest.plots.changes import comparison, drift
 from steadyforest.plots.columns import importance, tree
 from steadyforest.plots.decisions import calibration, precision_recall, roc
 from steadyforest.plots.dependence import partial_dependence
@@ -17,7 +18,9 @@ from steadyforest.plots.survival_curves import survival
 __all__ = [
     "audit",
     "calibration",
+    "comparison",
     "confusion",
+    "drift",
     "forest_variance",
     "importance",
     "oob_curve",

@@ -12,6 +12,7 @@ from steadyforest.explain.importance import importance_in
 from steadyforest.report.choices import choices
 from steadyforest.report.columns import dependence_section, importance_section, leaders
 from steadyforest.report.decisions import decisions
+from steadyforest.report.drift_section import drift_section
 from steadyforest.report.listings import score_listing
 from steadyforest.report.methods import methods_section
 from steadyforest.report.page import (
@@ -26,6 +27,7 @@ from steadyforest.report.page import (
 )
 from steadyforest.report.performance import performance
 from steadyforest.report.words import Judged, Result
+from steadyforest.validation.drift import drift_in
 
 _LEAST_STEADY = 10
 
@@ -42,10 +44,12 @@ def model_page(
         raise ValueError("A report needs seed noise, which takes two trees or more. Grow more.")
     model = evaluation.model
     importance = importance_in(evaluation) if importance is None else importance
+    drift = drift_in(leading.evaluation, leading.X)
     sections: dict[str, list[Block]] = {
         "How well it predicts": performance(leading),
         **decisions(leading, importance),
         **({"Out of bag, on the training rows": [listing(score_listing(result))]} if test else {}),
+        **({} if leading.evaluation.out_of_bag else {"Drift": drift_section(drift)}),
         "The data": data_profile(X),
         "Seed noise": _seed_noise(evaluation, X, result),
         "Error as trees are added": _curve(evaluation),

@@ -1,7 +1,7 @@
 """A model's scores, each with how far the seed and the rows at hand could move it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from steadyforest.forest.noise import mean_flips, row_noise
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.noise.seed_noise import last_step
+from steadyforest.validation.drift import drift_in, drifted_as_html, drifted_as_text
 from steadyforest.validation.leaks import warn_of_leaks
 from steadyforest.validation.scoring import score_tables
 from steadyforest.validation.segments import column_for, segments_of
@@ -52,6 +53,8 @@ class Performance:
     n_rows : int
         The rows that were scored.
     out_of_bag : bool
+    drift : DataFrame or None
+        What `drift` says of new rows. None out of bag, and for a model without a profile.
     """
 
     metrics: pd.DataFrame
@@ -64,13 +67,15 @@ class Performance:
     n_rows: int
     out_of_bag: bool
     predicted: Predicted = field(compare=False)  # for the plots
+    drift: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
-        return f"{self._title}\n{self.metrics.to_string(float_format='{:.4g}'.format)}"
+        table = self.metrics.to_string(float_format="{:.4g}".format)
+        return "\n".join([self._title, table, *drifted_as_text(self.drift)])
 
     def _repr_html_(self) -> str:
         table = self.metrics.rename_axis(columns=self._title)
-        return table.to_html(float_format="{:.4g}".format)
+        return table.to_html(float_format="{:.4g}".format) + drifted_as_html(self.drift)
 
     @property
     def _title(self) -> str:
@@ -142,7 +147,8 @@ def evaluate(
     metrics = metrics_with(evaluation, metric)
     evaluation.warn_of_repeats()
     warn_of_leaks(evaluation.examples)
-    return performance_in(evaluation, evaluation.tally(), metrics, labels)
+    found = performance_in(evaluation, evaluation.tally(), metrics, labels)
+    return replace(found, drift=drift_in(evaluation, X))
 
 
 def metrics_with(evaluation: Evaluation, metric: Any = None) -> list[Metric]:
@@ -193,7 +199,12 @@ def _check_coverage(evaluation: Evaluation, rows: Predicted) -> None:
     if not len(rows):
         raise ValueError("No row was left out of any tree's bag. Grow more trees.")
     n_unjudged = len(evaluation.rows) - len(rows)
-    if n_unjudged > 0.01 * len(rows):
+    if n_unjudged > 0.01 * len(rows) and any(one.opaque for one in evaluation.model.cohorts):
+        notify(
+            f"{n_unjudged:,} rows may have been seen by the trees that an update kept, and are "
+            "left out of the scores."
+        )
+    elif n_unjudged > 0.01 * len(rows):
         notify(
             f"{n_unjudged:,} rows were in every tree's bag, and are left out of the scores. More "
             "trees would cover them."

@@ -1,0 +1,114 @@
+"""Reading a table for two models, and what `compare` prints and writes."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._words import listed
+from steadyforest.cli.drift_text import drift_facts, print_drift
+from steadyforest.cli.inputs import model_columns, read_for_model, target_columns
+from steadyforest.cli.judging import if_present
+from steadyforest.cli.options import Outcome, Reading, Roles
+from steadyforest.cli.printing import NOTICES, notice, print_json, print_lines, print_listing
+from steadyforest.cli.recording import sha256_of
+from steadyforest.cli.roles import groups_in, keeping, weights_in
+from steadyforest.forest.fitted import FittedForest
+from steadyforest.report.change_words import change_listing, comparison_lines, flow_listing
+from steadyforest.retraining.compare import Comparison, comparison_of, target_of_both
+from steadyforest.retraining.sides import Side
+from steadyforest.tables.names import IfPresent, find_column, folded
+
+
+def compare_on(
+    models: list[FittedForest],
+    file: Path,
+    outcome: Outcome,
+    reading: Reading,
+    roles: Roles,
+    ids: list[str],
+) -> tuple[Comparison, pd.DataFrame, pd.DataFrame]:
+    """Also return the table as the new model reads it, and the columns to pass through."""
+    old, new = models
+    target, origin = target_of_both(old.target, new.target), new.provenance
+    target, optional = replace(target, name=target.name or old.target.name), outcome == Outcome()
+    columns = None
+    if not optional or (target.name and not target.scored_in_pairs):  # That takes --event.
+        columns = target_columns(target, outcome)
+    types = columns.types if columns else {}
+    roles = if_present(Roles(origin.groups, origin.weights), roles) if origin else roles
+    groups, weights = roles.groups, roles.weights
+    more: dict[str, Any] = {IfPresent(k) if optional else k: kind for k, kind in types.items()}
+    more |= {name: kind for name, kind in ((groups, None), (weights, "number")) if name}
+    more = dict.fromkeys(ids, "text") | more
+    table = earlier = read_for_model(file, new.schema, keeping(reading, more), more, "kept")
+    if old.schema != new.schema:
+        if sha256_of(file) is None:
+            raise ValueError("These models read a table differently. Give a file, and not a pipe.")
+        earlier = read_for_model(file, old.schema, keeping(reading, more), more, "kept")
+    present = set(map(folded, table.columns))
+    groups, weights = (it if it and folded(it) in present else None for it in (groups, weights))
+    y, labelled = None, np.zeros(len(table), bool)
+    named = [find_column(table, name) for name in types if folded(name) in present]
+    if columns and len(named) == len(types) and table[named].notna().all(axis=1).any():
+        y = columns.split(table)[1]
+        labelled = table.index.isin(y.index)
+    else:
+        lacking = f"The table has no values of {listed(types)}" if types else "No target is named"
+        notice(f"{lacking}, so only the predictions are compared.")
+    first, second = [
+        Side.of(model, model_columns(rows, model.schema))
+        for model, rows in ((old, earlier), (new, table))
+    ]
+    found = comparison_of(
+        first, second, table, y, weights_in(table, weights), groups_in(table, groups), labelled
+    )
+    passed = table[[find_column(table, name) for name in ids]]
+    return found, table, passed if ids else passed.assign(row=table.index + 1)
+
+
+def print_comparison(found: Comparison, file: Path, report: Path | None, as_json: bool) -> None:
+    if as_json:
+        print_json({"file": file.name, **_facts(found), "report": report and str(report)})
+        return
+    lines = {"Read": f"{file.name}: {len(found.rows):,} rows"} | comparison_lines(found)
+    print_lines(lines | ({"Report": str(report)} if report else {}))
+    if found.target.classes and found.rows["changed"].any():
+        print_listing(flow_listing(found))
+    if found.metrics is not None:
+        print_listing(change_listing(found))
+    print_drift(found.drift)
+
+
+def _facts(found: Comparison) -> dict[str, Any]:
+    flows = None
+    if found.flows is not None:
+        counts = found.flows.stack()
+        flows = counts[counts > 0].rename("rows").reset_index().to_dict("records")
+    return {
+        "rows": len(found.rows),
+        "churn": found.churn,
+        "seed_churn": found.seed_churn,
+        "moved": found.rows["moved"].sum(),
+        "flows": flows,
+        "rows_scored": found.n_scored,
+        "right_to_wrong": found.right_to_wrong,
+        "wrong_to_right": found.wrong_to_right,
+        "metrics": None if found.metrics is None else found.metrics.to_dict("index"),
+        "drift": drift_facts(found.drift),
+    }
+
+
+def write_report(
+    path: Path, found: Comparison, models: dict[str, Path], file: Path, table: pd.DataFrame
+) -> None:
+    from steadyforest.report.comparison_report import comparison_page
+
+    facts = {}
+    for role, source in {**models, "Table": file}.items():
+        digest = sha256_of(source)
+        facts[role] = source.name + (f", SHA-256 {digest}" if digest else "")
+    title = f"From {models['Old'].name} to {models['New'].name}, on {file.name}"
+    comparison_page(found, title, facts, table)._replace(notices=list(NOTICES)).write(path)

@@ -1,0 +1,144 @@
+"""How far new rows' columns are from a profile, and telling the user when that is far."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steadyforest._checks import notify
+from steadyforest._words import figure, shown
+from steadyforest.data.matrix import Matrix, in_model_order
+from steadyforest.data.schema import Schema, values_as_given
+from steadyforest.forest.profile import Profile, Shares, cells_of, spread_over, without_zeros
+from steadyforest.kernels.arrays import Floats, Ints
+
+BAD = 0.25  # a distance, in shares of the rows
+_FALSE_ALARMS = 0.01  # at most, over all columns that matter
+_IMPORTANT, _MOST_WATCHED = 0.02, 50
+_FEWEST_ROWS, _WATCHED_ROWS, _MOST_NAMED = 20, 1000, 3
+
+
+class DriftWarning(UserWarning):
+    """The notice that a column that matters is far from what it was in training.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import steadyforest as sf
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", sf.DriftWarning)  # Stop, rather than predict.
+    """
+
+
+class Drift(NamedTuple):
+    """Of the profile's first columns."""
+
+    rows: Ints  # those that were looked at
+    cells: Floats  # columns by those rows
+    shares: Shares
+    distances: Floats
+    shifted: np.ndarray  # by more than `BAD`, and than chance
+    emptied: np.ndarray  # likewise, in its share of missing cells and unknown levels
+
+
+def count_watched(profile: Profile, schema: Schema) -> int:
+    """Count the columns that matter: those with 2% of the importance, or half an even share."""
+    least = min(_IMPORTANT, 0.5 / schema.n_columns)
+    return min(int(np.count_nonzero(profile.importances >= least)), _MOST_WATCHED)
+
+
+def measure(profile: Profile, schema: Schema, matrix: Matrix, n_columns: int, rows: Ints) -> Drift:
+    """Look at so many of the leading columns, in these rows."""
+    columns = profile.columns[:n_columns]
+    cells, is_category = cells_of(matrix, rows, columns), np.isin(columns, list(schema.levels))
+    then, points = Shares(*(it[:n_columns] for it in profile.shares)), profile.points[:n_columns]
+    now, n_tests = Shares.of(cells, points, is_category), 3 * max(count_watched(profile, schema), 1)
+
+    def beyond_chance(distances: Floats, counts: list[Any], n_ways: Any = 2) -> np.ndarray:
+        """Bound the chance as Hoeffding, and Dvoretzky, Kiefer and Wolfowitz do."""
+        sizes = sum(1 / np.maximum(count, 1e-9) for count in counts)
+        chance = np.sqrt(np.log(n_ways * n_tests / _FALSE_ALARMS) / 2 * sizes)
+        return distances > np.maximum(chance, BAD)
+
+    sizes = [profile.n_rows, len(rows)]
+    known = [size * (1 - it.missing) for size, it in zip(sizes, (then, now), strict=True)]
+    others = [size * (1 - it.zero) for size, it in zip(known, (then, now), strict=True)]
+    below, at = now.below - then.below, now.at - then.at
+    of_levels = (np.abs(at).sum(axis=1) + np.abs(at.sum(axis=1))) / 2
+    of_values = np.maximum(np.abs(below), np.abs(below + at)).max(axis=1)
+    of_rest = np.where(is_category, of_levels, of_values) * (others[1] > 0)
+    of_zeros = np.abs(now.zero - then.zero) * (known[0] * known[1] > 0)
+    n_ways = np.where(is_category, 2.0 ** (1 + (~np.isnan(points)).sum(axis=1)), 2)
+    shifted = beyond_chance(of_rest, others, n_ways) | beyond_chance(of_zeros, known)
+    # Levels that were too rare to be met are expected, as in a column of names.
+    gaps = now.missing - then.missing - profile.novel[:n_columns]
+    # Losing nine tenths of a column that was mostly empty is as bad as losing a full one.
+    lost = (known[1] == 0) & (then.missing ** len(rows) < _FALSE_ALARMS / n_tests)
+    emptied = beyond_chance(gaps, sizes) | (lost & (profile.novel[:n_columns] == 0))
+    return Drift(rows, cells, now, np.maximum(of_rest, of_zeros), shifted, emptied)
+
+
+def unknown_share(X: Any, schema: Schema, column: int, rows: Ints, cells: Floats) -> float:
+    """Return the share of these rows that have a level which the model lacks."""
+    if column not in schema.levels:
+        return 0.0
+    given = in_model_order(X, schema).iloc[rows, column]
+    return float((given.notna().to_numpy() & np.isnan(cells)).mean())
+
+
+def typical(profile: Profile, schema: Schema, place: int, cells: Floats) -> tuple[str, str]:
+    """Write a column's commonest level, or the median of its values other than 0, then and now."""
+    column, points = int(profile.columns[place]), profile.points[place]
+    is_category = column in schema.levels
+    values = without_zeros(cells[None], np.array([is_category]))
+    values, now = values[~np.isnan(values)], np.nan
+    if len(values):
+        now = float(np.bincount(values.astype(int)).argmax() if is_category else np.median(values))
+
+    def written(cell: float) -> str:
+        if np.isnan(cell) or schema.kind(column) == "number":
+            return figure(cell)
+        return str(values_as_given(schema, column, np.array([cell]))[0]).removesuffix(" 00:00:00")
+
+    return written(points[0 if is_category else len(points) // 2]), written(now)
+
+
+def warn_of_drift(
+    profile: Profile | None, schema: Schema, matrix: Matrix, X: Any, added: Ints | None = None
+) -> None:
+    """`matrix` is X as the model takes it. If it is to be learned, only `added` rows count."""
+    n_rows = matrix.shape[0] if added is None else len(added)
+    if profile is None or n_rows < _FEWEST_ROWS:  # So few prove nothing, and must stay quick.
+        return
+    rows = spread_over(n_rows, _WATCHED_ROWS)
+    rows = rows if added is None else added[rows]
+    found = measure(profile, schema, matrix, count_watched(profile, schema), rows)
+    places = np.flatnonzero(found.shifted | found.emptied)
+    if len(places):
+        said = [_described(profile, schema, found, place, X) for place in places[:_MOST_NAMED]]
+        more = len(places) - len(said)
+        said += [f"{more} more that matter have drifted too."] * bool(more)
+        if added is None:
+            said.append("The predictions may be wrong.")
+        else:
+            said.insert(0, "The added rows differ from those that the model was fitted on.")
+        said.append("Check the table's units and codes, and see sf.drift (steadyforest drift).")
+        notify(" ".join(said), DriftWarning)
+
+
+def _described(profile: Profile, schema: Schema, found: Drift, place: int, X: Any) -> str:
+    column, cells = int(profile.columns[place]), found.cells[place]
+    name, then, now = f"Column {shown(schema.name(column))}", profile.shares, found.shares
+    if found.emptied[place]:
+        unknown = unknown_share(X, schema, column, found.rows, cells)
+        if unknown > now.missing[place] - unknown - then.missing[place]:
+            return f"{name} has unknown levels in {unknown:.0%} of these rows."
+        blank = now.missing[place] - unknown
+        return (
+            f"{name} is blank in {blank:.0%} of these rows, and was in {then.missing[place]:.0%}."
+        )
+    if abs(now.zero[place] - then.zero[place]) == found.distances[place]:
+        zeros = f"0 in {now.zero[place]:.0%} of these rows, and was in {then.zero[place]:.0%}"
+        return f"{name} has shifted: it is {zeros}."
+    was, is_now = typical(profile, schema, place, cells)
+    moved = f"{name} has shifted for {found.distances[place]:.0%} of the rows"
+    return f"{moved}." if was == is_now else f"{moved}: it is typically {is_now}, and was {was}."

@@ -1,0 +1,123 @@
+"""A small summary of each training column, against which new rows can be held."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.forest.model import Model
+from steadyforest.forest.storage import take_trees
+from steadyforest.forest.structure import impurity_importances
+from steadyforest.kernels.arrays import Floats, Ints
+
+QUANTILES = np.array([0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98])
+MOST_COLUMNS = 1000
+FEWEST_ROWS = 5  # beyond a point, or at a level, that is kept. So no row's extreme value is.
+_CELLS, _ROWS = 1 << 16, (500, 2048)
+_WEIGHED_NODES, _WEIGHED_TREES = 1 << 14, (8, 32)
+_CHANCE_GAIN = (
+    10.0  # The best split on noise removes about as much impurity as this many rows hold.
+)
+
+
+class Shares(NamedTuple):
+    """How some rows fall, by column. A zero among numbers is counted apart: it has no unit."""
+
+    missing: Floats  # of all rows
+    zero: Floats  # of the known cells
+    below: Floats  # by column and point, of the other cells
+    at: Floats
+
+    @classmethod
+    def of(cls, cells: Floats, points: Floats, is_category: np.ndarray) -> Self:
+        """Take columns by rows."""
+        known, values = (~np.isnan(cells)).sum(axis=1), without_zeros(cells, is_category)
+        counts = (~np.isnan(values)).sum(axis=1)
+        below, at = (
+            test(values[:, None, :], points[:, :, None]).sum(axis=2)
+            / np.maximum(counts, 1)[:, None]
+            for test in (np.less, np.equal)
+        )
+        return cls(1 - known / cells.shape[1], (known - counts) / np.maximum(known, 1), below, at)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """It is made from a sample of the rows. Every array is by column, the most important first."""
+
+    columns: Ints
+    importances: Floats  # shares of what the trees' splits gain beyond chance
+    n_rows: int
+    points: Floats  # quantiles, or the commonest levels; NaN where there are too few rows
+    shares: Shares
+    novel: Floats  # the share of new rows that should have an unknown level (Good, 1953)
+
+    @classmethod
+    def of(cls, model: Model, examples: Examples, order: Ints | None = None) -> Self:
+        """`order` lists the rows so that their order as given changes nothing."""
+        importances = _importances(model, examples.n_rows)
+        columns = np.argsort(-importances, kind="stable")[:MOST_COLUMNS]
+        rows = np.arange(examples.n_rows) if order is None else order
+        rows = rows if examples.weights is None else rows[examples.weights[rows] > 0]
+        size = int(np.clip(_CELLS // len(columns), *_ROWS))
+        cells = cells_of(examples.matrix, rows[spread_over(len(rows), size)], columns)
+        is_category = np.isin(columns, list(model.schema.levels))
+        points, novel = _quantiles(without_zeros(cells, is_category)), np.zeros(len(columns))
+        for place in np.flatnonzero(is_category):
+            points[place] = _commonest(cells[place])
+            levels = examples.matrix[rows, columns[place]]
+            counts = np.bincount(levels[~np.isnan(levels)].astype(np.intp))
+            novel[place] = np.count_nonzero(counts == 1) / len(rows)
+        shares = Shares.of(cells, points, is_category)
+        return cls(columns, importances[columns], cells.shape[1], points, shares, novel)
+
+
+def spread_over(n_rows: int, most: int) -> Ints:
+    """Pick one row from each of equal stretches, at places that follow no period of a table."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    steps = np.arange(most)
+    return ((steps + steps * 0.6180339887498949 % 1) * (n_rows / most)).astype(np.int64)
+
+
+def cells_of(matrix: Matrix, rows: Ints, columns: Ints) -> Floats:
+    """Return columns by rows."""
+    if not is_sparse(matrix):
+        return np.ascontiguousarray(matrix[np.ix_(rows, columns)].T, np.float64)
+    part = (
+        matrix[:, columns].tocsr()[rows]
+        if matrix.format == "csc"
+        else matrix.tocsr()[rows][:, columns]
+    )
+    return np.ascontiguousarray(part.toarray().T, np.float64)
+
+
+def without_zeros(cells: Floats, is_category: np.ndarray) -> Floats:
+    return np.where((cells == 0) & ~is_category[:, None], np.nan, cells)
+
+
+def _importances(model: Model, n_rows: int) -> Floats:
+    """Plain impurity importance would give a column of noise a fair share."""
+    size = int(np.clip(_WEIGHED_NODES * model.n_trees // len(model.forest.nodes), *_WEIGHED_TREES))
+    trees = take_trees(model.forest, max(model.n_trees - size, 0), model.n_trees)
+    clear = trees._replace(gains=np.maximum(trees.gains - np.float32(_CHANCE_GAIN / n_rows), 0))
+    found = impurity_importances(clear, model.schema.n_columns)
+    return found if found.any() else impurity_importances(trees, model.schema.n_columns)
+
+
+def _quantiles(values: Floats) -> Floats:
+    """Each lies between two rows' values, and so is no cell unless two rows share it."""
+    ordered, counts = np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1, keepdims=True)
+    ranks = np.clip((counts * QUANTILES).astype(np.int64), FEWEST_ROWS, counts - FEWEST_ROWS)
+    low, high = (np.take_along_axis(ordered, np.maximum(ranks - k, 0), axis=1) for k in (1, 0))
+    return np.where(
+        counts >= 2 * FEWEST_ROWS, np.where(low == high, low, low / 2 + high / 2), np.nan
+    )
+
+
+def _commonest(cells: Floats) -> Floats:
+    counts = np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(QUANTILES))
+    levels = np.argsort(-counts, kind="stable")[: len(QUANTILES)]
+    return np.where(counts[levels] >= FEWEST_ROWS, levels, np.nan)

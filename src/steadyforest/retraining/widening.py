@@ -1,0 +1,95 @@
+"""Making room in a model for the levels and classes that have come since it was fitted."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import describe, in_model_order
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import Target
+from steadyforest.forest.calibration import Calibration
+from steadyforest.forest.model import Model
+from steadyforest.forest.smoothing import Smoothing
+from steadyforest.kernels.arrays import Ints
+
+
+def wider_schema(schema: Schema, X: Any) -> Schema:
+    """Add new levels after the old ones, which keep their numbers.
+
+    A new level is then in no old tree's set of levels, and so goes where a missing value does.
+    """
+    columns = sorted({*schema.levels, *schema.empty})
+    if not columns:
+        return schema
+    frame = in_model_order(X, schema).iloc[:, columns]
+    kinds = {name: "category" for name, j in zip(frame, columns, strict=True) if j in schema.levels}
+    today = describe(frame.astype(kinds))[0]
+    levels = dict(schema.levels)
+    for place, found in today.levels.items():
+        levels[columns[place]] = tuple(dict.fromkeys([*levels.get(columns[place], ()), *found]))
+    return replace(
+        schema,
+        levels=levels,
+        dates=schema.dates | {columns[place] for place in today.dates},
+        empty=schema.empty & {columns[place] for place in today.empty},
+    )
+
+
+def joint_target(old: Target, new: Target) -> Target:
+    """Return the new target with the classes of both, and with no decision if that adds any."""
+    if not old.classes or not new.classes:
+        return new
+    ours, theirs = old.output_names(), new.output_names()
+    if not set(ours) & set(theirs):
+        raise ValueError(
+            f"The old classes are such as {ours[0]!r}, and the new ones such as {theirs[0]!r}. "
+            "Both must be of one target, with the same labels."
+        )
+    if set(ours) <= set(theirs):
+        return new
+    classes = np.union1d(old.classes[0], new.classes[0])
+    return replace(new, classes=(classes,), threshold=None, chosen=None)
+
+
+def slots_in(target: Target, own: Target) -> Ints:
+    """Return the place of each of `own`'s slots among those of `target`."""
+    if not own.classes:
+        return np.arange(own.n_slots)
+    slot = {label: place for place, label in enumerate(target.output_names())}
+    return np.array([slot[label] for label in own.output_names()])
+
+
+def with_classes_of(examples: Examples, old: Target) -> Examples:
+    """Keep the classes that only the old trees know, and the target's name."""
+    target = joint_target(old, replace(examples.target, name=old.name or examples.target.name))
+    if not old.classes:
+        return replace(examples, target=target)
+    y = slots_in(target, examples.target)[examples.y.astype(np.intp)].astype(np.float64)
+    return replace(examples, target=target, y=y)
+
+
+def widened(model: Model, schema: Schema, target: Target) -> Model:
+    """Return the same trees for a wider schema and target."""
+    slots = slots_in(target, model.target)
+
+    def spread(values: Any, usual: float) -> Any:
+        wide = np.full(target.n_slots, usual)
+        wide[slots] = values
+        return wide
+
+    def tilted(it: Smoothing | None) -> Smoothing | None:
+        return replace(it, tilts=tuple(spread(it.tilts, 1.0).tolist())) if it and it.tilts else it
+
+    cohorts = tuple(replace(one, smoothing=tilted(one.smoothing)) for one in model.cohorts)
+    line = model.calibration
+    return replace(
+        model,
+        schema=schema,
+        target=target,
+        forest=model.forest._replace(slots=slots.astype(np.uint16)[model.forest.slots]),
+        bags=model.bags and replace(model.bags, cohorts=cohorts),
+        smoothing=tilted(model.smoothing),
+        calibration=line and Calibration(line.slopes, spread(line.offsets, 0.0)),
+    )
