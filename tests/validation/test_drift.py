@@ -57,6 +57,14 @@ def test_a_spoiled_column_is_named(models, column, spoil, status, said):
     assert sf.drift(models[0], X).query("drifted")["status"].to_dict() == {column: status}
 
 
+def test_other_units_are_caught_in_a_column_that_spans_many_decades():
+    X = 10 ** np.random.default_rng(0).uniform(0, 6, (2000, 1))
+    model = sf.DecisionTreeClassifier().fit(X[:1000], X[:1000, 0] > 1000)
+    [(_, row)] = sf.drift(model, 12 * X[1000:]).iterrows()
+    assert row["drifted"]
+    assert row["distance"] == pytest.approx(np.log10(12) / 6, abs=0.05)
+
+
 def test_rows_like_the_training_rows_give_no_notice(models):
     X = loans(50_000, 1)[0]
     for model in models:

@@ -8,12 +8,21 @@ from steadyforest._checks import notify
 from steadyforest._words import figure, shown
 from steadyforest.data.matrix import Matrix, in_model_order
 from steadyforest.data.schema import Schema, values_as_given
-from steadyforest.forest.profile import Profile, Shares, cells_of, spread_over, without_zeros
+from steadyforest.forest.profile import (
+    QUANTILES,
+    Profile,
+    Shares,
+    cells_of,
+    spread_over,
+    without_zeros,
+)
 from steadyforest.kernels.arrays import Floats, Ints
 
 BAD = 0.25  # a distance, in shares of the rows
+_MANYFOLD, _BAD_IF_RESCALED = 4, 0.1
 _FALSE_ALARMS = 0.01  # at most, over all columns that matter
-_IMPORTANT, _MOST_WATCHED = 0.02, 50
+_WAYS_OF_POINTS = 4  # Tests at nearby quantiles are much alike, and count as so many.
+_IMPORTANT, _MOST_WATCHED = 0.02, 100
 _FEWEST_ROWS, _WATCHED_ROWS, _MOST_NAMED = 20, 1000, 3
 
 
@@ -53,28 +62,56 @@ def measure(profile: Profile, schema: Schema, matrix: Matrix, n_columns: int, ro
     then, points = Shares(*(it[:n_columns] for it in profile.shares)), profile.points[:n_columns]
     now, n_tests = Shares.of(cells, points, is_category), 3 * max(count_watched(profile, schema), 1)
 
-    def beyond_chance(distances: Floats, counts: list[Any], n_ways: Any = 2) -> np.ndarray:
-        """Bound the chance as Hoeffding, and Dvoretzky, Kiefer and Wolfowitz do."""
-        sizes = sum(1 / np.maximum(count, 1e-9) for count in counts)
-        chance = np.sqrt(np.log(n_ways * n_tests / _FALSE_ALARMS) / 2 * sizes)
-        return distances > np.maximum(chance, BAD)
-
     sizes = [profile.n_rows, len(rows)]
     known = [size * (1 - it.missing) for size, it in zip(sizes, (then, now), strict=True)]
     others = [size * (1 - it.zero) for size, it in zip(known, (then, now), strict=True)]
-    below, at = now.below - then.below, now.at - then.at
-    of_levels = (np.abs(at).sum(axis=1) + np.abs(at.sum(axis=1))) / 2
-    of_values = np.maximum(np.abs(below), np.abs(below + at)).max(axis=1)
-    of_rest = np.where(is_category, of_levels, of_values) * (others[1] > 0)
+    # The share of the rows on one side of each point or, of levels, among those that have shrunk.
+    shrunk, by_level = now.at < then.at, is_category[:, None]
+    rest_shrunk = now.at.sum(axis=1, keepdims=True) > then.at.sum(axis=1, keepdims=True)
+    sides = [
+        np.where(
+            by_level,
+            (it.at * shrunk).sum(axis=1, keepdims=True)
+            + (1 - it.at.sum(axis=1, keepdims=True)) * rest_shrunk,
+            np.hstack([it.below, it.below + it.at]),
+        ).T
+        for it in (then, now)
+    ]
+    of_rest = np.abs(sides[0] - sides[1]).max(axis=0) * (others[0] * others[1] > 0)
     of_zeros = np.abs(now.zero - then.zero) * (known[0] * known[1] > 0)
-    n_ways = np.where(is_category, 2.0 ** (1 + (~np.isnan(points)).sum(axis=1)), 2)
-    shifted = beyond_chance(of_rest, others, n_ways) | beyond_chance(of_zeros, known)
+    n_ways = np.where(is_category, 2.0 ** (~np.isnan(points)).sum(axis=1), _WAYS_OF_POINTS)
+    shifted = _far_apart(sides, others, n_ways * n_tests).any(axis=0)
+    rescaled = _rescaled(cells, points, others[1]) & ~is_category
+    shifted |= rescaled & _far_apart(sides, others, n_ways * n_tests, _BAD_IF_RESCALED).any(axis=0)
+    shifted |= _far_apart([then.zero, now.zero], known, n_tests)
     # Levels that were too rare to be met are expected, as in a column of names.
-    gaps = now.missing - then.missing - profile.novel[:n_columns]
-    # Losing nine tenths of a column that was mostly empty is as bad as losing a full one.
+    gaps = [then.missing + profile.novel[:n_columns], now.missing]
+    # A column that was mostly empty can still be lost.
     lost = (known[1] == 0) & (then.missing ** len(rows) < _FALSE_ALARMS / n_tests)
-    emptied = beyond_chance(gaps, sizes) | (lost & (profile.novel[:n_columns] == 0))
+    emptied = _far_apart(gaps, sizes, n_tests) & (gaps[1] > gaps[0])
+    emptied |= lost & (profile.novel[:n_columns] == 0)
     return Drift(rows, cells, now, np.maximum(of_rest, of_zeros), shifted, emptied)
+
+
+def _rescaled(cells: Floats, points: Floats, counts: Floats) -> np.ndarray:
+    """Tell where a median has changed manyfold. If values span decades, few need pass others."""
+    median = points[:, [len(QUANTILES) // 2]]
+    ups = (cells / _MANYFOLD > median).sum(axis=1)
+    downs = ((cells > 0) & (cells < median / _MANYFOLD)).sum(axis=1)
+    return (points[:, 0] > 0) & (np.maximum(ups, downs) > counts / 2)
+
+
+def _far_apart(
+    shares: list[Floats], counts: list[Any], n_tests: Any, least: float = BAD
+) -> np.ndarray:
+    """Tell where two shares differ by over `least`, and beyond chance by their likelihood ratio."""
+    a, b = (np.clip(share, 1e-12, 1 - 1e-12) for share in shares)
+    both = a + (b - a) * counts[1] / np.maximum(counts[0] + counts[1], 1)
+    evidence = sum(
+        count * (own * np.log(own / both) + (1 - own) * np.log((1 - own) / (1 - both)))
+        for own, count in zip((a, b), counts, strict=True)
+    )
+    return (np.abs(a - b) > least) & (evidence > np.log(n_tests / _FALSE_ALARMS))
 
 
 def unknown_share(X: Any, schema: Schema, column: int, rows: Ints, cells: Floats) -> float:

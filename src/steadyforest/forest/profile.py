@@ -8,8 +8,8 @@ import numpy as np
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.forest.model import Model
-from steadyforest.forest.storage import take_trees
-from steadyforest.forest.structure import impurity_importances
+from steadyforest.forest.storage import count_trees, take_trees
+from steadyforest.forest.structure import impurity_importances, split_nodes
 from steadyforest.kernels.arrays import Floats, Ints
 
 QUANTILES = np.array([0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98])
@@ -17,9 +17,8 @@ MOST_COLUMNS = 1000
 FEWEST_ROWS = 5  # beyond a point, or at a level, that is kept. So no row's extreme value is.
 _CELLS, _ROWS = 1 << 16, (500, 2048)
 _WEIGHED_NODES, _WEIGHED_TREES = 1 << 14, (8, 32)
-_CHANCE_GAIN = (
-    10.0  # The best split on noise removes about as much impurity as this many rows hold.
-)
+_LEAST_CLEAR = 0.1  # of the root's impurity
+_CHANCE_GAIN = 10.0  # The best split on noise removes about the impurity of this many rows.
 
 
 class Shares(NamedTuple):
@@ -102,9 +101,16 @@ def _importances(model: Model, n_rows: int) -> Floats:
     """Plain impurity importance would give a column of noise a fair share."""
     size = int(np.clip(_WEIGHED_NODES * model.n_trees // len(model.forest.nodes), *_WEIGHED_TREES))
     trees = take_trees(model.forest, max(model.n_trees - size, 0), model.n_trees)
-    clear = trees._replace(gains=np.maximum(trees.gains - np.float32(_CHANCE_GAIN / n_rows), 0))
-    found = impurity_importances(clear, model.schema.n_columns)
-    return found if found.any() else impurity_importances(trees, model.schema.n_columns)
+    clear = np.maximum(trees.gains - np.float32(_CHANCE_GAIN / n_rows), 0)
+    # Where next to nothing is beyond chance, the trees lean on all that they split on.
+    rest = max(_LEAST_CLEAR - clear[split_nodes(trees)].sum() / count_trees(trees), 0)
+    gains, n_columns = clear + np.float32(rest) * trees.gains, model.schema.n_columns
+    # A column can also earn more than an even share in many small splits.
+    found = np.maximum(
+        impurity_importances(trees._replace(gains=gains), n_columns),
+        impurity_importances(trees, n_columns) - 1 / n_columns,
+    )
+    return found / (found.sum() or 1.0)
 
 
 def _quantiles(values: Floats) -> Floats:

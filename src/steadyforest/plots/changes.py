@@ -67,7 +67,7 @@ def drift(table: pd.DataFrame, *, top: int = 15, ax: Axes | None = None) -> Axes
     Parameters
     ----------
     table : DataFrame
-        From `drift`. The dashes mark the least change that can give a notice.
+        From `drift`. The dashes mark the quarter of the rows that counts as drift.
     top : int, default=15
         How many columns to draw: those that have drifted, and then the most important.
     ax : matplotlib Axes, optional
