@@ -94,7 +94,14 @@ class Classical(Library):
 
 
 class Steady(Classical):
+    """Keeps its own mixture of trees, as users get it."""
+
     family = "SteadyForest"
+
+    def parameters(self) -> dict[str, Any]:
+        parameters = super().parameters()
+        del parameters["max_features"], parameters["min_samples_leaf"]
+        return parameters
 
 
 class ScikitLearn(Library):
