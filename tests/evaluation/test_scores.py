@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics
 
 from steadyforest.data.targets import Classes, Values
-from steadyforest.evaluation.intervals import resampled_error, student, wilson
+from steadyforest.evaluation.intervals import interval, resampled_error, student, wilson
 from steadyforest.evaluation.metrics import all_metrics, metric_for
 from steadyforest.evaluation.predicted import Predicted
 
@@ -104,6 +104,19 @@ def test_calibration_error_is_the_mean_gap_in_tenths():
     y = np.tile(np.arange(20) < 4, 10)
     rows = Predicted(Classes(1, (np.array([False, True]),)), y, np.column_stack([1 - risk, risk]))
     assert ours(rows)["calibration_error"] == pytest.approx(np.abs(risk - 0.2).mean())
+
+
+def test_true_probabilities_near_0_and_1_are_not_called_off():
+    rng, target, called_off = np.random.default_rng(0), Classes(1, (np.array([False, True]),)), []
+    for stretch in [1] * 200 + [0.3] * 20:
+        odds = rng.normal(-5, size=100)
+        risk, y = special.expit(stretch * odds), rng.random(100) < special.expit(odds)
+        rows = Predicted(target, y, np.column_stack([1 - risk, risk]))
+        metric = metric_for(target, "calibration_error")
+        low, _ = interval(rows, metric.estimate(rows), metric.sampling_se(rows), metric.scale)
+        called_off.append(low > 0)
+    assert np.mean(called_off[:200]) <= 0.05
+    assert all(called_off[200:])
 
 
 def test_the_intervals_agree_with_scipy():

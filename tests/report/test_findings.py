@@ -24,6 +24,15 @@ def test_random_labels_give_no_leading_column_and_no_curve(cli):
     assert "Dependence on" not in page
 
 
+def test_the_methods_give_a_mixture_as_shares(cli):
+    written(lambda X: X[:, 0] > 0)
+    X, y = sf.read_table("in.csv").pipe(lambda table: (table.filter(like="gene"), table["ill"]))
+    model = sf.SteadyForestClassifier(20, mixture={"best_few": 3, "random_few": 1}, random_state=0)
+    sf.save(model.fit(X, y), "m.sf")
+    cli("explain m.sf in.csv")
+    assert "(best_few 75%, random_few 25%)" in Path("m.html").read_text("utf-8")
+
+
 def test_a_cause_is_named_with_a_caveat_and_the_methods_say_what_was_done(cli):
     written(lambda X: X[:, 0] > 0)
     cli("fit in.csv --method forest --trees 60 --min-leaf 2 --seed 7 --groups visit --model m.sf")

@@ -145,10 +145,13 @@ def _calibration_error(rows: Predicted) -> Estimate:
     found = _mean(np.sign(gaps)[bins] * errors, rows.counts)
     # Gaps count whatever their sign, so even true probabilities show some.
     terms = rows.shares * (errors - (gaps / np.where(sizes > 0, sizes, 1))[bins])
+    # A tenth in which nothing happened shows no variance, but its probabilities imply some.
+    implied = np.bincount(bins, rows.shares**2 * stated * (1 - stated))
     if rows.groups is not None:
         cells, places = np.unique(rows.groups * _BINS + bins, return_inverse=True)
         bins, terms = cells % _BINS, np.bincount(places, terms)
-    return found._replace(bias=float(np.sqrt(2 / np.pi * np.bincount(bins, terms**2)).sum()))
+    variances = np.maximum(np.bincount(bins, terms**2), implied)
+    return found._replace(bias=float(np.sqrt(2 / np.pi * variances).sum()))
 
 
 def _errors(rows: Predicted) -> tuple[Floats, float]:

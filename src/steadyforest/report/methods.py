@@ -98,7 +98,8 @@ def _on_bags(bags: Bags) -> str:
 
 
 def _on_mixture(mixture: dict[str, float]) -> str:
-    kinds = [f"{kind} {share:.0%}" for kind, share in mixture.items() if share >= 0.005]
+    shares = {kind: weight / sum(mixture.values()) for kind, weight in mixture.items()}
+    kinds = [f"{kind} {share:.0%}" for kind, share in shares.items() if share >= 0.005]
     return f"Each tree's kind was drawn at random ({', '.join(kinds)})."
 
 
