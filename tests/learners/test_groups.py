@@ -36,3 +36,11 @@ def test_a_group_is_in_a_bag_whole_or_not_at_all(kind, tmp_path):
 def test_groups_that_cannot_be_drawn_are_refused(groups, said):
     with pytest.raises(ValueError, match=said):
         sf.RandomForestRegressor(2).fit(X, y, groups=groups)
+
+
+def test_one_group_may_hold_nearly_all_rows(monkeypatch):
+    monkeypatch.setattr("steadyforest.learners.pilot._ENOUGH_ROWS", 20)
+    for lone in range(3):
+        model = sf.SteadyForestRegressor(20, random_state=0)
+        model.fit(X, y, groups=np.arange(len(y)) == lone)
+        assert set(map(len, model.estimators_samples_)) == {1, len(y) - 1}

@@ -65,6 +65,8 @@ def pilot_rows(examples: Examples, sampling: Sampling) -> Ints:
     if len(sampling.groups):
         n_groups = max(count_units(sampling) * size // len(rows), _FEWEST_GROUPS)
         rows = rows[sampling.groups[rows] < n_groups]
+        # One group may fill the sample, and then no bag could leave another out.
+        return np.union1d(rows[:size], rows[sampling.groups[rows] == 1][:1])
     return rows[:size]
 
 
