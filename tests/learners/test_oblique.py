@@ -157,3 +157,20 @@ def test_the_command_fits_reports_and_predicts(flags, cli, mixed):
     assert f"{name}Classifier, 40 trees" in printed and "out-of-bag" in printed
     assert ("What the forest chose" in Path("r.html").read_text()) == (name != "ExtraTrees")
     assert cli("predict m.sf t.csv --seed-noise").out.count("\n") == 301
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "change", "cause"),
+    [
+        (50, {"warm_start": True}, "warm_start"),
+        (60, {"warm_start": True, "strength": 9}, "warm_start"),
+        (60, {"max_samples": 1.0}, "max_samples"),
+    ],
+)
+def test_calibration_without_rows_out_of_bag_is_refused_with_the_way_out(n_rows, change, cause):
+    rows = np.random.default_rng(0).normal(size=(60, 2))
+    model = sf.ObliqueForestRegressor(3, random_state=0).fit(rows, rows[:, 0])
+    data = rows[:n_rows], rows[:n_rows, 0]
+    with pytest.raises(ValueError, match=f"calibrate=True needs .*{cause}.*calibrate=False"):
+        model.set_params(n_estimators=6, **change).fit(*data)
+    assert len(model.set_params(calibrate=False).fit(*data)) == 6

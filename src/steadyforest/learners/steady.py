@@ -152,6 +152,7 @@ class SteadyLearner(Learner):
             self.size, grow, examples, n_threads, kept, calibrate if self.calibrate else None
         )
         if self.calibrate and len(rows) > 1:
+            _check_for_calibration(model)
             votes = out_of_bag_votes(model, examples, n_threads, rows)
             model = replace(model, calibration=calibrate(model.tally(len(rows), 1).add(votes)))
         model = canonical.restore(model)
@@ -239,6 +240,19 @@ class ObliqueLearner(SteadyLearner):
                 "columns. Use a steady forest, with calibrate=True if you wish."
             )
         return super().of(parameters)
+
+
+def _check_for_calibration(model: Model) -> None:
+    if model.bags is None:
+        raise ValueError(
+            "calibrate=True needs out-of-bag results, and there are none once warm_start adds "
+            "trees with other rows, weights or settings. Set calibrate=False or warm_start=False."
+        )
+    if not model.bags.leave_rows_out:
+        raise ValueError(
+            "calibrate=True needs trees that leave rows out. Lower max_samples, or set "
+            "calibrate=False."
+        )
 
 
 def _by_column_name(settings: Settings, given: Examples) -> Settings:
