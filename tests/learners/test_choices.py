@@ -137,6 +137,7 @@ def test_a_large_tables_sample_keeps_groups_whole_and_enough_of_a_rare_class():
 
     rows, groups = np.arange(30_000), np.random.default_rng(0).permutation(30_000) // 10
     assert set(np.unique(groups[sample(rows % 2, groups)], return_counts=True)[1]) == {10}
+    assert len(set(groups[sample(rows % 2, groups // 30)] // 30)) == 50
     assert len(sample(rows % 2)) == 4000 and len(sample(rows % 100 == 0)) == 20_000
 
 
@@ -167,7 +168,8 @@ def test_values_without_noise_stay_all_but_exact():
 
 def test_classes_that_are_never_mistaken_get_no_smoothing():
     rows = np.arange(200)[:, None] % 2
-    assert classifier(rows, rows[:, 0]).predict_proba([[0], [1]]).tolist() == [[1, 0], [0, 1]]
+    model = classifier(rows, rows[:, 0])
+    assert model.strength_ == 0 and model.predict_proba([[0], [1]]).tolist() == [[1, 0], [0, 1]]
 
 
 def test_sharpening_has_a_price_too(monkeypatch):
