@@ -106,7 +106,7 @@ class ForestFlags:
         defaults = self._defaults(data)
         for option, parameter in _PARAMETERS.items():
             if parameter in chosen and parameter not in defaults:
-                raise ValueError(f"--{option.replace('_', '-')} does not apply to a {name}.")
+                raise ValueError(f"--{option.replace('_', '-')} does not apply to this {name}.")
         usual = {"n_jobs": self.jobs} if "n_jobs" in defaults else {}
         usual |= {"n_estimators": 100} if self.method == Method.bagging else {}
         usual |= {"bootstrap": True} if self.method == Method.extra else {}  # for out-of-bag scores

@@ -57,7 +57,7 @@ class Extras:
             ("--times", self.times, isinstance(fitted, FittedSurvival)),
         ):
             if given and not applies:
-                raise ValueError(f"{option} does not apply to a {fitted.name}.")
+                raise ValueError(f"{option} does not apply to this {fitted.name}.")
 
     def columns(self, model: Any, X: Any) -> dict[str, Any]:
         from steadyforest.evaluation.access import fitted_forest

@@ -191,7 +191,7 @@ def recipe_of(estimator: Supervised) -> Recipe:
 def _check_for_partitions(estimator: Supervised, learner: Learner, has_options: bool) -> None:
     if not learner.takes_partitions:
         raise ValueError(
-            f"A {type(estimator).__name__} cannot be fitted to a Dask DataFrame. Bagging, random "
+            f"{type(estimator).__name__} cannot be fitted to a Dask DataFrame. Bagging, random "
             "forests, extra trees and steady forests without calibrate can. Or pass X.compute()."
         )
     if has_options:

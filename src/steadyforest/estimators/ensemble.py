@@ -100,7 +100,7 @@ class Ensemble(Supervised):
     def _out_of_bag(self, name: str, for_classes: bool | None = None) -> OutOfBag:
         fitted = fitted_forest(self)
         if for_classes not in (None, fitted.target.classes is not None):
-            raise AttributeError(f"A {type(self).__name__} has no {name}.")
+            raise AttributeError(f"This {type(self).__name__} has no {name}.")
         if fitted.out_of_bag is None:
             raise AttributeError(f"There is no {name}. Fit with oob_score=True.")
         return fitted.out_of_bag
