@@ -22,8 +22,10 @@ def months(cli):
 
 
 def test_update_learns_new_levels_and_classes_and_keeps_the_groups(cli, months):
-    facts = json.loads(cli("update old.sf today.csv --max-churn 0.5 --model new.sf --json").out)
-    new = sf.load("new.sf")
+    printed = cli("update old.sf today.csv --max-churn 0.5 --model new.sf --json")
+    facts, new = json.loads(printed.out), sf.load("new.sf")
+    assert "'east'. The new trees learn it" in printed.err
+    assert "the old model lacks: 7." in printed.err
     assert facts["rows_added"] == 200
     assert set(new.predict(months[400:450])) == {7}
     assert new.provenance_["command"].startswith("steadyforest update old.sf today.csv")
@@ -54,6 +56,12 @@ def test_drift_is_noticed_and_shown(cli, months):
     assert "Columns that matter have drifted" in cli("evaluate old.sf bad.csv").out
     table = json.loads(cli("drift old.sf bad.csv --json").out)["drift"]
     assert [row["status"] for row in table] == ["shifted", "unknown levels"]
+
+
+def test_a_table_without_rows_is_refused(cli, months):
+    months[:0].to_csv("empty.csv", index=False)
+    for command in ("drift old.sf", "compare old.sf old.sf"):
+        assert "has no rows" in cli(f"{command} empty.csv", 2).err
 
 
 def test_the_old_model_cannot_be_overwritten(cli, months):

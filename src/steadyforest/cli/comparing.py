@@ -9,7 +9,7 @@ import pandas as pd
 
 from steadyforest._words import listed
 from steadyforest.cli.drift_text import drift_facts, print_drift
-from steadyforest.cli.inputs import model_columns, read_for_model, target_columns
+from steadyforest.cli.inputs import model_columns, read_for_model, require_rows, target_columns
 from steadyforest.cli.judging import if_present
 from steadyforest.cli.options import Outcome, Reading, Roles
 from steadyforest.cli.printing import NOTICES, notice, print_json, print_lines, print_listing
@@ -44,6 +44,7 @@ def compare_on(
     more |= {name: kind for name, kind in ((groups, None), (weights, "number")) if name}
     more = dict.fromkeys(ids, "text") | more
     table = earlier = read_for_model(file, new.schema, keeping(reading, more), more, "kept")
+    require_rows(table, file)
     if old.schema != new.schema:
         if sha256_of(file) is None:
             raise ValueError("These models read a table differently. Give a file, and not a pipe.")

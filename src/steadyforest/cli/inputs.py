@@ -175,7 +175,7 @@ def read_for_model(
     """Read the columns that a model knows, typed as in training, and then those in `also`.
 
     A kind of None is found from the cells. Every row is kept. Categories that the model has
-    not seen are counted in a notice, unless they are to be learned.
+    not seen are counted in a notice.
     """
     also = also or {}
     names = list(schema.names or _names_by_position(path, schema, reading, also))
@@ -187,7 +187,7 @@ def read_for_model(
     table.attrs.clear()
     for j, levels in schema.levels.items():
         column = table[names[j]]
-        known = column if unseen == "learned" else _without_unseen(column, levels)
+        known = _without_unseen(column, levels, unseen == "learned")
         table[names[j]] = known if unseen == "masked" else typed_like(column, levels)
     return table
 
@@ -196,6 +196,12 @@ def model_columns(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """Return the model's own columns of what `read_for_model` gave."""
     X = table.iloc[:, : schema.n_columns]
     return X if schema.names else X.set_axis(range(schema.n_columns), axis=1)
+
+
+def require_rows(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    if not len(table):
+        raise ValueError(f"{path} has no rows below its header. Give a table that has some.")
+    return table
 
 
 def typed_like(column: pd.Series, levels: Sequence[object]) -> pd.Series:
@@ -253,12 +259,12 @@ def _names_by_position(
     return names
 
 
-def _without_unseen(column: pd.Series, levels: Sequence[object]) -> pd.Series:
+def _without_unseen(column: pd.Series, levels: Sequence[object], learned: bool) -> pd.Series:
     unseen = column.notna() & ~column.isin(levels)
     if unseen.any():
         notice(
             f"Column {shown(column.name)} has a category that the model has not seen in "
             f"{unseen.sum():,} of {len(column):,} rows: {listed(column[unseen].unique())}. "
-            "Those cells count as missing."
+            + ("The new trees learn it." if learned else "Those cells count as missing.")
         )
     return column.mask(unseen)

@@ -40,6 +40,7 @@ def update(
 ) -> None:
     """Learn from a table of all today's training rows, changing few of a model's decisions."""
     import steadyforest
+    from steadyforest._words import listed
     from steadyforest.cli.inputs import check_writable, read_to_judge, typed_like
     from steadyforest.cli.predict import load_to_predict
     from steadyforest.cli.printing import notice, print_json, print_lines
@@ -62,6 +63,10 @@ def update(
     more = {"sample_weight": data.weights, "groups": data.groups, "random_state": updating.seed}
     estimator = steadyforest.update(estimator, data.X, y, updating.max_churn, **more)
     fitted = fitted_forest(estimator)
+    known = before.target.output_names()
+    if fitted.target.n_slots > len(known):
+        new = [label for label in fitted.target.output_names() if label not in known]
+        notice(f"The target has classes that the old model lacks: {listed(new)}.")
     warn_of_leaks(fitted.training_examples())
     origin = provenance_of(file, len(y), roles, None, updating, reading, start=("update", old.name))
     estimator.n_jobs = -1

@@ -108,8 +108,12 @@ def update_lines(record: dict[str, Any], target: Target, n_trees: int) -> dict[s
     old, new, fresh = (Result.written(metric, record[f"{k}score"]) for k in ("old_", "", "fresh_"))
     interval = _interval(metric, record["fresh_gain_low"], record["fresh_gain_high"])
     points = " points" * fresh.endswith("%")
+    lines["Score"] = (
+        f"{metric.label} {new}, from {old}, out of bag on {record['rows_scored']:,} rows"
+    )
+    if record["trees_replaced"] == n_trees:
+        return lines | {"Fresh fit": "is within the budget, and is the new model"}
     return lines | {
-        "Score": f"{metric.label} {new}, from {old}, out of bag on {record['rows_scored']:,} rows",
         "Fresh fit": f"{fresh}, a gain of {_signed(metric, record['fresh_gain'])}{points} "
         f"(95% sampling interval {interval})",
     }
