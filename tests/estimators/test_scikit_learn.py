@@ -81,7 +81,8 @@ def test_every_container_gives_the_same_model(kind, mixed):
 @pytest.mark.parametrize(
     ("estimator", "named"),
     [
-        (sf.RandomForestRegressor(criterion="absolute_error"), "criterion"),
+        (sf.RandomForestRegressor(criterion="gini"), "criterion"),
+        (sf.SteadyForestRegressor(criterion="absolute_error"), "RandomForestRegressor"),
         (sf.DecisionTreeRegressor(splitter="worst"), "splitter"),
         (sf.BaggingRegressor(bootstrap_features=True), "bootstrap_features"),
         (sf.BaggingRegressor(StandardScaler()), "estimator"),

@@ -219,7 +219,7 @@ class Values(Target):
     """Numbers."""
 
     task = "regression"
-    criteria = ("squared_error", "friedman_mse", "poisson")
+    criteria = ("squared_error", "friedman_mse", "absolute_error", "poisson")
     score_name, error_name = "r2", "root mean square error"
     baseline_name = "always the mean"
 

@@ -13,7 +13,8 @@ _DESCRIPTIONS = {
     "n_estimators": "The number of trees. Random forests and bagging also take 'settled', which "
     "grows until more trees could lower the out-of-bag loss by no more than 0.5%.",
     "criterion": "The impurity that splits reduce. For classes 'gini', 'entropy' (or 'log_loss') "
-    "or C4.5's 'gain_ratio'; for regression 'squared_error' or 'poisson'.",
+    "or C4.5's 'gain_ratio'; for regression 'squared_error', 'poisson' or 'absolute_error', "
+    "whose leaves hold medians and which tries every cut, whatever max_bins is.",
     "splitter": "'best' gives each candidate column its best cut, and 'random' one at random.",
     "max_depth": "The most splits from the root to a leaf.",
     "min_samples_split": "The fewest distinct rows that a node needs to be split, or their share "

@@ -24,7 +24,7 @@ from steadyforest.kernels.binning import BinnedTable
 from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.growing import grow_trees
 from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.workspace import POISSON, Limits, Task, workspace
+from steadyforest.kernels.workspace import UNSQUARED, Limits, Task, workspace
 
 # Rows times candidate columns in one call of the kernel: some tens of milliseconds.
 _BATCH_WORK = 1 << 19
@@ -130,7 +130,7 @@ def grow_model(
     unit = grower.task.unit
     if unit != 1:
         with np.errstate(over="ignore"):
-            squared = 1.0 if grower.task.criterion == POISSON else unit
+            squared = 1.0 if grower.task.criterion in UNSQUARED else unit
             forest = forest._replace(impurities=forest.impurities * unit * squared)
     bags = Bags(grower.sampling, streams, examples.fingerprint(), weights=examples.weights)
     return Model(examples.schema, examples.target, forest, bags, seed)

@@ -29,6 +29,7 @@ _CRITERIA = {
     "gain_ratio": workspace.GAIN_RATIO,
     "squared_error": workspace.SQUARED_ERROR,
     "friedman_mse": workspace.SQUARED_ERROR,  # It ranks cuts in the same order.
+    "absolute_error": workspace.ABSOLUTE_ERROR,
     "poisson": workspace.POISSON,
     "log_rank": workspace.LOG_RANK,  # The rows must be in order of time.
 }
@@ -149,7 +150,7 @@ def _limits(examples: Examples, settings: Settings, task: Task) -> Limits:
             raise ValueError(
                 "confidence_factor needs one output, and criterion 'gain_ratio' or 'entropy'."
             )
-    per_impurity = 1 / task.unit if s.criterion == "poisson" else 1 / task.unit / task.unit
+    per_impurity = 1 / task.unit / (1 if task.criterion in workspace.UNSQUARED else task.unit)
     min_gain = number("min_impurity_decrease", s.min_impurity_decrease, 0)
     split_cost = number("ccp_alpha", s.ccp_alpha, 0)
     return Limits(

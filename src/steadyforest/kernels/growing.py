@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Records, Words, at, signed
+from steadyforest.kernels.absolute_error import median_and_error
+from steadyforest.kernels.arrays import Bytes, Indices, Records, Words, at, signed
 from steadyforest.kernels.binning import BinnedTable
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.criteria import NO_GAIN, gain_unit, load_node, width_of
@@ -15,6 +16,7 @@ from steadyforest.kernels.pruning import prune
 from steadyforest.kernels.splitting import best_split, partition, write_level_set
 from steadyforest.kernels.trees import BY_LEVEL, Trees
 from steadyforest.kernels.workspace import (
+    ABSOLUTE_ERROR,
     COUNT,
     NARROW,
     SUM,
@@ -67,8 +69,10 @@ def _plant(
 
 
 @inlined
-def _mean_target(records: Floats, start: int, stop: int) -> float:
-    weight, total = 0.0, 0.0
+def _centre(task: Task, work: Workspace, start: int, stop: int) -> float:
+    if task.criterion == ABSOLUTE_ERROR:
+        return median_and_error(task, work, 0, start, stop)[0]
+    records, weight, total = work.sums.records, 0.0, 0.0
     for i in range(start, stop):
         weight += records[4 * i + WEIGHT]
         total += records[4 * i + SUM]
@@ -76,7 +80,7 @@ def _mean_target(records: Floats, start: int, stop: int) -> float:
 
 
 @inlined
-def _add_children(task: Task, records: Floats, drafts: Records, parent: Any, child: int) -> None:
+def _add_children(task: Task, work: Workspace, drafts: Records, parent: Any, child: int) -> None:
     parent.child = child
     left, right = drafts[at(child)], drafts[at(child + 1)]
     left.start, left.stop = parent.start, parent.middle
@@ -86,8 +90,8 @@ def _add_children(task: Task, records: Floats, drafts: Records, parent: Any, chi
     left.upper = right.upper = parent.upper
     if len(task.directions) and task.directions[parent.feature]:
         # Keep all values below one child under all those below the other.
-        border = _mean_target(records, left.start, left.stop) / 2
-        border += _mean_target(records, right.start, right.stop) / 2
+        border = _centre(task, work, left.start, left.stop) / 2
+        border += _centre(task, work, right.start, right.stop) / 2
         border = min(max(border, parent.lower), parent.upper)
         if task.directions[parent.feature] > 0:
             left.upper = right.lower = border
@@ -119,7 +123,7 @@ def _draft_tree(
             if n_open == 0 or n_nodes == 2 * limits.max_leaves - 1:
                 return n_nodes, n_words
             n_open -= 1
-            _add_children(task, work.sums.records, drafts, drafts[work.frontier[n_open]], n_nodes)
+            _add_children(task, work, drafts, drafts[work.frontier[n_open]], n_nodes)
             n_nodes += 2
         draft = drafts[at(n_searched)]
         n_searched += 1

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from steadyforest.kernels.absolute_error import median_and_error
 from steadyforest.kernels.arrays import at, signed
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.trees import MISSING_LEFT, MISSING_RIGHT, Trees
 from steadyforest.kernels.workspace import (
+    ABSOLUTE_ERROR,
     GINI,
     POISSON,
     TARGET,
@@ -30,7 +32,7 @@ def _target(task: Task, work: Workspace, output: int, i: int) -> float:
 def _add_mean(
     task: Task, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
 ) -> tuple[int, float]:
-    """Append the leaf's mean. Return the new number of values, and its weighted impurity."""
+    """Append the leaf's mean or median. Return the number of values, and its weighted impurity."""
     first, records = _target(task, work, output, draft.start), work.sums.records
     deviation = 0.0
     for i in range(draft.start, draft.stop):
@@ -42,6 +44,8 @@ def _add_mean(
             impurity += records[at(4 * i + WEIGHT)] * (target - mean) * (target - mean)
         elif target > 0:
             impurity += records[at(4 * i + WEIGHT)] * target * math.log(target / mean)
+    if task.criterion == ABSOLUTE_ERROR:
+        mean, impurity = median_and_error(task, work, output, draft.start, draft.stop)
     out.slots[n_values] = output
     out.values[n_values] = min(max(mean, draft.lower), draft.upper) * task.unit
     return n_values + 1, max(impurity, 0.0)

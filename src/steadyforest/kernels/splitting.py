@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from steadyforest.kernels.absolute_error import absolute_cut, rank_targets
 from steadyforest.kernels.arrays import Floats, Indices, Words, at, signed
 from steadyforest.kernels.binning import N_BINS, NO_BIN, BinnedTable, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
@@ -15,7 +16,7 @@ from steadyforest.kernels.random_cuts import random_cut
 from steadyforest.kernels.simd import load, store
 from steadyforest.kernels.sorting import sort_pairs
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, goes_right
-from steadyforest.kernels.workspace import GAIN_RATIO, Limits, Node, Task, Workspace
+from steadyforest.kernels.workspace import ABSOLUTE_ERROR, GAIN_RATIO, Limits, Node, Task, Workspace
 
 _SHORT_COLUMN, _CACHED_CODES, _AHEAD = 4096, 1 << 19, 2
 
@@ -48,6 +49,8 @@ def best_split(
     for k in range(limits.n_candidates):
         deal(stream, candidates, k, n_columns)
     far = table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES
+    if task.criterion == ABSOLUTE_ERROR:
+        rank_targets(task, work, node)
     while not last_round:
         k = n_drawn
         too_few = k < limits.most_draws and n_varied < limits.n_candidates
@@ -74,7 +77,9 @@ def best_split(
         ):
             continue
         to_beat = max(best.gain * CLEARLY, NO_GAIN)
-        if limits.random_cuts:
+        if task.criterion == ABSOLUTE_ERROR:
+            cut = absolute_cut(table, task, limits, work, node, column, to_beat, stream)
+        elif limits.random_cuts:
             cut = random_cut(table, task, limits, work, node, column, to_beat, stream)
         else:
             cut = best_cut(table, task, limits, work, node, column, to_beat)

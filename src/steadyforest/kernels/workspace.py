@@ -15,7 +15,8 @@ from steadyforest.kernels.binning import N_BINS, BinnedTable
 COUNT, WEIGHT, SUM, TARGET = 0, 1, 2, 3
 NARROW = 4
 
-GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, LOG_RANK = range(6)
+GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, LOG_RANK, ABSOLUTE_ERROR = range(7)
+UNSQUARED = (POISSON, ABSOLUTE_ERROR)  # Their impurity is in the target's own unit.
 
 
 class Task(NamedTuple):

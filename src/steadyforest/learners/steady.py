@@ -104,6 +104,11 @@ class SteadyLearner(Learner):
             raise ValueError(
                 f"class_weight must be None, 'balanced' or a dict, not {settings.class_weight!r}."
             )
+        if settings.criterion == "absolute_error":
+            raise ValueError(
+                "criterion='absolute_error' gives leaves of medians, and this forest refits its "
+                "leaves as means. Use RandomForestRegressor or ExtraTreesRegressor for medians."
+            )
 
         def unless_auto(name: str, read: Callable[[Any], Any]) -> Any:
             value = parameters[name]
