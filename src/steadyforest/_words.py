@@ -1,8 +1,41 @@
-"""Putting the user's values into messages."""
+"""The user's text: comparing it, and putting it into messages."""
 
 import math
-from collections.abc import Iterable
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 from itertools import islice
+
+_SPACES = [0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000]
+_UNSEEN = [0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF]
+_LOOKALIKES = dict.fromkeys(_SPACES, " ") | dict.fromkeys(_UNSEEN, "")
+_DATE = re.compile(
+    r"(\d{4}-\d\d(-\d\d)?|\d{4}/\d\d?/\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d\d?:.*)?"
+)
+_NUMBER = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[)%$€£\s]*")
+_FEW_LEVELS = 10  # So few codes lose little by having no order.
+_LEVELS_SAMPLED = 200
+
+
+def normal_spelling(text: str) -> str:
+    """Return one spelling for all that look the same: NFC, plain spaces and no unseen marks."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_LOOKALIKES))
+
+
+def text_holds(levels: Sequence[object]) -> str | None:
+    """Return "number" or "date" if that is what the distinct texts of a column spell."""
+    sample = [str(level).strip() for level in levels[:: 1 + len(levels) // _LEVELS_SAMPLED]]
+    sample = [text for text in sample if len(text) < 100]
+    for kind, form in ("date", _DATE), ("number", _NUMBER):
+        fitting = [text for text in sample if form.fullmatch(text)]
+        are_codes = len(levels) <= _FEW_LEVELS and all(map(str.isdecimal, fitting))
+        if (
+            len(fitting) > 2
+            and len(sample) - len(fitting) <= 1 + len(sample) / 10
+            and not are_codes
+        ):
+            return kind
+    return None
 
 
 def shown(value: object) -> str:

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from steadyforest.data.frames import without_arrow
 from steadyforest.data.schema import Schema
+from steadyforest.data.times import has_zone
 from steadyforest.kernels.arrays import Floats
 
 
@@ -18,6 +20,7 @@ def fill_frame(frame: pd.DataFrame, filled: Floats, schema: Schema) -> pd.DataFr
         gaps = column.isna().to_numpy() & ~np.isnan(filled[:, position])
         if not gaps.any():
             continue
+        column = without_arrow(column)
         values: Any = filled[gaps, position]
         if position in schema.levels:
             values = np.array(schema.levels[position], object)[values.astype(np.intp)]
@@ -45,26 +48,24 @@ def _open_to(column: pd.Series, levels: tuple[Any, ...], values: Any) -> pd.Seri
 
 
 def _as_dates(column: pd.Series, seconds: Floats) -> tuple[pd.Series, Any]:
-    moments = pd.to_datetime(np.round(seconds).astype(np.int64), unit="s")
+    moments = pd.DatetimeIndex(np.round(seconds).astype("datetime64[s]"))
     if isinstance(column.dtype, pd.PeriodDtype):
         return column, moments.to_period(column.dtype.freq)
     if types.infer_dtype(column) == "date" and column.dtype == object:
         return column, moments.round("D").date
-    column = pd.to_datetime(column, utc=column.dtype == object and _has_zone(column))
+    column = pd.to_datetime(column, utc=column.dtype == object and has_zone(column))
     if column.dt.tz is not None:
         moments = moments.tz_localize("UTC").tz_convert(column.dt.tz)
     return column, moments
 
 
-def _has_zone(column: pd.Series) -> bool:
-    return any(getattr(value, "tzinfo", None) for value in column.dropna())
-
-
 def _as_numbers(column: pd.Series, values: Floats) -> tuple[pd.Series, Any]:
-    content = types.infer_dtype(column)
+    content = types.infer_dtype(column.dropna() if column.notna().any() else column)
     if content.startswith("timedelta"):
         column = pd.to_timedelta(column)
         return column, pd.to_timedelta(values, unit="s").as_unit(column.dt.unit)
+    if content == "time":
+        return column, pd.to_datetime(np.round(values), unit="s").time
     if content == "boolean" and np.isin(values, (0, 1)).all():
         return column, values.astype(bool)
     if content == "integer" and not (values % 1).any():

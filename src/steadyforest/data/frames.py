@@ -1,7 +1,6 @@
 """Typing the columns of a pandas frame, and turning them into floats."""
 
 import numbers
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,32 +9,73 @@ from pandas.api import types
 
 from steadyforest._checks import notify
 from steadyforest._limits import check_memory
-from steadyforest.data.schema import Kind, Level, Schema
+from steadyforest.data.levels import is_ordered, level_numbers, levels_of, sorted_levels
+from steadyforest.data.schema import COLUMN_SETS, Schema
+from steadyforest.data.times import has_zone, seconds_long, seconds_since_1970
 from steadyforest.kernels.arrays import Floats
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DURATIONS = {"timedelta", "timedelta64"}
-_DATES = {"date", "datetime", "datetime64", "period"}
-_FEW_LEVELS = 10  # So few lose little by having no order.
+# By what pandas finds in a column.
+_KINDS = (
+    dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "number")
+    | dict.fromkeys(["boolean", "empty"], "number")
+    | dict.fromkeys(["timedelta", "timedelta64", "time"], "duration")
+    | dict.fromkeys(["date", "datetime", "datetime64", "period"], "date")
+)
 
 
 def describe_frame(frame: pd.DataFrame) -> Schema:
-    levels, dates, empty = {}, set(), set()
+    levels, sets = {}, {name: set[int]() for name in COLUMN_SETS}
     for position in _special_columns(frame):
-        column = frame.iloc[:, position]
+        column = without_arrow(frame.iloc[:, position])
         if column.isna().all():
             continue
         kind = _kind_of(column)
         if kind == "category":
-            found = {_as_level(value) for value in column.dropna().unique()}
-            levels[position] = tuple(sorted(found, key=lambda v: (isinstance(v, str), v)))
-            _warn_of_numbers_as_text(column, levels[position])
-        elif kind == "date":
-            dates.add(position)
+            levels[position] = levels_of(column)
+        marks = {
+            "ordered": is_ordered(column),
+            "durations": kind == "duration",
+            "dates": kind == "date",
+            "zoned": kind == "date" and has_zone(column),
+        }
+        for name in filter(marks.get, marks):
+            sets[name].add(position)
     if len(frame):
         suspects = np.flatnonzero(frame.iloc[:1].isna().to_numpy()[0])
-        empty = set(suspects[frame.iloc[:, suspects].isna().all().to_numpy()].tolist())
-    return Schema(frame.shape[1], _names(frame), levels, frozenset(dates), frozenset(empty))
+        sets["empty"] = set(suspects[frame.iloc[:, suspects].isna().all().to_numpy()].tolist())
+    frozen: dict[str, Any] = {name: frozenset(columns) for name, columns in sets.items()}
+    return Schema(frame.shape[1], _names(frame), levels, **frozen)
+
+
+def joint_schema(schemas: list[Schema]) -> Schema:
+    """Return the schema of a table from those of its partitions."""
+    first, levels, ordered = schemas[0], {}, set()
+    for column in range(first.n_columns):
+        filled = [schema for schema in schemas if column not in schema.empty]
+        kinds = sorted({schema.kind(column) for schema in filled})
+        if len(kinds) > 1:
+            raise ValueError(
+                f"Column {first.name(column)!r} holds a {kinds[0]} in some partitions and a "
+                f"{kinds[1]} in others. Give it one type."
+            )
+        if kinds == ["category"]:
+            lists = {schema.levels[column] for schema in filled}
+            if len(lists) == 1 and all(column in schema.ordered for schema in filled):
+                levels[column] = lists.pop()
+                ordered.add(column)
+                continue
+            levels[column] = sorted_levels(set().union(*lists))
+            if any(column in schema.ordered for schema in filled):
+                notify(
+                    f"The partitions list the levels of {first.name(column)!r} differently, so "
+                    "their order is not used. Give them all one CategoricalDtype."
+                )
+    sets: dict[str, Any] = {
+        name: frozenset().union(*(getattr(schema, name) for schema in schemas))
+        for name in ("dates", "durations", "zoned")
+    }
+    sets["empty"] = frozenset.intersection(*(schema.empty for schema in schemas))
+    return Schema(first.n_columns, first.names, levels, ordered=frozenset(ordered), **sets)
 
 
 def frame_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats:
@@ -43,19 +83,20 @@ def frame_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats:
     what = f"{frame.shape[0]:,} rows by {frame.shape[1]:,} columns"
     check_memory(8 * frame.size, what, "Use fewer rows or columns")
     special = {*_special_columns(frame), *schema.levels, *schema.dates, *schema.empty}
+    special |= schema.durations
     if not special:
         return frame.to_numpy(np.float64)
     matrix = np.empty(frame.shape, order="F")
     plain = [position for position in range(frame.shape[1]) if position not in special]
     matrix[:, plain] = frame.iloc[:, plain].to_numpy(np.float64)
     for position in special:
-        column = frame.iloc[:, position].rename(schema.name(position))
+        column = without_arrow(frame.iloc[:, position]).rename(schema.name(position))
         if position in schema.empty or column.isna().all():
             matrix[:, position] = np.nan
         elif position in schema.levels:
-            matrix[:, position] = _level_numbers(column, schema.levels[position])
+            matrix[:, position] = level_numbers(column, schema.levels[position], schema.verbatim)
         else:
-            matrix[:, position] = _measurements(column, schema.kind(position))
+            matrix[:, position] = _measurements(column, schema, position)
     return matrix
 
 
@@ -80,6 +121,16 @@ def in_schema_order(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     return frame.iloc[:, [position[name] for name in wanted]]
 
 
+def without_arrow(column: pd.Series) -> pd.Series:
+    """Give Arrow's categories, dates and durations the types that pandas has for them."""
+    if not isinstance(column.dtype, pd.ArrowDtype) or column.dtype.kind in "biufU":
+        return column
+    import pyarrow as pa
+
+    cells = pa.array(column).to_pandas(date_as_object=False)
+    return cells.set_axis(column.index).rename(column.name)
+
+
 def _names(frame: pd.DataFrame) -> tuple[str, ...] | None:
     if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
         return None
@@ -99,12 +150,10 @@ def _special_columns(frame: pd.DataFrame) -> list[int]:
     ]
 
 
-def _kind_of(column: pd.Series) -> Kind:
-    content = types.infer_dtype(column.dropna())
-    if content in _NUMBERS | _DURATIONS:
-        return "number"
-    if content in _DATES:
-        return "date"
+def _kind_of(column: pd.Series) -> str:
+    content = types.infer_dtype(column.dropna() if column.dtype == object else column)
+    if content in _KINDS:
+        return _KINDS[content]
     if content == "complex":
         raise ValueError(f"Complex data not supported, but column {column.name!r} holds some.")
     if content.startswith("mixed"):
@@ -125,51 +174,29 @@ def _kind_of(column: pd.Series) -> Kind:
     return "category"
 
 
-def _warn_of_numbers_as_text(column: pd.Series, levels: Sequence[Level]) -> None:
-    if len(levels) <= _FEW_LEVELS or isinstance(column.dtype, pd.CategoricalDtype):
-        return
-    if pd.to_numeric(pd.Series(levels), errors="coerce").notna().mean() > 0.9:
-        notify(
-            f"Column {column.name!r} holds numbers as text, such as {levels[len(levels) // 2]!r}, "
-            "which are taken as categories without an order. Convert it with pd.to_numeric, or "
-            "with .astype('category') if these are codes."
-        )
-
-
-def _as_level(value: Any) -> Level:
-    if isinstance(value, np.number | np.bool_ | np.str_):
-        value = value.item()
-    return value if type(value) in (str, int, float, bool) else str(value)
-
-
-def _level_numbers(column: pd.Series, levels: Sequence[Level]) -> Floats:
-    codes, distinct = pd.factorize(column)
-    found = [_as_level(value) for value in distinct]
-    if not {isinstance(v, str) for v in found} & {isinstance(v, str) for v in levels}:
-        raise ValueError(
-            f"Column {column.name!r} held categories such as {levels[0]!r} in training, but now "
-            f"holds {found[0]!r}. Give it the type that it had then."
-        )
-    number = {level: position for position, level in enumerate(levels)}
-    return np.array([*(number.get(value, np.nan) for value in found), np.nan])[codes]
-
-
-def _measurements(column: pd.Series, kind: Kind) -> Floats:
+def _measurements(column: pd.Series, schema: Schema, position: int) -> Floats:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
-    if _kind_of(column) != kind:
+    then = "duration" if position in schema.durations else schema.kind(position)
+    now = _kind_of(column)
+    if now != then and {now, then} != {"number", "duration"}:
         raise ValueError(
-            f"Column {column.name!r} held {kind}s in training, but now holds "
-            f"{column.dropna().iloc[0]!r}. Convert it to {kind}s."
+            f"Column {column.name!r} held {then}s in training, but now holds "
+            f"{column.dropna().iloc[0]!r}. Convert it to {then}s."
         )
-    if kind == "date":
-        if isinstance(column.dtype, pd.PeriodDtype):
-            column = column.dt.to_timestamp()
-        moments = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy()
-        # Whole seconds first, so that the result is the same in every unit of time.
-        seconds = moments.astype("datetime64[s]")
-        second = np.timedelta64(1, "s")
-        return (seconds - np.datetime64(0, "s")) / second + (moments - seconds) / second
-    if types.infer_dtype(column.dropna()) in _DURATIONS:
-        column = pd.to_timedelta(column).dt.total_seconds()
+    if now != then and not schema.verbatim:
+        notify(
+            f"Column {column.name!r} held {then}s in training, but now holds {now}s. A duration "
+            "counts as its number of seconds: check that the numbers are seconds too."
+        )
+    if now == "date":
+        if not schema.verbatim and (zoned := has_zone(column)) != (position in schema.zoned):
+            notify(
+                f"Column {column.name!r} had {'no' if zoned else 'a'} time zone in training, and "
+                f"now has {'one' if zoned else 'none'}. Times without a zone are taken as UTC, so "
+                "these may be shifted by some hours. Give them as they were in training."
+            )
+        return seconds_since_1970(column)
+    if now == "duration":
+        return seconds_long(column)
     return column.to_numpy(np.float64, na_value=np.nan)

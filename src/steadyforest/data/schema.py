@@ -1,5 +1,6 @@
 """What a model knows about its columns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from steadyforest.kernels.arrays import Floats
 
 Level = str | int | float | bool
 Kind = Literal["number", "date", "category"]
+COLUMN_SETS = ("dates", "empty", "ordered", "durations", "zoned")  # of a `Schema`
 _CLOSE_NAMES = 3
 
 
@@ -17,8 +19,8 @@ _CLOSE_NAMES = 3
 class Schema:
     """Columns by name and categories by value. A column not listed otherwise holds numbers.
 
-    In a matrix, a category is its position in `levels`, a date is seconds since 1970 (UTC), and a
-    missing or unseen value is NaN.
+    In a matrix, a category is its position in `levels`, a date is seconds since 1970 (UTC), a
+    duration is seconds, and a missing or unseen value is NaN.
     """
 
     n_columns: int
@@ -26,6 +28,16 @@ class Schema:
     levels: dict[int, tuple[Level, ...]] = field(default_factory=dict)
     dates: frozenset[int] = frozenset()
     empty: frozenset[int] = frozenset()  # had no value in training, and so no type
+    ordered: frozenset[int] = frozenset()  # categories whose `levels` run from least to most
+    durations: frozenset[int] = frozenset()  # numbers that were durations or times of day
+    zoned: frozenset[int] = frozenset()  # dates that named their time zone
+    # From format 1, which lacks those three, and tells apart levels that look the same.
+    verbatim: bool = False
+
+    @property
+    def unordered(self) -> dict[int, tuple[Level, ...]]:
+        """The categories that trees split into sets of levels. They cut the others as numbers."""
+        return {j: levels for j, levels in self.levels.items() if j not in self.ordered}
 
     def name(self, column: int) -> str:
         return self.names[column] if self.names else f"x{column}"
@@ -34,6 +46,16 @@ class Schema:
         if column in self.levels:
             return "category"
         return "date" if column in self.dates else "number"
+
+    def take(self, columns: Iterable[int]) -> "Schema":
+        """Return the types of these columns, without their names."""
+        places = list(enumerate(map(int, columns)))
+        sets: dict[str, Any] = {
+            name: frozenset(place for place, j in places if j in getattr(self, name))
+            for name in COLUMN_SETS
+        }
+        levels = {place: self.levels[j] for place, j in places if j in self.levels}
+        return Schema(len(places), None, levels, verbatim=self.verbatim, **sets)
 
 
 def column_names(schema: Schema) -> list[str]:
@@ -65,6 +87,8 @@ def values_as_given(schema: Schema, column: int, cells: Floats) -> Any:
     """Turn cells of the matrix back into categories, dates or numbers."""
     if column in schema.levels:
         levels = pd.Index([schema.levels[column][int(cell)] for cell in cells])
+        if column in schema.ordered:
+            return pd.Categorical(levels, levels[np.argsort(cells)].unique(), ordered=True)
         return pd.Categorical(levels, categories=levels.unique())
     if column in schema.dates:
         return pd.DatetimeIndex(np.round(cells * 1e3).astype("datetime64[ms]"))

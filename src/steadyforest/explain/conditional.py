@@ -36,7 +36,9 @@ def conditioned(
     cells = matrix[:, columns].toarray() if is_sparse(matrix) else matrix[:, columns]
     cells, parts = cells.astype(np.float64), np.searchsorted(rises.groups, group_of[columns])
     units = rows if evaluation.groups is None else evaluation.groups[rows]
-    relations = Relations.of(cells, [j in model.schema.levels for j in columns], parts, units)
+    relations = Relations.of(
+        cells, np.isin(columns, list(model.schema.unordered)).tolist(), parts, units
+    )
     judging = np.ones((model.n_trees, len(rows)), bool)
     if in_bag is not None:
         judging = in_bag[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1 == 0

@@ -120,7 +120,9 @@ def _conditions(tree: Tree, node: int, schema: Schema) -> tuple[str, str]:
     missing_left = bool(tree.missing_go_to_left[node])
     if abs(threshold) >= np.finfo(np.float64).max:
         return ("is missing", "is known") if missing_left else ("is known", "is missing")
-    if column in schema.dates:
+    if column in schema.ordered:
+        cut = str(schema.levels[column][int(threshold)])
+    elif column in schema.dates:
         cut = str(values_as_given(schema, column, np.array([threshold]))[0])
         cut = cut.removesuffix(" 00:00:00")
     else:

@@ -46,7 +46,7 @@ class Contest:
         size = n_rows if len(examples.y) > 1 else max(min(n_rows, 4 * int(n_uncommon)), 1)
         cells = _coarse_cells(examples, size, n_threads)
         same = (cells == cells[0]) | (np.isnan(cells) & np.isnan(cells[0]))
-        columns, levels = np.flatnonzero(~same.all(axis=0)), examples.schema.levels
+        columns, levels = np.flatnonzero(~same.all(axis=0)), examples.schema.unordered
         kept = {place: levels[j] for place, j in enumerate(columns.tolist()) if j in levels}
         schema, y = Schema(len(columns), None, kept), examples.target.tamed(examples.y)
         coded = replace(examples, matrix=cells[:, columns], schema=schema, y=y)
@@ -103,7 +103,7 @@ def _coarse_cells(examples: Examples, size: int, n_threads: int) -> NDArray[np.f
     codes = table.codes[: matrix.shape[0] * matrix.shape[1]].reshape(matrix.shape[::-1]).T
     cells, missing = codes.astype(np.float32), table.columns["missing_bin"]
     cells[(codes == missing) & (missing != NO_BIN)] = np.nan
-    if categories := list(examples.schema.levels):
+    if categories := list(examples.schema.unordered):
         part = matrix[:, categories]
         cells[:, categories] = part.toarray() if is_sparse(part) else part
     return cells

@@ -91,6 +91,8 @@ def _describe(schema: Schema, column: int) -> dict[str, Any]:
     description: dict[str, Any] = {"name": schema.name(column), "kind": schema.kind(column)}
     if column in schema.levels:
         description["levels"] = _keys(schema.levels[column], schema.name(column))
+    if column in schema.ordered:
+        description["ordered"] = True
     return description
 
 
@@ -124,11 +126,12 @@ def _coded(graph: Graph, column: dict[str, Any]) -> str:
     graph.input(name, object if text else np.float64, ["rows"], _MEANINGS[column["kind"]])
     if levels is None:
         return str(name)
+    first = 0 if column.get("ordered") else FIRST_CODE  # Its cuts are at positions from 0.
     return graph.add(
         "LabelEncoder",
         name,
         keys_tensor=np.array(levels, object if text else np.float64),
-        values_tensor=np.arange(len(levels), dtype=np.float64) + FIRST_CODE,
+        values_tensor=np.arange(len(levels), dtype=np.float64) + first,
         default_tensor=np.array([np.nan]),
     )
 

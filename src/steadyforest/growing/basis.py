@@ -65,7 +65,7 @@ def _chosen_basis(examples: Examples) -> Records:
         cells = _dense(matrix[:, [column]])[:, 0]
         known = cells[~np.isnan(cells)]
         distinct, counts = np.unique(known, return_counts=True)
-        if column in examples.schema.levels:
+        if column in examples.schema.levels and column not in examples.schema.ordered:
             for level, count in zip(distinct, counts, strict=True):
                 entry = (column, int(level), 0.0, 1.0, count / len(cells), _LEVEL_SCALE)
                 found += [(min(count, len(cells) - count), entry, None)] * bool(

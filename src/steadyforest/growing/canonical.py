@@ -98,11 +98,4 @@ def _as_cells(part: np.ndarray) -> Floats:
 
 
 def _reordered(schema: Schema, columns: Ints) -> Schema:
-    place = np.argsort(columns).tolist()
-    return Schema(
-        schema.n_columns,
-        tuple(schema.name(column) for column in columns),
-        {place[column]: levels for column, levels in schema.levels.items()},
-        frozenset(place[column] for column in schema.dates),
-        frozenset(place[column] for column in schema.empty),
-    )
+    return replace(schema.take(columns), names=tuple(map(schema.name, columns)))

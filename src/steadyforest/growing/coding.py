@@ -32,7 +32,7 @@ def code_table(
     all_codes = np.empty((1 + by_row, n_columns, n_rows), np.uint8)
     codes = all_codes[0]
     columns = np.zeros(n_columns, COLUMN)
-    columns["n_levels"][list(schema.levels)] = [len(levels) for levels in schema.levels.values()]
+    columns["n_levels"][list(schema.unordered)] = list(map(len, schema.unordered.values()))
     marks = np.empty((n_columns, N_BINS))
     mixed = np.zeros((n_columns, N_BINS), np.uint8)
 

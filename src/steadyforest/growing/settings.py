@@ -261,11 +261,11 @@ def _directions(examples: Examples, constraints: Any) -> Ints:
     directions = np.array(constraints, np.int64)
     if target.n_outputs > 1 or target.n_slots > 2:
         raise ValueError("monotonic_cst needs one output: a regression target, or two classes.")
-    for column in schema.levels:
+    for column in schema.unordered:
         if directions[column]:
             raise ValueError(
                 f"monotonic_cst cannot constrain {schema.name(column)!r}: categories have no "
-                "order. Turn them into numbers."
+                "order. Turn them into numbers, or into an ordered Categorical."
             )
     one_class = target.classes is not None and target.n_slots == 1
     directions *= 1 if target.positive else -1  # The kernels constrain the second class.

@@ -109,10 +109,9 @@ def _start(schema: Schema, column: int, known: Floats) -> float:
 
 
 def _examples(schema: Schema, rows: Floats, column: int) -> Examples:
-    levels = {j - (j > column): own for j, own in schema.levels.items() if j != column}
     own = schema.levels.get(column)
     target = Classes(1, (np.arange(len(own)),)) if own else Values(1)
-    others = Schema(schema.n_columns - 1, None, levels)
+    others = schema.take(j for j in range(schema.n_columns) if j != column)
     return Examples(others, np.delete(rows, column, axis=1), target, rows.T[[column]])
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from steadyforest._checks import notify
 from steadyforest.data.examples import Examples, read_examples
-from steadyforest.data.frames import describe_frame, frame_to_floats
+from steadyforest.data.frames import describe_frame, frame_to_floats, joint_schema
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.fitted import FittedForest
@@ -50,7 +50,7 @@ def fit_partitions(learner: Learner, kind: type[Target], X: Any, y: Any, seed: i
     surveys = [survey for survey in surveys if survey]
     if not surveys:
         raise ValueError("X has no rows.")
-    schema = _agreed([survey.schema for survey in surveys])
+    schema = joint_schema([survey.schema for survey in surveys])
     labels = pd.Series(np.concatenate([survey.labels for survey in surveys]), name=y.name)
     target = kind.encode(labels, len(labels))[0]
 
@@ -122,24 +122,6 @@ def _survey(piece: pd.DataFrame, kind: type[Target]) -> _Survey | None:
     return _Survey(
         len(X), describe_frame(X), target.classes[0] if target.classes else encoded[0, :1]
     )
-
-
-def _agreed(schemas: list[Schema]) -> Schema:
-    first, levels, dates = schemas[0], {}, set()
-    for column in range(first.n_columns):
-        filled = [schema for schema in schemas if column not in schema.empty]
-        kinds = sorted({schema.kind(column) for schema in filled})
-        if len(kinds) > 1:
-            raise ValueError(
-                f"Column {first.name(column)!r} holds a {kinds[0]} in some partitions and a "
-                f"{kinds[1]} in others. Give it one type."
-            )
-        if kinds == ["category"]:
-            found = {level for schema in filled for level in schema.levels[column]}
-            levels[column] = tuple(sorted(found, key=lambda v: (isinstance(v, str), v)))
-        dates |= {column} if kinds == ["date"] else set()
-    empty = frozenset.intersection(*(schema.empty for schema in schemas))
-    return Schema(first.n_columns, first.names, levels, frozenset(dates), empty)
 
 
 def _dealt(pieces: list[Any], n_parts: int, coding: Any) -> list[list[Any]]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steadyforest._limits import MAX_COLUMNS, MAX_SLOTS
-from steadyforest.data.schema import Schema
+from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags, Cohort
 from steadyforest.forest.model import Model
@@ -55,15 +55,14 @@ def check_schema(schema: Schema) -> None:
         ),
         "the names do not match the columns",
     )
+    sets = [getattr(schema, name) for name in COLUMN_SETS]
     require(
-        (type(schema.levels), type(schema.dates), type(schema.empty))
-        == (dict, frozenset, frozenset)
-        and all(
-            _is_count(column, 0, n_columns - 1)
-            for column in (*schema.levels, *schema.dates, *schema.empty)
-        ),
+        (type(schema.levels), type(schema.verbatim)) == (dict, bool)
+        and all(type(columns) is frozenset for columns in sets)
+        and all(_is_count(j, 0, n_columns - 1) for j in frozenset(schema.levels).union(*sets)),
         "a type is given for a column that does not exist",
     )
+    require(schema.ordered <= set(schema.levels), "an order is given for no category")
     for levels in schema.levels.values():
         require(
             type(levels) is tuple
@@ -209,7 +208,7 @@ def check_model(model: Model) -> None:
         _check_smoothing_of(model, smoothing)
     require(model.mixture is None or type(model.mixture) is dict, "the mixture has no names")
     require(
-        np.isin(features[forest.routes == BY_LEVEL], list(schema.levels)).all(),
+        np.isin(features[forest.routes == BY_LEVEL], list(schema.unordered)).all(),
         "a split by categories is on a column that has none",
     )
     require(

@@ -47,6 +47,20 @@ def _write_target(target: Target) -> dict[str, Any]:
     return {"n_outputs": target.n_outputs, "classes": target.classes, "name": target.name}
 
 
+def _read_schema(
+    n_columns: int,
+    names: Any,
+    levels: Any,
+    dates: Any,
+    empty: Any,
+    ordered: Any = frozenset(),
+    durations: Any = frozenset(),
+    zoned: Any = frozenset(),
+    verbatim: bool = True,
+) -> Schema:
+    return Schema(n_columns, names, levels, dates, empty, ordered, durations, zoned, verbatim)
+
+
 def _read_bags(
     sampling: Sampling,
     streams: Any,
@@ -91,10 +105,12 @@ CODECS = [
             "levels": it.levels,
             "dates": it.dates,
             "empty": it.empty,
+            "ordered": it.ordered,
+            "durations": it.durations,
+            "zoned": it.zoned,
+            "verbatim": it.verbatim,
         },
-        lambda n_columns, names, levels, dates, empty: Schema(
-            n_columns, names, levels, dates, empty
-        ),
+        _read_schema,
         checks.check_schema,
     ),
     Codec("target", (Classes, Values), _write_target, _read_target, checks.check_target),

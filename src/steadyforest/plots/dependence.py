@@ -47,7 +47,7 @@ def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     handles: list[Any] = []
     for output, colour in zip(moved, COLOURS, strict=False):
         part = groups.get_group(output)
-        if categories and len(moved) == 1:
+        if categories and len(moved) == 1 and not table.index.ordered:
             part = part.sort_values("dependence")
         values = part["dependence"]
         low, high, said = band_of(part, values)

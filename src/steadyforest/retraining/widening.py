@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from steadyforest._checks import notify
+from steadyforest._words import listed
 from steadyforest.data.examples import Examples
+from steadyforest.data.frames import without_arrow
+from steadyforest.data.levels import new_levels
 from steadyforest.data.matrix import describe, in_model_order
-from steadyforest.data.schema import Schema
+from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.model import Model
@@ -19,22 +23,34 @@ def wider_schema(schema: Schema, X: Any) -> Schema:
     """Add new levels after the old ones, which keep their numbers.
 
     A new level is then in no old tree's set of levels, and so goes where a missing value does.
+    An ordered category has no room between its levels, and gains none.
     """
-    columns = sorted({*schema.levels, *schema.empty})
+    if not (schema.levels or schema.empty):
+        return schema
+    frame = in_model_order(X, schema)
+    for j in sorted(schema.ordered):
+        column = without_arrow(frame.iloc[:, j]).dropna()
+        if new := new_levels(column.unique(), schema.levels[j], schema.verbatim):
+            notify(
+                f"Column {schema.name(j)!r} has an order that lacks {listed(new)}. Those "
+                "cells count as missing; fit afresh to learn them."
+            )
+    columns = sorted({*schema.unordered, *schema.empty})
     if not columns:
         return schema
-    frame = in_model_order(X, schema).iloc[:, columns]
-    kinds = {name: "category" for name, j in zip(frame, columns, strict=True) if j in schema.levels}
-    today = describe(frame.astype(kinds))[0]
-    levels = dict(schema.levels)
+    frame = frame.iloc[:, columns]
+    known = {name: "category" for name, j in zip(frame, columns, strict=True) if j in schema.levels}
+    today, levels = describe(frame.astype(known))[0], dict(schema.levels)
     for place, found in today.levels.items():
-        levels[columns[place]] = tuple(dict.fromkeys([*levels.get(columns[place], ()), *found]))
-    return replace(
-        schema,
-        levels=levels,
-        dates=schema.dates | {columns[place] for place in today.dates},
-        empty=schema.empty & {columns[place] for place in today.empty},
-    )
+        old = levels.get(columns[place], ())
+        levels[columns[place]] = old + new_levels(found, old, schema.verbatim)
+    were_empty = [(place, j) for place, j in enumerate(columns) if j in schema.empty]
+    sets: dict[str, Any] = {
+        name: (getattr(schema, name) - schema.empty)
+        | {j for place, j in were_empty if place in getattr(today, name)}
+        for name in COLUMN_SETS
+    }
+    return replace(schema, levels=levels, **sets)
 
 
 def joint_target(old: Target, new: Target) -> Target:

@@ -19,7 +19,7 @@ def warn_of_leaks(examples: Examples) -> None:
     rows = np.sort(np.random.RandomState(0).permutation(examples.n_rows)[:n_rows])
     cells = examples.take(rows).matrix
     frame = pd.DataFrame(cells.toarray() if is_sparse(cells) else cells, None, column_names(schema))
-    frame = frame.astype({schema.name(column): "category" for column in schema.levels})
+    frame = frame.astype({schema.name(column): "category" for column in schema.unordered})
     name = target.name or "y"
     while name in frame.columns:
         name += "_"

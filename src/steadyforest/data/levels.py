@@ -1,0 +1,102 @@
+"""The levels of a category: listing them in training, and finding them again in new rows."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._checks import notify
+from steadyforest._words import normal_spelling, shown, text_holds
+from steadyforest.data.schema import Level
+from steadyforest.kernels.arrays import Floats
+
+_HOW_TO_CONVERT = {"number": "pd.to_numeric", "date": "pd.to_datetime"}
+
+
+def is_ordered(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
+
+
+def levels_of(column: pd.Series) -> tuple[Level, ...]:
+    """List the levels that occur or, if they have an order, all that it declares."""
+    if is_ordered(column):
+        return tuple(dict.fromkeys(map(_as_level, column.cat.categories)))
+    found = {_as_level(value) for value in column.dropna().unique()}
+    levels = sorted_levels(found)
+    if len(levels) < len(found):
+        notify(
+            f"Column {column.name!r} spells some categories in two ways that look the same, as in "
+            f"{min(found.difference(levels))!a}. They were taken as one."
+        )
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if not is_declared and (kind := text_holds(levels)):
+        notify(
+            f"Column {column.name!r} holds {kind}s as text, such as "
+            f"{shown(levels[len(levels) // 2])}, which are taken as categories without an order. "
+            f"Convert it with {_HOW_TO_CONVERT[kind]}, or read its file with sf.read_table. If "
+            "these are codes, use .astype('category')."
+        )
+    return levels
+
+
+def sorted_levels(found: Iterable[Level]) -> tuple[Level, ...]:
+    """Sort levels, and of those that look the same keep one: the normal spelling if it occurs."""
+    kept: dict[Level, Level] = {}
+    for level in sorted(found, key=lambda level: (_normal(level) != level, _rank(level))):
+        kept.setdefault(_normal(level), level)
+    return tuple(sorted(kept.values(), key=_rank))
+
+
+def new_levels(found: Iterable[Any], known: Sequence[Level], verbatim: bool) -> tuple[Level, ...]:
+    """Return the values that `level_numbers` would not find among the known levels."""
+    old = {*known, *map(_normal, known)}
+    levels = map(_as_level, found)
+    return tuple(v for v in levels if v not in old and (verbatim or _normal(v) not in old))
+
+
+def level_numbers(column: pd.Series, levels: Sequence[Level], verbatim: bool) -> Floats:
+    """Return each cell's position in `levels`, or NaN."""
+    codes, distinct = pd.factorize(column)
+    found = [_as_level(value) for value in distinct]
+    number: dict[Any, int] = {level: position for position, level in enumerate(levels)}
+    if not all(value in number for value in found):
+        if column.dtype.kind in "mM":
+            number, found = _as_times(levels, column.dtype.kind), list(distinct)
+        elif {isinstance(v, str) for v in found} & {isinstance(v, str) for v in levels}:
+            number = {_normal(level): position for level, position in number.items()} | number
+            found = found if verbatim else [v if v in number else _normal(v) for v in found]
+        else:
+            number = {}
+        if not number:
+            raise ValueError(
+                f"Column {column.name!r} held categories such as {levels[0]!r} in training, but "
+                f"now holds {found[0]!r}. Give it the type that it had then."
+            )
+    return np.array([*(number.get(value, np.nan) for value in found), np.nan])[codes]
+
+
+def _as_times(levels: Sequence[Level], kind: str) -> dict[Any, int]:
+    """Find levels by the dates or durations that they spell."""
+    texts = [re.sub(r"^\d\d?:\d\d$", r"\g<0>:00", v) if isinstance(v, str) else "" for v in levels]
+    if kind == "m":
+        times = pd.to_timedelta([v if ":" in v else "" for v in texts], errors="coerce")
+    else:
+        times = pd.to_datetime(texts, errors="coerce", format="ISO8601", utc=True)
+    number = {time: position for position, time in enumerate(times) if time is not pd.NaT}
+    return number if kind == "m" else number | {t.tz_localize(None): k for t, k in number.items()}
+
+
+def _as_level(value: Any) -> Level:
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    return value if type(value) in (str, int, float, bool) else str(value)
+
+
+def _normal(level: Level) -> Level:
+    return normal_spelling(level) if isinstance(level, str) else level
+
+
+def _rank(level: Level) -> tuple[bool, Level]:
+    return isinstance(level, str), level
