@@ -15,6 +15,23 @@ _BLOCK_CELLS = 1 << 17
 # row after row, then serves all of a row's columns from a line or a few.
 _BY_ROW_FROM = 8192
 _BY_ROW_MAX_COLUMNS = 1024
+_THIN_SHARE, _THIN_COLUMNS = 0.04, 64
+
+
+def is_thin(matrix: Matrix) -> bool:
+    """Tell whether it is wide and nearly all zeros, however it is stored."""
+    n_rows, n_columns = matrix.shape
+    if n_columns <= _THIN_COLUMNS:
+        return False
+    room = _THIN_SHARE * n_rows * n_columns
+    if is_sparse(matrix):
+        return bool(np.count_nonzero(matrix.data) < room)
+    lines = matrix.T if matrix.flags.f_contiguous else matrix
+    for part in slices(len(lines), 1 + _BLOCK_CELLS // lines.shape[1]):
+        room -= int(np.count_nonzero(lines[part] != 0))
+        if room <= 0:
+            return False
+    return True
 
 
 def code_table(
@@ -59,9 +76,8 @@ def code_table(
     if by_row:
         run_all(transpose, slices(n_rows, max(64, _BLOCK_CELLS // n_columns)), n_threads)
     values, starts, step, rows = _exact_values(matrix, columns)
-    return BinnedTable(
-        n_rows, columns, all_codes.ravel(), marks, mixed, read_only(values), starts, step, rows
-    )
+    exact = read_only(values), starts, step, rows
+    return BinnedTable(n_rows, columns, all_codes.ravel(), marks, mixed, *exact, is_thin(matrix))
 
 
 def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:

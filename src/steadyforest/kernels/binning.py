@@ -38,6 +38,7 @@ class BinnedTable(NamedTuple):
     value_start: Ints
     value_step: int
     value_rows: Indices
+    thin: bool = False  # whether it has many columns, and nearly every cell is zero
 
 
 @inlined
