@@ -38,6 +38,11 @@ def text_holds(levels: Sequence[object]) -> str | None:
     return None
 
 
+def visible(text: object) -> str:
+    """Return text with its control characters spelled out, so that no terminal obeys them."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
 def shown(value: object) -> str:
     """Quote a piece of the user's file, cut to fit in a message."""
     return repr(value[:57] + "..." if isinstance(value, str) and len(value) > 60 else value)

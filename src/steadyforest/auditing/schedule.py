@@ -13,6 +13,7 @@ from rich.console import Console
 from sklearn.utils.parallel import Parallel, delayed
 
 from steadyforest._parallel import Shared, dask_client, slices
+from steadyforest._words import visible
 from steadyforest.auditing.data import AuditData
 from steadyforest.auditing.fingerprint import fingerprint
 from steadyforest.auditing.fits import Method, fit_team, prediction_type, prepare
@@ -62,7 +63,7 @@ def run_all(
         bar = stack.enter_context(_progress_bar(verbose))
         n_kept = n_fits - sum(len(seeds) for _, jobs in plan for job in jobs for seeds in job.to_do)
         if verbose and n_kept:
-            bar.console.print(f"Reusing {n_kept:,} of {n_fits:,} fits from {cache}")
+            bar.console.print(f"Reusing {n_kept:,} of {n_fits:,} fits from {visible(cache)}")
         work = sum(_cost(data) * sum(map(len, job.to_do)) for data, jobs in plan for job in jobs)
         task = bar.add_task("", total=work)
         if store is not None:
@@ -70,7 +71,7 @@ def run_all(
         folds = (fold for data, jobs in plan for fold in _fold_tasks(data, jobs))
         results = stack.enter_context(closing(_results(folds, n_jobs)))
         for place, (data, jobs) in enumerate(plan, 1):
-            bar.update(task, description=f"{data.name} ({place}/{len(plan)})")
+            bar.update(task, description=f"{visible(data.name)} ({place}/{len(plan)})")
             fits = {job.method.name: store.read(job.key) if store else {} for job in jobs}
             for fold in range(len(data.splits)):
                 for seed, team in _teams(jobs, fold):

@@ -100,7 +100,7 @@ def audit(
     from steadyforest.auditing import audit as study
     from steadyforest.auditing.methods import named_method
     from steadyforest.cli.audit_text import print_audit
-    from steadyforest.cli.inputs import check_writable
+    from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.study_files import list_tables
 
     files, names = _files_and_methods(files, methods, trees)

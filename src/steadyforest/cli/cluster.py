@@ -23,8 +23,8 @@ def cluster(
     """Give each row a cluster, its flip probability, an outlier score and two coordinates."""
     import pandas as pd
 
-    from steadyforest.cli.inputs import check_writable, read_with_ids
-    from steadyforest.cli.outputs import write_rows
+    from steadyforest.cli.inputs import read_with_ids
+    from steadyforest.cli.outputs import check_writable, write_rows
     from steadyforest.cli.printing import notice
     from steadyforest.report.other_reports import cluster_page, cluster_sentences
 

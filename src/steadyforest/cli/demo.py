@@ -1,8 +1,10 @@
 """`steadyforest demo`: the main job, on data that scikit-learn bundles."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
+from steadyforest._words import visible
 from steadyforest.cli.fit import Scoring, fit
 from steadyforest.cli.methods import ForestFlags
 from steadyforest.cli.options import Outcome, Reading, Roles, Seed, flag
@@ -21,7 +23,8 @@ def demo(
     folder.mkdir(parents=True, exist_ok=True)
     table, model, report = (folder / name for name in ("cancer.csv", "cancer.sf", "report.html"))
     write_csv(data.data.assign(diagnosis=data.target_names[data.target]), table)
-    print(f"$ steadyforest fit {table} --target diagnosis --model {model} --report {report}\n")
+    _show("fit", table, "--target", "diagnosis", "--model", model, "--report", report)
+    print()
     fit(
         table,
         Outcome("diagnosis"),
@@ -32,4 +35,9 @@ def demo(
         model,
         report,
     )
-    print(f"\nOpen the report, then try:\n$ steadyforest predict {model} {table} --seed-noise")
+    print("\nOpen the report, then try:")
+    _show("predict", model, table, "--seed-noise")
+
+
+def _show(*words: object) -> None:
+    print("$ steadyforest", visible(shlex.join(map(str, words))))

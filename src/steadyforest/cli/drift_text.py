@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from steadyforest.cli.printing import print_listing, visible
+from steadyforest._words import visible
+from steadyforest.cli.printing import print_listing
 from steadyforest.report.drift_words import drift_listing, drift_verdict
 
 

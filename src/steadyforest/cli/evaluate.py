@@ -35,8 +35,8 @@ def evaluate(
     The file that it was fitted on is judged out of bag, and any other as new rows.
     """
     from steadyforest.cli.evaluate_text import print_evaluation
-    from steadyforest.cli.inputs import check_writable
     from steadyforest.cli.judging import judge_file, write_report
+    from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.predict import decide_as, load_to_predict
     from steadyforest.evaluation.access import fitted_forest
 

@@ -16,7 +16,7 @@ def export(
     """Convert a saved model to ONNX."""
     from steadyforest import load, to_onnx
     from steadyforest._atomic import replacing
-    from steadyforest.cli.inputs import check_writable
+    from steadyforest.cli.outputs import check_writable
 
     out = out or model.with_suffix(".onnx")
     check_writable([out], [model])

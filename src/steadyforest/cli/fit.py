@@ -54,7 +54,8 @@ def fit(
     from steadyforest._parallel import count_threads
     from steadyforest.cli import judging
     from steadyforest.cli.fit_text import print_fit
-    from steadyforest.cli.inputs import check_writable, read_to_judge
+    from steadyforest.cli.inputs import read_to_judge
+    from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.printing import notice
     from steadyforest.cli.recording import provenance_of, sha256_of
     from steadyforest.data.examples import read_examples

@@ -23,8 +23,8 @@ def impute(
     jobs: Jobs = -1,
 ) -> None:
     """Fill each missing cell from the rest of its row, and write the table as CSV."""
-    from steadyforest.cli.inputs import check_writable, read, read_with_ids, typed_as
-    from steadyforest.cli.outputs import write_rows
+    from steadyforest.cli.inputs import read, read_with_ids, typed_as
+    from steadyforest.cli.outputs import check_writable, write_rows
     from steadyforest.cli.printing import notice
     from steadyforest.evaluation.access import fit_of
     from steadyforest.report.other_reports import imputation_page

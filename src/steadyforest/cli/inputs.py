@@ -1,6 +1,5 @@
 """From a command's file and flags to its data. This imports pandas: import it inside a command."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -213,25 +212,6 @@ def typed_like(column: pd.Series, levels: Sequence[object]) -> pd.Series:
         return column
     numbers = {text: np.array(pd.to_numeric(text, errors="coerce")).item() for text in new}
     return column.astype(object).map(lambda cell: numbers.get(cell, cell)).astype("category")
-
-
-def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
-    """Refuse now what would fail, or replace the data, only after a long job."""
-    taken = list(inputs)
-    for output in filter(None, outputs):
-        if any(_is_same(output, other) for other in taken):
-            raise ValueError(f"{output} is already an input or an output. Choose another name.")
-        if output.is_dir() or not output.resolve().parent.is_dir():
-            raise ValueError(f"Cannot write {output}. Name a file in a folder that exists.")
-        if not os.access(output if output.exists() else output.resolve().parent, os.W_OK):
-            raise ValueError(f"There is no permission to write {output}. Choose another place.")
-        taken.append(output)
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    if one.exists() and other.exists():
-        return one.samefile(other)
-    return one.resolve() == other.resolve()
 
 
 def _types(settings: Sequence[str]) -> dict[str, str]:

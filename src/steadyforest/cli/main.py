@@ -1,9 +1,8 @@
 """The `steadyforest` command: its subcommands, and how each one ends."""
 
-import io
-import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ import typer
 import steadyforest
 from steadyforest.cli.options import with_groups
 from steadyforest.cli.printing import NOTICES, notice
+from steadyforest.cli.streams import checked_output
 
 # Each is the function of that name in the module of that name, in the order of `--help`.
 _COMMANDS: list[str] = [
@@ -19,26 +19,27 @@ _COMMANDS: list[str] = [
     *("compare", "update", "drift"),
     *("profile", "cluster", "impute", "export"),
 ]
-_MISTAKE, _INTERRUPTED = 2, 130
+_READER_GONE, _MISTAKE, _INTERRUPTED = 1, 2, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     NOTICES.clear()
     with warnings.catch_warnings():
         warnings.filterwarnings("always", category=UserWarning)
         warnings.showwarning = _show_warning
         try:
-            _application().main(arguments, prog_name="steadyforest")
+            with checked_output():
+                _application().main(arguments, prog_name="steadyforest")
         except SystemExit as ending:
             return int(ending.code or 0)
         except KeyboardInterrupt:
             return _INTERRUPTED
+        except BrokenPipeError:
+            return _READER_GONE
         except (OSError, ValueError, MemoryError) as error:
-            notice(_explained(error), "Error")
+            with suppress(OSError), checked_output():
+                notice(_explained(error), "Error")
     return _MISTAKE
 
 
@@ -49,8 +50,6 @@ def _application() -> Any:
         add_completion=False,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-        # Typer ends quietly on a broken pipe, but only if it breaks before Python shuts down.
-        result_callback=lambda *_, **__: sys.stdout.flush(),
     )
     app.callback()(_program)
     for name in _COMMANDS:

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from steadyforest._atomic import expanded
+
 
 class TaskName(StrEnum):
     classification = "classification"
@@ -115,6 +117,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
+        values = {name: _with_home(value) for name, value in values.items()}
         for name, group in groups.items():
             values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
         command(**values)
@@ -123,3 +126,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     vars(run)["__signature__"] = signature
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
     return run
+
+
+def _with_home(value: Any) -> Any:
+    """A shell leaves the ~ in --model=~/m.sf as it is."""
+    if isinstance(value, list):
+        return [*map(_with_home, value)]
+    return expanded(value) if isinstance(value, Path) else value

@@ -1,16 +1,46 @@
-"""Writing a command's rows."""
+"""Checking where a command is to write, and writing its rows."""
 
+import io
+import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
+from steadyforest._atomic import is_stream, real_place
+from steadyforest._words import visible
 from steadyforest.tables.names import distinct
 from steadyforest.tables.writing import write_csv
+
+
+def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
+    """Refuse now what would fail, or replace the data, only after a long job."""
+    taken = list(inputs)
+    for output in filter(None, outputs):
+        place, replaced = real_place(output), not is_stream(output)
+        if replaced and any(_is_same(output, other) for other in taken):
+            raise ValueError(f"{output} is already an input or an output. Choose another name.")
+        if replaced and (place.is_dir() or not place.parent.is_dir()):
+            raise ValueError(f"Cannot write {output}. Name a file in a folder that exists.")
+        needed = [output] * output.exists() + [place.parent] * replaced
+        if not all(os.access(path, os.W_OK) for path in needed):
+            raise ValueError(f"There is no permission to write {output}. Choose another place.")
+        taken.append(output)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return real_place(one) == real_place(other)
 
 
 def write_rows(passed: pd.DataFrame, result: pd.DataFrame, out: Path | None) -> None:
     """Write the columns that are passed through, then the result, whose names have priority."""
     names = distinct([*result.columns, *passed.columns])[result.shape[1] :]
-    passed = passed.set_axis(names, axis=1).set_axis(result.index)
-    write_csv(pd.concat([passed, result], axis=1), out or sys.stdout)
+    rows = pd.concat([passed.set_axis(names, axis=1).set_axis(result.index), result], axis=1)
+    if out or not sys.stdout.isatty():
+        write_csv(rows, out or sys.stdout)
+        return
+    write_csv(rows, text := io.StringIO())
+    print("\n".join(map(visible, text.getvalue().split("\n"))), end="")

@@ -107,8 +107,8 @@ def predict(
     """Predict each row of a table, as CSV. Columns are found by name, and others are ignored."""
     import pandas as pd
 
-    from steadyforest.cli.inputs import check_writable, model_columns, read_for_model
-    from steadyforest.cli.outputs import write_rows
+    from steadyforest.cli.inputs import model_columns, read_for_model
+    from steadyforest.cli.outputs import check_writable, write_rows
     from steadyforest.cli.printing import notice
     from steadyforest.data.decisions import decision_in_words
     from steadyforest.evaluation.access import fitted_forest

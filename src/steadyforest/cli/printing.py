@@ -2,16 +2,14 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
 
+from steadyforest._words import visible
+
 NOTICES: list[str] = []  # those of this command so far, for its report and its model file
-
-
-def visible(text: object) -> str:
-    """Return text with its control characters spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def notice(message: str, label: str = "Note") -> None:
@@ -49,7 +47,8 @@ def print_listing(listing: Any) -> None:
 
 def print_json(result: Any) -> None:
     """Print strict JSON: numpy values become plain ones, and NaN becomes null."""
-    print(json.dumps(_plain(result), indent=1, ensure_ascii=False))
+    text = json.dumps(_plain(result), indent=1, ensure_ascii=False)
+    print(re.sub("[\x7f-\x9f]", lambda control: f"\\u{ord(control[0]):04x}", text))
 
 
 def _plain(value: Any) -> Any:

@@ -17,7 +17,8 @@ def profile(
     """Show each table's attributes, rows, missing share, classes and unbalance."""
     import pandas as pd
 
-    from steadyforest.cli.inputs import check_writable, labelled, read
+    from steadyforest.cli.inputs import labelled, read
+    from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.study_files import about, list_tables
     from steadyforest.tables.profile import profile as profile_of
     from steadyforest.tables.writing import write_csv

@@ -31,9 +31,9 @@ def provenance_of(
 
 def sha256_of(file: Path) -> str | None:
     """Return what `sha256sum` prints, or None for what cannot be read twice."""
-    if str(file) == "-" or not file.expanduser().is_file():
+    if str(file) == "-" or not file.is_file():
         return None
-    with file.expanduser().open("rb") as content:
+    with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 

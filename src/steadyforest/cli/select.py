@@ -31,7 +31,8 @@ def select(
 ) -> None:
     """List the columns that go with the target, at a false-discovery rate."""
     from steadyforest._parallel import count_threads
-    from steadyforest.cli.inputs import check_writable, read_outcome
+    from steadyforest.cli.inputs import read_outcome
+    from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.printing import print_json
     from steadyforest.data.examples import read_examples
     from steadyforest.explain.selection import selection_in

@@ -53,7 +53,8 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search the candidate columns, leaf size and trees, and say which gaps are seed noise."""
-    from steadyforest.cli.inputs import check_writable, read_outcome
+    from steadyforest.cli.inputs import read_outcome
+    from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.printing import print_json, print_table
     from steadyforest.tables.writing import write_csv
 

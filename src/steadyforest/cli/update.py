@@ -41,7 +41,8 @@ def update(
     """Learn from a table of all today's training rows, changing few of a model's decisions."""
     import steadyforest
     from steadyforest._words import listed
-    from steadyforest.cli.inputs import check_writable, read_to_judge, typed_like
+    from steadyforest.cli.inputs import read_to_judge, typed_like
+    from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.predict import load_to_predict
     from steadyforest.cli.printing import notice, print_json, print_lines
     from steadyforest.cli.recording import provenance_of

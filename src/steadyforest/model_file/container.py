@@ -6,13 +6,12 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from inspect import signature
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from steadyforest._atomic import replacing
+from steadyforest._atomic import expanded, replacing
 from steadyforest._limits import memory
 
 FORMAT = 2
@@ -74,7 +73,7 @@ def _compress(items: np.ndarray, planes: int) -> bytes:
 
 def read_blocks(path: str | os.PathLike[str]) -> list[Block]:
     """Return the blocks of a file that is whole, and whose content fits in memory."""
-    with Path(path).expanduser().open("rb") as file:
+    with expanded(path).open("rb") as file:
         head = file.read(len(MARK) + _WORD.size)
         _check_head(head)
         rest = memoryview(file.read())
