@@ -41,7 +41,7 @@ def test_a_billion_trees_are_refused(name):
     [
         (np.broadcast_to(0.0, (limits.MAX_ROWS + 1, 1)), "rows, and the limit is 200,000,000"),
         (sparse.coo_array((2, 10**10)), "columns, and the limit is 20,000,000"),
-        (sparse.coo_array((10**6, 10**6)), "GB of memory"),
+        (np.broadcast_to(0.0, (10**6, 10**6)), "GB of memory"),
     ],
 )
 def test_huge_tables_are_refused(X, message, small_machine):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.groups import encode_groups
-from steadyforest.data.matrix import Matrix, conform, describe, is_sparse, take_rows
+from steadyforest.data.matrix import Matrix, conform, describe, is_sparse, summed, take_rows
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.data.weights import encode_weights
@@ -58,8 +58,7 @@ def read_examples(
     """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
     schema, matrix = describe(X) if schema is None else (schema, conform(X, schema))
     if is_sparse(matrix):
-        matrix = matrix.tocsc(copy=True)
-        matrix.sum_duplicates()
+        matrix = summed(matrix.tocsc())
     n_rows = matrix.shape[0]
     target, encoded = kind.encode(y, n_rows)
     index = X.index if isinstance(X, pd.DataFrame) else None

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from steadyforest._parallel import slices
-from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.data.matrix import Matrix, is_sparse, summed
 from steadyforest.kernels.arrays import Floats, Words
 
 TARGET_BITS = np.uint64(16)
@@ -81,10 +81,9 @@ def row_hashes(matrix: Matrix) -> Words:
     n_rows, n_columns = matrix.shape
     keys = _mixed(np.arange(1, n_columns + 1, dtype=np.uint64)) | np.uint64(1)
     if is_sparse(matrix):
-        rows = matrix.tocsr(copy=True)
-        rows.sum_duplicates()
-        terms = _words(rows.data) * keys[rows.indices]
-        return _mixed(np.diff(np.append(np.uint64(0), terms.cumsum())[rows.indptr]))
+        stored = summed(matrix if matrix.format == "csc" else matrix.tocsr())
+        words = type(stored)((_words(stored.data), stored.indices, stored.indptr), stored.shape)
+        return _mixed(words @ keys)
     parts = slices(n_rows, 1 + _BLOCK_CELLS // n_columns)
     return _mixed(np.concatenate([_words(matrix[part]) @ keys for part in parts]))
 

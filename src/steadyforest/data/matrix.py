@@ -9,15 +9,36 @@ import pandas as pd
 
 from steadyforest._checks import notify
 from steadyforest._limits import check_memory, check_size
+from steadyforest._parallel import slices
 from steadyforest.data.frames import describe_frame, frame_to_floats, in_schema_order
 from steadyforest.data.schema import Schema
+from steadyforest.kernels.arrays import Floats, Indices, Ints, read_only
 
 Matrix = Any  # A two-dimensional numpy array of real numbers, or a scipy sparse matrix.
+_THIN_SHARE, _THIN_COLUMNS = 0.04, 64
+_BLOCK_CELLS = 1 << 17
 
 
 def is_sparse(X: Any) -> bool:
     # If nobody has imported scipy.sparse, X is not sparse, and we are spared the import.
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def is_thin(matrix: Matrix) -> bool:
+    """Tell whether it is wide and nearly all zeros, however it is stored."""
+    n_rows, n_columns = matrix.shape
+    if n_columns <= _THIN_COLUMNS:
+        return False
+    room = _THIN_SHARE * n_rows * n_columns
+    if is_sparse(matrix):
+        stored = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
+        return bool(np.count_nonzero(stored.data) < room)
+    lines = matrix.T if matrix.flags.f_contiguous else matrix
+    for part in slices(len(lines), 1 + _BLOCK_CELLS // lines.shape[1]):
+        room -= int(np.count_nonzero(lines[part] != 0))
+        if room <= 0:
+            return False
+    return True
 
 
 def describe(X: Any) -> tuple[Schema, Matrix]:
@@ -57,7 +78,27 @@ def in_model_order(X: Any, schema: Schema) -> pd.DataFrame:
 
 def take_rows(matrix: Matrix, rows: Any) -> Matrix:
     """Return a copy of some rows; if sparse, in the form that training takes."""
-    return matrix.tocsr()[rows].tocsc().sorted_indices() if is_sparse(matrix) else matrix[rows]
+    if not is_sparse(matrix):
+        return matrix[rows]
+    taken = (matrix if matrix.format == "csc" else matrix.tocsr())[rows].tocsc()
+    taken.sum_duplicates()
+    return taken
+
+
+def summed(matrix: Matrix) -> Matrix:
+    """Return a CSR or CSC matrix with each cell stored once, in order. Copy it only if need be."""
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def stored_cells(matrix: Matrix) -> tuple[Floats, Ints, Indices]:
+    """Return a sparse matrix's values, where each column's start, and their rows, for kernels."""
+    matrix = summed(matrix.tocsc())
+    values = np.require(matrix.data, np.float64, ["C", "A"])
+    rows = np.require(matrix.indices, np.int32, ["C", "A"]).view(np.uint32)
+    return read_only(values), matrix.indptr.astype(np.int64), read_only(rows)
 
 
 def dense_floats(matrix: Matrix) -> Any:

@@ -17,7 +17,7 @@ from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.forest.structure import impurity_importances
-from steadyforest.growing.coding import code_table
+from steadyforest.growing.coding import code_cells
 from steadyforest.growing.settings import Settings
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.binning import NO_BIN
@@ -99,7 +99,7 @@ def donors(n_rows: int, groups: Ints | None, generator: np.random.RandomState) -
 def _coarse_cells(examples: Examples, size: int, n_threads: int) -> NDArray[np.float32]:
     """Few bins are quick to search, and give a number few chances to fit noise."""
     matrix, n_bins = examples.matrix, min(max(math.isqrt(size), 4), 64)
-    table = code_table(matrix, examples.schema, n_bins, n_threads)
+    table = code_cells(matrix, examples.schema, n_bins, n_threads)
     codes = table.codes[: matrix.shape[0] * matrix.shape[1]].reshape(matrix.shape[::-1]).T
     cells, missing = codes.astype(np.float32), table.columns["missing_bin"]
     cells[(codes == missing) & (missing != NO_BIN)] = np.nan

@@ -9,6 +9,7 @@ from steadyforest._parallel import run_all, slices
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix
 from steadyforest.forest.model import Model
+from steadyforest.forest.sparse_traversal import for_sparse_leaves, walks_sparse
 from steadyforest.forest.storage import take_trees
 from steadyforest.forest.traversal import Block, for_each_block, leaves_of
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, read_only
@@ -77,16 +78,22 @@ def for_each_leaves(
     """
 
     def find(block: Block) -> None:
-        rows = np.arange(block.rows.start, block.rows.stop)
-        by_tree = np.empty((model.n_trees, len(rows)), np.uint32)
+        by_tree = np.empty((model.n_trees, block.rows.stop - block.rows.start), np.uint32)
         find_leaves(model.forest, block.cells, block.plain, block.work, by_tree, 0)
+        pass_on(block.rows, by_tree)
+
+    def pass_on(part: slice, by_tree: Indices) -> None:
+        rows = np.arange(part.start, part.stop)
         leaves = np.ascontiguousarray(by_tree.T, np.int64)
         leaves += model.forest.roots[:-1]
         if in_bag is not None:
             leaves |= -((in_bag[:, rows >> 3] >> (rows & 7).astype(np.uint8)) & 1).view(np.int8).T
-        visit(block.rows, leaves)
+        visit(part, leaves)
 
-    for_each_block(find, model.forest, matrix, model.schema, n_threads)
+    if walks_sparse(matrix):
+        for_sparse_leaves(pass_on, model.forest, matrix, model.schema, n_threads)
+    else:
+        for_each_block(find, model.forest, matrix, model.schema, n_threads)
 
 
 def summarise(

@@ -10,8 +10,10 @@ from steadyforest._parallel import run_all, slices
 from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.forest.projections import with_basis
+from steadyforest.forest.sparse_traversal import for_sparse_leaves, walks_sparse
 from steadyforest.forest.storage import count_trees, take_trees
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, read_only
+from steadyforest.kernels.sparse_walking import add_found_leaves
 from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.walking import Walkers, add_leaves, find_leaves, walkers
 
@@ -75,7 +77,15 @@ def mean_outputs(
         )
         part /= np.where(counts, counts, np.nan)[:, None]
 
-    for_each_block(add, forest, matrix, schema, n_threads)
+    def add_found(rows: slice, leaves: Indices) -> None:
+        counts = np.zeros(leaves.shape[1], np.int64)
+        add_found_leaves(forest, leaves, in_bag, rows.start, sums[rows], counts)
+        sums[rows] /= np.where(counts, counts, np.nan)[:, None]
+
+    if walks_sparse(matrix):
+        for_sparse_leaves(add_found, forest, matrix, schema, n_threads)
+    else:
+        for_each_block(add, forest, matrix, schema, n_threads)
     return sums
 
 
@@ -87,7 +97,13 @@ def leaves_of(forest: Trees, matrix: Matrix, schema: Schema, n_threads: int = 1)
     def find(block: Block) -> None:
         find_leaves(forest, block.cells, block.plain, block.work, leaves, block.rows.start)
 
-    for_each_block(find, forest, matrix, schema, n_threads)
+    def keep(rows: slice, found: Indices) -> None:
+        leaves[:, rows] = found
+
+    if walks_sparse(matrix):
+        for_sparse_leaves(keep, forest, matrix, schema, n_threads)
+    else:
+        for_each_block(find, forest, matrix, schema, n_threads)
     return leaves
 
 

@@ -11,15 +11,16 @@ import numpy as np
 
 from steadyforest._parallel import run_all, slices
 from steadyforest.data.examples import Examples
-from steadyforest.data.matrix import is_sparse
+from steadyforest.data.matrix import is_sparse, stored_cells
 from steadyforest.data.schema import Schema
 from steadyforest.forest.model import Model
 from steadyforest.forest.storage import renumbered
 from steadyforest.forest.streams import tree_streams
 from steadyforest.kernels.arrays import Floats, Ints, Words, read_only
-from steadyforest.kernels.hashing import add_hashes
+from steadyforest.kernels.hashing import add_hashes, add_stored_hashes
 
 _BLOCK_CELLS = 1 << 17
+_KEYS_AT_ONCE = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -76,17 +77,21 @@ class Canonical:
 
 def _hashes(examples: Examples, columns: Ints, n_threads: int) -> Words:
     matrix, n_columns = examples.matrix, len(columns)
-    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     weights = np.ones(examples.n_rows) if examples.weights is None else examples.weights
     groups = [] if examples.groups is None else [examples.groups]
     rest = np.vstack([examples.y, weights / weights.max(), *groups]).T
-    keys = tree_streams(0, 0, n_columns + rest.shape[1])[:, 0].copy()
+    parts = slices(n_columns + rest.shape[1], _KEYS_AT_ONCE)
+    keys = np.concatenate([tree_streams(0, part.start, part.stop)[:, 0].copy() for part in parts])
     keys[columns] = keys[:n_columns].copy()
     hashes = np.zeros(examples.n_rows, np.uint64)
 
+    if is_sparse(matrix):
+        add_stored_hashes(*stored_cells(matrix), keys[:n_columns], hashes)
+        add_hashes(_as_cells(rest), keys[n_columns:], hashes)
+        return hashes
+
     def add(rows: slice) -> None:
-        part = matrix[rows].toarray() if is_sparse(matrix) else matrix[rows]
-        add_hashes(_as_cells(part), keys[:n_columns], hashes[rows])
+        add_hashes(_as_cells(matrix[rows]), keys[:n_columns], hashes[rows])
         add_hashes(_as_cells(rest[rows]), keys[n_columns:], hashes[rows])
 
     run_all(add, slices(examples.n_rows, 1 + _BLOCK_CELLS // n_columns), n_threads)

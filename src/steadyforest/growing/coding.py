@@ -5,47 +5,45 @@ import numpy as np
 from steadyforest._checks import whole
 from steadyforest._limits import check_memory
 from steadyforest._parallel import run_all, slices
-from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
+from steadyforest.data.matrix import Matrix, infinity_error, is_sparse, is_thin, stored_cells
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Indices, Ints, Records, read_only
-from steadyforest.kernels.binning import COLUMN, N_BINS, BinnedTable, code_integers, code_numbers
+from steadyforest.kernels.binning import (
+    COLUMN,
+    N_BINS,
+    NOT_HELD,
+    BinnedTable,
+    code_integers,
+    code_numbers,
+)
+from steadyforest.kernels.sparse_codes import SPARSE_FROM, code_sparse_columns
 
 _BLOCK_CELLS = 1 << 17
 # Deep in a tall table, a node's rows share no cache lines in a column. A second copy of the codes,
 # row after row, then serves all of a row's columns from a line or a few.
 _BY_ROW_FROM = 8192
 _BY_ROW_MAX_COLUMNS = 1024
-_THIN_SHARE, _THIN_COLUMNS = 0.04, 64
+_HELD_BYTES = 4  # for each non-zero of a sparse matrix, spent on holding its fullest columns whole
+_COLUMNS_AT_ONCE = 1024
 
 
-def is_thin(matrix: Matrix) -> bool:
-    """Tell whether it is wide and nearly all zeros, however it is stored."""
-    n_rows, n_columns = matrix.shape
-    if n_columns <= _THIN_COLUMNS:
-        return False
-    room = _THIN_SHARE * n_rows * n_columns
-    if is_sparse(matrix):
-        return bool(np.count_nonzero(matrix.data) < room)
-    lines = matrix.T if matrix.flags.f_contiguous else matrix
-    for part in slices(len(lines), 1 + _BLOCK_CELLS // lines.shape[1]):
-        room -= int(np.count_nonzero(lines[part] != 0))
-        if room <= 0:
-            return False
-    return True
-
-
-def code_table(
-    matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: int, by_row: bool = True
-) -> BinnedTable:
-    """Code a dense or CSC matrix, a block of columns at a time. Its values are not copied whole."""
+def code_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: int) -> BinnedTable:
+    """Code a dense or CSC matrix. Which of the two it is changes no tree."""
     n_bins = N_BINS if max_bins is None else whole("max_bins", max_bins, 4, N_BINS)
+    if not is_sparse(matrix):
+        _check_room(matrix.shape[0], matrix.shape[1], bytes_a_column=0)
+    if is_thin(matrix):
+        return _code_thin(matrix, schema, n_bins, n_threads)
+    return code_cells(matrix, schema, n_bins, n_threads, by_row=True)
+
+
+def code_cells(
+    matrix: Matrix, schema: Schema, n_bins: int, n_threads: int, by_row: bool = False
+) -> BinnedTable:
+    """Code every cell, a block of columns at a time. The values are not copied whole."""
     n_rows, n_columns = matrix.shape
     by_row &= n_rows >= _BY_ROW_FROM and n_columns <= _BY_ROW_MAX_COLUMNS and not is_sparse(matrix)
-    check_memory(
-        n_columns * (n_rows + 8 * N_BINS),
-        f"Fitting {n_rows:,} rows by {n_columns:,} columns, at a byte a cell even if it is zero,",
-        "Use fewer rows or columns",
-    )
+    _check_room(n_rows, n_columns)
     all_codes = np.empty((1 + by_row, n_columns, n_rows), np.uint8)
     codes = all_codes[0]
     columns = np.zeros(n_columns, COLUMN)
@@ -77,11 +75,75 @@ def code_table(
         run_all(transpose, slices(n_rows, max(64, _BLOCK_CELLS // n_columns)), n_threads)
     values, starts, step, rows = _exact_values(matrix, columns)
     exact = read_only(values), starts, step, rows
-    return BinnedTable(n_rows, columns, all_codes.ravel(), marks, mixed, *exact, is_thin(matrix))
+    return BinnedTable(n_rows, columns, all_codes.ravel(), marks, mixed, *exact)
+
+
+def _code_thin(matrix: Matrix, schema: Schema, n_bins: int, n_threads: int) -> BinnedTable:
+    """Code the non-zeros of sparse columns, and every cell of the others."""
+    n_rows, n_columns = matrix.shape
+    stored = _without_zeros(matrix)
+    values, starts, rows = stored_cells(stored)
+    if np.isinf(values).any():
+        raise infinity_error(
+            schema, int(starts.searchsorted(np.isinf(values).argmax(), "right")) - 1
+        )
+    counts = np.diff(stored.indptr)
+    is_full = counts > n_rows // SPARSE_FROM
+    is_full[list(schema.unordered)] = True
+    # A small node is quicker to look up in a whole column than to search for among non-zeros.
+    n_held = _HELD_BYTES * len(values) // n_rows if is_sparse(matrix) else n_columns
+    held = np.union1d(np.flatnonzero(is_full), np.argsort(-counts, kind="stable")[:n_held])
+    columns, codes = np.zeros(n_columns, COLUMN), np.empty((len(held), n_rows), np.uint8)
+    room = int(np.where(is_full, N_BINS, np.minimum(counts + 1, N_BINS)).sum())
+    marks, mixed = np.empty(room), np.zeros(room, np.uint8)
+    mark_start, n_marks, full = np.empty(n_columns, np.int64), 0, np.flatnonzero(is_full)
+    for part in slices(len(full), _COLUMNS_AT_ONCE):
+        own = full[part]
+        coded = code_cells(stored[:, own], schema.take(own), n_bins, n_threads)
+        columns[own], codes[held.searchsorted(own)] = coded.columns, coded.codes.reshape(-1, n_rows)
+        sizes = coded.columns["n_bins"]
+        in_use, taken = np.arange(N_BINS) < sizes[:, None], slice(n_marks, n_marks + sizes.sum())
+        marks[taken], mixed[taken] = coded.marks[in_use], coded.mixed[in_use]
+        mark_start[own], n_marks = n_marks + sizes.cumsum() - sizes, int(taken.stop)
+    columns["place"] = NOT_HELD
+    columns["place"][held] = np.arange(len(held))
+    value_codes, longest = np.zeros(len(values), np.uint8), counts.max()
+    n_marks = code_sparse_columns(
+        n_rows, values, starts, rows, n_bins, columns, value_codes, codes, marks, mixed,
+        mark_start, n_marks, np.empty(2 * longest), np.empty(2 * longest, np.uint32),
+    )  # fmt: skip
+    return BinnedTable(
+        n_rows, columns, codes.ravel(), marks[None, :n_marks], mixed[None, :n_marks], values,
+        starts, 0, rows, True, value_codes, mark_start,
+    )  # fmt: skip
+
+
+def _check_room(n_rows: int, n_columns: int, bytes_a_column: int = 8 * N_BINS) -> None:
+    check_memory(
+        n_columns * (n_rows + bytes_a_column),
+        f"Fitting {n_rows:,} rows by {n_columns:,} columns, at a byte a cell,",
+        "Use fewer rows or columns",
+    )
+
+
+def _without_zeros(matrix: Matrix) -> Matrix:
+    """Return a CSC matrix of the cells that are not zero."""
+    if is_sparse(matrix) and matrix.data.all():
+        return matrix
+    from scipy.sparse import csc_array
+
+    if is_sparse(matrix):
+        matrix = matrix.copy()
+        matrix.eliminate_zeros()
+        return matrix
+    rows, columns = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
+    return csc_array((matrix[rows, columns].astype(np.float64), (rows, columns)), matrix.shape)
 
 
 def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
     """Return a copy with the listed columns of `more` at its end. That was in column order."""
+    if table.thin:
+        return _widened_thin(table, more, picks)
     n_rows, coarse = table.n_rows, np.flatnonzero(table.columns["coarse"])
     values = np.zeros((len(coarse) + len(more.columns), n_rows))
     values[len(coarse) :] = more.values.reshape(-1, n_rows)
@@ -110,6 +172,21 @@ def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
     )
 
 
+def _widened_thin(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
+    """Add them as full columns, which need no `value_rows` or `value_codes`."""
+    n_rows, added, steps = table.n_rows, more.columns[picks], np.arange(len(picks))
+    added["place"] = len(table.codes) // n_rows + steps
+    return table._replace(
+        columns=np.concatenate([table.columns, added], dtype=COLUMN),
+        codes=np.append(table.codes, more.codes.reshape(-1, n_rows)[picks]),
+        marks=np.append(table.marks, more.marks)[None],
+        mixed=np.append(table.mixed, more.mixed)[None],
+        values=np.append(table.values, more.values.reshape(-1, n_rows)[picks]),
+        value_start=np.append(table.value_start, len(table.values) + (steps + 1) * n_rows),
+        mark_start=np.append(table.mark_start, table.marks.size + picks * N_BINS),
+    )
+
+
 def _columns_as_rows(matrix: Matrix, part: slice) -> Floats:
     block = matrix[:, part]
     block = block.T.toarray() if is_sparse(block) else block.T
@@ -118,8 +195,8 @@ def _columns_as_rows(matrix: Matrix, part: slice) -> Floats:
 
 def _exact_values(matrix: Matrix, columns: Records) -> tuple[Floats, Ints, int, Indices]:
     if is_sparse(matrix):
-        starts, rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32)
-        return np.require(matrix.data, np.float64, ["C", "A"]), starts, 0, rows
+        values, starts, rows = stored_cells(matrix)
+        return values, starts, 0, rows
     n_rows, n_columns = matrix.shape
     no_rows = np.empty(0, np.uint32)
     if matrix.dtype == np.float64 and matrix.flags.aligned:

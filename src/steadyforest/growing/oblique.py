@@ -18,7 +18,7 @@ from steadyforest.forest.bags import Bags
 from steadyforest.forest.projections import WEIGHT_STEP
 from steadyforest.forest.storage import join_forests
 from steadyforest.growing.basis import Design
-from steadyforest.growing.coding import code_table, widened
+from steadyforest.growing.coding import code_cells, widened
 from steadyforest.growing.grower import Grower
 from steadyforest.growing.ridge import chosen_penalty, ridge
 from steadyforest.kernels.arrays import Bytes, Floats, Ints, Words
@@ -109,7 +109,7 @@ class ObliqueGrower(Grower):
         repeats = np.ones(len(weights), np.int64)
         repeats[-self._n_targets :] = self._n_repeats
         sources = np.repeat(np.arange(len(weights)), repeats)
-        coded = code_table(projected, Schema(len(weights)), 256, 1, by_row=False)
+        coded = code_cells(projected, Schema(len(weights)), 256, 1)
         grower = Grower(widened(self.table, coded, sources), self.task, self.limits, self.sampling)
         return self._with_terms(
             grower.grow_batch(stream, threading.local(), halt), weights, sources

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Words, signed
-from steadyforest.kernels.binning import BinnedTable, between, exact_value
+from steadyforest.kernels.binning import BinnedTable, between, bins_of, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
 from steadyforest.kernels.cuts import BY_VALUE, Cut, choose_levels, no_cut
 from steadyforest.kernels.draws import uniform
-from steadyforest.kernels.histograms import column_codes
+from steadyforest.kernels.histograms import column_codes, pick_rows
 from steadyforest.kernels.sorting import sort_pairs
+from steadyforest.kernels.sparse_codes import is_sparse_column
 from steadyforest.kernels.trees import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
 from steadyforest.kernels.workspace import UNDECIDED, WEIGHT, Limits, Node, Task, Workspace
 
@@ -148,7 +149,7 @@ def _best_place(
 def _read_column(table: BinnedTable, work: Workspace, node: Node, column: int) -> int:
     """Put each row's value in `keys`, and its level or code in `picked`. Count the missing."""
     entry, n_missing = table.columns[column], 0
-    codes, step = column_codes(table, node, column)
+    codes, step = column_codes(table, work, node, column)
     for i in range(node.stop - node.start):
         row = work.rows[node.start + i]
         if entry.coarse:
@@ -156,7 +157,7 @@ def _read_column(table: BinnedTable, work: Workspace, node: Node, column: int) -
             code = int(value) if entry.n_levels and value == value else signed(entry.n_levels)
         else:
             code = signed(codes[row * step])
-            value = np.nan if code == entry.missing_bin else table.marks[column, code]
+            value = np.nan if code == entry.missing_bin else bins_of(table, column)[0][code]
         work.keys[i], work.picked[i] = (value if value == value else np.inf), code
         n_missing += value != value
     return n_missing
@@ -216,6 +217,8 @@ def absolute_cut(
     to_beat: float, stream: Words,
 ) -> Cut:  # fmt: skip
     """Return the column's best cut among exact values, or one at random, after `rank_targets`."""
+    if is_sparse_column(table, column) and pick_rows(table, work, node, column) == 0:
+        return no_cut(1)
     entry, size, keys = table.columns[column], node.stop - node.start, work.keys
     n_missing, n_levels = _read_column(table, work, node, column), 0
     if entry.n_levels:

@@ -9,7 +9,7 @@ from steadyforest.kernels.compiling import inlined, kernel
 from steadyforest.kernels.simd import choose
 
 N_BINS = 256
-NO_BIN = -1
+NO_BIN = NOT_HELD = -1
 
 COLUMN = np.dtype(
     [
@@ -19,13 +19,18 @@ COLUMN = np.dtype(
         ("common_bin", "i2"),  # one that holds most rows, or NO_BIN
         ("coarse", "?"),  # whether some bin holds several values
         ("constant", "?"),
+        ("place", "i4"),  # in a thin table: which of the columns in `codes` it is, or NOT_HELD
     ],
     align=True,
 )
 
 
 class BinnedTable(NamedTuple):
-    """Training rows as the grower reads them."""
+    """Training rows as the grower reads them.
+
+    A *thin* table has many columns, and nearly every cell is zero. Its `codes` hold only some
+    columns, and its `marks` and `mixed` are one row, in which each column takes what it needs.
+    """
 
     n_rows: int
     columns: Records  # (n_columns,) of COLUMN
@@ -38,7 +43,16 @@ class BinnedTable(NamedTuple):
     value_start: Ints
     value_step: int
     value_rows: Indices
-    thin: bool = False  # whether it has many columns, and nearly every cell is zero
+    thin: bool = False
+    value_codes: Bytes = np.empty(0, np.uint8)  # if thin, the codes of sparse columns' `values`
+    mark_start: Ints = np.empty(0, np.int64)  # (n_columns,) if thin
+
+
+@inlined
+def bins_of(table: BinnedTable, column: int) -> tuple[Floats, Bytes]:
+    """Return a column's marks, and which of its bins are mixed."""
+    row, start = (0, table.mark_start[at(column)]) if table.thin else (column, 0)
+    return table.marks[at(row)][start:], table.mixed[at(row)][start:]
 
 
 @inlined
@@ -47,6 +61,8 @@ def exact_value(table: BinnedTable, column: int, row: int) -> float:
     if table.value_step:
         return float(table.values[at(low + row * table.value_step)])
     stop = high = table.value_start[column + 1]
+    if stop - low == table.n_rows:
+        return float(table.values[at(low + row)])
     while low < high:
         middle = (low + high) >> 1
         if table.value_rows[at(middle)] < row:
@@ -119,12 +135,17 @@ def code_integers(
 
 
 @inlined
-def _find_bins(ordered: Floats, max_bins: int, coarse: bool, marks: Floats, mixed: Bytes) -> int:
-    """Cut sorted values into bins of about equal size, or one bin a value; return how many."""
+def find_bins(
+    ordered: Floats, n_beyond: int, max_bins: int, coarse: bool, marks: Floats, mixed: Bytes
+) -> int:
+    """Cut sorted values into bins of about equal size, or one bin a value; return how many.
+
+    Enough of `max_bins` are left for `n_beyond` greater values.
+    """
     n_bins, start = 0, 0
     while start < len(ordered):
-        size = -((start - len(ordered)) // (max_bins - n_bins)) if coarse else 1
-        last = start + size - 1
+        size = -((start - len(ordered) - n_beyond) // (max_bins - n_bins)) if coarse else 1
+        last = min(start + size, len(ordered)) - 1
         stop = last + 1
         while stop < len(ordered) and ordered[at(stop)] == ordered[at(last)]:
             stop += 1
@@ -164,7 +185,7 @@ def code_numbers(
         for row in range(n_present - 1):
             n_distinct += present[row] != present[row + 1]
         columns[column].coarse = n_distinct > limit
-        n_bins = _find_bins(present, limit, n_distinct > limit, edges, mixed[column])
+        n_bins = find_bins(present, 0, limit, n_distinct > limit, edges, mixed[column])
         for code in range(n_bins, N_BINS):
             edges[code] = np.inf
         # A binary search for all rows at once, so that no step waits for the one before.

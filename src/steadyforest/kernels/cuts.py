@@ -6,7 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Indices, at, signed
-from steadyforest.kernels.binning import N_BINS, BinnedTable, between, exact_value
+from steadyforest.kernels.binning import (
+    N_BINS,
+    BinnedTable,
+    between,
+    bins_of,
+    exact_value,
+)
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
 from steadyforest.kernels.histograms import add_row, clear_bins, fill_bins
@@ -60,7 +66,7 @@ def threshold_of(cut: Cut, table: BinnedTable, column: int) -> float:
         return cut.threshold
     if cut.first_right == entry.missing_bin:
         return np.inf
-    marks = table.marks[column]
+    marks, _ = bins_of(table, column)
     return between(marks[cut.last_left], marks[cut.first_right - entry.coarse])
 
 
@@ -254,9 +260,10 @@ def _hides_values(table: BinnedTable, sums: Sums, node: Node, column: int, n_use
     """Tell whether the node spans few bins, and one of them may hold several of its values."""
     hidden = False
     if n_used <= FEW_BINS:
+        _, mixed = bins_of(table, column)
         for k in range(n_used):
             code = sums.order[k + 1]
-            hidden |= sums.bins[at(code * node.width + COUNT)] > 1 and table.mixed[column, code] > 0
+            hidden |= sums.bins[at(code * node.width + COUNT)] > 1 and mixed[code] > 0
     return hidden
 
 

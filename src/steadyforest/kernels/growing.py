@@ -59,6 +59,11 @@ def _plant(
         records[at(4 * n_bag + WEIGHT)] = work.counts[row] * sampling.weights[row]
         records[at(4 * n_bag + TARGET)] = y[row]
         n_bag += work.counts[row] > 0
+    if table.thin:
+        for row in range(table.n_rows):
+            work.positions[row] = n_bag
+        for i in range(n_bag):
+            work.positions[work.rows[i]] = i
     if task.balance_bags:
         _balance_classes(task, work, n_bag)
     for column in range(len(table.columns)):

@@ -1,7 +1,7 @@
 """Adding a node's records into one bin for each code of a column."""
 
-from steadyforest.kernels.arrays import Bytes, Indices, Ints, at
-from steadyforest.kernels.binning import NO_BIN, BinnedTable
+from steadyforest.kernels.arrays import Bytes, Ints, at
+from steadyforest.kernels.binning import NO_BIN, NOT_HELD, BinnedTable
 from steadyforest.kernels.compiling import inlined
 from steadyforest.kernels.criteria import clear
 from steadyforest.kernels.simd import (
@@ -13,6 +13,7 @@ from steadyforest.kernels.simd import (
     take_flags,
     unequal_bytes,
 )
+from steadyforest.kernels.sparse_codes import is_sparse_column, n_stored, pick_stored
 from steadyforest.kernels.workspace import NARROW, Node, Sums, Workspace
 
 # A node with less than this share of the rows finds few of them in one cache line of a column.
@@ -20,8 +21,9 @@ _SCATTERED = 1 / 24
 
 
 @inlined
-def column_codes(table: BinnedTable, node: Node, column: int) -> tuple[Bytes, int]:
-    """Return the codes such that a row's is at `row * step`, and that step."""
+def _held_codes(table: BinnedTable, node: Node, column: int) -> tuple[Bytes, int]:
+    if table.thin:
+        return table.codes[table.columns[at(column)].place * table.n_rows :], 1
     size = table.n_rows * len(table.columns)
     if len(table.codes) > size and node.stop - node.start < table.n_rows * _SCATTERED:
         return table.codes[size + column :], len(table.columns)
@@ -29,9 +31,28 @@ def column_codes(table: BinnedTable, node: Node, column: int) -> tuple[Bytes, in
 
 
 @inlined
+def column_codes(table: BinnedTable, work: Workspace, node: Node, column: int) -> tuple[Bytes, int]:
+    """Return codes such that each of the node's rows has its at `row * step`, and that step.
+
+    This may overwrite `work.picked`.
+    """
+    if not table.thin or table.columns[at(column)].place != NOT_HELD:
+        return _held_codes(table, node, column)
+    rows, common = work.rows[node.start : node.stop], table.columns[at(column)].common_bin
+    for i in range(len(rows)):
+        work.scattered[rows[i]] = common
+    for k in range(pick_stored(table, column, rows, node.start, work.positions, work.picked)):
+        work.scattered[rows[at(work.picked[k] >> 8)]] = work.picked[k] & 0xFF
+    return work.scattered, 1
+
+
+@inlined
 def fetch_column(table: BinnedTable, column: int) -> None:
     """Start fetching a short column. In a wide table, each comes from main memory."""
     prefetch(table.columns, column)
+    if table.thin:
+        prefetch(table.value_rows, table.value_start[at(column)])
+        return
     for row in range(0, table.n_rows, 64):
         prefetch(table.codes, column * table.n_rows + row)
 
@@ -50,9 +71,15 @@ def add_row(sums: Sums, node: Node, n_outputs: int, i: int, code: int) -> None:
 
 
 @inlined
-def _pick_rows(codes: Bytes, step: int, rows: Indices, common: int, work: Workspace) -> int:
-    """List the positions and codes of the rows outside the common bin."""
-    gathered, picked = work.gathered, work.picked
+def pick_rows(table: BinnedTable, work: Workspace, node: Node, column: int) -> int:
+    """List in `work.picked` the positions and codes of the rows outside the common bin."""
+    rows, entry = work.rows[node.start : node.stop], table.columns[at(column)]
+    gathered, picked, common = work.gathered, work.picked, entry.common_bin
+    if is_sparse_column(table, column) and (
+        entry.place == NOT_HELD or n_stored(table, column) < len(rows)
+    ):
+        return pick_stored(table, column, rows, node.start, work.positions, picked)
+    codes, step = _held_codes(table, node, column)
     for i in range(len(rows)):  # On its own, so that no load waits for the one before.
         gathered[i] = codes[at(rows[i] * step)]
     n_picked = 0
@@ -90,13 +117,13 @@ def _list_used(used: Bytes, n_bins: int, order: Ints) -> int:
 def fill_bins(table: BinnedTable, work: Workspace, node: Node, n_outputs: int, column: int) -> int:
     """Fill the bins, list those in use from `order[1]` on, and return how many there are.
 
-    The cost follows the node's rows, not the number of bins.
+    The cost follows the node's rows, or a sparse column's non-zeros, and not the number of bins.
     """
     sums, entry = work.sums, table.columns[at(column)]
     rows = work.rows[node.start : node.stop]
-    codes, step = column_codes(table, node, column)
     common = entry.common_bin
     if node.width == NARROW and common == NO_BIN:
+        codes, step = _held_codes(table, node, column)
         records = sums.records[4 * node.start :]
         for i in range(len(rows)):
             code = codes[at(rows[i] * step)]
@@ -105,6 +132,7 @@ def fill_bins(table: BinnedTable, work: Workspace, node: Node, n_outputs: int, c
         return _list_used(work.used, entry.n_bins, sums.order[1:])
 
     if common == NO_BIN:
+        codes, step = _held_codes(table, node, column)
         for i in range(len(rows)):
             code = codes[at(rows[i] * step)]
             add_row(sums, node, n_outputs, i, code)
@@ -112,7 +140,7 @@ def fill_bins(table: BinnedTable, work: Workspace, node: Node, n_outputs: int, c
         return _list_used(work.used, entry.n_bins, sums.order[1:])
 
     # Additions to one bin wait for each other, so the common bin is found by subtraction.
-    n_picked = _pick_rows(codes, step, rows, common, work)
+    n_picked = pick_rows(table, work, node, column)
     if n_picked == 0 and not entry.coarse:
         return 0
     for k in range(n_picked):

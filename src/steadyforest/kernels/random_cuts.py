@@ -4,21 +4,33 @@ A threshold is uniform between the node's least and greatest value, and missing 
 better side or stand alone. Levels are dealt to the two sides at random.
 
 No histogram is needed. `work.gathered` gets a code for each row, such that the right side's are
-above `last_left`, and only that side is added up.
+above `last_left`, and only that side is added up. Of a sparse column, only the non-zeros are read.
 """
+
+from typing import Any
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Floats, Words, at, signed
-from steadyforest.kernels.binning import NO_BIN, BinnedTable, exact_value
+from steadyforest.kernels.arrays import Floats, Ints, Words, at, signed
+from steadyforest.kernels.binning import NO_BIN, BinnedTable, bins_of, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
-from steadyforest.kernels.cuts import BY_VALUE, FEW_BINS, Cut, choose_levels, level_of
+from steadyforest.kernels.cuts import BY_VALUE, FEW_BINS, Cut, choose_levels, level_of, no_cut
 from steadyforest.kernels.draws import below, deal, uniform
-from steadyforest.kernels.histograms import add_row, column_codes
+from steadyforest.kernels.histograms import add_row, column_codes, pick_rows
 from steadyforest.kernels.simd import choose, load, spread, store
+from steadyforest.kernels.sparse_codes import is_sparse_column
 from steadyforest.kernels.trees import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
-from steadyforest.kernels.workspace import NARROW, UNDECIDED, WEIGHT, Limits, Node, Task, Workspace
+from steadyforest.kernels.workspace import (
+    NARROW,
+    UNDECIDED,
+    WEIGHT,
+    Limits,
+    Node,
+    Sums,
+    Task,
+    Workspace,
+)
 
 _LEFT, _RIGHT, _MISSING = 0, 1, 2  # as codes, and as bins
 
@@ -37,7 +49,7 @@ def _gather_codes(
 ) -> tuple[int, int, int]:
     """Return the least and the greatest code that is not missing, and how many rows are."""
     rows, gathered = work.rows[node.start : node.stop], work.gathered
-    codes, step = column_codes(table, node, column)
+    codes, step = column_codes(table, work, node, column)
     missing, low, high, n_missing = table.columns[at(column)].missing_bin, 255, 0, 0
     if missing == NO_BIN:
         for i in range(len(rows)):
@@ -48,6 +60,17 @@ def _gather_codes(
         code = gathered[i] = codes[at(rows[i] * step)]
         low, high = min(low, signed(code)), max(high, choose(code == missing, 0, code))
         n_missing += code == missing
+    return low, high, n_missing
+
+
+@inlined
+def _span_picked(work: Workspace, entry: Any, n_picked: int) -> tuple[int, int, int]:
+    """Return as `_gather_codes` does, for the picked rows alone."""
+    low, high, n_missing = 255, 0, 0
+    for k in range(n_picked):
+        code = work.picked[k] & 0xFF
+        low, high = min(low, code), max(high, choose(code == entry.missing_bin, 0, code))
+        n_missing += code == entry.missing_bin
     return low, high, n_missing
 
 
@@ -91,7 +114,7 @@ def _deal_levels(
 ) -> tuple[int, int]:
     """Shuffle the levels into `level_order`. Return how many there are, and how many go left."""
     levels, sums, n_levels = work.level_order, work.level_sums, 0
-    codes, step = column_codes(table, node, column)
+    codes, step = column_codes(table, work, node, column)
     coarse = table.columns[column].coarse
     for i in range(node.stop - node.start):
         row = work.rows[at(node.start + i)]
@@ -126,6 +149,24 @@ def _add_rows(task: Task, work: Workspace, node: Node, above: int, upto: int, in
 
 
 @inlined
+def _add_picked(
+    task: Task, sums: Sums, node: Node, entry: Any, picked: Ints, last_left: int
+) -> None:
+    """Fill the right and the missing bin, given the rows outside the common bin."""
+    common_side = signed(entry.common_bin > last_left)
+    for k in range(len(picked)):
+        code = picked[k] & 0xFF
+        side = choose(code == entry.missing_bin, _MISSING, code > last_left)
+        if side != common_side:
+            add_row(sums, node, len(task.y), picked[k] >> 8, side)
+    if common_side == _RIGHT:
+        for j in range(0, node.width, 4):
+            others = load(sums.bins, j) + load(sums.bins, _MISSING * node.width + j)
+            store(sums.bins, _RIGHT * node.width + j, load(sums.total, j) - others)
+        clear(sums.bins, _LEFT, node.width)
+
+
+@inlined
 def random_cut(
     table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, column: int,
     to_beat: float, stream: Words,
@@ -133,20 +174,27 @@ def random_cut(
     """Return a cut of the column, whose gain is NO_GAIN if there is none or it is not allowed."""
     sums, entry, size = work.sums, table.columns[at(column)], node.stop - node.start
     above, upto, threshold, n_missing, n_levels, n_left = _LEFT, _RIGHT, np.inf, 0, 0, 0
-    by_value = entry.coarse
+    by_value, n_picked = entry.coarse, 0
     if entry.n_levels:
         n_levels, n_left = _deal_levels(table, work, node, column, stream)
     else:
-        low, high, n_missing = _gather_codes(table, work, node, column)
+        if is_sparse_column(table, column):
+            n_picked = pick_rows(table, work, node, column)
+            if n_picked == 0:
+                return no_cut(1)
+            low, high, n_missing = _span_picked(work, entry, n_picked)
+            if n_picked < size:
+                low, high = min(low, entry.common_bin), max(high, entry.common_bin)
+        else:
+            low, high, n_missing = _gather_codes(table, work, node, column)
+        marks, mixed = bins_of(table, column)
         by_value = by_value and (limits.exact or high - low < FEW_BINS)
-        if by_value and (low != high or table.mixed[column, low]):
+        if by_value and (low != high or mixed[low]):
             threshold, n_missing = _between_values(table, work, node, column, stream)
         else:
             by_value, above, upto = False, high, high
             if low < high:
-                above, threshold = _between_bins(
-                    table.marks[column], entry.coarse, low, high, stream
-                )
+                above, threshold = _between_bins(marks, entry.coarse, low, high, stream)
 
     gain, route, last_left = NO_GAIN, UNDECIDED, above
     has_sides = n_levels > 1 or threshold < np.inf
@@ -155,11 +203,14 @@ def random_cut(
         -task.directions[column] if len(task.directions) else 0
     )  # The right side is scanned.
     sums.order[0], sums.order[1] = _MISSING, _RIGHT
+    from_picked = n_picked > 0 and not by_value
+    if from_picked:
+        _add_picked(task, sums, node, entry, work.picked[:n_picked], above)
     # First the right side alone, then the missing values alone and with it.
     for attempt in range(1 - has_sides, 1 + has_gaps):
-        _add_rows(
-            task, work, node, upto if attempt else above, 255 if attempt else upto, _RIGHT + attempt
-        )
+        if not from_picked:
+            low, high = (upto, 255) if attempt else (above, upto)
+            _add_rows(task, work, node, low, high, _RIGHT + attempt)
         clear(sums.left, 0, node.width)
         order = sums.order[1 - attempt : 1 + has_sides]
         found, k, _ = scan(task, sums, node, limits.min_leaf, direction, order)

@@ -48,7 +48,7 @@ def best_split(
     best, best_column, n_drawn, n_varied, last_round = no_cut(0), 0, 0, 0, False
     for k in range(limits.n_candidates):
         deal(stream, candidates, k, n_columns)
-    far = table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES
+    far = table.thin or (table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES)
     if task.criterion == ABSOLUTE_ERROR:
         rank_targets(task, work, node)
     while not last_round:
@@ -131,7 +131,7 @@ def _mark_sides(
             sides[work.chosen[k + 1]] = 1
     elif table.columns[column].missing_bin != NO_BIN:
         sides[table.columns[column].missing_bin] = cut.route == MISSING_RIGHT
-    codes, step = column_codes(table, node, column)
+    codes, step = column_codes(table, work, node, column)
     for i in range(len(rows)):
         work.picked[i] = sides[codes[at(rows[i] * step)]]
 
@@ -154,4 +154,7 @@ def partition(
     for i in range(n_right):
         rows[at(n_left + i)] = work.counts[i]
         store(records, 4 * (n_left + i), load(work.spare_records, 4 * i))
+    if table.thin:
+        for i in range(len(rows)):
+            work.positions[rows[i]] = node.start + i
     return node.start + n_left

@@ -97,8 +97,10 @@ class Workspace(NamedTuple):
     sums: Sums
     rows: Indices  # (n_rows + 1,) ascending within a node
     counts: Indices  # (n_rows,) first the bag, then scratch for partitioning
+    positions: Indices  # (n_rows,) in a thin table, where each row is in `rows`
+    scattered: Bytes  # (n_rows,) scratch: by row, the codes of a column that is not held
     spare_records: Floats
-    picked: Ints  # (n_bag,) scratch: rows outside the common bin, or the sides of a split
+    picked: Ints  # (n_bag + 1,) scratch: rows outside the common bin, or the sides of a split
     gathered: Bytes  # (n_bag + 64,) scratch: the codes of a node's rows in one column
     used: Bytes  # (N_BINS,) all zero between searches
     sides: Bytes  # (N_BINS,)
@@ -135,8 +137,10 @@ def workspace(table: BinnedTable, task: Task, n_bag: int) -> Workspace:
         ),
         rows=np.empty(table.n_rows + 1, np.uint32),
         counts=np.empty(table.n_rows, np.uint32),
+        positions=np.empty(table.n_rows, np.uint32),
+        scattered=np.empty(table.n_rows, np.uint8),
         spare_records=aligned(4 * n_bag),
-        picked=np.empty(n_bag, np.int64),
+        picked=np.empty(n_bag + 1, np.int64),
         gathered=np.empty(n_bag + 64, np.uint8),
         used=aligned(N_BINS // 8, zeroed=True).view(np.uint8),
         sides=np.empty(N_BINS, np.uint8),

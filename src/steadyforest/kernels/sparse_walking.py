@@ -1,0 +1,106 @@
+"""Sending the rows of a thin CSR matrix down trees, without making them dense.
+
+Up to 64 rows walk as one set, a bit each. At most nodes all of them are zero, and go the same way.
+"""
+
+from typing import NamedTuple
+
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, at, signed
+from steadyforest.kernels.compiling import inlined, kernel
+from steadyforest.kernels.simd import lowest_bit
+from steadyforest.kernels.trees import Trees, goes_right, projected
+from steadyforest.kernels.walking import is_out_of_bag
+
+SET_ROWS = 64
+
+
+class SparseRows(NamedTuple):
+    starts: Ints  # (n_rows + 1,)
+    columns: Indices  # ascending within a row
+    values: Floats
+    basis_values: Floats  # (n_rows, n_basis)
+
+
+@inlined
+def _stored_value(rows: SparseRows, row: int, column: int) -> float:
+    k = rows.starts[at(row)]
+    span = rows.starts[at(row + 1)] - k
+    while span > 1:
+        half = span >> 1
+        k += half * (rows.columns[at(k + half)] <= column)
+        span -= half
+    return float(rows.values[at(k)])
+
+
+@inlined
+def _walk_set(
+    forest: Trees, tree: int, rows: SparseRows, first: int, members: int, stored_in: Ints,
+    waiting: Ints, leaves: Indices,
+) -> None:  # fmt: skip
+    nodes, routes = forest.nodes[forest.roots[tree] :], forest.routes[forest.roots[tree] :]
+    level_sets = forest.level_sets[forest.first_level_set[tree] :]
+    waiting[0], waiting[1], n_waiting = 0, members, 1
+    while n_waiting:
+        n_waiting -= 1
+        place, members = waiting[2 * n_waiting], waiting[2 * n_waiting + 1]
+        while nodes[at(place)].child != place:
+            node, route = nodes[at(place)], routes[at(place)]
+            projection = signed(node.feature) - len(stored_in)
+            asked = members if projection >= 0 else members & stored_in[node.feature]
+            right = members & ~asked & -signed(goes_right(0.0, node.threshold, route, level_sets))
+            while asked:
+                row = first + lowest_bit(asked)
+                if projection >= 0:
+                    own = forest.first_projection[tree] + projection
+                    value = projected(forest, own, rows.basis_values[row])
+                else:
+                    value = _stored_value(rows, row, node.feature)
+                right |= signed(goes_right(value, node.threshold, route, level_sets)) << (
+                    row - first
+                )
+                asked &= asked - 1
+            place = signed(node.child)
+            if right == members:
+                place += 1
+            elif right:
+                waiting[2 * n_waiting], waiting[2 * n_waiting + 1] = place + 1, right
+                members ^= right
+                n_waiting += 1
+        while members:
+            leaves[at(first + lowest_bit(members))] = place
+            members &= members - 1
+
+
+@kernel
+def find_sparse_leaves(
+    forest: Trees, rows: SparseRows, stored_in: Ints, waiting: Ints, leaves: Indices
+) -> None:
+    """Set `leaves` (trees by rows) to the node numbers within each tree.
+
+    `stored_in` has a zero for each column, and is left so. `waiting` has `2 * SET_ROWS` places.
+    """
+    n_rows = len(rows.starts) - 1
+    for first in range(0, n_rows, SET_ROWS):
+        size, members = min(SET_ROWS, n_rows - first), 0
+        for bit in range(size):
+            members |= 1 << bit
+            for k in range(rows.starts[first + bit], rows.starts[first + bit + 1]):
+                stored_in[rows.columns[k]] |= 1 << bit
+        for tree in range(len(forest.roots) - 1):
+            _walk_set(forest, tree, rows, first, members, stored_in, waiting, leaves[tree])
+        for k in range(rows.starts[first], rows.starts[first + size]):
+            stored_in[rows.columns[k]] = 0
+
+
+@kernel
+def add_found_leaves(
+    forest: Trees, leaves: Indices, in_bag: Bytes, first_row: int, sums: Floats, counts: Ints
+) -> None:
+    """Do as `add_leaves` does, for rows whose leaves (trees by rows) are known."""
+    for tree in range(len(leaves)):
+        first_value = forest.first_value[forest.roots[tree] :]
+        for row in range(len(sums)):
+            if len(in_bag) == 0 or is_out_of_bag(in_bag, tree, first_row + row):
+                counts[row] += 1
+                for j in range(first_value[leaves[tree, row]], first_value[leaves[tree, row] + 1]):
+                    sums[row, forest.slots[j]] += forest.values[j]
