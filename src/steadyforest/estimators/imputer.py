@@ -38,6 +38,9 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         The trees for each column.
     max_iter : int, default=4
         The rounds over the columns with gaps. Each learns from what the one before filled in.
+    max_predictors : int or None, default=32
+        The most columns that one is filled from. In a wider table, each takes those most closely
+        tied to it. With None it takes all, and the time grows as the square of the columns.
 
     Examples
     --------
@@ -62,6 +65,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
+        max_predictors: int | None = 32,
     ) -> None:
         self._keep(locals())
 

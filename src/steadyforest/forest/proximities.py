@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 
 from steadyforest.data.matrix import Matrix
+from steadyforest.forest.leaf_index import find_nearest, index_leaves, squares_by_pairs_of_trees
 from steadyforest.forest.members import for_each_leaves, rows_by_leaf
 from steadyforest.forest.model import Model
+from steadyforest.forest.traversal import leaves_of
 from steadyforest.kernels import pairs
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
+from steadyforest.kernels.neighbours import NO_LEAF
 from steadyforest.kernels.pairs import Neighbourhood, PairCounts
 
 _ROWS_PER_CALL = 128  # A row in large leaves takes a millisecond, and Ctrl-C waits for the call.
+# Searching an index beats visiting a row's leaves once they hold this many rows, and this share.
+_LARGE_LEAF, _LARGE_SHARE = 32, 1 / 64
 
 
 class Proximities:
@@ -63,15 +68,22 @@ class Proximities:
                 self.around, leaves, rows.start, tally, nearest[rows], out[rows]
             )
 
-        self._visit(fill)
+        if self._company() > max(_LARGE_LEAF, _LARGE_SHARE * self.n_rows):
+            index = index_leaves(self._leaves_by_row(), self.around.judges)
+            find_nearest(index, nearest, out, self.n_threads)
+        else:
+            self._visit(fill)
         met = out > 0
         starts = np.append(0, np.cumsum(met.sum(axis=1)))
-        index = np.int32 if max(starts[-1], self.n_rows) < 2**31 else np.int64  # as sklearn wants
-        parts = (out[met], nearest[met].astype(index), starts.astype(index))
+        kind = np.int32 if max(starts[-1], self.n_rows) < 2**31 else np.int64  # as sklearn wants
+        parts = (out[met], nearest[met].astype(kind), starts.astype(kind))
         return csr_array(parts, shape=(shape[0], self.n_rows)).sorted_indices()
 
     def sums_of_squares(self, groups: Ints) -> Floats:
         """Return each row's summed squared proximities to the other rows of its group."""
+        if self.in_bag is None and self._company() > self.model.n_trees:
+            leaves = leaves_of(self.model.forest, self.matrix, self.model.schema, self.n_threads)
+            return squares_by_pairs_of_trees(leaves, groups, self.n_threads)
         out = np.zeros(self.n_rows)
 
         def add(rows: slice, leaves: Ints, tally: PairCounts) -> None:
@@ -88,6 +100,21 @@ class Proximities:
         entries = np.full(len(rows), self.model.n_trees**-0.5)
         starts = np.unique(first)  # Nodes that hold no row are left out.
         return csc_array((entries, rows, starts), shape=(self.n_rows, len(starts) - 1))
+
+    def _company(self) -> float:
+        """Return how many rows a row meets in a tree, on average."""
+        sizes = np.diff(self.around.first)
+        squares = np.einsum("i,i", sizes, sizes, dtype=np.float64)
+        return float(squares) / (self.n_rows * self.model.n_trees)
+
+    def _leaves_by_row(self) -> Indices:
+        out = np.empty((self.n_rows, self.model.n_trees), np.uint32)
+
+        def fill(rows: slice, leaves: Ints) -> None:
+            out[rows] = np.where(leaves < 0, NO_LEAF, leaves)
+
+        for_each_leaves(fill, self.model, self.matrix, self.n_threads, self.in_bag)
+        return out
 
     def _visit(self, visit: Callable[[slice, Ints, PairCounts], None]) -> None:
         def in_parts(rows: slice, leaves: Ints) -> None:

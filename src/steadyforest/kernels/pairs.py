@@ -22,6 +22,26 @@ class PairCounts(NamedTuple):
     met: Indices  # the rows whose share is not zero; one longer than `shares`
 
 
+@inlined
+def count_judges(judges: Words, row: int, other: int) -> int:
+    n_trees = 0
+    for word in range(judges.shape[1]):
+        n_trees += count_bits(signed(judges[at(row), word] & judges[at(other), word]))
+    return n_trees
+
+
+@inlined
+def keep_if_near(share: float, other: int, nearest: Ints, out: Floats) -> None:
+    """Put a row into a list of the closest, if it belongs. Ties go to the earlier row."""
+    k = len(out)
+    while k and (out[k - 1] < share or (out[k - 1] == share and nearest[k - 1] > other)):
+        k -= 1
+        if k + 1 < len(out):
+            out[k + 1], nearest[k + 1] = out[k], nearest[k]
+    if k < len(out):
+        out[k], nearest[k] = share, other
+
+
 @subroutine
 def _tally(around: Neighbourhood, leaves: Ints, row: int, tally: PairCounts) -> int:
     """Fill `tally` for the row that has these leaves, and return how many rows it met."""
@@ -34,10 +54,8 @@ def _tally(around: Neighbourhood, leaves: Ints, row: int, tally: PairCounts) -> 
                 n_met += shares[other] == 0
                 shares[other] += 1
     for k in range(n_met):
-        other, n_trees = tally.met[k], 0 if len(judges) else len(leaves)
-        for word in range(judges.shape[1]):
-            n_trees += count_bits(signed(judges[row, word] & judges[other, word]))
-        shares[other] /= n_trees
+        other = tally.met[k]
+        shares[other] /= count_judges(judges, row, other) if len(judges) else len(leaves)
     return n_met
 
 
@@ -56,22 +74,12 @@ def nearest_proximities(
     around: Neighbourhood, leaves: Ints, first_row: int, tally: PairCounts,
     nearest: Ints, out: Floats,
 ) -> None:  # fmt: skip
-    """Fill `nearest` and `out`, which start as zeros, closest first. Ties go to the earlier row."""
-    last = out.shape[1] - 1
+    """Fill `nearest` and `out`, which start as zeros, closest first."""
     for i in range(len(leaves)):
         for other in tally.met[: _tally(around, leaves[i], first_row + i, tally)]:
             share, tally.shares[other] = tally.shares[other], 0
-            if other == first_row + i:
-                continue
-            k = last + 1
-            while k and (
-                out[i, k - 1] < share or (out[i, k - 1] == share and nearest[i, k - 1] > other)
-            ):
-                k -= 1
-                if k < last:
-                    out[i, k + 1], nearest[i, k + 1] = out[i, k], nearest[i, k]
-            if k <= last:
-                out[i, k], nearest[i, k] = share, other
+            if other != first_row + i:
+                keep_if_near(share, other, nearest[i], out[i])
 
 
 @kernel

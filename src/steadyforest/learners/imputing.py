@@ -1,7 +1,7 @@
 """Filling gaps with one forest for each column, in rounds (Stekhoven and Bühlmann, 2012)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from steadyforest.forest.streams import tree_streams
 from steadyforest.forest.traversal import EVERY_TREE, mean_outputs
 from steadyforest.growing.grower import grow_model
 from steadyforest.growing.settings import Settings, make_grower
-from steadyforest.kernels.arrays import Bytes, Floats
+from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.learners.learner import count_of_trees
+from steadyforest.learners.predictors import choose_predictors
 
 MAX_LEVELS = 1000  # A column of more holds names or codes, which cannot be guessed.
 _DAY = 86_400
@@ -32,7 +33,12 @@ class Imputation:
     schema: Schema
     starts: Floats  # each column's median or commonest level; NaN if it is not to be filled
     steps: Floats  # 1 for a column of whole numbers, 86,400 for one of whole days, and else 0
-    models: dict[int, Model]  # by column; each takes all the other columns
+    models: dict[int, Model]  # by column
+    chosen: dict[int, Ints] = field(default_factory=dict)  # by column, unless it takes all others
+
+    def predictors(self, column: int) -> Ints:
+        """Return the columns that this one's forest takes."""
+        return _predictors(self.chosen, self.schema, column)
 
     def fill(self, matrix: Floats, n_threads: int = 1) -> Floats:
         """Return a filled copy. No row depends on another."""
@@ -41,7 +47,9 @@ class Imputation:
         unsettled = gaps
         for _ in range(_SWEEPS):
             for column, model in self.models.items():
-                _refill(filled, column, unsettled[:, column], model, n_threads)
+                _refill(
+                    filled, column, self.predictors(column), unsettled[:, column], model, n_threads
+                )
             unsettled = gaps & (gaps.sum(axis=1) > 1)[:, None]
         steps = np.maximum(self.steps, 1)
         return np.where(gaps & (self.steps > 0), np.round(filled / steps) * steps + 0.0, filled)
@@ -75,28 +83,38 @@ def learn_imputation(
     rounds = [fillable]
     if gappy and n_rounds > 1:
         rounds += [gappy] * (n_rounds - 2) + [gappy + [j for j in fillable if j not in gappy]]
+    most, judged = parameters["max_predictors"], np.ones(len(matrix), bool)
+    chosen: dict[int, Ints] = {}
+    first_chosen = chosen
+    if most is not None and whole("max_predictors", most, 1) < n_columns - 1:
+        # Rows that chose the predictors would flatter them, so the first round keeps half to judge.
+        judged = np.random.RandomState(0).permutation(len(matrix)) < len(matrix) // 2
+        chosen = first_chosen = choose_predictors(schema, matrix[~judged], most)
+        if len(rounds) > 1:
+            chosen = choose_predictors(schema, matrix, most)
     first = np.where(gaps, starts, matrix)
     filled, errors, models = first.copy(), np.full((n_columns, 2), np.nan), {}
     with progress_bar("Growing forests", sum(map(len, rounds)), verbose) as advance:
         for number, columns in enumerate(rounds):
             for j in columns:
-                examples = _examples(schema, (filled if number else first)[~gaps[:, j]], j)
+                others = _predictors(chosen if number else first_chosen, schema, j)
+                examples = _examples(schema, filled if number else first, ~gaps[:, j], j, others)
                 criterion = "gini" if j in schema.levels else "squared_error"
                 grower = make_grower(examples, replace(settings, criterion=criterion), n_threads)
                 tree = (number * n_columns + j) * n_trees
                 streams = tree_streams(seed, tree, tree + n_trees)
                 model = grow_model(examples, grower, streams, seed, n_threads)
                 if not number:
-                    errors[j] = _errors(model, examples, starts[j], n_threads)
+                    errors[j] = _errors(model, examples, starts[j], judged[~gaps[:, j]], n_threads)
                 if number == len(rounds) - 1:
                     models[j] = replace(model, bags=None)
-                _refill(filled, j, gaps[:, j], model, n_threads)
+                _refill(filled, j, others, gaps[:, j], model, n_threads)
                 advance(1)
     steps = (gaps | (matrix == np.round(matrix))).all(axis=0) * 1.0
     for j in schema.dates:
         steps[j] = steps[j] if np.nansum(matrix[:, j] % _DAY) else _DAY
     return FittedImputer(
-        Imputation(schema, starts, steps, models), errors, n_rounds, n_threads=n_threads
+        Imputation(schema, starts, steps, models, chosen), errors, n_rounds, n_threads=n_threads
     )
 
 
@@ -108,11 +126,18 @@ def _start(schema: Schema, column: int, known: Floats) -> float:
     return float(np.median(known))
 
 
-def _examples(schema: Schema, rows: Floats, column: int) -> Examples:
+def _predictors(chosen: dict[int, Ints], schema: Schema, column: int) -> Ints:
+    return chosen[column] if chosen else np.delete(np.arange(schema.n_columns), column)
+
+
+def _examples(
+    schema: Schema, matrix: Floats, rows: NDArray[np.bool_], column: int, others: Ints
+) -> Examples:
     own = schema.levels.get(column)
     target = Classes(1, (np.arange(len(own)),)) if own else Values(1)
-    others = schema.take(j for j in range(schema.n_columns) if j != column)
-    return Examples(others, np.delete(rows, column, axis=1), target, rows.T[[column]])
+    return Examples(
+        schema.take(others), matrix[np.ix_(rows, others)], target, matrix[rows, column][None]
+    )
 
 
 def _guess(model: Model, others: Floats, n_threads: int, in_bag: Bytes = EVERY_TREE) -> Floats:
@@ -128,15 +153,17 @@ def _guess(model: Model, others: Floats, n_threads: int, in_bag: Bytes = EVERY_T
 
 
 def _refill(
-    filled: Floats, column: int, rows: NDArray[np.bool_], model: Model, n_threads: int
+    filled: Floats, column: int, others: Ints, rows: NDArray[np.bool_], model: Model, n_threads: int
 ) -> None:
     if rows.any():
-        filled[rows, column] = _guess(model, np.delete(filled[rows], column, axis=1), n_threads)
+        filled[rows, column] = _guess(model, filled[np.ix_(rows, others)], n_threads)
 
 
-def _errors(model: Model, examples: Examples, start: float, n_threads: int) -> Floats:
+def _errors(
+    model: Model, examples: Examples, start: float, fair: NDArray[np.bool_], n_threads: int
+) -> Floats:
     guesses = _guess(model, examples.matrix, n_threads, model.usable_bags().membership())
-    judged = ~np.isnan(guesses)
+    judged = fair & ~np.isnan(guesses)
     if not judged.any():
         return np.full(2, np.nan)
     misses = (np.array([guesses, np.full(len(guesses), start)]) - examples.y[0])[:, judged]

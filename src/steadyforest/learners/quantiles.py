@@ -18,7 +18,13 @@ from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.members import for_each_leaves, for_kernels, list_members, summarise
 from steadyforest.forest.model import Model
 from steadyforest.kernels.arrays import Bytes, Floats, Ints, read_only
-from steadyforest.kernels.members import SHIFT, Members, find_conformity_scores, find_quantiles
+from steadyforest.kernels.members import Members
+from steadyforest.kernels.quantiles import (
+    SHIFT,
+    add_up_weights,
+    find_conformity_scores,
+    find_quantiles,
+)
 from steadyforest.learners.classical import ClassicalLearner
 from steadyforest.learners.learner import Prepared
 
@@ -64,11 +70,14 @@ class FittedQuantiles(FittedForest):
     ) -> Any:
         """Return rows by levels. Given `in_bag`, a row that was in every bag gets NaN."""
         members, order = for_kernels(self.members), np.argsort(levels)
+        if "running weights" not in self.cache:
+            self.cache["running weights"] = _running_weights(members)
+        running = self.cache["running weights"]
 
         def find(leaves: Ints) -> Floats:
             by_place, by_run = np.zeros(len(members.y)), np.zeros((len(members.y) >> SHIFT) + 1)
             found = np.full((len(leaves), len(levels)), np.nan)
-            find_quantiles(members, leaves, levels[order], by_place, by_run, found)
+            find_quantiles(members, running, leaves, levels[order], by_place, by_run, found)
             return found[:, np.argsort(order)]
 
         return summarise(
@@ -110,6 +119,15 @@ class QuantileLearner(ClassicalLearner):
         )
 
 
+def _running_weights(members: Members) -> Floats:
+    """Return each member's weight with those before it in its leaf; nothing if all weigh alike."""
+    weights = members.weights[members.weights > 0]
+    running = np.empty(len(members.places) if (weights != weights[:1]).any() else 0)
+    if len(running):
+        add_up_weights(members, running)
+    return running
+
+
 def _conformity(
     model: Model, members: Members, examples: Examples, n_threads: int = 1
 ) -> Conformity:
@@ -119,10 +137,11 @@ def _conformity(
     weights = np.ones(len(y)) if examples.weights is None else examples.weights
     # The mean distance from the median: unlike the SD, it cannot overflow or underflow.
     unit = float(np.abs(y[weights > 0] - np.median(y[weights > 0])).mean()) or 1.0
-    scores = np.full(len(y), np.nan)
+    scores, running = np.full(len(y), np.nan), _running_weights(members)
+    ties = np.column_stack([members.y.searchsorted(y), members.y.searchsorted(y, "right")])
 
     def find(rows: slice, leaves: Ints) -> None:
-        find_conformity_scores(members, leaves, y[rows], unit, scores[rows])
+        find_conformity_scores(members, running, leaves, y[rows], ties[rows], unit, scores[rows])
 
     in_bag = model.bags.membership(n_threads=n_threads)
     for_each_leaves(find, model, examples.matrix, n_threads, in_bag)

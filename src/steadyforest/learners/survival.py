@@ -26,6 +26,7 @@ from steadyforest.learners.learner import Prepared, count_of_trees
 from steadyforest.learners.survival_target import Survival
 
 _MAX_CELLS = 1 << 29
+_NONE_KNOWN = np.empty(0, np.int64), np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,11 +61,17 @@ class FittedSurvival(FittedForest):
             np.unique(times, return_inverse=True),
         )
         # A step shows from the first time that is no earlier. The last column takes the rest.
-        columns = np.searchsorted(distinct, self.times)
+        columns, width = np.searchsorted(distinct, self.times), len(distinct) + 1
+        how = hazard, columns, np.ones(len(columns))
+        # A large leaf that several rows will reach is worked out once.
+        least = max(2 * width, len(members.y) // matrix.shape[0])
+        large = np.flatnonzero(np.diff(members.first) > least)
+        large_steps = np.zeros((len(large), width))
+        add_steps(members, large.reshape(-1, 1), *how, *_NONE_KNOWN, large_steps)
 
         def average(leaves: Ints) -> Floats:
-            steps = np.zeros((len(leaves), len(distinct) + 1))
-            add_steps(members, leaves, hazard, columns, np.ones(len(columns)), steps)
+            steps = np.zeros((len(leaves), width))
+            add_steps(members, leaves, *how, large, large_steps, steps)
             n_trees = (leaves >= 0).sum(axis=1, keepdims=True)
             risen = steps.cumsum(axis=1, out=steps)[:, asked] / np.where(n_trees, n_trees, np.nan)
             return risen if hazard else np.maximum(1 - risen, 0)
@@ -162,7 +169,7 @@ def _with_risks(model: Model, members: Members, event_ranks: Ints) -> Model:
     times_left = np.cumsum(has_event[::-1], dtype=np.float64)[::-1].copy()
     leaves = np.flatnonzero(np.diff(model.forest.first_value)).reshape(-1, 1)
     risks, one_column = np.zeros(leaves.shape), np.zeros(len(times_left), np.int64)
-    add_steps(for_kernels(members), leaves, True, one_column, times_left, risks)
+    add_steps(for_kernels(members), leaves, True, one_column, times_left, *_NONE_KNOWN, risks)
     return replace(model, forest=model.forest._replace(values=risks.ravel()))
 
 

@@ -272,13 +272,20 @@ def check_conformity(conformity: Conformity) -> None:
 
 def check_imputation(imputation: Imputation) -> None:
     n_columns, levels = imputation.schema.n_columns, imputation.schema.levels
+    chosen = imputation.chosen
     require(
         np.shape(imputation.starts) == np.shape(imputation.steps) == (n_columns,)
+        and type(chosen) is dict
         and all(
             type(model) is Model
-            and 0 <= column < n_columns == model.schema.n_columns + 1
+            and 0 <= column < n_columns
+            and (not chosen or column in chosen)
             and model.target.n_slots == len(levels.get(column, [None]))
             for column, model in imputation.models.items()
         ),
         "the forests do not match the columns",
     )
+    for column, model in imputation.models.items():
+        shape = (model.schema.n_columns,)
+        others = require_array(imputation.predictors(column), np.int64, shape, "the predictors")
+        require(((others >= 0) & (others < n_columns)).all(), "a predictor is no column")

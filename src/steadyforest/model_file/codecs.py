@@ -246,8 +246,9 @@ CODECS = [
             "starts": it.starts,
             "steps": it.steps,
             "models": it.models,
+            "chosen": it.chosen,
         },
-        lambda schema, starts, steps, models: Imputation(schema, starts, steps, models),
+        Imputation,
         checks.check_imputation,
     ),
 ]

@@ -49,7 +49,9 @@ def filled_cells(imputer: FittedImputer, X: Any) -> pd.DataFrame:
     for column, model in imputation.models.items():
         rows = np.flatnonzero(np.isnan(matrix[:, column]))
         if len(rows):
-            votes = votes_on(model, np.delete(filled[rows], column, axis=1), imputer.n_threads)
+            votes = votes_on(
+                model, filled[np.ix_(rows, imputation.predictors(column))], imputer.n_threads
+            )
             noise = row_noise(Tally(model.target, len(rows)).add(votes))
             values = np.asarray(values_as_given(schema, column, filled[rows, column]), object)
             figures = {"seed_se": noise.seed_se[:, 0], "flip_probability": noise.flips[:, 0]}
