@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss
 
@@ -48,6 +49,29 @@ def test_tuning_tells_real_gaps_from_seed_noise():
     ]
     assert table["score"].iloc[0] == scores[0]
     assert table["seed_sd"].iloc[0] == pytest.approx(np.std(scores, ddof=1), rel=0.5)
+
+
+@pytest.mark.parametrize("kind", [sf.SteadyForestRegressor, sf.ObliqueForestRegressor])
+def test_tuning_tries_the_default_and_so_advises_nothing_worse(kind):
+    few, amount = X[:120, :4], X[:120, :4].sum(axis=1)
+    table = sf.tune(kind(random_state=0), few, amount, min_samples_leaf=1, n_estimators=40)
+    default = kind(40, oob_score=True, random_state=0).fit(few, amount).oob_score_
+
+    assert table.set_index("max_features").loc["auto", "score"] == pytest.approx(default)
+    best = kind(**table.attrs["best"], oob_score=True, random_state=0).fit(few, amount)
+    assert best.oob_score_ >= default
+
+
+@pytest.mark.parametrize("given", [["auto"], ["auto", 2], [2]])
+def test_auto_can_be_listed_or_left_out_and_is_drawn(given):
+    grid = {"max_features": given, "min_samples_leaf": 1, "n_estimators": 40}
+    table = sf.tune(sf.SteadyForestClassifier(random_state=0), X[:120], y[:120], **grid)
+    ax = sf.plots.tuning(table, ax=Figure().subplots())
+
+    assert set(table["max_features"]) == set(given)
+    names = {tick.get_position()[0]: tick.get_text() for tick in ax.get_xticklabels()}
+    drawn = {names[place]: score for place, score in ax.containers[0][0].get_xydata()}
+    assert drawn == dict(zip(table["max_features"].map(str), table["score"], strict=True))
 
 
 def test_a_loss_is_not_taken_for_a_score():

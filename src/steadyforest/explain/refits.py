@@ -15,6 +15,7 @@ from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.streams import resolve_seed
 from steadyforest.growing.settings import count_candidates
 from steadyforest.learners.learner import Learner, Prepared
+from steadyforest.learners.steady import SteadyLearner
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,17 @@ class Refits:
             own = self.learner.settings.max_features
             max_features = ["sqrt" if own == "auto" else own, *(max(1, int(m)) for m in spread)]
         return sorted({count_candidates(m, p) for m in listed("max_features", max_features)})
+
+    def candidates_to_tune(self, max_features: Iterable[Any] | None) -> list[int | str]:
+        """Return those numbers, after the "auto" of a steady forest, which no one number equals."""
+        if not isinstance(self.learner, SteadyLearner):
+            return [*self.candidate_counts(max_features)]
+        if max_features is None:
+            return ["auto", *self.candidate_counts(None)]
+        given = listed("max_features", max_features)
+        others = [m for m in given if m != "auto"]
+        counts = self.candidate_counts(others) if others else []
+        return ["auto", *counts] if "auto" in given else [*counts]
 
     @cached_property
     def _prepared(self) -> Prepared:

@@ -47,6 +47,7 @@ def tune(
         Rows of one group go into a bag together, so that settings are chosen for new groups.
     max_features : list, optional
         The numbers m of candidate columns. By default several, up to all, which is bagging.
+        Steady and oblique forests also try their default, 'auto', which wins a tie.
     min_samples_leaf : list of int
         The least sizes of a leaf to try.
     n_estimators : list of int
@@ -80,7 +81,7 @@ def tune(
     refits = Refits.of(model, X, y, sample_weight, groups)
     sizes = sorted({whole("n_estimators", n, 10) for n in listed("n_estimators", n_estimators)})
     leaves = {whole("min_samples_leaf", n, 1) for n in listed("min_samples_leaf", min_samples_leaf)}
-    grid = list(product(refits.candidate_counts(max_features), sorted(leaves)))
+    grid = list(product(refits.candidates_to_tune(max_features), sorted(leaves)))
     scorer, found = metric_for(refits.examples.target, metric), []
     scorer = scorer.negated() if scorer.is_loss else scorer
     if _is_loss(refits, scorer):

@@ -107,7 +107,7 @@ def tree_correlation(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """
     ax, error = axes_for(ax), 2 * table["correlation_se"]
     ax.errorbar(table.index, table["correlation"], error, fmt="o-", color=MAIN)
-    _candidates_axis(ax, table.index)
+    _candidates_axis(ax, table.index, table.index)
     ax.set(ylabel="Correlation ρ between trees", ylim=(0, None))
     return ax
 
@@ -175,11 +175,15 @@ def tuning(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     reach = 2 * best["seed_sd"]
     ax.axhspan(best["score"] - reach, best["score"] + reach, color="0.93")
     largest = table[table["n_estimators"] == table["n_estimators"].max()]
-    by_leaf = largest.sort_values("max_features").groupby("min_samples_leaf")
-    for (leaf, part), colour in zip(by_leaf, cycle(COLOURS)):
-        points = part["max_features"], part["score"], 2 * part["seed_sd"]
-        ax.errorbar(*points, fmt="o-", ms=4, color=colour, label=f"leaves of {leaf}")
-    _candidates_axis(ax, table["max_features"].unique())
+    counts = sorted(set(table["max_features"]) - {"auto"})
+    places = {m: m for m in counts} | {"auto": 2 * max(counts, default=1)}
+    largest = largest.assign(place=largest["max_features"].map(places)).sort_values("place")
+    for (leaf, part), colour in zip(largest.groupby("min_samples_leaf"), cycle(COLOURS)):
+        ax.errorbar(part["place"], part["score"], 2 * part["seed_sd"], fmt="o", ms=4, color=colour)
+        numbers = part[part["max_features"] != "auto"]  # "auto" is no point on their line.
+        ax.plot(numbers["place"], numbers["score"], color=colour, label=f"leaves of {leaf}")
+    tried = table["max_features"].unique()
+    _candidates_axis(ax, [places[m] for m in tried], tried)
     ax.set_ylabel(f"Out-of-bag {table.attrs.get('metric', 'score')}")
     ax.legend(frameon=False)
     return ax
@@ -230,7 +234,7 @@ def audit(result: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _candidates_axis(ax: Axes, counts: Any) -> None:
+def _candidates_axis(ax: Axes, places: Any, labels: Any) -> None:
     ax.set(xscale="log", xlabel="Candidate columns m")
-    ax.set_xticks(list(counts), [str(count) for count in counts])
+    ax.set_xticks(list(places), [str(label) for label in labels])
     ax.xaxis.set_minor_locator(NullLocator())
