@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bounds
+.PHONY: demo test lint bounds docs transcripts
 
 demo: $(VENV)/.core
 	$(BIN)/steadyforest demo
@@ -21,11 +21,17 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
+transcripts: $(VENV)/.test
+	$(BIN)/python tests/transcripts.py $(PAGES)
+
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.core
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/pip install -q -e ".[$*]"
 	touch $@

@@ -22,6 +22,7 @@ from sets import one_hot, regression_sets, table
 from sklearn import datasets, ensemble, metrics
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import KFold, train_test_split
+from threadpoolctl import threadpool_limits
 
 import steadyforest as sf
 
@@ -213,7 +214,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     for name in options.sections:
         print(f"\n{name}", flush=True)
-        sections[name](options.data)
+        with threadpool_limits(1):  # Idle BLAS threads spin, which would count as processor time.
+            sections[name](options.data)
 
 
 if __name__ == "__main__":
