@@ -106,3 +106,23 @@ def test_what_is_written_is_read(read, data, attributes):
     assert list(frame) == list(attributes)
     found = frame.itertuples(index=False, name=None)
     assert [tuple(None if pd.isna(cell) else cell for cell in cells) for cells in found] == rows
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "moment"),
+    [
+        ("dd.MM.yy", "03.02.55", f"{1955 + 100 * (pd.Timestamp.now().year > 2034)}-02-03"),
+        ("d/M/yy", "3/2/1855", "1855-02-03"),
+        ("yyyyMMddHHmm", "202402031405", "2024-02-03 14:05"),
+        ("EEE MMM dd HH:mm:ss zzz yyyy", "Sat Feb 03 14:05:00 CET 2024", "2024-02-03 13:05"),
+        ("yyyy-MM-dd HH:mmZ", "2024-02-03 14:05-0830", "2024-02-03 22:35"),
+        ("d MMM yyyy h:mm a", "3 February 2024 12:05 AM", "2024-02-03 00:05"),
+        ("yyyy DDD kk:mm:ss.S", "2024 034 24:05:00.5", "2024-02-03 00:05:00.005"),
+        ("HH 'o''clock'", "14 o'clock", "1970-01-01 14:00"),
+    ],
+)
+def test_dates_follow_javas_patterns(read, pattern, cell, moment):
+    text = f'@relation r\n@attribute d date "{pattern}"\n@data\n"{cell}"\n'
+    assert read(text)["d"].tolist() == [pd.Timestamp(moment)]
+    with pytest.raises(ValueError, match=r"Line 5 has .* which takes dates of the form"):
+        read(text + f'"{cell}x"\n')

@@ -1,11 +1,15 @@
+import gzip
 import io
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -36,6 +40,8 @@ ARFF = """@relation r
 def saved(form):
     if form == "arff":
         return ARFF.encode()
+    if form == "xls":  # FRAME, as xlwt wrote it: pandas cannot.
+        return gzip.decompress((Path(__file__).parents[1] / "files/table.xls.gz").read_bytes())
     file = io.BytesIO()
     getattr(FRAME, f"to_{form}")(file, index=False)
     return file.getvalue()
@@ -54,7 +60,7 @@ def workbook(merge=None, **sheets):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("form", ["excel", "parquet", "arff"])
+@pytest.mark.parametrize("form", ["excel", "xls", "parquet", "arff"])
 @pytest.mark.parametrize(
     "types",
     [
@@ -68,7 +74,7 @@ def test_every_format_gives_the_same_table(read, form, types):
 
 
 @pytest.mark.filterwarnings("ignore::steadyforest.TableWarning")
-@pytest.mark.parametrize("form", ["csv", "excel", "parquet", "arff"])
+@pytest.mark.parametrize("form", ["csv", "excel", "xls", "parquet", "arff"])
 def test_a_damaged_file_gives_a_table_or_a_value_error(tmp_path, form):
     rng, path, whole, n_read = np.random.default_rng(0), tmp_path / "table", saved(form), 0
     for _ in range(150):
@@ -135,3 +141,45 @@ def test_parquet_types(read):
     found = read(frame.to_parquet(), columns=list(frame)[:-1])
     assert found.iloc[0].tolist() == ["007", "2", 0.1, datetime(2024, 1, 1), np.float32(0.1)]
     assert list(read(frame[["code"]].to_parquet(index=True))) == ["code"]
+
+
+def parquet(options=None, **columns):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file, **options or {})
+    return file.getvalue()
+
+
+def test_what_has_an_order_in_parquet_keeps_it(read):
+    grades = pd.Categorical(["high", None, "low"], ["low", "middle", "high"], ordered=True)
+    spans = pd.to_timedelta(["90s", None, "10h"]).as_unit("us")
+    times = [time(0, 1, 30), None, time(10)]
+    data = parquet({"row_group_size": 2}, grade=pa.array(grades), span=spans, time=times)
+    assert_frame_equal(read(data), pd.DataFrame({"grade": grades, "span": spans, "time": spans}))
+    assert (
+        read(workbook(S=[["a", "b"], [times[0], spans[0].to_pytimedelta()]]))
+        .eq(spans[0])
+        .all()
+        .all()
+    )
+
+
+def test_numbers_held_as_text_draw_a_notice(read):
+    data = parquet(x=["1,250.5", "3.5", "17", None])
+    read(data, "holds numbers as text.*--types 'x=number'")
+    assert read(data, types={"x": "number"})["x"][0] == 1250.5
+
+
+@pytest.mark.parametrize("is_int96", [False, True])
+def test_the_last_date(read, is_int96):
+    days = [datetime(9999, 12, 31), datetime(1500, 1, 1)]
+    data = parquet({"use_deprecated_int96_timestamps": is_int96}, day=days)
+    assert read(data)["day"].tolist() == days
+    assert read(data, missing="9999-12-31")["day"].isna().tolist() == [True, False]
+
+
+def test_missing_numbers_in_single_precision(read):
+    data = parquet(x=np.array([-999.9, 1], np.float32), n=[-999, 2**60 + 1])
+    assert read(data, missing=[-999.9]).astype(object).fillna(0).to_dict("list") == {
+        "x": [0, 1],
+        "n": [-999, 2**60 + 1],
+    }

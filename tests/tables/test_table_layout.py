@@ -31,8 +31,6 @@ FORMS = {
     "cr": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
-    "windows": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
     "padded": CLEAN.replace(",", " ,  "),
     "padded quotes": CLEAN.replace(",yes", ', "yes"'),
@@ -43,6 +41,17 @@ FORMS = {
     "separator after header": HEAD.replace("\n", ",\n") + BODY,
 }
 SURROUNDINGS = {
+    "utf-16": (CLEAN.encode("utf-16"), "read as UTF-16"),
+    "windows": (CLEAN.encode("cp1252"), "read as windows-1252: 'Zürich', 'São'.*--encoding"),
+    "units": (HEAD + ",years,EUR,\n" + BODY, "units or further names above row 3.*--data-row 2"),
+    "one unit": (HEAD + "-,(years),-,-\n" + BODY, "units"),
+    "descriptions and units": (HEAD + "Town,Age,Pay,Is it\n,y,€,\n" + BODY, "above row 4"),
+    "rule": (HEAD + "----,---,------,-----\n" + BODY, "above row 3"),
+    "legend": (CLEAN + "\nyes,Bought\nno,Did not\n", "legend or notes from row 7"),
+    "legend of numbers": (CLEAN + ",,,\nCodes,,,\n1,,,yes\n0,,,no\n", "from row 7"),
+    "legend with a heading": (CLEAN + "Legend:,,,\nyes,,,Bought\n", "from row 6"),
+    "legend of columns": (CLEAN + "age,In years,,\nincome,In euros,,\n", "from row 6"),
+    "total and legend": (CLEAN + "Total,155,5511.5,\n\nyes,Bought\nno,Did not\n", "from row 6"),
     "title": ("Survey\n\n" + CLEAN, "starts in row 3"),
     "padded titles": ("Survey,,,\nMade,2024-01-05,by me,\n" + CLEAN, "starts in row 3"),
     "groups": ("Who,,Money,Result\n" + CLEAN, "starts in row 2"),
@@ -70,7 +79,8 @@ def test_what_surrounds_the_table_is_left_out_with_a_notice(read, form):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 @pytest.mark.parametrize("end", ["", "\n"])
 def test_short_files_are_decoded_right(read, word, encoding, end):
-    assert read(f"a,b\n{word},1\nx,2{end}".encode(encoding))["a"][0] == word
+    notice = None if encoding == "utf-8" else "was read as"
+    assert read(f"a,b\n{word},1\nx,2{end}".encode(encoding), notice)["a"][0] == word
 
 
 @pytest.mark.parametrize(
@@ -152,9 +162,107 @@ def test_a_row_of_dashes_under_the_header_is_kept_with_a_notice(read):
     assert frame["age"].isna().tolist() == [True] + 4 * [False]
 
 
-def test_a_row_of_units_is_refused_with_its_row(read):
-    with pytest.raises(ValueError, match="'years' in row 2"):
-        read(HEAD + ",years,EUR,\n" + BODY)
+@pytest.mark.parametrize(
+    ("text", "flag", "options"),
+    [
+        (HEAD + "name,years,1,class\n" + BODY, "--data-row 3", {"data_row": 3}),
+        (CLEAN + "age,years,18,now\n", "--footer-rows 1", {"footer_rows": 1}),
+        (
+            CLEAN + "Made by us, in 2020, for you, and no one, else",
+            "--footer-rows 1",
+            {"footer_rows": 1},
+        ),
+    ],
+)
+def test_a_row_that_may_be_data_is_refused_with_the_flag_that_leaves_it_out(
+    read, text, flag, options
+):
+    with pytest.raises(ValueError, match=flag):
+        read(text)
+    assert_frame_equal(read(text, **options), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("head", "names"),
+    [
+        ("id,Heat,,label\n,min,max,\n", ["id", "Heat min", "Heat max", "label"]),
+        ("id,Sales,Sales,label\n,2019,2020,\n", ["id", "Sales 2019", "Sales 2020", "label"]),
+        (",Heat,Heat,Result\nid,min,max,label\n", ["id", "min", "max", "label"]),
+    ],
+)
+def test_a_header_of_two_rows(read, head, names):
+    frame = read(head + BODY, "left out|Left out")
+    assert_frame_equal(frame, EXPECTED.set_axis(names, axis=1))
+
+
+@pytest.mark.parametrize("head", ["id,2020-01,2020-02", "id,09:00,10:00", "id,2020-01-31,Q1 2021"])
+def test_dates_and_times_above_numbers_are_names(read, head):
+    assert list(read(f"{head}\na,1.5,8\nb,2.5,3\n")) == head.split(",")
+
+
+def test_columns_that_are_lined_up_with_spaces(read):
+    rows = " 0.006  18.00   2.31  0\n 0.027   0.00  17.07  1\n11.5     ?      7     0  \n"
+    values = [[0.006, 18, 2.31, 0], [0.027, 0, 17.07, 1], [11.5, -1, 7, 0]]
+    assert read(rows, "looks like data").fillna(-1).to_numpy().tolist() == values
+    assert read("a b c d\n" + rows.replace(".", ",")).fillna(-1).to_numpy().tolist() == values
+    named = read(rows.replace("\n", '\t"a b"\n'), header_row=0)
+    assert named.iloc[0].tolist() == [*values[0], "a b"]
+    assert read("a b c\n1  3\n4 5 6\n 8 9\n").isna().sum().tolist() == [1, 1, 0]
+    with pytest.raises(ValueError, match="Row 5 has 3 cells for 4 columns"):
+        read("a b c d\n" + rows + " 0.5            7     0\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "when\n25 March 2024\n26 March 2024\n",
+        "amount\n1 234\n2 345\n",
+        "full name\tx\nAda Lovelace\t1\nAlan Turing\t2\n",
+        "x, y\n1, 2\n3, 4\n",
+        "start time,x\n2024-01-01 10:00,5\n2024-01-02 11:00,6\n",
+    ],
+)
+def test_spaces_within_cells_part_nothing(read, text):
+    assert read(text).shape == (2, 1 + ("x" in text))
+
+
+@pytest.mark.parametrize("gap", [" ", "\t", ",", ";"])
+def test_files_that_r_writes(read, gap):
+    lines = ['"x"~"land"~"ok"', '"1"~1.5~"NA"~TRUE', '"2"~NA~NA~NA', '"3"~2~"Costa Rica"~FALSE']
+    text = "\n".join(lines).replace("~", gap)
+    frame = read(text, "left out as row names: '1', '2', '3'")
+    assert frame.astype(object).fillna("").to_dict("list") == {
+        "x": [1.5, "", 2],
+        "land": ["NA", "", "Costa Rica"],
+        "ok": ["TRUE", "", "FALSE"],
+    }
+    assert_frame_equal(read(f'""{gap}{text}', "no name").iloc[:, 1:], frame)
+    assert read(text, types={"row_names": "text"})["row_names"].tolist() == ["1", "2", "3"]
+
+
+def test_r_escapes_a_quote_with_a_backslash(read):
+    assert read('"x" "y"\n1 "a \\"b\\" c"\n2 "d"\n')["y"].tolist() == ['a "b" c', "d"]
+
+
+def test_a_bare_na_is_a_value_among_bare_text_and_to_a_model_that_learned_it(read):
+    assert read('"x","land"\n1,NA\n2,"a, b"\n3,US\n')["land"][0] == "NA"
+    assert read('"x","land"\n1,NA\n2,"US"\n', types={"land": ["NA", "US"]})["land"][0] == "NA"
+
+
+@pytest.mark.parametrize("encoding", ["windows-1250", "utf-16-le", "iso-8859-2", "utf-32"])
+def test_an_encoding_can_be_named(read, encoding):
+    assert read("a,b\nŁódź,1\n".encode(encoding), encoding=encoding)["a"][0] == "Łódź"
+
+
+def test_a_wrong_encoding_is_told_of(read):
+    read("a,b\nŁódź,1\n".encode("cp1250"), "not UTF-8.*'£ódŸ'.*--encoding 'windows-1250'")
+    with pytest.raises(ValueError, match="--encoding"):
+        read("a,b\nPoť,1\n".encode("cp1250"))
+    with pytest.raises(ValueError, match="Line 2 is not in utf-8"):
+        read("a,b\nPoť,1\n".encode("cp1250"), encoding="utf-8")
+    for name in ("klingon", "base64"):
+        with pytest.raises(ValueError, match="encoding must be"):
+            read(CLEAN, encoding=name)
 
 
 def grouped(first="Subtotal,76,4600.75,", second="Subtotal,79,910.75,"):

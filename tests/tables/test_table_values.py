@@ -27,6 +27,9 @@ def column(read):
         (["1,5 €", "\u22122 €", "3,25-"], [1.5, -2, -3.25]),
         (["+1", "1e3", "2.5E-2", ".5", "-inf"], [1, 1000, 0.025, 0.5, -np.inf]),
         (["1", "NA", "n/a", "?", "-", "NULL", "None", "#N/A", ".", " "], [1] + [np.nan] * 9),
+        (["41", "", " ", "\xa0", "\t", "\u200b"], [41] + [np.nan] * 5),
+        (["$1,618.50", "$-", " $ -   ", "($2.00)"], [1618.5, 0, 0, -2]),
+        (["1.618,50 €", "- €"], [1618.5, 0]),
         (["9007199254740993", "1"], [9007199254740993, 1]),
     ],
 )
@@ -84,6 +87,9 @@ def test_a_stray_word_can_be_settled(column):
         (["007", "7", "8"], "leading zeros"),
         (["2", "4", "more"] * 3, "read as categories"),
         (["1.2.10", "1.3.11"], None),
+        (["2009-10", "2010-11", "2011-12"], None),
+        (["2010-01", "2010-37", "2011-02"], None),
+        (["3:1", "0:2"], None),
         (["12345678901234567890123", "12345678901234567890124"], "too long"),
         ([f"{i} kg" for i in range(30)], "unit"),
     ],
@@ -111,11 +117,77 @@ def test_text_stays_text(column, cells, notice):
         "2024-03-25 02:00+02:00",
         "3/25/2024 12:00 AM",
         "24/03/2024 23:00:00.000 -0100",
+        "Mon Mar 25 01:00:00 CET 2024",
+        "25MAR2024:00:00:00",
+        "20240325T000000Z",
+        "24.03.2024 24.00",
+        "25. 3. 2024",
+        "2024年3月25日",
+        "2024-03-25 05:30 GMT+05:30",
+        "2024-W13",
     ],
 )
 def test_dates(column, cell):
     expected = np.array(["2024-03-25", "NaT"], "datetime64[us]")
     np.testing.assert_array_equal(column([cell, "n/a"]), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["1960-04", "1960/04", "1960M04", "4/1960", "Apr 1960", "1960-Apr", "1960Q2", "Q2 1960"],
+)
+def test_a_month_or_a_quarter_is_its_first_day(column, cell):
+    assert column([cell, " "]).tolist() == [pd.Timestamp("1960-04-01"), pd.NaT]
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["9:05", "23:59:59.5"], [32700, 86399.5]),
+        (["12:30 AM", "3:05:10 p.m."], [1800, 54310]),
+        (["18.00.00", "01.02.03"], [64800, 3723]),
+        (["36:00:00", "-0:30"], [129600, -1800]),
+        (["1 days 02:00:00", "-1 day, 23:00:00", "2 days"], [93600, -3600, 172800]),
+    ],
+)
+def test_times_of_day_and_durations(column, cells, seconds):
+    np.testing.assert_equal(column([*cells, "?"]).dt.total_seconds().tolist(), [*seconds, np.nan])
+
+
+def test_durations_can_be_read_as_seconds(column):
+    assert column(["0:01:30"], "as seconds", types={"x": "number"}).tolist() == [90]
+
+
+def test_zones_are_noted_and_a_date_without_one_is_told_of(read):
+    assert read("a,b\n2024-01-01T00:00Z,2024-01-01\n").attrs == {"utc": ["a"]}
+    read("a\n2024-01-01T00:00Z\n2024-01-01T00:00\n", "row 3, without the time zone")
+
+
+@pytest.mark.parametrize(
+    ("marker", "others"),
+    [
+        (-200, range(41)),
+        (-200, range(600, 2000, 30)),
+        (-999, range(0, 10**5, 3000)),
+        (99, [1, 2, 3]),
+    ],
+)
+def test_a_number_that_seems_to_mean_missing_draws_a_notice(column, marker, others):
+    cells = [*others, marker, f"{marker},0", f"{marker},00"]
+    column(cells, f"number {marker} recurs.*--missing '{marker}'")
+    assert column(cells, missing=marker).isna().tolist() == [False] * len(others) + [True] * 3
+
+
+@pytest.mark.parametrize("cells", [[-1, 0, 1], [-1, 1], [0, 50, 60], range(-9, 10), range(100)])
+def test_ordinary_extremes_draw_none(column, cells):
+    assert len(column([*cells] * 5)) == 5 * len(cells)
+
+
+def test_spellings_that_look_the_same_are_one_category(column):
+    cells = ["North\xa0East", "North East", "e\u0301", "\xe9", "a\xa0b"]
+    expected = ["North East", "North East", "\xe9", "\xe9", "a\xa0b"]
+    assert column(cells, "look the same").tolist() == expected
+    assert column(cells[::2], types={"x": ["North East", "\xe9", "a b"]}).tolist()[2] == "a b"
 
 
 def test_the_order_of_day_and_month(read, column):

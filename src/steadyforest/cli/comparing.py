@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadyforest._habits import Habits
 from steadyforest._words import listed
 from steadyforest.cli.drift_text import drift_facts, print_drift
 from steadyforest.cli.inputs import model_columns, read_for_model, require_rows, target_columns
@@ -15,6 +16,7 @@ from steadyforest.cli.options import Outcome, Reading, Roles
 from steadyforest.cli.printing import NOTICES, notice, print_json, print_lines, print_listing
 from steadyforest.cli.recording import sha256_of
 from steadyforest.cli.roles import groups_in, keeping, weights_in
+from steadyforest.data.schema import Schema
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.report.change_words import change_listing, comparison_lines, flow_listing
 from steadyforest.retraining.compare import Comparison, comparison_of, target_of_both
@@ -45,7 +47,7 @@ def compare_on(
     more = dict.fromkeys(ids, "text") | more
     table = earlier = read_for_model(file, new.schema, keeping(reading, more), more, "kept")
     require_rows(table, file)
-    if old.schema != new.schema:
+    if old.schema != new.schema or _read_differently(old.schema, new.schema, file):
         if sha256_of(file) is None:
             raise ValueError("These models read a table differently. Give a file, and not a pipe.")
         earlier = read_for_model(file, old.schema, keeping(reading, more), more, "kept")
@@ -68,6 +70,12 @@ def compare_on(
     )
     passed = table[[find_column(table, name) for name in ids]]
     return found, table, passed if ids else passed.assign(row=table.index + 1)
+
+
+def _read_differently(old: Schema, new: Schema, file: Path) -> bool:
+    """A pipe can be read only once, which will do if the same cells are missing to both models."""
+    one, other = old.habits or Habits(), new.habits or Habits()
+    return one != other if file.is_file() else set(one.missing) != set(other.missing)
 
 
 def print_comparison(found: Comparison, file: Path, report: Path | None, as_json: bool) -> None:

@@ -70,7 +70,8 @@ def fit(
     examples = read_examples(data.X, data.y, data.weights, data.groups, kind=data.kind)
     check_metric(examples, scoring.metric)
     if scoring.test:  # Now, so that a mistake in it does not cost the fit.
-        usual, plain = judging.if_present(roles, Roles()), replace(reading, drop=None, types=None)
+        usual = judging.if_present(roles, Roles())
+        plain = replace(reading, drop=None, types=None, encoding=None)
         later = read_to_judge(scoring.test, examples, outcome, plain, usual, by)
     if learner.size != 1:
         warn_of_repeats(examples)

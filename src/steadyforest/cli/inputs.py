@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from steadyforest._habits import Habits
 from steadyforest._words import listed, shown
 from steadyforest.cli.options import Outcome, Reading, Roles
 from steadyforest.cli.printing import notice
@@ -20,8 +21,8 @@ from steadyforest.forest.model import Model
 from steadyforest.learners.survival_target import Survival
 from steadyforest.tables.labels import as_target
 from steadyforest.tables.names import find_column, folded
-from steadyforest.tables.options import KINDS, Kind
-from steadyforest.tables.reading import read_table
+from steadyforest.tables.options import KINDS, Kind, Options
+from steadyforest.tables.reading import read_file
 from steadyforest.tables.traps import rows_with_target, warn_about_traps
 
 # What becomes of a category that a model lacks. One that is kept still counts as missing to it.
@@ -47,10 +48,10 @@ class Labelled(NamedTuple):
 
 
 def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
-    """Read a table as the flags say. `more` holds further keywords of `read_table`."""
+    """Read a table as the flags say. `more` holds further `Options`."""
     keywords = {name: value for name, value in asdict(reading).items() if value is not None} | more
     keywords["types"] = more.get("types", {}) | _types(reading.types or ())
-    return read_table(path, **keywords)
+    return read_file(path, Options.of(**keywords))
 
 
 def read_outcome(
@@ -140,9 +141,18 @@ def read_with_ids(
     return table[names], table.drop(columns=names)
 
 
+def read_like(
+    path: Path, schema: Schema, reading: Reading, columns: list[str], types: Mapping[str, Kind]
+) -> pd.DataFrame:
+    """Read every row of some columns as the model's table was, unless a flag says otherwise."""
+    usual = schema.habits or Habits()
+    return read(path, reading, types=types, columns=columns, keep_empty_rows=True, usual=usual)
+
+
 def typed_as(schema: Schema, names: Sequence[str]) -> dict[str, Kind]:
+    special = dict.fromkeys(schema.durations, "duration") | dict.fromkeys(schema.empty, "text")
     return {
-        name: "text" if j in schema.empty else schema.levels.get(j) or schema.kind(j)
+        name: special.get(j) or schema.levels.get(j) or schema.kind(j)
         for j, name in enumerate(names)
     }
 
@@ -182,8 +192,8 @@ def read_for_model(
     own = set(map(folded, names))
     others = {folded(name): name for name in also if folded(name) not in own}.values()
     types |= {name: kind for name in others if (kind := also[name]) is not None}
-    table = read(path, reading, types=types, columns=[*names, *others], keep_empty_rows=True)
-    table.attrs.clear()
+    table = read_like(path, schema, reading, [*names, *others], types)
+    table.attrs.pop("weights", None)
     for j, levels in schema.levels.items():
         column = table[names[j]]
         known = _without_unseen(column, levels, unseen == "learned")

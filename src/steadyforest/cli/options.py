@@ -25,7 +25,7 @@ def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any
 
 TableFile = Annotated[
     Path,
-    typer.Argument(metavar="FILE", help="CSV, TSV, xlsx, Parquet or ARFF; - is standard input."),
+    typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, ARFF and more; - is standard input."),
 ]
 TableFiles = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Tables, or folders of tables.")
@@ -83,13 +83,18 @@ class Reading:
     drop: Annotated[list[str] | None, flag("Leave a column out. Repeatable.", "COLUMN")] = None
     types: Annotated[
         list[str] | None,
-        flag("Read a column as number, date, category or text. Repeatable.", "COLUMN=TYPE"),
+        flag(
+            "Read a column as number, date, duration, category or text. Repeatable.", "COLUMN=TYPE"
+        ),
     ] = None
     missing: Annotated[
         list[str] | None, flag("One more spelling of a missing value. Repeatable.", "TEXT")
     ] = None
     sheet: Annotated[str | None, flag("A workbook's sheet, by name or from 1.", "SHEET")] = None
-    separator: Annotated[str | None, flag("The character between cells, or tab.", "MARK")] = None
+    encoding: Annotated[str | None, flag("A text's encoding, as in windows-1250.", "NAME")] = None
+    separator: Annotated[
+        str | None, flag("The character between cells, tab or spaces.", "MARK")
+    ] = None
     decimal: Annotated[str | None, flag("The decimal mark: . or ,", "MARK")] = None
     day_first: Annotated[
         bool | None,
@@ -98,6 +103,7 @@ class Reading:
     header_row: Annotated[
         int | None, flag("The row of the names, from 1; 0 for none.", "N", min=0)
     ] = None
+    data_row: Annotated[int | None, flag("The first row of data, from 1.", "N", min=1)] = None
     footer_rows: Annotated[
         int | None, flag("How many rows at the end are not data.", "N", min=0)
     ] = None

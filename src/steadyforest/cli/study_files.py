@@ -11,7 +11,7 @@ from steadyforest.cli.printing import notice
 from steadyforest.tables.names import find_column
 from steadyforest.tables.reading import read_table
 
-_SUFFIXES = (".arff", ".csv", ".parquet", ".tsv", ".xlsx")
+_SUFFIXES = (".arff", ".csv", ".data", ".ods", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
 class Source(NamedTuple):

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._checks import notify
+from steadyforest._habits import habits_of
 from steadyforest._limits import check_memory, check_size
 from steadyforest._parallel import slices
 from steadyforest.data.frames import describe_frame, frame_to_floats, in_schema_order
+from steadyforest.data.markers import warn_of_markers, with_habits
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Indices, Ints, read_only
 
@@ -44,8 +46,11 @@ def is_thin(matrix: Matrix) -> bool:
 def describe(X: Any) -> tuple[Schema, Matrix]:
     """Learn the schema of training data, and convert them."""
     X = _as_table(X)
-    schema = describe_frame(X) if isinstance(X, pd.DataFrame) else Schema(X.shape[1])
-    return schema, frame_to_floats(X, schema) if isinstance(X, pd.DataFrame) else X
+    if not isinstance(X, pd.DataFrame):
+        return Schema(X.shape[1]), X
+    schema = describe_frame(X)
+    matrix = frame_to_floats(X, schema)
+    return with_habits(schema, habits_of(X), matrix), matrix
 
 
 def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
@@ -65,7 +70,10 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
         )
     if not isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):
         X = pd.DataFrame(X.toarray() if is_sparse(X) else X)
-    return frame_to_floats(X, schema) if isinstance(X, pd.DataFrame) else X
+    matrix = frame_to_floats(X, schema) if isinstance(X, pd.DataFrame) else X
+    if schema.habits and not is_sparse(matrix):
+        warn_of_markers(schema, matrix)
+    return matrix
 
 
 def in_model_order(X: Any, schema: Schema) -> pd.DataFrame:

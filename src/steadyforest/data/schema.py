@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from steadyforest._habits import Habits
 from steadyforest.kernels.arrays import Floats
 
 Level = str | int | float | bool
@@ -33,6 +34,7 @@ class Schema:
     zoned: frozenset[int] = frozenset()  # dates that named their time zone
     # From format 1, which lacks those three, and tells apart levels that look the same.
     verbatim: bool = False
+    habits: Habits | None = field(default=None, compare=False)  # of the file that was trained on
 
     @property
     def unordered(self) -> dict[int, tuple[Level, ...]]:

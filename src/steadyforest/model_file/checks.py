@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from steadyforest._habits import Habits
 from steadyforest._limits import MAX_COLUMNS, MAX_SLOTS
 from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.targets import Target
@@ -62,6 +63,7 @@ def check_schema(schema: Schema) -> None:
         and all(_is_count(j, 0, n_columns - 1) for j in frozenset(schema.levels).union(*sets)),
         "a type is given for a column that does not exist",
     )
+    require(isinstance(schema.habits, Habits | None), "the way of reading is of the wrong kind")
     require(schema.ordered <= set(schema.levels), "an order is given for no category")
     for levels in schema.levels.values():
         require(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from steadyforest._habits import Habits
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes, Target, Values
@@ -57,8 +58,10 @@ def _read_schema(
     durations: Any = frozenset(),
     zoned: Any = frozenset(),
     verbatim: bool = True,
+    reading: Any = None,
 ) -> Schema:
-    return Schema(n_columns, names, levels, dates, empty, ordered, durations, zoned, verbatim)
+    sets = (dates, empty, ordered, durations, zoned)
+    return Schema(n_columns, names, levels, *sets, verbatim, reading)
 
 
 def _read_bags(
@@ -109,10 +112,12 @@ CODECS = [
             "durations": it.durations,
             "zoned": it.zoned,
             "verbatim": it.verbatim,
+            "reading": it.habits,
         },
         _read_schema,
         checks.check_schema,
     ),
+    Codec("reading", (Habits,), lambda it: dict(vars(it)), Habits),  # Its fields are its keys.
     Codec("target", (Classes, Values), _write_target, _read_target, checks.check_target),
     Codec(
         "survival-target",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from steadyforest._words import figure
 from steadyforest.plots.style import COLOURS, axes_for, band_of, in_full, legend, note, plain
@@ -57,8 +58,9 @@ def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             handles.append(ax.errorbar(values, places, xerr=band, fmt="o", ms=4, color=colour))
             ax.set_yticks(places, [plain(level, 22) for level in part.index])
         else:
-            ax.fill_between(part.index, low, high, color=colour, alpha=0.2, lw=0)
-            handles += ax.plot(part.index, values, ".-", color=colour, ms=4)
+            x = np.arange(len(part)) if _has_far_dates(part.index) else part.index
+            ax.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
+            handles += ax.plot(x, values, ".-", color=colour, ms=4)
     what = plain(moved[0]) if len(moved) == 1 else "each class"
     ax.set_title(plain(table.index.name), loc="left", pad=16)
     note(ax, said)
@@ -66,6 +68,8 @@ def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     in_full(ax.xaxis if categories else ax.yaxis)
     if isinstance(table.index, pd.DatetimeIndex):
         ax.tick_params(axis="x", labelrotation=30)
+        if _has_far_dates(table.index):
+            _label_dates(ax.xaxis, table.index.unique())
     else:
         ax.locator_params(axis="x", nbins=4)
         in_full(ax.xaxis)
@@ -82,7 +86,9 @@ def _heat_map(table: pd.DataFrame, output: Any, ax: Axes) -> None:
     in_full(bar.ax.yaxis)
     for axis, grid in (ax.xaxis, across), (ax.yaxis, down):
         axis.set_label_text(plain(grid.name))
-        if _is_discrete(grid):
+        if _has_far_dates(grid):
+            _label_dates(axis, grid)
+        elif _is_discrete(grid):
             names = [figure(it) if isinstance(it, float) else plain(it, 16) for it in grid]
             axis.set_ticks(np.arange(len(grid)), names)
         elif not isinstance(grid, pd.DatetimeIndex):
@@ -97,7 +103,18 @@ def _heat_map(table: pd.DataFrame, output: Any, ax: Axes) -> None:
 
 
 def _is_discrete(grid: pd.Index) -> bool:
-    return isinstance(grid, pd.CategoricalIndex) or len(grid) <= 2
+    return isinstance(grid, pd.CategoricalIndex) or len(grid) <= 2 or _has_far_dates(grid)
+
+
+def _has_far_dates(grid: pd.Index) -> bool:
+    """On a true scale, 9999-12-31 would squeeze all other dates into a point, or be refused."""
+    return isinstance(grid, pd.DatetimeIndex) and (grid.min().year < 1000 or grid.max().year > 2500)
+
+
+def _label_dates(axis: Axis, grid: pd.Index) -> None:
+    places = np.unique(np.linspace(0, len(grid) - 1, 5).round().astype(int))
+    axis.set_ticks(places, np.datetime_as_string(grid.to_numpy()[places], "D"))
+    axis.set_label_text(f"{axis.get_label_text()} (not to scale)".strip())
 
 
 def _edges(grid: pd.Index) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadyforest._checks import notify
+from steadyforest._habits import habits_of
 from steadyforest._words import listed
 from steadyforest.data.examples import Examples
 from steadyforest.data.frames import without_arrow
@@ -25,6 +26,7 @@ def wider_schema(schema: Schema, X: Any) -> Schema:
     A new level is then in no old tree's set of levels, and so goes where a missing value does.
     An ordered category has no room between its levels, and gains none.
     """
+    schema = replace(schema, habits=habits_of(X) or schema.habits)
     if not (schema.levels or schema.empty):
         return schema
     frame = in_model_order(X, schema)

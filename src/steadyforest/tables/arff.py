@@ -17,7 +17,7 @@ from steadyforest.tables.grid import without
 from steadyforest.tables.limits import check_shape
 from steadyforest.tables.names import distinct, select
 from steadyforest.tables.options import Options
-from steadyforest.tables.typed import convert_typed
+from steadyforest.tables.typed import convert_typed, tell_of_values_as_text
 
 _NEEDS_TOKENS = re.compile(r"""[{}%'"]|[^ -~\t\n]""")
 _OMITTED_DATE = "\0"  # In a sparse row it is 0, the start of 1970, which no format need spell.
@@ -49,6 +49,8 @@ def read_arff(data: bytes, options: Options) -> tuple[dict[str, Values], RowWeig
         levels = attribute.levels
         if attribute.kind == "text":
             levels = sorted(pc.unique(text).drop_null().to_pylist())
+            if kind is None:
+                tell_of_values_as_text(name, levels)
         table[name] = convert_typed(name, values, rows, kind, options, levels)
     return table, RowWeights(weights) if any(weight != 1 for weight in weights) else None
 
@@ -144,11 +146,13 @@ def _parse(attribute: Attribute, text: pa.Array, rows: np.ndarray) -> pa.Array:
     is_number = attribute.kind == "number"
     for cell in coded.dictionary.to_pylist():
         try:
-            values.append(_java_number(cell) if is_number else _date(cell, attribute.date_format))
-        except (ValueError, re.error):
-            wanted = "numbers" if is_number else f"dates of the form {attribute.date_format}"
+            values.append(_java_number(cell) if is_number else _date(cell, attribute))
+        except (ValueError, OverflowError):
+            wanted = "numbers" if is_number else f"dates of the form {attribute.dates.text}"
             raise refusal(cell, wanted) from None
-    return pa.array(values, pa.float64() if is_number else pa.timestamp("us")).take(coded.indices)
+    zone = "UTC" if "zone" in attribute.dates.expression.groupindex else None
+    kind = pa.float64() if is_number else pa.timestamp("us", zone)
+    return pa.array(values, kind).take(coded.indices)
 
 
 def _java_number(cell: str) -> float:
@@ -156,5 +160,5 @@ def _java_number(cell: str) -> float:
     return float(re.sub(r"(?<=[0-9.])[dDfF]$", "", cell.strip()).replace("_", "?"))
 
 
-def _date(cell: str, form: str) -> datetime:
-    return datetime(1970, 1, 1) if cell == _OMITTED_DATE else datetime.strptime(cell, form)
+def _date(cell: str, attribute: Attribute) -> datetime:
+    return datetime(1970, 1, 1) if cell == _OMITTED_DATE else attribute.dates.read(cell)

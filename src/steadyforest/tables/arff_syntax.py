@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from steadyforest._words import listed, shown
+from steadyforest.tables.arff_dates import DatePattern
 
 # Commas are white space to WEKA. A quote or % ends a bare word.
 _TOKEN = re.compile(
@@ -13,11 +14,6 @@ _TOKEN = re.compile(
 _ESCAPE = re.compile(r"\\([0-3][0-7]{2}|[0-7]{1,2}|u001E|.)", re.DOTALL)
 _ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True)) | {"u001E": "\x1e"}
 _KINDS = dict.fromkeys(["numeric", "real", "integer"], "number") | {"string": "text"}
-
-# Java's date letters, as strptime has them.
-_DATE_FIELDS = {"y": "%Y", "yy": "%y", "M": "%m", "MMM": "%b", "MMMM": "%B", "d": "%d", "D": "%j"}
-_DATE_FIELDS |= {"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p"}
-_DATE_FIELDS |= {"E": "%a", "EEEE": "%A", "z": "%Z", "Z": "%z", "X": "%z"}
 
 Lines = Iterator[tuple[int, str]]
 
@@ -28,7 +24,7 @@ class Attribute(NamedTuple):
     name: str
     kind: str  # "number", "date", "text" or "category"
     levels: list[str] | None = None
-    date_format: str = "%Y-%m-%dT%H:%M:%S"
+    dates: DatePattern = DatePattern("yyyy-MM-dd'T'HH:mm:ss")
 
 
 def tokens(line: str, number: int) -> list[str]:
@@ -81,7 +77,7 @@ def _attribute(words: list[str], number: int) -> Attribute:
     if kind == "date":
         if not rest or rest[0] == "{":
             return Attribute(name, "date")
-        return Attribute(name, "date", date_format=_strptime_format(unquoted(rest[0]), where))
+        return Attribute(name, "date", dates=_date_pattern(unquoted(rest[0]), where))
     if kind == "relational":
         raise ValueError(f"{where} is relational, which is not supported. Flatten or remove it.")
     if kind != "{":
@@ -97,13 +93,10 @@ def _attribute(words: list[str], number: int) -> Attribute:
     return Attribute(name, "category", levels)
 
 
-def _strptime_format(pattern: str, where: str) -> str:
-    def translate(match: re.Match[str]) -> str:
-        piece = match[0]
-        if not match[1]:
-            return "%%" if piece == "%" else piece[1:-1].replace("%", "%%") or "'"
-        if field := _DATE_FIELDS.get(piece[:4]) or _DATE_FIELDS.get(piece[0]):
-            return field
-        raise ValueError(f"{where} has {piece!r} in its date format, which is not supported.")
-
-    return re.sub(r"([A-Za-z])\1*|'[^']*'|%", translate, pattern)
+def _date_pattern(text: str, where: str) -> DatePattern:
+    try:
+        return DatePattern(text)
+    except ValueError as fault:
+        raise ValueError(
+            f"{where} has {fault} in its date format, which is not supported."
+        ) from None

@@ -1,9 +1,8 @@
 """Text to categories, and to the levels that a model knows."""
 
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from steadyforest._words import normal_spelling, shown
 from steadyforest.tables.grid import Text
 
 _SPELLINGS = (
@@ -35,6 +35,28 @@ def as_category(text: Text, levels: Sequence[str] | None = None) -> pd.Categoric
     return pd.Categorical.from_codes(codes, pd.Index(known.to_pylist()), validate=False)
 
 
+def without_lookalikes(
+    name: str, column: pd.Categorical, tell: Callable[[str], None]
+) -> pd.Categorical:
+    """Join the levels that look the same, under their normal spelling if that occurs."""
+    levels = column.categories.tolist()
+    if "".join(levels).isascii():
+        return column
+    normal, kept = [*map(normal_spelling, levels)], dict[str, str]()
+    for level, spelling in zip(levels, normal, strict=True):
+        if kept.setdefault(spelling, level) != spelling == level:
+            kept[spelling] = level
+    if len(kept) == len(levels):
+        return column
+    left = pd.Index([x for x, spelling in zip(levels, normal, strict=True) if kept[spelling] == x])
+    tell(
+        f"Column {shown(name)} spells some categories in two ways that look the same, as in "
+        f"{min(set(levels) - set(left))!a}. They were taken as one."
+    )
+    codes = np.append(left.get_indexer([kept[spelling] for spelling in normal]), -1)
+    return pd.Categorical.from_codes(codes[column.codes], left, ordered=column.ordered)
+
+
 def as_levels(column: pd.Categorical, levels: Sequence[object]) -> pd.Categorical:
     """Replace each text by the one of `levels` that it spells; any other stays as it is."""
     exact = {str(level): level for level in levels}
@@ -56,7 +78,7 @@ def as_levels(column: pd.Categorical, levels: Sequence[object]) -> pd.Categorica
 
 def _meaning(cell: str, is_text: bool) -> object:
     """Return what stays the same when a value is saved in another format: 7.0 is 7, TRUE true."""
-    cell = unicodedata.normalize("NFC", cell.strip())
+    cell = normal_spelling(cell.strip())
     if cell.lower() in ("true", "false"):
         return cell.lower() if is_text else Decimal(cell.lower() == "true")
     if (_UNPADDED_NUMBER if is_text else _ANY_NUMBER).fullmatch(cell):

@@ -1,6 +1,6 @@
-"""Deciding what a column of text holds, and converting it without a silent guess."""
+"""Converting columns of text to numbers, dates, durations or categories, without a silent guess."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,10 +11,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadyforest._words import shown
-from steadyforest.tables import dates, numerals
-from steadyforest.tables.categories import MISSING, as_category, as_levels
+from steadyforest.tables import dates, durations, numerals
+from steadyforest.tables.categories import MISSING, as_category, as_levels, without_lookalikes
 from steadyforest.tables.grid import Text, chunks, matches, trimmed, without
+from steadyforest.tables.kinds import (
+    Column,
+    first_of,
+    infer_kind,
+    padded_codes,
+    refuse_mixed_units,
+    refuse_strays,
+)
 from steadyforest.tables.options import Kind, Options, notify, option, type_option
 
 Values: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
@@ -23,23 +30,6 @@ _MISSING = pa.array(sorted(MISSING))
 _ENCODED = pa.dictionary(pa.int32(), pa.string())
 _TRUTH = "^(?i:true|false)$"
 _ROWS_WORTH_THREADS = 50_000
-_FEW_LEVELS = 10  # So few numbers beside a recurring word are a scale, as in 1, 2, 3, more.
-
-
-@dataclass
-class Column:
-    """The cells of one column, and where they stand in the file."""
-
-    name: str
-    text: Text
-    rows: np.ndarray  # As the user counts them.
-    stored_numbers: np.ndarray | None = None
-    notices: list[str] = field(default_factory=list)
-
-    def place(self, cell: str) -> str:
-        """Say where a trimmed cell first occurs."""
-        row = self.rows[pc.index(trimmed(self.text), cell).as_py()]
-        return f"Column {shown(self.name)} has {shown(cell)} in row {row}"
 
 
 @dataclass
@@ -49,6 +39,7 @@ class Converter:
     options: Options
     all_text: Sequence[Text] = ()
     separator: str | None = None
+    orders: set[bool] = field(default_factory=set)  # whether the day came first, in each column
 
     def convert(self, columns: Sequence[Column], kinds: Sequence[Kind | None]) -> list[Values]:
         """Return each column as its kind, or as the type that its cells show."""
@@ -61,11 +52,13 @@ class Converter:
                 converted.append(values)
                 for notice in column.notices:
                     notify(notice)
+        if len(self.orders) == 1:
+            self.options.found["day_first"] = next(iter(self.orders))
+        if self.separator not in (None, ",") and not self.options.decimal and self._decimal:
+            self.options.found["decimal"] = self._decimal
         return converted
 
     def _convert(self, column: Column, kind: Kind | None) -> Values:
-        if kind is not None and not isinstance(kind, str):
-            return as_levels(self._convert(column, "category"), kind)
         if kind == "text":
             return pd.array(column.text.to_pandas(), dtype="string")
         text = column.text
@@ -75,31 +68,38 @@ class Converter:
             return values
         as_written, places = _distinct(text)
         words = trimmed(as_written)
+        if kind is not None and not isinstance(kind, str):
+            return as_levels(as_category(words).take(places, allow_fill=True), kind)
         if kind == "category":
-            return as_category(words).take(places, allow_fill=True)
+            return _categories(column, words, places)
 
         text = text if words.equals(as_written) else trimmed(text)
         distinct = pc.unique(words).drop_null()
         is_missing = pc.is_in(pc.utf8_lower(distinct), _MISSING)
         cells = distinct.filter(pc.invert(is_missing))
         if kind is None and len(distinct) and not matches(cells, "[0-9]").any():
-            return as_category(words).take(places, allow_fill=True)
+            return _categories(column, words, places)
         present = text
         if kind == "number" and len(cells) and matches(cells, _TRUTH).all():
             ones = pc.if_else(pc.is_in(text, cells), pc.equal(pc.utf8_lower(text), "true"), None)
             return numerals.narrowed(np.asarray(ones.cast(pa.float64())))
         if len(cells) < len(distinct):
             present = without(text, pc.is_in(text, distinct.filter(is_missing)))
-        if kind != "date" and (values := self._plain(column, present, kind)) is not None:
+        if kind in (None, "number") and (values := self._plain(column, present, kind)) is not None:
             return values
-        if kind != "number" and (values := dates.iso_dates(present)) is not None:
+        if kind in (None, "date") and (values := dates.iso_dates(present)) is not None:
             return values
-        kind = kind or _infer(column, cells, present)
+        kind = kind or infer_kind(column, cells, present)
         if kind == "category":
-            return as_category(words).take(places, allow_fill=True)
+            return _categories(column, words, places)
         codes = np.asarray(pc.index_in(present, cells).fill_null(-1))
         if kind == "date":
-            return np.append(self._dates(column, cells), np.datetime64("NaT", "us"))[codes]
+            return self._dates(column, cells, codes)
+        if kind == "duration":
+            return _durations(column, cells)[codes]
+        if len(cells) and all(durations.looks_like_duration(cell.as_py()) for cell in cells):
+            column.notices.append(f"{column.place(cells[0].as_py())}, which was read as seconds.")
+            return _durations(column, cells)[codes] / np.timedelta64(1, "s")
         return numerals.narrowed(np.append(self._numbers(column, cells, codes), np.nan)[codes])
 
     def _plain(self, column: Column, text: Text, kind: Kind | None) -> Values | None:
@@ -117,7 +117,7 @@ class Converter:
                 return None
         elif self._may_group_with_points(column, text):
             return None
-        if kind is None and (codes := _padded_codes(column, text, values)) is not None:
+        if kind is None and (codes := padded_codes(column, text, values)) is not None:
             return codes
         return numerals.narrowed(values, text)
 
@@ -125,9 +125,19 @@ class Converter:
         """Whether 1.234 might stand for 1234."""
         if column.stored_numbers is not None:
             return self.options.decimal == "," and not column.stored_numbers.all()
-        if self.options.decimal or self.separator in (None, ",") or not _all_unclear(text, "."):
+        usual = self.options.usual.decimal and self._usual_decimal
+        if self.options.decimal or (self.separator in (None, ",") and usual != ","):
             return False
-        return self._decimal == "," or (self._decimal is None and self.separator == ";")
+        if not _all_unclear(text, "."):
+            return False
+        return (self._decimal or usual or ("," if self.separator == ";" else ".")) == ","
+
+    @cached_property
+    def _usual_decimal(self) -> str | None:
+        """The mark of the model's table, unless this file shows another or is of another sort."""
+        usual = self.options.usual
+        is_alike = self.separator and (self.separator == ",") == (usual.separator in (None, ","))
+        return usual.decimal if is_alike and self._decimal in (None, usual.decimal) else None
 
     @cached_property
     def _sample(self) -> list[Text]:
@@ -155,24 +165,30 @@ class Converter:
             stored[codes[column.stored_numbers]] = True
         stored = stored[:-1]
         decimal = self.options.decimal
-        _refuse_strays(column, cells, ~(numerals.are_numbers(cells, decimal) | stored), "number")
+        refuse_strays(column, cells, ~(numerals.are_numbers(cells, decimal) | stored), "number")
         point, comma, unclear = (flags & ~stored for flags in numerals.marks(cells))
         if point.any() and comma.any():
             rarer = comma if comma.sum() <= point.sum() else point
             raise ValueError(
-                f"{column.place(_first(cells, rarer))}, but its other numbers have another "
+                f"{column.place(first_of(cells, rarer))}, but its other numbers have another "
                 f"decimal mark. Correct it, or use {type_option(column.name, 'category')}."
             )
         decimal = decimal or ("." if point.any() else "," if comma.any() else None)
         if decimal is None and unclear.any():
-            decimal = self._settle_decimal(column, _first(cells, unclear))
+            decimal = self._settle_decimal(column, first_of(cells, unclear))
         values = numerals.written_numbers(cells, ~stored & (decimal == ","))
-        _refuse_mixed_units(column, cells.filter((values != 0) & ~stored))
+        refuse_mixed_units(column, cells.filter((values != 0) & ~stored))
         return values
 
     def _settle_decimal(self, column: Column, cell: str) -> str:
         if self._decimal and (self._decimal == "." or self.separator != ","):
             return self._decimal
+        if usual := self._usual_decimal:
+            column.notices.append(
+                f"{column.place(cell)}, which was read with the decimal mark {usual!r}, as in the "
+                "model's own table. If it has the other, name that with --decimal."
+            )
+            return usual
         if self.separator == "," and not self._decimal:
             if "," in cell:
                 column.notices.append(
@@ -185,44 +201,69 @@ class Converter:
             f"Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}."
         )
 
-    def _dates(self, column: Column, cells: pa.Array) -> np.ndarray:
+    def _dates(self, column: Column, cells: pa.Array, codes: np.ndarray) -> Values:
         written = pc.replace_substring_regex(cells, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
-        by_day, by_month = dates.written_dates(written.to_pylist())
+        written = pc.replace_substring_regex(written, r"^(\d{4})(\d\d)$", r"\1-\2")
+        by_day, by_month, zoned = dates.written_dates(written.to_pylist())
         day_first = self.options.day_first
         if day_first is None:
             day_first = _shown_order(by_day, by_month)
         differ = (by_day != by_month) & ~np.isnat(by_day) & ~np.isnat(by_month)
         if day_first is None and differ.any():
-            day_first = self._day_first
-        if day_first is None and differ.any():
-            raise ValueError(
-                f"{column.place(_first(cells, differ))}, which could have the day or the month "
-                "first. Use --day-first (day_first=True) or --month-first (day_first=False)."
-            )
+            day_first = self._settle_order(column, first_of(cells, differ))
+        if day_first is not None:
+            self.orders.add(day_first)
         values = by_month if day_first is False else by_day
-        _refuse_strays(column, cells, np.isnat(values), "date")
+        refuse_strays(column, cells, np.isnat(values), "date")
         if dates.has_short_year(cell := cells[0].as_py()):
             column.notices.append(
                 f"{column.place(cell)}. Years of two digits were read as 1969 to 2068."
             )
-        return values
+        if zoned.any() and not zoned.all():
+            column.notices.append(
+                f"{column.place(first_of(cells, ~zoned))}, without the time zone that others have. "
+                "It was taken to be in UTC."
+            )
+        values = np.append(values, np.datetime64("NaT", "us"))[codes]
+        return dates.in_utc(values) if zoned.any() else values
+
+    def _settle_order(self, column: Column, cell: str) -> bool:
+        if self._day_first is not None:
+            return self._day_first
+        if (usual := self.options.usual.day_first) is None:
+            raise ValueError(
+                f"{column.place(cell)}, which could have the day or the month first. Use "
+                "--day-first (day_first=True) or --month-first (day_first=False)."
+            )
+        column.notices.append(
+            f"{column.place(cell)}, which was read with the {'day' if usual else 'month'} first, "
+            f"as in the model's own table. If not, use --{'month' if usual else 'day'}-first."
+        )
+        return usual
 
     @cached_property
     def _day_first(self) -> bool | None:
         """The order of day and month that the file's date columns show, if they agree."""
         readings = (dates.written_dates(text.to_pylist()) for text in self._sample)
-        orders = {_shown_order(*reading) for reading in readings} - {None}
+        orders = {_shown_order(*reading[:2]) for reading in readings} - {None}
         return orders.pop() if len(orders) == 1 else None
+
+
+def _durations(column: Column, cells: pa.Array) -> np.ndarray:
+    values = durations.written_durations(cells.to_pylist())
+    refuse_strays(column, cells, np.isnat(values), "duration")
+    return np.append(values, np.timedelta64("NaT", "us"))
+
+
+def _categories(column: Column, words: Text, places: np.ndarray) -> pd.Categorical:
+    found = as_category(words).take(places, allow_fill=True)
+    return without_lookalikes(column.name, found, column.notices.append)
 
 
 def _distinct(text: Text) -> tuple[pa.Array, np.ndarray]:
     """Return the distinct cells, and each cell's place among them; -1 for a null."""
     encoded = pa.chunked_array(chunks(pc.dictionary_encode(text)), _ENCODED).combine_chunks()
     return encoded.dictionary, np.asarray(encoded.indices.fill_null(-1))
-
-
-def _first(cells: pa.Array, flags: np.ndarray) -> str:
-    return cells[int(flags.argmax())].as_py()
 
 
 def _all_unclear(text: Text, mark: str) -> bool:
@@ -240,93 +281,3 @@ def _shown_order(by_day: np.ndarray, by_month: np.ndarray) -> bool | None:
     """Whether the day comes first, going by which reading gives more dates that exist."""
     lead = np.isnat(by_month).sum() - np.isnat(by_day).sum()
     return bool(lead > 0) if lead or np.any(np.isnat(by_day) != np.isnat(by_month)) else None
-
-
-def _padded_codes(column: Column, text: Text, values: np.ndarray) -> pd.Categorical | None:
-    """Return categories if reading whole numbers as such would merge codes, as 007 and 7."""
-    if (values[:100] > np.floor(values[:100])).any():
-        return None
-    if len(values) and values[0] >= 2**63 and matches(text.drop_null(), "^[0-9]+$").all():
-        column.notices.append(
-            f"{column.place(text[0].as_py())}, too long for a number. It was read as categories."
-        )
-        return as_category(text)
-    cells = pc.unique(text.filter(pc.starts_with(text, "0")))
-    if not (padded := matches(cells, "^0[0-9]+$")).any():
-        return None
-    place = column.place(_first(cells, padded))
-    if pc.count_distinct(text).as_py() > len(np.unique(values[~np.isnan(values)])):
-        column.notices.append(
-            f"{place}, and also has it with other leading zeros, so it was read as categories. "
-            f"For numbers, use {type_option(column.name, 'number')}."
-        )
-        return as_category(text)
-    column.notices.append(
-        f"{place} and was read as numbers. If these are codes, use "
-        f"{type_option(column.name, 'category')}."
-    )
-    return None
-
-
-def _infer(column: Column, cells: pa.Array, text: Text) -> str:
-    """Return the kind that the cells are meant to be, stray words aside."""
-    tests: dict[str, Callable[[pa.Array], np.ndarray]] = {
-        "number": numerals.are_numbers,
-        "date": lambda cells: np.array([*map(dates.looks_like_date, cells.to_pylist())], bool),
-    }
-    for kind, test in tests.items():
-        if not test(cells[:200]).any():
-            continue
-        fits = test(cells)
-        if fits.all():
-            return kind
-        n_fitting, n_words = (
-            pc.sum(pc.is_in(text, cells.filter(flags))).as_py() for flags in (fits, ~fits)
-        )
-        if n_fitting <= n_words and fits.sum() <= max((~fits).sum(), _FEW_LEVELS):
-            continue
-        if fits.sum() > _FEW_LEVELS:
-            if (~fits).sum() <= 3 or n_words <= 0.05 * n_fitting:
-                return kind
-        elif n_words == 1 and not matches(cells, "^0[0-9]+$").any():
-            return kind
-        column.notices.append(
-            f"{column.place(_first(cells, ~fits))} among its {kind}s, so it was read as "
-            f"categories. If that means a missing value, use {_as_missing(_first(cells, ~fits))}."
-        )
-        return "category"
-    if len(cells) > 2 * _FEW_LEVELS and matches(cells, r"^-?[0-9][0-9.,]* \pL{1,6}$").all():
-        column.notices.append(
-            f"{column.place(cells[0].as_py())} and was read as categories. "
-            "For numbers, move the unit to the header."
-        )
-    return "category"
-
-
-def _as_missing(cell: str) -> str:
-    return f"--missing {shown(cell)} (missing=[{shown(cell)}])"
-
-
-def _refuse_strays(column: Column, cells: pa.Array, stray: np.ndarray, kind: str) -> None:
-    if not stray.any():
-        return
-    cell = _first(cells, stray)
-    count = pc.sum(pc.is_in(trimmed(column.text), cells.filter(stray))).as_py()
-    others = f" ({count:,} such cells in all)" if count > 1 else ""
-    raise ValueError(
-        f"{column.place(cell)}, which is not a {kind} like the rest{others}. Correct it, or read "
-        f"it as missing with {_as_missing(cell)}, or read the column as categories with "
-        f"{type_option(column.name, 'category')}."
-    )
-
-
-def _refuse_mixed_units(column: Column, cells: pa.Array) -> None:
-    """A currency sign may be left out; beside 12%, a bare 12 may mean 12% or 1200%."""
-    units = numerals.units(cells)
-    found = pc.unique(units).to_pylist()
-    if len(found) > 1 and ("%" in found or len(set(found) - {""}) > 1):
-        flags = min((np.asarray(pc.equal(units, unit)) for unit in found), key=np.sum)
-        raise ValueError(
-            f"{column.place(_first(cells, flags))} and also {shown(_first(cells, ~flags))}, which "
-            f"is in another unit. Use one unit, or {type_option(column.name, 'category')}."
-        )

@@ -1,28 +1,21 @@
 """Splitting CSV, TSV and the like into cells."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import dropwhile, islice
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from steadyforest._words import shown
-from steadyforest.tables.categories import MISSING
 from steadyforest.tables.grid import Grid
 from steadyforest.tables.limits import check_shape
-from steadyforest.tables.numerals import is_number
-from steadyforest.tables.options import Options, notify, option
+from steadyforest.tables.options import SPACES, Options
+from steadyforest.tables.separators import ONE_COLUMN, find_separator, records, row_lengths
 
-# The comma comes last: when two split the rows equally well, it is a decimal mark.
-_SEPARATORS = "\t;|,"
-_ONE_COLUMN = "\x1f"
-_SAMPLE_ROWS = 100
+_QUOTED_WORD = re.compile(rb'(?<![^ \t\r\n])("(?:[^"\\]|\\.|"")*")')
 
 
 def split_text(data: bytes, options: Options) -> Grid:
@@ -33,16 +26,25 @@ def split_text(data: bytes, options: Options) -> Grid:
     stated = re.match(rb'"?sep=([ -~\t])"?[\r\n]', data)  # Excel's way to name the separator.
     if stated:
         data = data[stated.end() - 1 :]
-    separator = options.separator or (stated[1].decode() if stated else _find_separator(data))
-    if separator == "," and not (options.separator or stated) and _is_one_column(data, options):
-        separator = _ONE_COLUMN
+    separator = options.separator or (
+        stated[1].decode() if stated else find_separator(data, options)
+    )
+    mark = separator
+    if options.separator or mark != ONE_COLUMN:
+        options.found["separator"] = mark if options.separator or mark != "," else None
+    if mark == SPACES:
+        data, separator = _single_spaced(data), " "
     if f'{separator} "'.encode() in data[: 1 << 20] and separator != " ":
         data = _unpad_quotes(data, separator)
-    [(width, _)] = Counter(_lengths(data, separator) or [1]).most_common(1)
+    [(width, _)] = Counter(row_lengths(data, separator) or [1]).most_common(1)
     n_lines = _count(data, b"\n") or _count(data, b"\r")
     check_shape(n_lines, width)
 
-    grid = _split(data if data.endswith((b"\n", b"\r")) else data + b"\n", separator, width)
+    whole, quotes_text = data if data.endswith((b"\n", b"\r")) else data + b"\n", _quotes_text(data)
+    if quotes_text and not _knows_na_as_a_level(options):
+        whole = _without_bare_na(whole, separator)
+    options.found["quotes_na"] = (quotes_text and b'"NA"' in data) or None
+    grid = replace(_split(whole, separator, width), separator=mark, quotes_text=quotes_text)
     n_rows = len(grid.columns[0])
     # A cell that spans lines may come from a stray quote, and have swallowed rows.
     spans_lines = n_rows < n_lines + (not data.endswith((b"\n", b"\r")))
@@ -53,6 +55,12 @@ def split_text(data: bytes, options: Options) -> Grid:
     return grid
 
 
+def _knows_na_as_a_level(options: Options) -> bool:
+    """Whether a model learned the level NA from a table in which that was not in quotes."""
+    levels = (kind for kind in options.types.values() if not isinstance(kind, str))
+    return not options.usual.quotes_na and any("NA" in known for known in levels)
+
+
 def _count(data: bytes, byte: bytes) -> int:
     """As `data.count`, several times as fast."""
     codes, step = np.frombuffer(data, np.uint8), 1 << 18
@@ -61,54 +69,33 @@ def _count(data: bytes, byte: bytes) -> int:
     )
 
 
-def _records(data: bytes, separator: str, strict: bool = False) -> Iterator[list[str]]:
-    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
-    return csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=separator != " ")
+def _single_spaced(data: bytes) -> bytes:
+    """Leave one space between cells and none around them. R writes a quote in a cell as \\"."""
+    parts = _QUOTED_WORD.split(data)
+    parts[::2] = (re.sub(rb"[ \t]+", b" ", part) for part in parts[::2])
+    parts[1::2] = (b'"%b"' % part[1:-1].replace(b'\\"', b'""') for part in parts[1::2])
+    data = b"".join(parts).strip(b" ")
+    for end in (b"\r", b"\n"):
+        data = data.replace(b" " + end, end).replace(end + b" ", end)
+    return data
 
 
-def _lengths(data: bytes, separator: str) -> list[int]:
-    """Return the number of cells in each of the first rows that hold anything."""
-    filled = (len(row) for row in _records(data, separator) if any(map(str.strip, row)))
-    return list(islice(filled, _SAMPLE_ROWS))
+def _quotes_text(data: bytes) -> bool:
+    """Whether nothing but numbers, dates and R's constants stands outside quotes."""
+    lines = data[: 1 << 20].splitlines()[: -1 if len(data) > 1 << 20 else None]
+    bare = b" ".join(b"\n".join(lines[1:1000]).split(b'"')[::2])
+    bare = re.sub(rb"\b(NA|NaN|Inf|TRUE|FALSE)\b|\d[eETZ]", b"", bare)
+    return b'"' in data[: 1 << 20] and not re.search(rb"[A-Za-z\x80-\xff]", bare)
 
 
-def _find_separator(data: bytes) -> str:
-    """Return the separator that gives the most rows the same number of cells."""
-    best, most = _ONE_COLUMN, 0
-    sample = data[: 1 << 22].decode(errors="ignore").encode()
-    for separator in _SEPARATORS:
-        if separator.encode() not in sample:
-            continue
-        lengths = _lengths(sample, separator)
-        below_titles = list(dropwhile(lambda length: length == 1, lengths))
-        split = Counter(length for length in below_titles if length > 1)
-        if 2 * split.total() < len(below_titles) or (split.total() < 2 and lengths[:1] == [1]):
-            continue
-        if (agreeing := max(split.values(), default=0)) > most:
-            best, most = separator, agreeing
-    return best
-
-
-def _is_one_column(data: bytes, options: Options) -> bool:
-    """Whether the commas are those of numbers such as 1,5, one to a line."""
-    lines = [line.strip() for line in data[: 1 << 14].decode(errors="ignore").splitlines()]
-    lines = [line for line in lines if line][:_SAMPLE_ROWS]
-    lines = [line for line in lines if line.lower() not in MISSING]
-    numbers = list(dropwhile(lambda line: "," not in line and not is_number(line), lines))
-    if not numbers or not all(map(is_number, numbers)):
-        return False
-    if options.decimal == "," or len({line.count(",") for line in numbers}) > 1:
-        return True
-    has_name = len(numbers) < len(lines)
-    one, two = option("separator", ";"), option("separator", ",")
-    notify(
-        f"Lines such as {shown(numbers[0])} were read as one number each. If the comma parts "
-        f"columns, use {two}."
-        if has_name
-        else f"Lines such as {shown(numbers[0])} were split at the comma. If each is one number, "
-        f"use {one}."
-    )
-    return has_name
+def _without_bare_na(data: bytes, separator: str) -> bytes:
+    """Empty the cells that hold NA without quotes."""
+    codes, ends = np.frombuffer(data, np.uint8), list(separator.encode() + b"\r\n")
+    at = np.flatnonzero(codes[:-2] == ord("N"))
+    at = at[(codes[at + 1] == ord("A")) & np.isin(codes[at - 1], ends)]
+    at = at[np.isin(codes[at + 2], ends)]
+    at = at[np.searchsorted(np.flatnonzero(codes == ord('"')), at) % 2 == 0] if len(at) else at
+    return np.delete(codes, np.append(at, at + 1)).tobytes() if len(at) else data
 
 
 def _unpad_quotes(data: bytes, separator: str) -> bytes:
@@ -177,7 +164,7 @@ def _blank_lines(data: bytes, separator: str, strict: bool) -> list[int]:
     """Return the rows that have not even a separator; if `strict`, check the quotes too."""
     blank, row = [], -1
     with suppress(csv.Error):
-        for row, cells in enumerate(_records(data, separator, strict)):
+        for row, cells in enumerate(records(data, separator, strict)):
             if not cells:
                 blank.append(row)
         return blank

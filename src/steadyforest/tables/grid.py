@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
 
+# White space, and the marks of no width that come along when text is pasted.
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
 _EMPTY = pa.scalar("")
 
 
@@ -21,6 +23,7 @@ class Grid:
     # For delimited text: how many cells most rows have, and how many the others have.
     usual_length: int | None = None
     other_lengths: dict[int, int] = field(default_factory=dict)
+    quotes_text: bool = False  # whether all text is in quotes, as R writes it
     # For workbooks, by column: which cells are stored as numbers, whatever the decimal mark.
     stored_numbers: list[np.ndarray] | None = None
 
@@ -31,7 +34,7 @@ class Grid:
     def cells(self, rows: np.ndarray) -> list[list[str]]:
         """Return the trimmed cells of a few rows, given in order."""
         columns = [take(column, rows).to_pylist() for column in self.columns]
-        return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+        return [[(cell or "").strip(PADDING) for cell in row] for row in zip(*columns, strict=True)]
 
 
 def chunks(text: Text) -> list[pa.Array]:
@@ -51,13 +54,14 @@ def without(text: Text, unwanted: Text | np.ndarray) -> Text:
     """Return `text` with nulls wherever `unwanted` is true."""
     if not pc.any(unwanted).as_py():
         return text
+    unwanted = unwanted if isinstance(unwanted, np.ndarray) else unwanted.fill_null(False)
     # Not `if_else`, which garbles a slice of text in older releases of pyarrow.
     return text.take(pa.array(np.arange(len(text)), mask=np.asarray(unwanted)))
 
 
 def trimmed(text: Text) -> Text:
     """Return cells without their padding, and nulls for the empty ones."""
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.utf8_trim(text, PADDING)
     return without(text, pc.equal(text, _EMPTY))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from steadyforest._words import listed
 from steadyforest.tables.categories import MISSING
 from steadyforest.tables.dates import looks_like_date
+from steadyforest.tables.durations import looks_like_duration
 from steadyforest.tables.grid import Grid
 from steadyforest.tables.names import folded
 from steadyforest.tables.numerals import is_number
@@ -19,12 +20,19 @@ _SAMPLE_CELLS = 50_000
 _DOUBT = 0.002
 
 
+def kind_of(cell: str) -> str | None:
+    """Return "number" or "time" for what is one, and None for other text."""
+    if is_number(cell):
+        return "number"
+    return "time" if looks_like_date(cell) or looks_like_duration(cell) else None
+
+
 def is_value(cell: str) -> bool:
-    """Return whether a cell is a number or a date."""
-    return is_number(cell) or looks_like_date(cell)
+    """Return whether a cell is a number, a date or a duration."""
+    return kind_of(cell) is not None
 
 
-def find_header(grid: Grid, filled: np.ndarray, options: Options) -> tuple[int | None, int]:
+def find_header(sample: "Sample", filled: np.ndarray, options: Options) -> tuple[int | None, int]:
     """Return the row of the header, if any, and the first row below it and any titles.
 
     `filled` lists the rows that hold anything.
@@ -36,12 +44,17 @@ def find_header(grid: Grid, filled: np.ndarray, options: Options) -> tuple[int |
             raise ValueError(f"Row {options.header_row} is empty, so it cannot be the header.")
         return options.header_row - 1, options.header_row
 
-    numbers = filled[: min(_SAMPLE_ROWS, max(12, _SAMPLE_CELLS // len(grid.columns)))]
-    sample = _Sample(grid.cells(numbers), numbers, {*MISSING, *map(str.lower, options.missing)})
+    if options.data_row and (filled >= options.data_row - 1).all():
+        return None, int(filled[0])
     known = sample.row_with({*map(folded, [*(options.columns or ()), *options.types])})
     top = sample.below_titles() if known is None else known
-    has_header = known is not None or sample.is_header(top)
-    row = int(numbers[top])
+    if options.data_row:
+        top = min(top, int(np.searchsorted(filled, options.data_row - 1)) - 1)
+    words, values = sample.words_and_values(sample.rows[top])
+    as_usual = known is None and options.usual.header_row == 0 and len(words) <= len(values)
+    is_sure = known is not None or bool(options.data_row)
+    has_header = not as_usual and (is_sure or sample.is_header(top))
+    row = int(filled[top])
     if top:
         titles = listed((" ".join(filter(None, cells)) for cells in sample.rows[:top]), 3)
         notify(
@@ -51,27 +64,37 @@ def find_header(grid: Grid, filled: np.ndarray, options: Options) -> tuple[int |
     return (row, row + 1) if has_header else (None, row)
 
 
-class _Sample:
+class Sample:
     """The first rows that hold anything."""
 
-    def __init__(self, rows: list[list[str]], numbers: np.ndarray, missing: set[str]) -> None:
-        self.rows, self.numbers, self.missing = rows, numbers, missing
-        self.is_value = cache(is_value)
-        # The lower rows show what a column holds, however many titles there are.
-        lower = zip(*rows[len(rows) // 2 :][-12:], strict=True)
-        self.value_columns = [j for j, cells in enumerate(lower) if self._mostly_values(cells)]
+    def __init__(self, grid: Grid, filled: np.ndarray, options: Options) -> None:
+        self.numbers = filled[: min(_SAMPLE_ROWS, max(12, _SAMPLE_CELLS // len(grid.columns)))]
+        self.rows = rows = grid.cells(self.numbers)
+        self.missing = {*MISSING, *map(str.lower, options.missing)}
+        self.kind_of = cache(kind_of)
+        # The lower rows show what a column holds below many titles, the upper above a legend.
+        kinds = {
+            j: self._usual_kind(cells[len(rows) // 2 :][-12:]) or self._usual_kind(cells[1:25])
+            for j, cells in enumerate(zip(*rows, strict=True))
+        }
+        self.value_columns = {j: kind for j, kind in kinds.items() if kind}
 
-    def _mostly_values(self, cells: tuple[str, ...]) -> bool:
-        votes = [self.is_value(cell) for cell in cells if self._is_present(cell)]
-        return 2 * sum(votes) > len(votes)
+    def _usual_kind(self, cells: tuple[str, ...]) -> str | None:
+        votes = [self.kind_of(cell) for cell in cells if self.is_present(cell)]
+        return next(
+            (kind for kind in ("number", "time") if 2 * votes.count(kind) > len(votes)), None
+        )
 
-    def _is_present(self, cell: str) -> bool:
+    def is_present(self, cell: str) -> bool:
         return bool(cell) and cell.lower() not in self.missing
 
-    def _words_and_values(self, row: int) -> tuple[list[str], list[str]]:
-        """Sort the cells that a row has in the columns of numbers and dates."""
-        cells = [cell for j in self.value_columns if self._is_present(cell := self.rows[row][j])]
-        return [c for c in cells if not self.is_value(c)], [c for c in cells if self.is_value(c)]
+    def words_and_values(self, cells: list[str]) -> tuple[list[str], list[str]]:
+        """Of a row's cells in columns of values, return those that do not fit and those that do."""
+        sides: tuple[list[str], list[str]] = ([], [])
+        for j, kind in self.value_columns.items():
+            if self.is_present(cells[j]):
+                sides[self.kind_of(cells[j]) == kind].append(cells[j])
+        return sides
 
     def row_with(self, names: set[str]) -> int | None:
         """Return the first row that has all of two or more expected names."""
@@ -91,7 +114,7 @@ class _Sample:
         for i in range(top + 1, min(top + 20, len(sizes) - 1)):
             set_apart = self.numbers[i] > self.numbers[i - 1] + 1 or self.rows[i - 1][0][:2] == "# "
             if sizes[i] + set_apart > max(sizes[:i]) and self.rows[i] != self.rows[top]:
-                words, values = self._words_and_values(i)
+                words, values = self.words_and_values(self.rows[i])
                 if words and not values and (sizes[i] > max(sizes[:i]) or i <= 5):
                     top = i
         return top
@@ -99,14 +122,14 @@ class _Sample:
     def is_header(self, top: int) -> bool:
         """Return whether a row names the columns, with a notice unless it plainly does."""
         row, number = self.rows[top], int(self.numbers[top]) + 1
-        words, values = self._words_and_values(top)
+        words, values = self.words_and_values(row)
         if len(words) > len(values):
             return True
         below = [other for other in self.rows[top + 1 :] if other != row or len(row) == 1]
         recurs = [
             any(other[j] == cell for other in below)
             for j, cell in enumerate(row)
-            if cell and not self.is_value(cell)
+            if cell and not self.kind_of(cell)
         ]
         looks_like_data = any(recurs) and 2 * sum(recurs) >= len(recurs)
         if not values and not looks_like_data:

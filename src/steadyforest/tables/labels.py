@@ -20,6 +20,12 @@ def as_target(column: pd.Series, task: str | None = None) -> tuple[pd.Series, bo
             f"The target {name} holds dates. Choose another column, or for classes use "
             f"{type_option(str(column.name), 'category')}."
         )
+    if column.dtype.kind == "m":
+        raise ValueError(
+            f"The target {name} holds times. For seconds use "
+            f"{type_option(str(column.name), 'number')}, and for classes "
+            f"{type_option(str(column.name), 'category')}."
+        )
     if task == "regression" and not numeric:
         raise ValueError(
             f"Regression needs numbers, but the target {name} holds {listed(column.unique())}. "

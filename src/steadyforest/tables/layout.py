@@ -1,16 +1,25 @@
 """From a sheet of cells to a table: which rows are data, and what the columns are called."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pyarrow.compute as pc
 
 from steadyforest._words import listed
-from steadyforest.tables.columns import Column, Converter, Values
+from steadyforest.tables.columns import Converter, Values
 from steadyforest.tables.footer import count_footer
-from steadyforest.tables.grid import Grid, take, trimmed
-from steadyforest.tables.header import find_header
+from steadyforest.tables.grid import PADDING, Grid, take, trimmed
+from steadyforest.tables.header import Sample, find_header
+from steadyforest.tables.kinds import Column
+from steadyforest.tables.legends import count_legend
 from steadyforest.tables.names import distinct, select
-from steadyforest.tables.options import Options, notify, option
+from steadyforest.tables.options import SPACES, Options, notify, option
+from steadyforest.tables.remembering import count_remembered, remember_rows
+from steadyforest.tables.subheaders import count_subheaders, joined, with_row_names
 from steadyforest.tables.subtotals import without_subtotals
+
+_LONGEST_FOOTER = 100
 
 
 def read_grid(grid: Grid, options: Options) -> dict[str, Values]:
@@ -20,21 +29,21 @@ def read_grid(grid: Grid, options: Options) -> dict[str, Values]:
     filled = np.delete(everything, empty)
     if not len(filled):
         raise ValueError("The file is empty.")
-    header, start = find_header(grid, filled, options)
-    rows = filled[filled >= start]
-    titles = [""] * len(grid.columns)
+    sample = Sample(grid, filled, options)
+    header, start = find_header(sample, filled, options)
+    rows, titles = filled[filled >= start], [""] * len(grid.columns)
     if header is not None:
         [titles] = grid.cells(np.array([header]))
         rows = _without_repeats(grid, rows, titles)
-        _tell_of_units(grid, rows)
-    # A stated footer is counted from the end of the file; a found one must add up the data alone.
-    rows = rows[: max(0, len(rows) - (options.footer_rows or 0))]
-    if options.footer_rows != 0:
-        rows = without_subtotals(grid, rows, options)
-    if options.footer_rows is None:
-        rows = rows[: len(rows) - count_footer(grid, rows)]
+    rows, above = _below_subheaders(grid, rows, titles, sample, options)
+    rows = _above_footer(grid, rows, sample, options)
+    start = int(above[-1]) + 1 if len(above) else start
+    if header is not None:
+        titles = joined(titles, grid.cells(above[:1])[0]) if len(above) else titles
+        grid, titles, options = with_row_names(grid, header, rows, titles, options)
     has_footer = len(rows) > 0 and rows[-1] < filled[-1]
-    _check_lengths(grid, rows, header, titles)
+    advice = partial(_advice, first=int(rows[0]) + 1 if len(rows) else 0, filled=filled)
+    _check_lengths(grid, rows, header, titles, advice)
     rows = _with_empty_rows(grid, rows, empty[empty >= start], has_footer, options)
 
     texts = [take(column, rows) for column in grid.columns]
@@ -48,7 +57,7 @@ def read_grid(grid: Grid, options: Options) -> dict[str, Values]:
     for position, name, kind in select(distinct(names), options):
         j = used[position]
         stored = grid.stored_numbers[j][rows] if grid.stored_numbers else None
-        columns.append(Column(name, texts[j], numbers, stored))
+        columns.append(Column(name, texts[j], numbers, stored, advice))
         kinds.append(kind)
     converted = Converter(options, texts, grid.separator).convert(columns, kinds)
     return {column.name: values for column, values in zip(columns, converted, strict=True)}
@@ -58,7 +67,7 @@ def _rows_equal_to(grid: Grid, rows: np.ndarray, cells: list[str]) -> np.ndarray
     for column, cell in zip(grid.columns, cells, strict=True):
         if not len(rows):
             break
-        same = pc.equal(pc.utf8_trim_whitespace(take(column, rows)), cell).fill_null(not cell)
+        same = pc.equal(pc.utf8_trim(take(column, rows), PADDING), cell).fill_null(not cell)
         rows = rows[np.asarray(same)]
     return rows
 
@@ -72,13 +81,63 @@ def _without_repeats(grid: Grid, rows: np.ndarray, titles: list[str]) -> np.ndar
     return rows[~np.isin(rows, repeats)]
 
 
-def _tell_of_units(grid: Grid, rows: np.ndarray) -> None:
-    """A first row of dashes may be a row of units or a case of which nothing is known."""
-    if len(rows) and len(grid.columns) > 1 and not "".join(grid.cells(rows[:1])[0]).strip("-"):
-        notify(f"Row {rows[0] + 1} has only dashes, and was kept. Remove it if it is not data.")
+def _below_subheaders(
+    grid: Grid, rows: np.ndarray, titles: list[str], sample: Sample, options: Options
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows from the first of data on, and those above it."""
+    if options.data_row:
+        count = int(np.searchsorted(rows, options.data_row - 1))
+        remember_rows(grid, rows[:count], options)
+        return rows[count:], rows[:count]
+    count = count_remembered(grid, rows, options)[0]
+    count += count_subheaders(grid, rows[count:], titles, sample) if any(titles) else 0
+    if count:
+        notify(
+            f"Left out the units or further names above row {rows[count - 1] + 2}: "
+            f"{listed(filter(None, grid.cells(rows[:1])[0]))}. If they are data, use "
+            f"{option('data_row', int(rows[0]) + 1)}."
+        )
+    return rows[count:], rows[:count]
 
 
-def _check_lengths(grid: Grid, rows: np.ndarray, header: int | None, titles: list[str]) -> None:
+def _above_footer(grid: Grid, rows: np.ndarray, sample: Sample, options: Options) -> np.ndarray:
+    # A stated footer is counted from the end of the file; a found one must add up the data alone.
+    if options.footer_rows is not None:
+        end = max(0, len(rows) - options.footer_rows)
+        remember_rows(grid, rows[end:], options)
+        return without_subtotals(grid, rows[:end], options) if options.footer_rows else rows
+    n_rows = len(rows)
+    if count := count_remembered(grid, rows, options)[1]:
+        notify(f"Left out the rows from {rows[-count] + 1} on, as in the model's own table.")
+    rows = rows[: n_rows - count]
+    rows = rows[: len(rows) - count_legend(grid, rows, sample)]
+    rows = without_subtotals(grid, rows, options)
+    rows = rows[: len(rows) - count_footer(grid, rows)]
+    if n_rows - len(rows) < (usual := options.usual.footer_rows or 0):
+        notify(
+            f"The model's own table had a footer, of {usual} rows. If this one has too, use "
+            f"{option('footer_rows', usual)}."
+        )
+    return rows
+
+
+def _advice(row: int, first: int, filled: np.ndarray) -> str:
+    """Name the keyword that leaves out a faulty row, counted from 1, if it is near an end."""
+    to_end = len(filled) - int(np.searchsorted(filled, row - 1))
+    if row - first < 2 < to_end:
+        return f" If the data start below that row, use {option('data_row', row + 1)}."
+    if to_end <= min(_LONGEST_FOOTER, len(filled) / 2):
+        return f" If the data end above that row, use {option('footer_rows', to_end)}."
+    return ""
+
+
+def _check_lengths(
+    grid: Grid,
+    rows: np.ndarray,
+    header: int | None,
+    titles: list[str],
+    advice: Callable[[int], str],
+) -> None:
     """Refuse rows with too many cells, and tell of rows with too few."""
     if not grid.other_lengths or not len(rows):
         return
@@ -91,11 +150,19 @@ def _check_lengths(grid: Grid, rows: np.ndarray, header: int | None, titles: lis
             f"Row {row + 1} has {grid.length(row)} cells, but the table has {width} columns. Put "
             f"quotes around a cell that holds {grid.separator!r}, or name the right separator "
             f"or header, as in {option('separator', ';')} or {option('header_row', 2)}."
+            + advice(row + 1)
         )
     needed = max((j + 1 for j, title in enumerate(titles) if title), default=width)
     lengths = np.full(len(grid.columns[0]), grid.usual_length)
     lengths[list(grid.other_lengths)] = list(grid.other_lengths.values())
-    if len(short := rows[lengths[rows] < needed]):
+    short = rows[lengths[rows] < needed]
+    if len(short) and grid.separator == SPACES:
+        raise ValueError(
+            f"Row {short[0] + 1} has {grid.length(short[0])} cells for {needed} columns, and "
+            "spaces do not show which are empty. Write NA in those, and put quotes around a name "
+            "with a space." + advice(int(short[0]) + 1)
+        )
+    if len(short):
         notify(
             f"Some rows have fewer than {needed} cells: {listed((short + 1).tolist())}. "
             "Their last columns were read as missing. Check that the file is whole."

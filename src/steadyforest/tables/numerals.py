@@ -30,6 +30,7 @@ def _pattern(point: str, group: str) -> str:
         f"{unit}{gap}(?:{sign}{digits}|[(]{digits}[)])",
         f"[(]{amount}[)]",  # Accountants' negatives.
         f"(?:{whole})[{point}][0-9]+-",
+        f"{unit}{gap}[{_MINUS}]|[{_MINUS}]{gap}{unit}",  # Their zero.
         f"{sign}?(?i:inf|infinity)",
     ]
     return f"^(?:{'|'.join(forms)})$"
@@ -101,12 +102,13 @@ def written_numbers(text: Text, has_comma: np.ndarray) -> np.ndarray:
     )
     digits = pc.replace_substring_regex(digits, f"{_UNIT}|['\u2019(){_SPACE}]", "")
     digits = pc.utf8_trim(digits, f"+{_MINUS}")
+    digits = pc.if_else(pc.equal(digits, ""), "0", digits)
     # Moving the point in the text gives the float nearest to 0.123 for 12.3%; dividing may not.
     percent, has_exponent = matches(text, "%"), matches(digits, "[eE]")
     shifted = pc.replace_substring_regex(digits, "^(.+)$", r"\1e-2") if percent.any() else digits
     values = np.asarray(pc.if_else(percent & ~has_exponent, shifted, digits).cast(pa.float64()))
     values = np.where(percent & has_exponent, values / 100, values)
-    return np.where(matches(text, f"^[^0-9]*[({_MINUS}]|-$"), -values, values)
+    return np.where(matches(text, f"^[^0-9]*[({_MINUS}]|-$"), 0 - values, values)
 
 
 def units(text: Text) -> Text:

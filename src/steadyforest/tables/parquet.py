@@ -16,7 +16,8 @@ from steadyforest.tables.typed import convert_typed
 def read_parquet(data: bytes, options: Options) -> dict[str, Values]:
     """Return the typed columns of a Parquet file."""
     try:
-        file = ParquetFile(pa.BufferReader(data))
+        # In nanoseconds, the default, Spark's dates after 2262 would wrap around.
+        file = ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="us")
         about = file.metadata
         check_shape(about.num_rows, about.num_columns)
         check_bytes(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)))

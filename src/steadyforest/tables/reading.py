@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from steadyforest._habits import ATTRS_KEY
+from steadyforest.tables.markers import without_markers
 from steadyforest.tables.options import Kind, Options
+from steadyforest.tables.remembering import recalled, remembered
 from steadyforest.tables.source import as_utf8, read_bytes
 
 _NARROW = 64
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive, or xls
 _ARFF_START = re.compile(rb"(?:\s|%[^\r\n]*+)*+@(?:relation|attribute)\s", re.IGNORECASE)
 
 
@@ -19,10 +23,12 @@ def read_table(
     path: str | os.PathLike[str],
     *,
     sheet: str | int | None = None,
+    encoding: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
     header_row: int | None = None,
+    data_row: int | None = None,
     footer_rows: int | None = None,
     missing: Sequence[str] = (),
     types: Mapping[str, Kind] | None = None,
@@ -30,7 +36,7 @@ def read_table(
     drop: Sequence[str] = (),
     keep_empty_rows: bool = False,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, xlsx, Parquet or ARFF file as its owner saved it.
+    """Read delimited text, a workbook, Parquet or ARFF as its owner saved it.
 
     The format, the layout and each column's type are found from the content. Whatever is left
     out or assumed is told by a `TableWarning`; what is ambiguous is refused, and the message
@@ -42,22 +48,26 @@ def read_table(
         The file, gzipped or not, or "-" for standard input.
     sheet : str or int, optional
         The sheet of a workbook, by name or counting from 1.
+    encoding : str, optional
+        That of a text file, such as "windows-1250". By default UTF-8, UTF-16 or Windows-1252.
     separator : str, optional
-        The character between cells, or "tab".
+        The character between cells, "tab", or "spaces" for columns that are lined up.
     decimal : {".", ","}, optional
         The decimal mark.
     day_first : bool, optional
         Whether 01/02/2024 is the first of February.
     header_row : int, optional
         The row of the column names, counting from 1 as a spreadsheet does; 0 if there is none.
+    data_row : int, optional
+        The first row of data, where units or more names stand below the header.
     footer_rows : int, optional
         How many filled rows at the end are not data; 0 keeps even a row of totals.
     missing : sequence of str, optional
-        More spellings of a missing value, in every column.
+        More spellings of a missing value, in every column. A number counts however it is written.
     types : mapping, optional
-        By column name: "number", "date", "category", "text" (each cell exactly as written), or
-        a list of known levels. A cell that spells one of those levels becomes that level, be
-        it text, a number or a boolean; any other cell stays as text.
+        By column name: "number", "date", "duration", "category", "text" (each cell exactly as
+        written), or a list of known levels. A cell that spells one of those levels becomes that
+        level, be it text, a number or a boolean; any other cell stays as text.
     columns : sequence of str, optional
         Read only these, in this order and under these names, whatever their case in the file.
     drop : sequence of str, optional
@@ -68,8 +78,9 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        Numbers as int64 or float64, dates as datetime64 (in UTC if they name a zone), and the
-        rest as category. The row weights of an ARFF file are in ``attrs["weights"]``.
+        Numbers as int64 or float64, dates as datetime64 (in UTC if they name a zone), durations
+        and times of day as timedelta64, and the rest as category. The row weights of an ARFF
+        file are in ``attrs["weights"]``. The other ``attrs`` tell a model how the file was read.
 
     Raises
     ------
@@ -88,21 +99,25 @@ def read_table(
     0  1250.5     A
     1   980.0     B
     """
-    options = Options(
+    options = Options.of(
         sheet=sheet,
-        separator="\t" if separator in ("tab", "\\t") else separator,
+        encoding=encoding,
+        separator=separator,
         decimal=decimal,
         day_first=day_first,
         header_row=header_row,
+        data_row=data_row,
         footer_rows=footer_rows,
-        missing=[
-            str(cell).strip() for cell in ([missing] if isinstance(missing, str) else missing)
-        ],
-        types={name: _as_kind(kind) for name, kind in (types or {}).items()},
-        columns=None if columns is None else [columns] if isinstance(columns, str) else [*columns],
-        drop=[drop] if isinstance(drop, str) else [*drop],
+        missing=missing,
+        types=types,
+        columns=columns,
+        drop=drop,
         keep_empty_rows=keep_empty_rows,
     )
+    return read_file(path, options)
+
+
+def read_file(path: str | os.PathLike[str], options: Options) -> pd.DataFrame:
     name = os.fspath(path)
     try:
         return _read(read_bytes(name), options)
@@ -110,28 +125,18 @@ def read_table(
         raise ValueError(f"{'Standard input' if name == '-' else name}: {error}") from None
 
 
-def _as_kind(kind: Kind) -> Kind:
-    return kind.tolist() if hasattr(kind, "tolist") else kind
-
-
-def _writable(column: object) -> object:
-    return np.require(column, requirements="W") if isinstance(column, np.ndarray) else column
-
-
 def _read(data: bytes, options: Options) -> pd.DataFrame:
-    weights = None
-    if data.startswith(b"PK\x03\x04"):
+    options, weights = recalled(options, data), None
+    if data.startswith(_WORKBOOK_STARTS):
         from steadyforest.tables.layout import read_grid
         from steadyforest.tables.workbook import split_workbook
 
         table = read_grid(split_workbook(data, options), options)
-    elif data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise ValueError("This is an xls file or has a password. Save it as plain xlsx or CSV.")
     elif data.startswith((b"PAR1\x15", b"PAR1\x19")):
         from steadyforest.tables.parquet import read_parquet
 
         table = read_parquet(data, options)
-    elif _ARFF_START.match(data := as_utf8(data)):
+    elif _ARFF_START.match(data := as_utf8(data, options)):
         from steadyforest.tables.arff import read_arff
 
         table, weights = read_arff(data, options)
@@ -140,8 +145,15 @@ def _read(data: bytes, options: Options) -> pd.DataFrame:
         from steadyforest.tables.layout import read_grid
 
         table = read_grid(split_text(data, options), options)
+    zoned = [name for name, cells in table.items() if isinstance(cells.dtype, pd.DatetimeTZDtype)]
+    table |= {name: np.asarray(pd.DatetimeIndex(table[name]).tz_localize(None)) for name in zoned}
+    table = without_markers(table, options)
     # Copying joins the columns into blocks, which only a wide table is the faster for.
     frame = pd.DataFrame({k: _writable(v) for k, v in table.items()}, copy=len(table) > _NARROW)
-    if weights is not None:
-        frame.attrs["weights"] = weights
+    facts = {"weights": weights, "utc": zoned, ATTRS_KEY: remembered(options).plain()}
+    frame.attrs = {key: fact for key, fact in facts.items() if fact}
     return frame
+
+
+def _writable(column: object) -> object:
+    return np.require(column, requirements="W") if isinstance(column, np.ndarray) else column

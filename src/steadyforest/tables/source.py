@@ -2,22 +2,31 @@
 
 import gzip
 import io
+import re
 import sys
 import zlib
-from pathlib import Path
 from typing import IO
 
+from steadyforest._atomic import expanded
+from steadyforest._words import listed
 from steadyforest.tables.limits import check_bytes
+from steadyforest.tables.options import Options, notify, option
 
 _BEST_GZIP_RATIO = 1032
+_END_MARK = b"\x1a"  # of DOS tools
+_EXAMPLE = option("encoding", "windows-1250")
+_NO_TEXT = (
+    "This is neither a workbook, Parquet, nor text in the encodings that were tried. Name its "
+    f"encoding, as in {_EXAMPLE}, or save the table as CSV in UTF-8."
+)
 
 
 def read_bytes(path: str) -> bytes:
     """Return the content of a file, or of standard input for "-", unpacked if it is gzip."""
     if path == "-":
-        data = _read_within_limit(sys.stdin.buffer)
+        data = _read_within_limit(sys.stdin.buffer) if sys.stdin else b""
     else:
-        file = Path(path).expanduser()
+        file = expanded(path)
         check_bytes(file.stat().st_size)
         data = file.read_bytes()
     if not data.startswith(b"\x1f\x8b"):
@@ -39,20 +48,50 @@ def _read_within_limit(stream: IO[bytes] | gzip.GzipFile) -> bytes:
     return content.getvalue()
 
 
-def as_utf8(data: bytes) -> bytes:
+def as_utf8(data: bytes, options: Options) -> bytes:
     """Return text in UTF-8, without a byte-order mark."""
-    if not data.isascii() or b"\0" in data:
-        from charset_normalizer import from_bytes
+    if options.encoding:
+        text = _decoded_as(data, options.encoding)
+    elif not data.isascii() or b"\0" in data:
+        text = _decoded(data, options)
+    else:
+        return data.removesuffix(_END_MARK)
+    if "\0" in text:
+        raise ValueError(_NO_TEXT)
+    return text.replace("\ufeff", "").encode(errors="replace").removesuffix(_END_MARK)
 
-        found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9)
-        # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks.
-        match = next(
-            (m for m in found if m.encoding == "utf_8" and "\0" not in str(m)), found.best()
+
+def _decoded_as(data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"Line {line} is not in {encoding}. Name another encoding.") from None
+
+
+def _decoded(data: bytes, options: Options) -> str:
+    from charset_normalizer import from_bytes
+
+    usual = options.usual.encoding or "windows-1252"
+    tried = ["utf_8", "utf_16", usual]
+    found = from_bytes(data, cp_isolation=tried, threshold=1e9)
+    # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks.
+    match = next((m for m in found if m.encoding == "utf_8" and "\0" not in str(m)), found.best())
+    if match is None or "\0" in str(match):
+        raise ValueError(_NO_TEXT)
+    if match.encoding == "utf_16":
+        notify("The text was read as UTF-16.")
+    elif match.encoding != "utf_8":
+        notify(
+            f"The text is not UTF-8, and was read as {usual}: {listed(_unusual_words(str(match)))}"
+            f". If that looks wrong, name its encoding, as in {_EXAMPLE}."
         )
-        if match is None or "\0" in str(match):
-            raise ValueError(
-                "This is neither xlsx, Parquet, nor text in UTF-8, UTF-16 or Windows-1252. "
-                "Save the table as CSV in UTF-8."
-            )
-        data = str(match).replace("\ufeff", "").encode()
-    return data.removesuffix(b"\x1a")  # The end-of-file mark of DOS tools.
+    return str(match)
+
+
+def _unusual_words(text: str) -> list[str]:
+    """Return some of the words that an encoding makes a difference to."""
+    first = re.search(r"[^\0-\x7f]", text)
+    start = max(0, first.start() - 30) if first else 0
+    words = re.split(r'[\0- ,;|"]+', text[start : start + 10_000])
+    return [word for word in dict.fromkeys(words) if not word.isascii()]

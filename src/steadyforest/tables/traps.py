@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_numeric_dtype
 
 from steadyforest._words import shown
 from steadyforest.tables.options import notify
@@ -99,7 +99,7 @@ def _marks_of_a_class(frame: pd.DataFrame, target: Hashable) -> dict[Hashable, s
 
 
 def _is_ordered(dtype: object) -> bool:
-    return is_numeric_dtype(dtype) or is_datetime64_any_dtype(dtype)
+    return is_numeric_dtype(dtype) or getattr(dtype, "kind", None) in ("M", "m")
 
 
 def _as_floats(block: pd.DataFrame) -> np.ndarray:
@@ -136,7 +136,7 @@ def _gives_away(
 def _is_id(column: pd.Series) -> bool:
     """Whether nearly every row has a label, or a counter's value, of its own."""
     n_distinct = column.nunique()
-    if is_datetime64_any_dtype(column.dtype) or n_distinct < 0.95 * len(column):
+    if column.dtype.kind in "Mm" or n_distinct < 0.95 * len(column):
         return False
     if not is_numeric_dtype(column.dtype) or _ID_NAME.search(str(column.name)):
         return True

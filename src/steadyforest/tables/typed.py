@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from steadyforest._words import shown
-from steadyforest.tables.categories import as_category, as_levels
-from steadyforest.tables.columns import Column, Converter, Values
+from steadyforest._words import shown, text_holds
+from steadyforest.tables.categories import as_category, as_levels, without_lookalikes
+from steadyforest.tables.columns import Converter, Values
+from steadyforest.tables.dates import in_utc
+from steadyforest.tables.grid import chunks
+from steadyforest.tables.kinds import Column
 from steadyforest.tables.numerals import narrowed, number_text
-from steadyforest.tables.options import Kind, Options
+from steadyforest.tables.options import Kind, Options, notify, type_option
 
 
 def convert_typed(
@@ -23,30 +27,58 @@ def convert_typed(
     levels: Sequence[str] | None = None,
 ) -> Values:
     """Return a column as its declared type or, by way of its text, as `kind`."""
-    declared = "category"
+    declared, is_ordered, is_bare_text = "category", False, kind is None
     if types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
+        if is_ordered := kind is None and values.type.ordered:
+            levels = _ordered_levels(name, values)
+        values, is_bare_text = values.cast(values.type.value_type), False
+        values = _text(name, values) if is_ordered else values
     elif types.is_timestamp(values.type) or types.is_date(values.type):
         declared = "date"
+    elif types.is_duration(values.type) or types.is_time(values.type):
+        declared = "duration"
     elif any(test(values.type) for test in _NUMBER_TESTS):
         declared = "number"
     kind = declared if kind is None else kind
 
     if kind == declared == "date":
-        return np.asarray(values.cast(pa.timestamp("us"), safe=False))
-    if kind == declared == "number" and not options.missing:
+        moments = np.asarray(values.cast(pa.timestamp("us"), safe=False))
+        return in_utc(moments) if getattr(values.type, "tz", None) else moments
+    if kind == declared == "duration":
+        if types.is_time(values.type):
+            values = values.cast(pa.time64("us"), safe=False).cast(pa.int64())
+        return np.asarray(values.cast(pa.duration("us"), safe=False))
+    if kind == declared == "number":
         if types.is_integer(values.type) and not values.null_count:
             return np.asarray(values).astype(np.int64 if values.type != pa.uint64() else np.uint64)
         exact = values.cast(pa.string()) if types.is_decimal(values.type) else values
         return narrowed(np.asarray(exact.cast(pa.float64(), safe=False)))
     if kind == "number" and types.is_boolean(values.type):
         return narrowed(np.asarray(values.cast(pa.float64())))
-    if levels is not None and kind not in ("number", "date", "text"):
+    if levels is not None and kind not in ("number", "date", "duration", "text"):
         column = as_category(values, [level for level in levels if level not in options.missing])
-        return column if isinstance(kind, str) else as_levels(column, kind)
+        if not isinstance(kind, str):
+            return as_levels(column, kind)
+        return without_lookalikes(name, column.set_ordered(is_ordered), notify)
     stored = np.full(len(values), declared == "number")
-    column = Column(name, _text(name, values), rows, stored)
-    return Converter(options).convert([column], [kind])[0]
+    [result] = Converter(options).convert([Column(name, _text(name, values), rows, stored)], [kind])
+    if is_bare_text and isinstance(result, pd.Categorical):
+        tell_of_values_as_text(name, result.categories.tolist())
+    return result
+
+
+def tell_of_values_as_text(name: str, levels: Sequence[str]) -> None:
+    if held := text_holds(levels):
+        notify(
+            f"Column {shown(name)} holds {held}s as text, such as "
+            f"{shown(levels[len(levels) // 2])}, which were read as categories without an order. "
+            f"Unless they are codes, use {type_option(name, held)}."
+        )
+
+
+def _ordered_levels(name: str, values: pa.Array | pa.ChunkedArray) -> list[str]:
+    parts = (_text(name, part.dictionary).drop_null().to_pylist() for part in chunks(values))
+    return list(dict.fromkeys(level for part in parts for level in part))
 
 
 _NUMBER_TESTS = (types.is_integer, types.is_floating, types.is_decimal, types.is_null)

@@ -1,4 +1,4 @@
-"""Splitting a sheet of an Excel workbook into cells."""
+"""Splitting a sheet of a workbook (xlsx, xls, xlsb or ods) into cells."""
 
 import io
 import re
@@ -17,21 +17,35 @@ from steadyforest.tables.limits import check_bytes, check_shape
 from steadyforest.tables.numerals import number_text
 from steadyforest.tables.options import Options, notify, option
 
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    OSError,
+    OverflowError,
+)
+
 
 def split_workbook(data: bytes, options: Options) -> Grid:
     """Return the cells of the chosen sheet."""
     try:
-        _inspect(data)
-        sheet = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options.sheet)
-        rows = sheet.to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        if data.startswith(b"PK"):
+            _inspect(data)
+        sheet = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
+        rows, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges
+    except BaseException as error:
+        # A panic in Rust is no Exception, and its class cannot be imported.
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         raise ValueError(
-            f"This is no xlsx workbook, or a damaged one ({error}). Unpack it if it is a zip "
-            "archive, or save it again."
+            f"This is no xlsx or xls workbook, or one that is damaged or has a password ({error})."
+            " Unpack it if it is a zip archive, or save it again."
         ) from None
     columns = [list(column) for column in zip_longest(*rows, fillvalue="")]
     # A cell merged down several rows holds for each of them.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged or ():
         if left == right < len(columns):
             for row in range(top + 1, min(bottom + 1, len(rows))):
                 columns[left][row] = columns[left][top]
@@ -65,8 +79,11 @@ def _inspect(data: bytes) -> None:
                 )
 
 
-def _choose(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
-    names = book.sheet_names
+def _choose(book: CalamineWorkbook, options: Options) -> CalamineSheet:
+    names, wanted = book.sheet_names, options.sheet
+    if wanted is None and options.usual.sheet in names and len(names) > 1:
+        wanted = options.usual.sheet
+        notify(f"Read the sheet {wanted!r}, as for the model. For another, use --sheet.")
     if wanted is not None:
         spellings = {str(number): name for number, name in enumerate(names, 1)}
         if isinstance(wanted, str):
@@ -75,6 +92,7 @@ def _choose(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
             raise ValueError(
                 f"There is no sheet {wanted!r}. Counting from 1, they are {listed(names, 20)}."
             )
+        options.found["sheet"] = name
         return book.get_sheet_by_name(name)
 
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]

@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from steadyforest._atomic import replacing
+from steadyforest.tables.durations import duration_text
 
 # A negative number is no formula, nor are signs alone, such as the classes + and -.
 _FORMULA = re.compile(
@@ -43,6 +44,8 @@ def _blocks(frame: pd.DataFrame) -> Iterator[str]:
 
 def _cells(column: pd.Series) -> list[str]:
     codes, values = pd.factorize(column)
+    if column.dtype.kind == "m":
+        return np.array([*map(duration_text, values.total_seconds()), ""], object)[codes].tolist()
     write = str if is_numeric_dtype(column.dtype) else _text_cell
     return np.array([*map(write, values.astype(str)), ""], object)[codes].tolist()
 

@@ -1,0 +1,143 @@
+"""Telling what kind of values a column's cells are meant to be, and which cells do not fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steadyforest._words import shown
+from steadyforest.tables import dates, durations, numerals
+from steadyforest.tables.categories import as_category
+from steadyforest.tables.grid import Text, matches, trimmed
+from steadyforest.tables.options import missing_option, type_option
+
+_FEW_LEVELS = 10  # So few numbers beside a recurring word are a scale, as in 1, 2, 3, more.
+
+
+@dataclass
+class Column:
+    """The cells of one column, and where they stand in the file."""
+
+    name: str
+    text: Text
+    rows: np.ndarray  # As the user counts them.
+    stored_numbers: np.ndarray | None = None
+    advice: Callable[[int], str] = lambda row: ""  # on leaving out a row that is not data
+    notices: list[str] = field(default_factory=list)
+
+    def row_of(self, cell: str) -> int:
+        """Return where a trimmed cell first occurs."""
+        return int(self.rows[pc.index(trimmed(self.text), cell).as_py()])
+
+    def place(self, cell: str) -> str:
+        return f"Column {shown(self.name)} has {shown(cell)} in row {self.row_of(cell)}"
+
+
+def first_of(cells: pa.Array, flags: np.ndarray) -> str:
+    return cells[int(flags.argmax())].as_py()
+
+
+def padded_codes(column: Column, text: Text, values: np.ndarray) -> pd.Categorical | None:
+    """Return categories if reading whole numbers as such would merge codes, as 007 and 7."""
+    if (values[:100] > np.floor(values[:100])).any():
+        return None
+    if len(values) and values[0] >= 2**63 and matches(text.drop_null(), "^[0-9]+$").all():
+        column.notices.append(
+            f"{column.place(text[0].as_py())}, too long for a number. It was read as categories."
+        )
+        return as_category(text)
+    cells = pc.unique(text.filter(pc.starts_with(text, "0")))
+    if not (padded := matches(cells, "^0[0-9]+$")).any():
+        return None
+    place = column.place(first_of(cells, padded))
+    if pc.count_distinct(text).as_py() > len(np.unique(values[~np.isnan(values)])):
+        column.notices.append(
+            f"{place}, and also has it with other leading zeros, so it was read as categories. "
+            f"For numbers, use {type_option(column.name, 'number')}."
+        )
+        return as_category(text)
+    column.notices.append(
+        f"{place} and was read as numbers. If these are codes, use "
+        f"{type_option(column.name, 'category')}."
+    )
+    return None
+
+
+def infer_kind(column: Column, cells: pa.Array, text: Text) -> str:
+    """Return the kind that the cells are meant to be, stray words aside."""
+    tests: dict[str, Callable[[pa.Array], np.ndarray]] = {
+        "number": numerals.are_numbers,
+        "date": _each(dates.looks_like_date),
+        "duration": _each(durations.looks_like_duration),
+    }
+    if len(cells) and _are_dotted_times(cells[:200].to_pylist()):
+        return "duration"
+    if dates.are_codes(cells[:200].to_pylist()):
+        return "category"
+    for kind, test in tests.items():
+        if not test(cells[:200]).any():
+            continue
+        fits = test(cells)
+        if fits.all():
+            return kind
+        n_fitting, n_words = (
+            pc.sum(pc.is_in(text, cells.filter(flags))).as_py() for flags in (fits, ~fits)
+        )
+        if n_fitting <= n_words and fits.sum() <= max((~fits).sum(), _FEW_LEVELS):
+            continue
+        if fits.sum() > _FEW_LEVELS:
+            if (~fits).sum() <= 3 or n_words <= 0.05 * n_fitting:
+                return kind
+        elif n_words == 1 and not matches(cells, "^0[0-9]+$").any():
+            return kind
+        word = first_of(cells, ~fits)
+        column.notices.append(
+            f"{column.place(word)} among its {kind}s, so it was read as categories. If that means "
+            f"a missing value, use {missing_option(word)}.{column.advice(column.row_of(word))}"
+        )
+        return "category"
+    if len(cells) > 2 * _FEW_LEVELS and matches(cells, r"^-?[0-9][0-9.,]* \pL{1,6}$").all():
+        column.notices.append(
+            f"{column.place(cells[0].as_py())} and was read as categories. "
+            "For numbers, move the unit to the header."
+        )
+    return "category"
+
+
+def _each(test: Callable[[str], bool]) -> Callable[[pa.Array], np.ndarray]:
+    return lambda cells: np.array([*map(test, cells.to_pylist())], bool)
+
+
+def _are_dotted_times(cells: list[str]) -> bool:
+    """Whether all are times such as 18.00.00, and many of them cannot be dates."""
+    if not all(map(durations.is_dotted, cells)):
+        return False
+    return bool(np.isnat(dates.written_dates(cells).day_first).mean() > 0.25)
+
+
+def refuse_strays(column: Column, cells: pa.Array, stray: np.ndarray, kind: str) -> None:
+    if not stray.any():
+        return
+    cell = first_of(cells, stray)
+    count = pc.sum(pc.is_in(trimmed(column.text), cells.filter(stray))).as_py()
+    others = f" ({count:,} such cells in all)" if count > 1 else ""
+    raise ValueError(
+        f"{column.place(cell)}, which is not a {kind} like the rest{others}. Correct it, or read "
+        f"it as missing with {missing_option(cell)}, or read the column as categories with "
+        f"{type_option(column.name, 'category')}.{column.advice(column.row_of(cell))}"
+    )
+
+
+def refuse_mixed_units(column: Column, cells: pa.Array) -> None:
+    """A currency sign may be left out; beside 12%, a bare 12 may mean 12% or 1200%."""
+    units = numerals.units(cells)
+    found = pc.unique(units).to_pylist()
+    if len(found) > 1 and ("%" in found or len(set(found) - {""}) > 1):
+        flags = min((np.asarray(pc.equal(units, unit)) for unit in found), key=np.sum)
+        raise ValueError(
+            f"{column.place(first_of(cells, flags))} and also {shown(first_of(cells, ~flags))}, "
+            f"which is in another unit. Use one unit, or {type_option(column.name, 'category')}."
+        )
