@@ -112,9 +112,11 @@ def _code_thin(matrix: Matrix, schema: Schema, n_bins: int, n_threads: int) -> B
         n_rows, values, starts, rows, n_bins, columns, value_codes, codes, marks, mixed,
         mark_start, n_marks, np.empty(2 * longest), np.empty(2 * longest, np.uint32),
     )  # fmt: skip
+    by_row = type(stored)((value_codes, stored.indices, stored.indptr), stored.shape).tocsr()
     return BinnedTable(
         n_rows, columns, codes.ravel(), marks[None, :n_marks], mixed[None, :n_marks], values,
-        starts, 0, rows, True, value_codes, mark_start,
+        starts, 0, rows, True, value_codes, mark_start, by_row.indptr.astype(np.int64),
+        np.require(by_row.indices, np.int32).view(np.uint32),
     )  # fmt: skip
 
 
@@ -184,6 +186,7 @@ def _widened_thin(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedT
         values=np.append(table.values, more.values.reshape(-1, n_rows)[picks]),
         value_start=np.append(table.value_start, len(table.values) + (steps + 1) * n_rows),
         mark_start=np.append(table.mark_start, table.marks.size + picks * N_BINS),
+        row_start=table.row_start[:0],
     )
 
 

@@ -46,6 +46,9 @@ class BinnedTable(NamedTuple):
     thin: bool = False
     value_codes: Bytes = np.empty(0, np.uint8)  # if thin, the codes of sparse columns' `values`
     mark_start: Ints = np.empty(0, np.int64)  # (n_columns,) if thin
+    # If thin, and unless they are left out: where the non-zeros are, as in a CSR matrix.
+    row_start: Ints = np.empty(0, np.int64)
+    row_columns: Indices = np.empty(0, np.uint32)
 
 
 @inlined

@@ -12,6 +12,7 @@ from steadyforest.kernels.criteria import NO_GAIN, gain_unit, load_node, width_o
 from steadyforest.kernels.cuts import threshold_of
 from steadyforest.kernels.draws import Sampling, deal, draw_bag
 from steadyforest.kernels.leaves import write_tree
+from steadyforest.kernels.occupancy import forget_notes
 from steadyforest.kernels.pruning import prune
 from steadyforest.kernels.splitting import best_split, partition, write_level_set
 from steadyforest.kernels.trees import BY_LEVEL, Trees
@@ -62,6 +63,7 @@ def _plant(
     if table.thin:
         for row in range(table.n_rows):
             work.positions[row] = n_bag
+        forget_notes(work.notes)
         for i in range(n_bag):
             work.positions[work.rows[i]] = i
     if task.balance_bags:

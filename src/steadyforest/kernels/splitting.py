@@ -12,6 +12,7 @@ from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
 from steadyforest.kernels.cuts import Cut, best_cut, gain_and_ratio, is_by_value, no_cut
 from steadyforest.kernels.draws import deal
 from steadyforest.kernels.histograms import column_codes, fetch_column
+from steadyforest.kernels.occupancy import deal_past_empty, is_occupied, occupied_columns
 from steadyforest.kernels.random_cuts import random_cut
 from steadyforest.kernels.simd import load, store
 from steadyforest.kernels.sorting import sort_pairs
@@ -49,6 +50,12 @@ def best_split(
     for k in range(limits.n_candidates):
         deal(stream, candidates, k, n_columns)
     far = table.thin or (table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES)
+    noted, occupied = False, work.picked
+    if len(work.notes) and task.criterion != GAIN_RATIO:  # That keeps a merit for each draw.
+        noted, occupied = occupied_columns(
+            table, work.notes, work.rows, node.start, node.stop, limits.most_draws
+        )
+        far = not noted
     if task.criterion == ABSOLUTE_ERROR:
         rank_targets(task, work, node)
     while not last_round:
@@ -69,6 +76,13 @@ def best_split(
         column = signed(candidates[at(k)])
         if task.criterion == GAIN_RATIO:
             work.merits[2 * k] = work.merits[2 * k + 1] = 0
+        if noted:
+            if k >= limits.n_candidates:
+                stop = n_columns if best.gain == NO_GAIN else min(limits.most_draws, n_columns)
+                k = deal_past_empty(stream, candidates, k, stop, n_columns, occupied)
+                column, n_drawn = signed(candidates[at(k)]), k + 1
+            if not is_occupied(occupied, column):
+                continue
         # Row ranges nest as the nodes do, so what was constant above is constant here.
         constant_in = work.constant_in
         if (

@@ -11,6 +11,7 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, aligned
 from steadyforest.kernels.binning import N_BINS, BinnedTable
+from steadyforest.kernels.occupancy import room_for_notes
 
 COUNT, WEIGHT, SUM, TARGET = 0, 1, 2, 3
 NARROW = 4
@@ -98,6 +99,7 @@ class Workspace(NamedTuple):
     rows: Indices  # (n_rows + 1,) ascending within a node
     counts: Indices  # (n_rows,) first the bag, then scratch for partitioning
     positions: Indices  # (n_rows,) in a thin table, where each row is in `rows`
+    notes: Ints  # in a thin table, of the columns that nodes occupy
     scattered: Bytes  # (n_rows,) scratch: by row, the codes of a column that is not held
     spare_records: Floats
     picked: Ints  # (n_bag + 1,) scratch: rows outside the common bin, or the sides of a split
@@ -138,6 +140,7 @@ def workspace(table: BinnedTable, task: Task, n_bag: int) -> Workspace:
         rows=np.empty(table.n_rows + 1, np.uint32),
         counts=np.empty(table.n_rows, np.uint32),
         positions=np.empty(table.n_rows, np.uint32),
+        notes=room_for_notes(table, n_bag),
         scattered=np.empty(table.n_rows, np.uint8),
         spare_records=aligned(4 * n_bag),
         picked=np.empty(n_bag + 1, np.int64),
