@@ -13,7 +13,7 @@ test: $(VENV)/.test
 bounds: $(VENV)/.test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/kernels tests/estimators tests/learners \
 		tests/explain tests/model_file tests/noise tests/export/test_shapley.py \
-		--ignore tests/kernels/test_compiling.py --ignore tests/learners/test_dask.py
+		--ignore tests/kernels/test_compiling.py --ignore tests/partitions/test_dask.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

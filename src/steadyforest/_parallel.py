@@ -110,6 +110,13 @@ def dask_client() -> Any:
     return None
 
 
+def on_this_machine() -> Any:
+    """Return a context in which `dask_client` is None."""
+    from joblib import parallel_config
+
+    return parallel_config(backend="threading")
+
+
 @dataclass
 class Shared:
     """Data that are sent once to each worker, and again only if all who had them are lost."""

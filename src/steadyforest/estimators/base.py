@@ -14,13 +14,14 @@ from steadyforest.data.examples import read_examples
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.evaluation.access import HoldsFit, fit_of, fitted_forest, hold
 from steadyforest.evaluation.out_of_bag import score_out_of_bag
-from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.streams import resolve_seed
 from steadyforest.forest.structure import impurity_importances
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.learner import Learner
-from steadyforest.learners.partitioned import fit_partitions, is_partitioned, predict_partitions
+from steadyforest.partitions.fitting import fit_partitions
+from steadyforest.partitions.plan import check_for_partitions
+from steadyforest.partitions.predicting import is_partitioned, predict_partitions
 
 
 class Partitioned(Protocol):
@@ -84,22 +85,22 @@ class Supervised(Estimator):
         metric = self.oob_score if callable(self.oob_score) else None
         scored = metric or one_of("oob_score", self.oob_score, (True, False))
         warm = one_of("warm_start", self.warm_start, (True, False))
+        n_threads = count_threads(vars(self).get("n_jobs", 1))
         if is_partitioned(X):
-            _check_for_partitions(
-                self, learner, any([scored, warm, sample_weight is not None, groups is not None])
+            check_for_partitions(learner, type(self).__name__, groups is not None, warm)
+            fitted, survey = fit_partitions(learner, kind, X, y, sample_weight, seed, n_threads)
+            n_rows = survey.n_rows
+        else:
+            start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
+            examples = read_examples(
+                X, y, sample_weight, groups, kind=kind, schema=start and start.schema
             )
-            model = fit_partitions(learner, kind, X, y, seed)
-            return hold(self, FittedForest(model, provenance=Provenance(__version__, None)))
-        start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
-        examples = read_examples(
-            X, y, sample_weight, groups, kind=kind, schema=start and start.schema
-        )
-        if start:
-            _check_same_target(start.target, examples.target)
-        fitted = learner.learn(examples, seed, count_threads(vars(self).get("n_jobs", 1)), start)
+            if start:
+                _check_same_target(start.target, examples.target)
+            fitted, n_rows = learner.learn(examples, seed, n_threads, start), examples.n_rows
         if scored:
             fitted = replace(fitted, out_of_bag=score_out_of_bag(fitted, metric))
-        return hold(self, replace(fitted, provenance=Provenance(__version__, examples.n_rows)))
+        return hold(self, replace(fitted, provenance=Provenance(__version__, n_rows)))
 
     @overload
     def predict(self, X: Partitioned) -> Any: ...
@@ -186,19 +187,6 @@ class Recipe(NamedTuple):
 def recipe_of(estimator: Supervised) -> Recipe:
     """Return the learner that the estimator's parameters stand for, and what it reads `y` as."""
     return estimator._recipe()  # noqa: SLF001
-
-
-def _check_for_partitions(estimator: Supervised, learner: Learner, has_options: bool) -> None:
-    if not learner.takes_partitions:
-        raise ValueError(
-            f"{type(estimator).__name__} cannot be fitted to a Dask DataFrame. Bagging, random "
-            "forests, extra trees and steady forests without calibrate can. Or pass X.compute()."
-        )
-    if has_options:
-        raise ValueError(
-            "sample_weight, groups, oob_score and warm_start do not apply to a Dask DataFrame. To "
-            "score the model, hold some rows out."
-        )
 
 
 def _check_same_target(old: Target, new: Target) -> None:

@@ -103,4 +103,9 @@ class Ensemble(Supervised):
             raise AttributeError(f"This {type(self).__name__} has no {name}.")
         if fitted.out_of_bag is None:
             raise AttributeError(f"There is no {name}. Fit with oob_score=True.")
+        if for_classes is not None and fitted.out_of_bag.predictions is None:
+            raise AttributeError(
+                f"There is no {name}: of a large Dask DataFrame, only a sample is judged out of "
+                "bag. seed_noise(model).rows has its predictions."
+            )
         return fitted.out_of_bag

@@ -11,11 +11,11 @@ from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
 from steadyforest.evaluation.access import fit_of
 from steadyforest.kernels.arrays import Floats
-from steadyforest.learners.partitioned import is_partitioned
 from steadyforest.learners.quantiles import (
     QuantileLearner,
     read_levels,
 )
+from steadyforest.partitions.predicting import is_partitioned
 
 
 @documented

@@ -12,6 +12,8 @@ from steadyforest.forest.votes import out_of_bag_outputs
 
 
 def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
+    if fitted.sample is not None:
+        return OutOfBag(score_out_of_bag(fitted.on_sample(), metric).score, None)
     target, examples = fitted.target, fitted.training_examples()
     warn_of_repeats(examples)
     outputs = out_of_bag_outputs(fitted.model, examples, fitted.n_threads)

@@ -115,6 +115,7 @@ def evaluation_of(
     """Judge on the given rows, or else on the training rows."""
     fitted = fitted_forest(estimator)
     if X is None and y is None:
+        fitted = fitted.on_sample()
         examples = fitted.training_examples()
         if sample_weight is not None:
             examples = replace(examples, weights=encode_weights(sample_weight, examples.n_rows))

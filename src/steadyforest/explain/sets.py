@@ -7,6 +7,7 @@ import pandas as pd
 
 from steadyforest._checks import notify, number
 from steadyforest._words import listed
+from steadyforest.evaluation.access import fitted_forest
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.evaluation.training import training_evaluation
 from steadyforest.forest.tally import Tally
@@ -66,7 +67,9 @@ def prediction_sets(
     """
     if not 0 < number("coverage", coverage, 0, 1) < 1:
         raise ValueError(f"coverage must be above 0 and below 1, not {coverage!r}.")
-    training = training_evaluation(model, X_train, y_train, "X_train and y_train")
+    training = training_evaluation(
+        fitted_forest(model).on_sample(), X_train, y_train, "X_train and y_train"
+    )
     fitted, target = training.fitted, training.fitted.target
     if target.classes is None or target.n_outputs > 1:
         raise ValueError(

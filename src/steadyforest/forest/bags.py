@@ -1,7 +1,8 @@
 """Which rows each tree was grown on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +49,9 @@ class Bags:
     order: Ints | None = None
     weights: Floats | None = None  # the user's own, which scores follow; in the order of `sampling`
     cohorts: tuple[Cohort, ...] = ()  # of the first trees, oldest first; in the user's order
+
+    # Whether leaves that were refitted owe nothing to the rows that are out of the bag.
+    blind: ClassVar[bool] = False
 
     @property
     def n_rows(self) -> int:
@@ -113,6 +117,10 @@ class Bags:
             in_bag |= np.packbits(self.barred, bitorder="little")
         return in_bag
 
+    def extended(self, more: Self) -> Self:
+        """Return these bags and those of further trees, which were drawn in the same way."""
+        return replace(self, streams=np.concatenate([self.streams, more.streams]))
+
     def _as_given(self, by_row: Array) -> Array:
         if self.order is None:
             return by_row
@@ -127,6 +135,25 @@ class Bags:
         counts = np.empty(self.n_rows, np.uint32)
         redraw_bags(streams, for_kernels(self.sampling), counts, in_bag)
         return counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedBags(Bags):
+    """The bags of a forest that was grown on a cluster, as far as they hold a sample's rows."""
+
+    in_bag: Bytes  # as `membership` returns it
+
+    blind = True
+
+    def counts(self, tree: int) -> Indices:
+        bits = np.unpackbits(self.in_bag[tree], count=self.n_rows, bitorder="little")
+        return bits.astype(np.uint32)
+
+    def membership(self, trees: slice = slice(None), n_threads: int = 1) -> Bytes:
+        return self.in_bag[trees].copy()
+
+    def extended(self, more: Self) -> Self:
+        return replace(super().extended(more), in_bag=np.vstack([self.in_bag, more.in_bag]))
 
 
 def for_kernels(sampling: Sampling) -> Sampling:

@@ -12,6 +12,7 @@ from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import Matrix, conform
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
+from steadyforest.forest.bags import Bags
 from steadyforest.forest.drifting import warn_of_drift
 from steadyforest.forest.model import Model
 from steadyforest.forest.profile import Profile
@@ -24,7 +25,14 @@ from steadyforest.kernels.voting import Votes
 
 class OutOfBag(NamedTuple):
     score: float
-    predictions: Any  # class shares or values, in scikit-learn's shapes
+    predictions: Any  # class shares or values, in scikit-learn's shapes; None for a `Sample`
+
+
+class Sample(NamedTuple):
+    """Some rows of a Dask frame, drawn at random, on which its forest is judged out of bag."""
+
+    examples: Examples
+    bags: Bags
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,8 +62,9 @@ class FittedForest(Fit):
     converged: bool | None = None  # None if the number of trees was given
     out_of_bag: OutOfBag | None = None  # if it was asked for
     provenance: Provenance | None = field(default=None, kw_only=True)  # None in format 1
-    profile: Profile | None = field(default=None, kw_only=True)  # likewise, and for a Dask frame
+    profile: Profile | None = field(default=None, kw_only=True)  # likewise
     update: dict[str, Any] | None = field(default=None, kw_only=True)  # what `update` measured
+    sample: Sample | None = field(default=None, kw_only=True)  # never saved or pickled
 
     @property
     def schema(self) -> Schema:
@@ -103,8 +112,20 @@ class FittedForest(Fit):
     def out_of_bag_votes(self, training: Examples) -> Iterator[Votes]:
         return out_of_bag_votes(self.model, training, self.n_threads)
 
+    def on_sample(self) -> Self:
+        """Return the forest with its sample, if it has one, as the rows to judge out of bag."""
+        if self.sample is None:
+            return self
+        model = replace(self.model, bags=self.sample.bags)
+        return replace(self, model=model, training=self.sample.examples, sample=None)
+
     def training_examples(self, remedy: str = "Give the rows.") -> Examples:
         bags = self.model.bags
+        if self.sample is not None:
+            raise ValueError(
+                "This needs all training rows, and a model that was fitted to a Dask DataFrame "
+                "holds only a sample. Fit one in memory for it."
+            )
         if self.training is None:
             raise ValueError(
                 f"This model does not hold its training rows (a saved one never does). {remedy}"
@@ -116,11 +137,11 @@ class FittedForest(Fit):
 
     def rows(self, X: Any = None) -> Matrix:
         """Return X converted, or else the training rows."""
-        return self.training_examples().matrix if X is None else self.conform(X)
+        return self.on_sample().training_examples().matrix if X is None else self.conform(X)
 
     @property
     def n_training_rows(self) -> int:
         return self.model.usable_bags().n_rows
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"training": None}
+        return super().__getstate__() | {"training": None, "sample": None}

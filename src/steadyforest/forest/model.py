@@ -114,7 +114,7 @@ class Model:
             and bags.fingerprint.matches(new.fingerprint)
             and all(map(np.array_equal, list[Any](bags.sampling), list[Any](new.sampling)))
         ):
-            bags = replace(bags, streams=np.concatenate([bags.streams, new.streams]))
+            bags = bags.extended(new)
         else:
             bags = None
         return replace(self, forest=join_forests([self.forest, more.forest]), bags=bags)

@@ -8,7 +8,7 @@ class Provenance:
     """A fit in Python has only the first two. Nothing here depends on the machine or the time."""
 
     version: str  # ours
-    rows: int | None  # None for a Dask frame
+    rows: int
     file: str | None = None  # its name, without the folder
     sha256: str | None = None  # of its bytes; None for a pipe
     command: str | None = None  # without the flags that change nothing in the model

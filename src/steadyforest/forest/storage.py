@@ -76,11 +76,11 @@ def take_trees(forest: Trees, start: int, stop: int) -> Trees:
 
 def pick_trees(forest: Trees, numbers: Ints) -> Trees:
     """Return a copy of the listed trees, in that order."""
-    roots, nodes = _spans(forest.roots, numbers)
-    first_value, values = _spans(forest.first_value, nodes)
-    first_level_set, words = _spans(forest.first_level_set, numbers)
-    first_projection, projections = _spans(forest.first_projection, numbers)
-    first_term, terms = _spans(forest.first_term, projections)
+    roots, nodes = spans(forest.roots, numbers)
+    first_value, values = spans(forest.first_value, nodes)
+    first_level_set, words = spans(forest.first_level_set, numbers)
+    first_projection, projections = spans(forest.first_projection, numbers)
+    first_term, terms = spans(forest.first_term, projections)
     return Trees(
         roots=roots,
         nodes=forest.nodes.take(nodes),
@@ -112,7 +112,7 @@ def renumbered(forest: Trees, numbers: Ints, n_columns: int) -> Trees:
     return forest._replace(nodes=nodes, basis=basis)
 
 
-def _spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
+def spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
     """Lay the owners' spans end to end. Return their new offsets, and each item's old place."""
     starts = offsets[owners].astype(np.int64)
     sizes = offsets[owners + 1] - starts

@@ -50,7 +50,7 @@ def _by_fit(
     """Yield the trees of each fit that the model stems from, and what fitted their leaves."""
     bags = model.usable_bags()
     fits = [(cohort.weights, cohort.smoothing) for cohort in bags.cohorts]
-    fits.append((bags.row_weights, model.smoothing))
+    fits.append((bags.row_weights, None if bags.blind else model.smoothing))
     for own, (weights, smoothing) in zip(bags.strata, fits, strict=True):
         if own.start < own.stop:
             trees = take_trees(model.forest, own.start, own.stop) if bags.cohorts else model.forest

@@ -75,6 +75,11 @@ class Canonical:
         return replace(model, forest=forest, smoothing=smoothing)
 
 
+def row_hashes(examples: Examples) -> Words:
+    """Return a hash of each row's cells and target."""
+    return _hashes(replace(examples, weights=None), np.arange(examples.schema.n_columns), 1)
+
+
 def _hashes(examples: Examples, columns: Ints, n_threads: int) -> Words:
     matrix, n_columns = examples.matrix, len(columns)
     weights = np.ones(examples.n_rows) if examples.weights is None else examples.weights

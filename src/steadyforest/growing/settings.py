@@ -125,7 +125,7 @@ def _task(examples: Examples, settings: Settings) -> Task:
         classifying=classifying,
         majority_leaves=bool(one_of("voting", settings.voting, ("soft", "hard")) == "hard"),
         balance_bags=_balances_bags(settings),
-        directions=_directions(examples, settings.monotonic_cst),
+        directions=directions_of(examples, settings.monotonic_cst),
         x_log_x=_x_log_x(),
     )
 
@@ -243,7 +243,7 @@ def _balances_bags(settings: Settings) -> bool:
     return isinstance(settings.class_weight, str) and settings.class_weight == "balanced_subsample"
 
 
-def _directions(examples: Examples, constraints: Any) -> Ints:
+def directions_of(examples: Examples, constraints: Any) -> Ints:
     schema, target = examples.schema, examples.target
     if constraints is None:
         return np.empty(0, np.int64)

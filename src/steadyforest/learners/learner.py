@@ -1,7 +1,7 @@
 """What every method for a target has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,8 +14,10 @@ from steadyforest.forest.model import Model
 from steadyforest.forest.profile import Profile
 from steadyforest.growing.canonical import Canonical
 from steadyforest.growing.coding import code_table
-from steadyforest.growing.settings import Settings
-from steadyforest.growing.stopping import Goal
+from steadyforest.growing.grower import Grower
+from steadyforest.growing.settings import Settings, make_grower
+from steadyforest.growing.stopping import Goal, grow_to
+from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.binning import BinnedTable
 
 
@@ -71,6 +73,21 @@ class Learner(ABC):
     def as_chosen_for(self, model: Model) -> Self:
         """Return this learner with the choices fixed that it made by trial for that model."""
         return self
+
+    def grower(self, examples: Examples, mixture: Any, strength: float) -> Grower:
+        """Return what grows this method's trees on these rows, with choices made on others."""
+        return make_grower(examples, self.settings)
+
+    def grown(
+        self,
+        grow: Callable[[int, int], Model],
+        examples: Examples,
+        row_weights: Floats,
+        n_threads: int,
+        start: Model | None = None,
+    ) -> tuple[Model, bool | None]:
+        """Call `grow(first, stop)` until there are enough trees. Say if a goal was reached."""
+        return grow_to(self.size, grow, examples, n_threads, start)
 
     def learn(
         self, examples: Examples, seed: int, n_threads: int = 1, start: Model | None = None

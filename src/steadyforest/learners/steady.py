@@ -31,7 +31,7 @@ from steadyforest.growing.mixture import (
 )
 from steadyforest.growing.settings import Settings, make_grower
 from steadyforest.growing.stopping import MOST_TREES, Goal, grow_to, judged_rows
-from steadyforest.kernels.arrays import Ints, Records
+from steadyforest.kernels.arrays import Floats, Ints, Records
 from steadyforest.learners.calibrating import fit_calibration
 from steadyforest.learners.learner import Learner, Prepared, count_of_trees
 from steadyforest.learners.pilot import (
@@ -95,7 +95,7 @@ class SteadyLearner(Learner):
 
     @property
     def takes_partitions(self) -> bool:  # type: ignore[override]
-        return not self.calibrate and self.kinds is AXIS_ALIGNED
+        return self.kinds is AXIS_ALIGNED
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
@@ -150,18 +150,32 @@ class SteadyLearner(Learner):
             model = replace(model, mixture=mixture)
             return with_smoothed_leaves(model, examples, smoothing, n_threads) if refits else model
 
-        row_weights = plain.sampling.weights
+        model, converged = self.grown(grow, examples, plain.sampling.weights, n_threads, kept)
+        model = canonical.restore(model)
+        return FittedForest(model, canonical.given, converged, n_threads=n_threads)
+
+    def grower(self, examples: Examples, mixture: Any, strength: float) -> Grower:
+        plain = make_grower(examples, replace(self.settings, max_features=1))
+        return self._mixed(examples, plain, mixture, strength)
+
+    def grown(
+        self,
+        grow: Callable[[int, int], Model],
+        examples: Examples,
+        row_weights: Floats,
+        n_threads: int,
+        start: Model | None = None,
+    ) -> tuple[Model, bool | None]:
         rows = judged_rows(row_weights, examples.target.n_slots)
         calibrate = partial(fit_calibration, y=examples.y[:, rows], weights=row_weights[rows])
         model, converged = grow_to(
-            self.size, grow, examples, n_threads, kept, calibrate if self.calibrate else None
+            self.size, grow, examples, n_threads, start, calibrate if self.calibrate else None
         )
         if self.calibrate and len(rows) > 1:
             _check_for_calibration(model)
             votes = out_of_bag_votes(model, examples, n_threads, rows)
             model = replace(model, calibration=calibrate(model.tally(len(rows), 1).add(votes)))
-        model = canonical.restore(model)
-        return FittedForest(model, canonical.given, converged, n_threads=n_threads)
+        return model, converged
 
     def _choose(
         self, examples: Examples, settings: Settings, plain: Grower, n_threads: int

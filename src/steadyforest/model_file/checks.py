@@ -154,7 +154,7 @@ def check_provenance(it: Provenance) -> None:
     texts = (it.file, it.sha256, it.command, it.groups, it.weights, it.test_after)
     require(
         all(text is None or type(text) is str for text in texts)
-        and (_is_count(it.rows, 1, _LARGEST) or (it.rows, it.file) == (None, None))
+        and _is_count(it.rows, 1, 2**63)
         and type(it.notices) is tuple
         and all(type(text) is str for text in (it.version, *it.notices)),
         "the provenance is not text",

@@ -148,7 +148,7 @@ def seed_noise(
         return summarised(tally, None, metric, threshold, False, index)
     if X is None and y is None:
         remedy = "Give new rows as X, or the training X and y with out_of_bag=True."
-        index, out_of_bag = fitted.training_examples(remedy).index, True
+        index, out_of_bag = fitted.on_sample().training_examples(remedy).index, True
     evaluation = evaluation_of(fitted, X, y)
     if out_of_bag and not evaluation.out_of_bag:
         raise ValueError("out_of_bag=True needs the training rows, exactly as they were fitted.")

@@ -18,7 +18,7 @@ from steadyforest.forest.drifting import warn_of_drift
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.streams import resolve_seed
-from steadyforest.learners.partitioned import is_partitioned
+from steadyforest.partitions.predicting import is_partitioned
 from steadyforest.retraining.budget import Candidates
 from steadyforest.retraining.mixing import mixed, on_todays_rows
 from steadyforest.retraining.recognising import Matches, find_training_rows

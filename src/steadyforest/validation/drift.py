@@ -14,8 +14,8 @@ from steadyforest.forest.profile import spread_over
 from steadyforest.noise.seed_noise import last_step
 
 NO_PROFILE = (
-    "This model has no profile of its columns, since it is from an older release or was fitted to "
-    "a Dask frame. Fit it again in memory, or update it."
+    "This model has no profile of its columns, since it is from an older release. Fit it again, "
+    "or update it."
 )
 _CELLS, _ROWS = 1 << 21, (1000, 50_000)
 

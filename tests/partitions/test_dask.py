@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 
+import dask
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -32,14 +33,14 @@ def n_tasks_run(client):
     return np.array(sorted(workers.values()))
 
 
-def with_a_worker_killed(client, job):
-    """Kill a worker as soon as the job has given it a task, and return the job's result."""
+def with_a_worker_killed(client, job, task=""):
+    """Kill a worker as soon as the job has given it such a task, and return the job's result."""
     client.wait_for_workers(2)
     address, pid = min(client.run(os.getpid).items())
     killed = threading.Event()
 
     def kill():
-        while not client.processing().get(address):
+        while not any(task in str(key) for key in client.processing().get(address, ())):
             time.sleep(0.005)
         os.kill(pid, signal.SIGKILL)
         killed.set()
@@ -90,47 +91,20 @@ def test_the_command_line_reaches_the_scheduler(client, cli, mixed):
         assert n_tasks_run(client).sum() > before
 
 
-@pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])
-def test_files_sorted_by_the_target_train_as_one_table_does(client, kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("steadyforest.learners.partitioned._SMALLEST_PART", 200_000)
+def test_a_table_in_parts_gives_the_same_forest_alone_and_with_a_worker_lost(client, tmp_path):
     table = pd.DataFrame(X).add_prefix("x").assign(label=np.array(["no", "yes"])[y])
-    table["region"] = np.where(X[:, 0] > 2, "far", table["label"].sample(frac=1, random_state=0))
-    train, test = table[:5000].sort_values(["label", "region"]), table[5000:]
-    for number, start in enumerate(range(0, 5000, 625)):
-        train[start : start + 625].to_parquet(tmp_path / f"{number}.parquet")
+    table["region"] = np.where(X[:, 0] > 2, "far", "near")
+    dd.from_pandas(table, 3).to_parquet(tmp_path)
     parts = dd.read_parquet(tmp_path)
-    size = "auto" if kind is sf.SteadyForestClassifier else 100
-
-    model = kind(size, random_state=0).fit(parts.drop(columns="label"), parts["label"])
-    whole = kind(100, random_state=0).fit(train.drop(columns="label"), train["label"])
-    assert model.score(test, test["label"]) > whole.score(test, test["label"]) - 0.025
-    assert model._fit.model.schema == whole._fit.model.schema
-
-    sf.save(model, tmp_path / "model")
-    lazy, model = dd.from_pandas(test, 3), sf.load(tmp_path / "model")
-    assert model.predict(lazy).compute().tolist() == model.predict(test).tolist()
-    assert (model.predict_proba(lazy).compute().to_numpy() == model.predict_proba(test)).all()
-
-
-def test_partitions_give_the_same_forest_with_any_scheduler(client, monkeypatch):
-    import dask
-
-    monkeypatch.setattr("steadyforest.learners.partitioned._SMALLEST_PART", 200_000)
-    table = dd.from_pandas(pd.DataFrame(X).add_prefix("x"), 4)
 
     def job():
-        model = sf.RandomForestRegressor(12, random_state=0)
-        return model.fit(table.drop(columns="x0"), table["x0"]).predict(table.head(50))
+        model = sf.SteadyForestClassifier(12, random_state=0)
+        with dask.config.set({"steadyforest.part-size": "700kB"}):
+            return model.fit(parts.drop(columns="label"), parts["label"])
 
     with dask.config.set(scheduler="sync", dataframe__shuffle__method="tasks"):
         alone = job()
-    assert (job() == alone).all()
+    model = with_a_worker_killed(client, job, "grow_subtrees")
 
-
-@pytest.mark.parametrize(
-    "model", [sf.QuantileForestRegressor(), sf.RandomForestRegressor(oob_score=True)]
-)
-def test_what_needs_all_rows_at_once_is_refused(model):
-    table = dd.from_pandas(pd.DataFrame(X).add_prefix("x"), 2)
-    with pytest.raises(ValueError, match="Dask DataFrame"):
-        model.fit(table, table["x0"])
+    assert (model.predict_proba(parts).compute().to_numpy() == alone.predict_proba(table)).all()
+    assert model.predict(parts).compute().tolist() == alone.predict(table).tolist()

@@ -1,0 +1,142 @@
+"""Growing a top tree: the first few splits, on a sample, down to leaves that each fit a worker."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.targets import Values
+from steadyforest.forest.storage import empty_forest, frozen, renumbered
+from steadyforest.forest.streams import tree_streams
+from steadyforest.forest.traversal import leaves_of
+from steadyforest.growing.grower import grow_model
+from steadyforest.growing.settings import Settings, make_grower
+from steadyforest.kernels.arrays import Floats, Ints, Words
+from steadyforest.kernels.trees import BY_LEVEL, NODE, Trees
+from steadyforest.partitions.sampling import Keyed
+
+_MOST_ROWS = 20_000  # that choose one split
+_LEAST_SHARES = (0.15, 0.01)  # of a node, on each side: the wish, and what will do
+_SMALLEST_LEAF = 0.05  # of a part
+_ROWS_PER_LEVEL = 10  # With fewer, a split by levels says little of where other rows will go.
+
+
+@dataclass(frozen=True)
+class Top:
+    """Each leaf is one part or, if it could not be made small enough, several random ones."""
+
+    tree: Trees
+    drops: Floats  # by node: the impurity that its split removes, for a unit of weight
+    depths: Ints  # by leaf, in the order of the nodes
+    n_parts: Ints  # by leaf
+    shares: Floats  # by leaf: of the rows
+
+    @property
+    def first_part(self) -> Ints:
+        """By leaf, and then the number of parts."""
+        return np.append(0, self.n_parts.cumsum())
+
+    def parts_of(self, rows: Keyed) -> Ints:
+        [nodes] = leaves_of(self.tree, rows.examples.matrix, rows.examples.schema)
+        is_leaf = self.tree.nodes["child"] == np.arange(len(self.tree.nodes))
+        leaves = (is_leaf.cumsum() - 1)[nodes]
+        return self.first_part[leaves] + lots(rows.keys, 0) % self.n_parts[leaves]
+
+
+class Room(NamedTuple):
+    """What the trees' own settings leave to a top tree. Sizes are in rows of the table."""
+
+    part: int  # A leaf should be no larger.
+    min_leaf: int
+    max_depth: int
+    barred: Ints  # columns
+
+
+class _Split(NamedTuple):
+    stump: Trees
+    drop: float
+    left: Ints
+    right: Ints
+
+
+@dataclass(frozen=True)
+class TopGrower:
+    """Half of the sample chooses a top tree's splits. The rest tells how many rows they part."""
+
+    sample: Keyed
+    n_rows: int  # in the table
+    criterion: str
+    room: Room
+
+    def grow(self, number: int) -> Top:
+        drawn = lots(self.sample.keys, 1 + number)
+        chooses = drawn % 2 == 1
+        scale = self.n_rows / max(int(np.count_nonzero(~chooses)), 1)
+        queue, level_sets = [(np.argsort(drawn), 0)], np.empty(0, np.uint32)
+        nodes, routes, drops, leaves = [], [], [], []
+        for index, (rows, depth) in enumerate(queue):
+            size, split = np.count_nonzero(~chooses[rows]) * scale, None
+            if size > self.room.part and depth < self.room.max_depth:
+                split = self._split(rows, chooses, size)
+            if split is None:
+                nodes.append((np.inf, 0, index))
+                leaves.append((depth, size))
+            else:
+                threshold, feature, _ = split.stump.nodes[0].tolist()
+                threshold += len(level_sets) * int(split.stump.routes[0] == BY_LEVEL)
+                level_sets = np.append(level_sets, split.stump.level_sets)
+                nodes.append((threshold, feature, len(queue)))
+                queue += [(split.left, depth + 1), (split.right, depth + 1)]
+            routes.append(split.stump.routes[0] if split else 0)
+            drops.append(split.drop if split else 0.0)
+        tree = empty_forest(1, 0, 0, 0)._replace(
+            roots=np.array([0, len(nodes)]),
+            nodes=np.array(nodes, NODE),
+            routes=np.array(routes, np.uint8),
+            weights=np.zeros(len(nodes), np.float32),
+            gains=np.zeros(len(nodes), np.float32),
+            impurities=np.zeros(1),
+            first_value=np.zeros(len(nodes) + 1, np.uint32),
+            first_level_set=np.array([0, len(level_sets)]),
+            level_sets=level_sets,
+        )
+        depths, sizes = np.array(leaves).T
+        n_parts = np.maximum(np.ceil(sizes / self.room.part), 1).astype(np.int64)
+        shares = sizes / self.n_rows
+        return Top(frozen(tree), np.array(drops), depths.astype(np.int64), n_parts, shares)
+
+    def _split(self, rows: Ints, chooses: np.ndarray, size: float) -> _Split | None:
+        """Return the best split that is even enough. Where the target is constant, any will do."""
+        own, room = self.sample.examples.take(rows[chooses[rows]][:_MOST_ROWS]), self.room
+        least = max(room.min_leaf, _SMALLEST_LEAF * room.part) / size
+        if own.n_rows < 2 or least > 0.5:
+            return None
+        most = own.n_rows / _ROWS_PER_LEVEL
+        many = [j for j in own.schema.unordered if len(np.unique(own.matrix[:, j])) > most]
+        own.matrix[:, [*room.barred, *many]] = 0
+        noise = np.arange(own.n_rows, dtype=np.float64)[None]  # The rows are in a random order.
+        tries = [(own, self.criterion)] if np.ptp(own.y) else []
+        tries.append((replace(own, target=Values(1), y=noise, weights=None), "squared_error"))
+        for share, (examples, criterion) in product(_LEAST_SHARES, tries):
+            leaf = math.ceil(max(least, share) * own.n_rows)
+            grower = make_grower(examples, Settings(criterion, max_depth=1, min_samples_leaf=leaf))
+            stump = grow_model(examples, grower, tree_streams(0, 0, 1), 0).forest
+            goes_right = self._goes_right(stump, rows)
+            if np.unique(goes_right[~chooses[rows]]).size == 2:
+                drop = stump.gains[0] * stump.impurities[0] if examples is own else 0.0
+                return _Split(stump, float(drop), rows[~goes_right], rows[goes_right])
+        return None
+
+    def _goes_right(self, stump: Trees, rows: Ints) -> np.ndarray:
+        examples, column = self.sample.examples, int(stump.nodes["feature"][0])
+        alone = renumbered(stump, np.zeros(examples.schema.n_columns, np.int64), 1)
+        cells = examples.matrix[rows, column][:, None]
+        return leaves_of(frozen(alone), cells, examples.schema.take([column]))[0] == 2
+
+
+def lots(keys: Words, draw: int) -> Ints:
+    """Return a random number from 0 up for each key, which is another for each `draw`."""
+    return (pd.util.hash_array(keys ^ np.uint64(draw)) >> np.uint64(1)).astype(np.int64)
