@@ -173,6 +173,7 @@ def proximities(_: Path) -> None:
 
 def exports(data: Path) -> None:
     from onnxruntime import InferenceSession
+    from shap import TreeExplainer
 
     files = ("classification/adult.csv.gz", "regression/ames_housing.csv", "spam/spam.csv")
     for file in files:
@@ -191,6 +192,10 @@ def exports(data: Path) -> None:
                 f"{file} {family}: ONNX off by {gap:.0e},"
                 f" SHAP by {np.abs((total - expected[:5]) / scale[:5]).max():.0e}"
             )
+            if model.is_categorical_ is None:
+                theirs, ours = TreeExplainer(model)(X_test), sf.shap_values(model, X_test)
+                gap = np.abs(theirs.values - ours.values).max()
+                print(f"{file} {family}: shap's TreeExplainer off by {gap:.0e}")
 
 
 def onnx_inputs(session: Any, X: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -13,6 +13,10 @@ LARGEST = 2**31 - 1
 _GO_BETWEENS = {"steadyforest", "sklearn", "joblib", "contextlib", "functools"}
 
 
+class WrongType(TypeError, ValueError):
+    """Bad input for which scikit-learn raises a TypeError. All of ours is a ValueError."""
+
+
 def notify(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, blaming the nearest line of the user's own code."""
     frame, level = sys._getframe(), 1  # noqa: SLF001
@@ -28,9 +32,20 @@ def whole(name: str, value: Any, least: int, most: int = LARGEST) -> int:
         or not isinstance(value, Integral)
         or not least <= int(value) <= most
     ):
-        bounds = f"from {least} up" if most == LARGEST else f"from {least} to {most:,}"
+        unbounded = most == LARGEST and not (isinstance(value, Integral) and int(value) > most)
+        bounds = f"from {least} up" if unbounded else f"from {least} to {most:,}"
         raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}.")
     return int(value)
+
+
+def limit(name: str, value: Any, least: int) -> int:
+    """Check a whole number that only bounds something, so that `sys.maxsize` means no bound."""
+    return whole(name, capped(value), least)
+
+
+def capped(value: Any) -> Any:
+    """Bring a whole number that no table can reach into range, and leave all else."""
+    return LARGEST if isinstance(value, Integral) and int(value) > LARGEST else value
 
 
 def number(name: str, value: Any, least: float, most: float = math.inf) -> float:

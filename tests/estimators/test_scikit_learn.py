@@ -1,13 +1,16 @@
 """Changing the import is enough."""
 
 import pickle
+import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
 from sklearn import ensemble
+from sklearn.base import clone
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -120,3 +123,52 @@ def test_monotonic_constraints_hold_on_every_line(classes, direction):
 
     assert steps([direction, 0, 0]).min() >= -1e-12 > steps(None).min()
     assert steps([direction, 0, 0]).sum(axis=1).mean() > 0.2
+
+
+@pytest.mark.parametrize("name", ["max_depth", "max_leaf_nodes", "max_features"])
+def test_the_largest_integer_is_no_limit(name, mixed):
+    X, y, _ = mixed
+    free, huge = (
+        sf.DecisionTreeRegressor(**{name: it}, random_state=0).fit(X, y)
+        for it in (len(X), sys.maxsize)
+    )
+    assert (huge.apply(X) == free.apply(X)).all()
+    assert sf.tree_text(huge, max_depth=sys.maxsize) == sf.tree_text(free, max_depth=None)
+
+
+def test_a_size_past_all_tables_leaves_a_stump_or_is_refused_with_its_bound(mixed):
+    for name in ("min_samples_leaf", "min_samples_split"):
+        assert sf.DecisionTreeRegressor(**{name: 2**70}).fit(*mixed[:2]).get_n_leaves() == 1
+    with pytest.raises(ValueError, match="from 1 to 2,147,483,647"):
+        sf.RandomForestRegressor(max_samples=sys.maxsize).fit(*mixed[:2])
+
+
+def test_the_nodes_answer_as_scikit_learns_do_for_the_same_tree():
+    X, y = make_friedman1(200, random_state=0)
+    X, y = X.astype(np.float32), np.digitize(y, [10, 18])
+    model = sf.DecisionTreeClassifier(max_depth=4).fit(pd.DataFrame(X).add_prefix("x"), y)
+    ours, theirs = model.tree_, sf.to_sklearn(model).tree_
+
+    with warnings.catch_warnings(action="error"):
+        for name in ("apply", "predict"):
+            assert np.array_equal(getattr(ours, name)(X), getattr(theirs, name)(X))
+    assert (ours.decision_path(X) != theirs.decision_path(X)).nnz == 0
+    assert np.array_equal(ours.compute_node_depths(), theirs.compute_node_depths())
+    for normalize in (True, False):
+        expected = theirs.compute_feature_importances(normalize)
+        assert ours.compute_feature_importances(normalize) == pytest.approx(expected, abs=1e-6)
+    for name in ("capacity", "n_features", "max_n_classes"):
+        assert getattr(ours, name) == getattr(theirs, name)
+
+
+@pytest.mark.parametrize(
+    "kind", [sf.RandomForestClassifier, sf.ExtraTreesClassifier, sf.SARFClassifier]
+)
+def test_a_tree_of_a_forest_grows_again_from_its_bag_and_seed(kind, mixed, tmp_path):
+    X, _, y = mixed
+    forest = kind(4, bootstrap=True, random_state=0).fit(X, y)
+    for tree, bag in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+        again = clone(tree).fit(X, y, np.bincount(bag, minlength=len(X)))
+        assert np.array_equal(again.predict_proba(X), tree.predict_proba(X))
+    sf.save(again, tmp_path / "tree.sf")
+    assert sf.load(tmp_path / "tree.sf").random_state == tree.random_state

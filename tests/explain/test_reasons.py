@@ -194,3 +194,10 @@ def test_no_extra_is_needed():
         "print(len(sf.reasons(sf.DecisionTreeRegressor().fit([[0], [1]], [0, 1]), [[0]])))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"
+
+
+def test_an_oblique_forest_is_refused_in_words_about_reasons():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = sf.ObliqueForestRegressor(4, mixture={"rotated": 1}, strength=1).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match=r"^Reasons, .* Fit a steady forest"):
+        sf.reasons(model, X)

@@ -52,6 +52,16 @@ def test_plot_tree_shows_the_split():
     assert boxes[0].get_text() == root
 
 
+@pytest.mark.parametrize("kind", [sf.DecisionTreeRegressor, sf.RandomForestRegressor])
+def test_the_criterion_is_that_of_the_fit(numbers, kind, tmp_path):
+    ours = kind(criterion="absolute_error", max_depth=2, max_features=2).fit(*numbers)
+    sf.save(ours.set_params(criterion="poisson", max_features=3), tmp_path / "model.sf")
+
+    for model in (ours, sf.load(tmp_path / "model.sf")):
+        assert sf.to_sklearn(model).criterion == "absolute_error"
+        assert getattr(model, "estimators_", [model])[0].max_features_ == 2
+
+
 def test_several_outputs(numbers):
     X, signal = numbers
     y = np.column_stack([signal > 0, np.digitize(signal, [-1, 1])])

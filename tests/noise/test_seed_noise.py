@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -97,6 +99,29 @@ def test_scikit_learns_forest_is_read_in_a_pipeline_and_out_of_bag():
     assert noise.churn == pytest.approx(ours.churn, rel=0.2)
     left_out = sf.seed_noise(pipeline, X, pipeline.classes_[y], out_of_bag=True)
     assert left_out.score == forest.oob_score_
+
+
+@pytest.mark.parametrize("member", [KNeighborsClassifier(1), RidgeClassifier()], ids=repr)
+def test_scikit_learns_bagging_of_any_classifier_is_read(member):
+    X, y, X_new, _ = split(3)
+    rare = np.array(["b", "c", "d", "a"])[np.append(3, y[1:])]  # Many bags lack the first class.
+    bagging = ensemble.BaggingClassifier(member, 25, max_features=0.5, random_state=0).fit(X, rare)
+    assert (sf.seed_noise(bagging, X_new).rows["prediction"] == bagging.predict(X_new)).all()
+
+    bagging.set_params(oob_score=True).fit(X, y)
+    assert sf.seed_noise(bagging, X, y, out_of_bag=True).score == bagging.oob_score_
+
+
+def test_the_seed_se_of_scikit_learns_bagging_is_that_of_refits():
+    X, y = make_friedman1(120, random_state=0)
+    fits = [
+        ensemble.BaggingRegressor(Ridge(), 10, random_state=seed).fit(X, np.c_[y, -2 * y])
+        for seed in range(16)
+    ]
+    spread = np.var([fit.predict(X) for fit in fits], axis=0, ddof=1).mean(axis=0)
+    forecast = [sf.seed_noise(fit, X).rows["seed_se"].to_numpy().reshape(-1, 2) for fit in fits]
+
+    assert np.square(forecast).mean(axis=(0, 1)) == pytest.approx(spread, rel=0.25)
 
 
 @pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])

@@ -17,6 +17,7 @@ from steadyforest.data.examples import read_examples
 from steadyforest.data.matrix import Matrix, conform
 from steadyforest.estimators.base import Supervised, recipe_of
 from steadyforest.estimators.sarf import SARF, SARFClassifier, SARFRegressor
+from steadyforest.estimators.trees import DecisionTreeClassifier
 from steadyforest.evaluation.access import fitted_forest, hold
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.learners.learner import Prepared
@@ -87,8 +88,9 @@ class Method(NamedTuple):
     def takes_coded_folds(self) -> bool:
         """Tell whether this is an estimator of ours, with no step of its own around the model."""
         kind = type(self.estimator)
-        own = all(
-            getattr(kind, step, None) is getattr(Supervised, step) for step in ("fit", "predict")
+        own = any(
+            all(getattr(kind, step, None) is getattr(base, step) for step in ("fit", "predict"))
+            for base in (Supervised, DecisionTreeClassifier)
         )
         return own and not self.estimator.oob_score
 
@@ -117,9 +119,12 @@ def prepare(methods: list[Method], fold: Fold, where: str) -> dict[str, Fold | C
     for method in filter(lambda method: method.takes_coded_folds, methods):
         with _blaming(method, where):
             learner, kind = recipe_of(method.estimator)
-            key = (kind, learner.preparation)
+            declared = learner.settings.categorical_features
+            key = (kind, learner.preparation, joblib.hash(declared))
             if key not in codings:
-                examples = read_examples(fold.X_train, fold.y_train, kind=kind)
+                examples = read_examples(
+                    fold.X_train, fold.y_train, kind=kind, categorical=declared
+                )
                 raw = (None, np.asarray(fold.y_test)) if method.scoring == "accuracy" else fold[2:]
                 codings[key] = CodedFold(
                     learner.prepare(examples), conform(fold.X_test, examples.schema), *raw

@@ -54,9 +54,10 @@ def read_examples(
     *,
     kind: type[Target],
     schema: Schema | None = None,
+    categorical: Any = None,
 ) -> Examples:
     """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
-    schema, matrix = describe(X) if schema is None else (schema, conform(X, schema))
+    schema, matrix = describe(X, categorical) if schema is None else (schema, conform(X, schema))
     if is_sparse(matrix):
         matrix = summed(matrix.tocsc())
     n_rows = matrix.shape[0]

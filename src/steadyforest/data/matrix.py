@@ -11,6 +11,7 @@ from steadyforest._checks import notify
 from steadyforest._habits import habits_of
 from steadyforest._limits import check_memory, check_size
 from steadyforest._parallel import slices
+from steadyforest.data.declared import declares_any, with_categories
 from steadyforest.data.frames import describe_frame, frame_to_floats, in_schema_order
 from steadyforest.data.markers import warn_of_markers, with_habits
 from steadyforest.data.schema import Schema
@@ -43,14 +44,19 @@ def is_thin(matrix: Matrix) -> bool:
     return True
 
 
-def describe(X: Any) -> tuple[Schema, Matrix]:
+def describe(X: Any, categorical_features: Any = None) -> tuple[Schema, Matrix]:
     """Learn the schema of training data, and convert them."""
-    X = _as_table(X)
+    declared = declares_any(categorical_features)
+    X = _as_table(X, parse_text=not declared)
+    habits = habits_of(X)
+    if declared:
+        frame = pd.DataFrame(dense_floats(X) if is_sparse(X) else X)
+        X = with_categories(frame, categorical_features)
     if not isinstance(X, pd.DataFrame):
         return Schema(X.shape[1]), X
     schema = describe_frame(X)
     matrix = frame_to_floats(X, schema)
-    return with_habits(schema, habits_of(X), matrix), matrix
+    return with_habits(schema, habits, matrix), matrix
 
 
 def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:

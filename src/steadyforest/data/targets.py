@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
-from steadyforest._checks import number
+from steadyforest._checks import WrongType, number
 from steadyforest._limits import MAX_SLOTS
 from steadyforest._words import figure, listed, shown
 from steadyforest.data.matrix import as_array, is_sparse
@@ -274,7 +274,7 @@ def _read_outputs(y: Any, n_rows: int) -> tuple[NDArray[Any], str | None, str]:
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     if is_sparse(y):
-        raise ValueError("A sparse y is not supported. Pass y.toarray().")
+        raise WrongType("A sparse y is not supported. Pass y.toarray().")
     name = getattr(y, "name", None)
     name = name if isinstance(name, str) and name else None
     said = f"The target {name!r}" if name else "The target y"

@@ -29,7 +29,7 @@ class _Bagging(Ensemble):
         if type(self.estimator).__name__ != wanted:
             raise ValueError(
                 f"estimator must be None or a {wanted}, not {self.estimator!r}. To bag other "
-                "models, use scikit-learn's bagging."
+                "models, use scikit-learn's bagging, which sf.seed_noise takes."
             )
         given, own = _changed(self.estimator), _changed(self)
         given.pop("random_state", None)  # Each tree gets its own, as in scikit-learn.
@@ -89,6 +89,7 @@ class BaggingClassifier(Classifier, _Bagging):
         confidence_factor: float | None = None,
         threshold: float | None = None,
         pos_label: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -132,5 +133,6 @@ class BaggingRegressor(Regressor, _Bagging):
         max_samples: int | float | None = None,
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())

@@ -45,6 +45,15 @@ class Estimator(HoldsFit, BaseEstimator):
             raise AttributeError("There is no feature_names_in_: the columns had no names.")
         return np.array(names, dtype=object)
 
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: None) -> None:
+        """Forget the names, as shap's KernelExplainer does on a copy before it passes arrays."""
+        if names is not None:
+            raise AttributeError("feature_names_in_ can only be set to None. Fit with new names.")
+        fitted = fitted_forest(self)
+        model = replace(fitted.model, schema=replace(fitted.schema, names=None))
+        hold(self, replace(fitted, model=model))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -89,11 +98,12 @@ class Supervised(Estimator):
         if is_partitioned(X):
             check_for_partitions(learner, type(self).__name__, groups is not None, warm)
             fitted, survey = fit_partitions(learner, kind, X, y, sample_weight, seed, n_threads)
-            n_rows = survey.n_rows
+            fitted, n_rows = replace(fitted, grown_with=learner.grown_with), survey.n_rows
         else:
             start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
+            schema, declared = start and start.schema, learner.settings.categorical_features
             examples = read_examples(
-                X, y, sample_weight, groups, kind=kind, schema=start and start.schema
+                X, y, sample_weight, groups, kind=kind, schema=schema, categorical=declared
             )
             if start:
                 _check_same_target(start.target, examples.target)
@@ -116,6 +126,12 @@ class Supervised(Estimator):
     @property
     def n_outputs_(self) -> int:
         return fitted_forest(self).target.n_outputs
+
+    @property
+    def is_categorical_(self) -> NDArray[np.bool_] | None:
+        """Which columns hold categories, or None if none does."""
+        schema = fit_of(self).schema
+        return np.isin(np.arange(schema.n_columns), list(schema.levels)) if schema.levels else None
 
     @property
     def provenance_(self) -> dict[str, Any]:
@@ -187,6 +203,12 @@ class Recipe(NamedTuple):
 def recipe_of(estimator: Supervised) -> Recipe:
     """Return the learner that the estimator's parameters stand for, and what it reads `y` as."""
     return estimator._recipe()  # noqa: SLF001
+
+
+def fitted_setting(estimator: Supervised, name: str) -> Any:
+    """Return the criterion or `max_features` as at the fit, whatever has been set since."""
+    grown_with = fitted_forest(estimator).grown_with or recipe_of(estimator).learner.grown_with
+    return grown_with[name]
 
 
 def _check_same_target(old: Target, new: Target) -> None:

@@ -1,15 +1,18 @@
 """What estimators of many trees share: their trees, bags and out-of-bag results."""
 
+import copy
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from steadyforest._limits import check_memory
-from steadyforest.estimators.base import Supervised
+from steadyforest.estimators.base import Classifier
+from steadyforest.estimators.guises import InGuise, reader, trees_for_shap
 from steadyforest.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from steadyforest.evaluation.access import fitted_forest, hold
 from steadyforest.forest.fitted import OutOfBag
+from steadyforest.forest.streams import seed_for
 from steadyforest.forest.structure import paths_to
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.learners.classical import ClassicalLearner
@@ -17,7 +20,8 @@ from steadyforest.learners.learner import Learner
 from steadyforest.learners.tree import FittedTree
 
 
-class Ensemble(Supervised):
+class Ensemble(InGuise):
+    _guise = "ensemble", "RandomForest"
     _method: type[Learner] = ClassicalLearner
 
     @property
@@ -67,15 +71,22 @@ class Ensemble(Supervised):
         return paths_to(forest, self.apply(X)), forest.roots.copy()
 
     @property
+    def estimator_(self) -> Any:
+        """An unfitted decision tree with the parameters that the forest's trees share."""
+        return self._template(fitted_forest(self).grown_with)
+
+    @property
     def estimators_(self) -> tuple[Any, ...]:
         """The trees, as fitted decision trees. They are views: the model cannot be edited here."""
+        if reader() == "shap":
+            return trees_for_shap(self)
         fitted, cache = fitted_forest(self), self._fit.cache
         if "trees" not in cache:
-            kind = DecisionTreeClassifier if fitted.target.classes else DecisionTreeRegressor
-            settings, known = asdict(self._recipe().learner.settings), vars(kind())
-            shared = {name: value for name, value in settings.items() if name in known}
-            views = (FittedTree.within(fitted, tree) for tree in range(len(self)))
-            cache["trees"] = tuple(hold(kind(**shared), view) for view in views)
+            template, views = self.estimator_, []
+            for tree, seed in enumerate(self._seeds_of_trees()):
+                views.append(hold(copy.copy(template), FittedTree.within(fitted, tree)))
+                views[-1].random_state = seed
+            cache["trees"] = tuple(views)
         return cache["trees"]
 
     @property
@@ -83,9 +94,9 @@ class Ensemble(Supervised):
         """The rows in each tree's bag, in ascending order and with repeats."""
         model = fitted_forest(self).model
         bags = model.bags or model.usable_bags()
-        size = 8 * (bags.sampling.n_draws if bags.groups is None else bags.n_rows) * model.n_trees
+        size = 4 * (bags.sampling.n_draws if bags.groups is None else bags.n_rows) * model.n_trees
         check_memory(size, "estimators_samples_", "Use fewer trees")
-        rows = np.arange(bags.n_rows)
+        rows = np.arange(bags.n_rows, dtype=np.int32)
         return [np.repeat(rows, bags.counts(tree)) for tree in range(model.n_trees)]
 
     def __len__(self) -> int:
@@ -96,6 +107,18 @@ class Ensemble(Supervised):
 
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
+
+    def _template(self, overrides: dict[str, Any]) -> Any:
+        kind = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
+        settings, known = asdict(self._recipe().learner.settings) | overrides, vars(kind())
+        return kind(**{name: value for name, value in settings.items() if name in known})
+
+    def _seeds_of_trees(self) -> list[int | None]:
+        """Return the seeds with which single trees would draw as these did, after their bags."""
+        model = fitted_forest(self).model
+        if model.bags is None or model.cohorts or not issubclass(self._method, ClassicalLearner):
+            return [None] * model.n_trees
+        return [seed_for(model.bags.stream_after(tree)) for tree in range(model.n_trees)]
 
     def _out_of_bag(self, name: str, for_classes: bool | None = None) -> OutOfBag:
         fitted = fitted_forest(self)
@@ -109,3 +132,11 @@ class Ensemble(Supervised):
                 "bag. seed_noise(model).rows has its predictions."
             )
         return fitted.out_of_bag
+
+
+class RandomisedTrees(Ensemble):
+    """Random forests and extra trees, which have an `estimator` though it is no parameter."""
+
+    @property
+    def estimator(self) -> Any:
+        return self._template({})

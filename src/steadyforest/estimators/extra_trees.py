@@ -3,11 +3,11 @@
 from typing import Any
 
 from steadyforest.estimators.base import Classifier, Recipe, Regressor
-from steadyforest.estimators.ensemble import Ensemble
+from steadyforest.estimators.ensemble import RandomisedTrees
 from steadyforest.estimators.parameters import documented
 
 
-class _ExtraTrees(Ensemble):
+class _ExtraTrees(RandomisedTrees):
     def _recipe(self) -> Recipe:
         return Recipe(self._method.of(vars(self) | {"splitter": "random"}), self._kind)
 
@@ -42,6 +42,7 @@ class ExtraTreesClassifier(Classifier, _ExtraTrees):
         voting: str = "soft",
         threshold: float | None = None,
         pos_label: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -72,5 +73,6 @@ class ExtraTreesRegressor(Regressor, _ExtraTrees):
         max_samples: int | float | None = None,
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())

@@ -3,12 +3,12 @@
 from typing import Any
 
 from steadyforest.estimators.base import Classifier, Regressor
-from steadyforest.estimators.ensemble import Ensemble
+from steadyforest.estimators.ensemble import RandomisedTrees
 from steadyforest.estimators.parameters import documented
 
 
 @documented
-class RandomForestClassifier(Classifier, Ensemble):
+class RandomForestClassifier(Classifier, RandomisedTrees):
     """A random forest for classes: √p candidate columns and leaves of one row."""
 
     def __init__(
@@ -37,12 +37,13 @@ class RandomForestClassifier(Classifier, Ensemble):
         voting: str = "soft",
         threshold: float | None = None,
         pos_label: Any = None,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())
 
 
 @documented
-class RandomForestRegressor(Regressor, Ensemble):
+class RandomForestRegressor(Regressor, RandomisedTrees):
     """A random forest for numbers: p/3 candidate columns and no split of five rows or fewer.
 
     These are Breiman's defaults. scikit-learn's are `max_features=1.0, min_samples_leaf=1`.
@@ -78,5 +79,6 @@ class RandomForestRegressor(Regressor, Ensemble):
         max_samples: int | float | None = None,
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())

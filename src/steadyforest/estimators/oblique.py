@@ -47,6 +47,7 @@ class ObliqueForestClassifier(Classifier, SteadyForest):
         random_state: Any = None,
         verbose: int = 0,
         warm_start: bool = False,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -86,5 +87,6 @@ class ObliqueForestRegressor(Regressor, SteadyForest):
         random_state: Any = None,
         verbose: int = 0,
         warm_start: bool = False,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())

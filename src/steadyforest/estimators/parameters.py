@@ -36,6 +36,9 @@ _DESCRIPTIONS = {
     "'balanced_subsample' to balance each tree's bag. They multiply sample_weight.",
     "monotonic_cst": "For each column, or by column name: 1 if the prediction may only rise with "
     "it, -1 if only fall, 0 if free. For two classes this is the probability of pos_label.",
+    "categorical_features": "Further columns to take as categories, such as whole-number codes: "
+    "their names, their positions, or a boolean for each column. Text and categorical columns "
+    "always are, so 'from_dtype' is the same as None.",
     "threshold": "For two classes: predict pos_label from this probability on, and not the "
     "likelier class. Labels, churn, scores and exports all follow it. Setting it on a fitted "
     "model takes effect at once, though the trees and oob_score_ stay as they were fitted.",

@@ -113,6 +113,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         random_state: Any = None,
         verbose: int = 0,
         warm_start: bool = False,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -147,5 +148,6 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         random_state: Any = None,
         verbose: int = 0,
         warm_start: bool = False,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())

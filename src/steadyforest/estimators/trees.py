@@ -1,27 +1,37 @@
 """Single decision trees."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.base import clone
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
 
-from steadyforest.estimators.base import Classifier, Regressor, Supervised
+from steadyforest.estimators.base import Classifier, Regressor, fitted_setting
+from steadyforest.estimators.guises import InGuise, reader, tree_to_draw, trees_for_shap
 from steadyforest.estimators.parameters import documented
 from steadyforest.evaluation.access import fit_of, fitted_forest
 from steadyforest.forest.structure import Tree, paths_to
+from steadyforest.growing.settings import count_candidates
 from steadyforest.kernels.arrays import Ints
 from steadyforest.learners.tree import TreeLearner
 
 
-class _DecisionTree(Supervised):
-    _method = TreeLearner
+class _DecisionTree(InGuise):
+    """Input is always checked. `check_input` is taken so that scikit-learn's callers work."""
 
-    def apply(self, X: Any) -> Ints:
+    _method, _guise = TreeLearner, ("tree", "DecisionTree")
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+
+    def predict(self, X: Any, check_input: bool = True) -> Any:
+        """Return each row's class, the likeliest unless there is a threshold, or its value."""
+        return super().predict(X)
+
+    def apply(self, X: Any, check_input: bool = True) -> Ints:
         """Return the number of each row's leaf."""
         fitted = fitted_forest(self)
         return fitted.leaves(fitted.conform(X))[:, 0]
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Return a sparse matrix of rows by nodes that marks the nodes each row passes."""
         return paths_to(fit_of(self).model.forest, self.apply(X)[:, None])
 
@@ -40,14 +50,23 @@ class _DecisionTree(Supervised):
         return self.tree_.n_leaves
 
     @property
+    def max_features_(self) -> int:
+        """The number of columns tried at each node."""
+        return count_candidates(fitted_setting(self, "max_features"), self.n_features_in_)
+
+    @property
     def tree_(self) -> Tree:
         """The nodes as arrays, under scikit-learn's names."""
+        if library := reader():
+            return trees_for_shap(self)[0].tree_ if library == "shap" else tree_to_draw(self)
         return fit_of(self).structure
 
 
 @documented
 class DecisionTreeClassifier(Classifier, _DecisionTree):
     """A classification tree."""
+
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def __init__(
         self,
@@ -69,8 +88,13 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         monotonic_cst: Any = None,
         confidence_factor: float | None = None,
         max_bins: int | None = None,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Return rows by classes, in the order of `classes_`; a list of those for many outputs."""
+        return super().predict_proba(X)
 
 
 @documented
@@ -93,5 +117,6 @@ class DecisionTreeRegressor(Regressor, _DecisionTree):
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
         max_bins: int | None = None,
+        categorical_features: Any = None,
     ) -> None:
         self._keep(locals())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import whole
+from steadyforest._checks import limit, whole
 from steadyforest._parallel import in_order, slices
 from steadyforest.data.matrix import Matrix, dense_floats, is_sparse, take_rows, with_columns
 from steadyforest.data.schema import Schema, find_columns, values_as_given
@@ -78,7 +78,7 @@ def partial_dependence(
     columns = find_columns(fitted.schema, [column] if np.ndim(column) == 0 else list(column))
     if len(columns) not in (1, 2) or len(set(columns)) < len(columns):
         raise ValueError(f"Give one column, or a pair of different ones, not {column!r}.")
-    n_values, max_rows = whole("n_values", n_values, 2, 1000), whole("max_rows", max_rows, 1)
+    n_values, max_rows = whole("n_values", n_values, 2, 1000), limit("max_rows", max_rows, 1)
     grids = {j: _grid(matrix, fitted.schema, j, n_values) for j in columns}
     values, seed_se = _surface(fitted.model, matrix, grids, max_rows, fitted.n_threads)
     figures = {"dependence": values, "seed_se": seed_se}

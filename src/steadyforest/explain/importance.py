@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import whole
+from steadyforest._checks import limit
 from steadyforest.data.schema import Schema, column_names, find_columns
 from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.explain.conditional import conditioned
@@ -98,7 +98,7 @@ def importance_in(
     conditional: bool = False,
     halves: Halves | None = None,
 ) -> pd.DataFrame:
-    model, top_k = evaluation.model, whole("top_k", top_k, 1)
+    model, top_k = evaluation.model, limit("top_k", top_k, 1)
     names, group_of = _grouped(model.schema, {} if groups is None else groups)
     rises, given = _rises(evaluation, group_of, conditional)
     table = ranked(rises, names, min(top_k, len(names)))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadyforest._checks import whole
+from steadyforest._checks import limit, whole
 from steadyforest.data.schema import Schema, values_as_given
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.forest.model import Model
@@ -69,9 +69,9 @@ def text_of(branches: list[Branch]) -> str:
 def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
     """List the nodes, each followed by its left and then its right subtree."""
     index = whole("tree", index, 0, model.n_trees - 1)
-    deepest = np.inf if max_depth is None else whole("max_depth", max_depth, 0)
+    deepest = np.inf if max_depth is None else limit("max_depth", max_depth, 0)
     forest = take_trees(model.forest, index, index + 1)
-    tree = Tree(forest, model.target)
+    tree = Tree(model, index)
     weights, names = tree.weighted_n_node_samples, model.target.output_names()
     branches, waiting = [], [(0, 0, "", "all")]
     while waiting:

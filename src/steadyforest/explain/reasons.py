@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import whole
+from steadyforest._checks import limit
 from steadyforest._parallel import progress_bar
 from steadyforest.data.decisions import name_the_positive_class
 from steadyforest.data.matrix import Matrix
@@ -15,6 +15,7 @@ from steadyforest.explain.repeats import Mixtures, Rule
 from steadyforest.forest.contributions import Contributions
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
+from steadyforest.forest.projections import refuse_oblique
 from steadyforest.kernels.arrays import Floats, Ints
 
 _ROUNDING = 1e-14  # of the largest value in a leaf
@@ -66,12 +67,13 @@ def reasons(model: Any, X: Any, top: int = 4, *, verbose: bool = False) -> pd.Da
     B02     1   home  rent    bad           0.1                 1.0
     """
     fitted = explainable(model, "reasons")
-    table = reasons_in(fitted, fitted.conform(X), whole("top", top, 1), verbose)
+    table = reasons_in(fitted, fitted.conform(X), limit("top", top, 1), verbose)
     return table.set_axis(X.index[table.index]) if isinstance(X, pd.DataFrame) else table
 
 
 def explainable(model: Any, asker: str) -> FittedForest:
     fitted = exportable(model, asker)
+    refuse_oblique(fitted.model.forest, "Reasons, which share each prediction among the columns,")
     if fitted.target.n_outputs > 1:
         raise ValueError(
             f"{asker} takes a model of one output, not of {fitted.target.n_outputs}. Fit one for "

@@ -41,8 +41,9 @@ class Refits:
                 "tries all columns."
             )
         learner, kind = recipe_of(estimator)
-        examples = read_examples(X, y, sample_weight, groups, kind=kind)
         settings = learner.settings
+        declared = settings.categorical_features
+        examples = read_examples(X, y, sample_weight, groups, kind=kind, categorical=declared)
         target = examples.target.deciding(settings.threshold, settings.pos_label)
         seed = resolve_seed(copy.deepcopy(estimator.random_state))
         return cls(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import notify, number, whole
+from steadyforest._checks import limit, notify, number
 from steadyforest._parallel import count_threads, progress_bar
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.schema import column_names
@@ -106,7 +106,7 @@ def selection_in(
     fdr = number("fdr", fdr, 0.001, 0.5)
     # A lone finding has a q-value of at least 1 / rounds.
     due = max(_FEWEST_ROUNDS, math.ceil(3 / fdr))
-    most = max(whole("max_rounds", max_rounds, 1), due)
+    most = max(limit("max_rounds", max_rounds, 1), due)
     warn_of_repeats(examples, "unrelated columns will be selected")
     contest = Contest.of(_counted(examples, n_threads), n_threads)
     if not len(contest.columns):

@@ -96,6 +96,12 @@ class Bags:
                 return (bits[: self.n_rows] * (cohort.weights > 0)).astype(np.uint32)
         return self._as_given(self._redraw(self.streams[[tree]], self._no_members(1)))
 
+    def stream_after(self, tree: int) -> Words:
+        """Return a tree's stream as it was when its bag had been drawn."""
+        streams = self.streams[[tree]]
+        self._redraw(streams, self._no_members(1))
+        return streams[0]
+
     def membership(self, trees: slice = slice(None), n_threads: int = 1) -> Bytes:
         """Return trees by rows, packed into bits (little-endian): set for the rows in a bag."""
         streams = self.streams[trees].copy()

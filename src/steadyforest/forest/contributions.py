@@ -10,7 +10,6 @@ from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
 from steadyforest.forest.projections import refuse_oblique
-from steadyforest.forest.storage import take_trees
 from steadyforest.forest.structure import Tree
 from steadyforest.kernels.arrays import Floats, read_only
 from steadyforest.kernels.shapley import ROWS_AT_ONCE, add_shapley_values, empty_path
@@ -29,7 +28,7 @@ class Contributions:
         self.bases = np.empty((model.n_trees, model.target.n_slots))  # means over training rows
         self._depth = 0
         for index in range(model.n_trees):
-            tree = Tree(take_trees(model.forest, index, index + 1), model.target)
+            tree = Tree(model, index)
             self.bases[index], self._depth = tree.slot_values[0], max(self._depth, tree.max_depth)
 
     def by_block(

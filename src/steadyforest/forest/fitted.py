@@ -65,6 +65,8 @@ class FittedForest(Fit):
     profile: Profile | None = field(default=None, kw_only=True)  # likewise
     update: dict[str, Any] | None = field(default=None, kw_only=True)  # what `update` measured
     sample: Sample | None = field(default=None, kw_only=True)  # never saved or pickled
+    # The settings that describe the trees, and may since have been set anew. Empty in format 1.
+    grown_with: dict[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
     def schema(self) -> Schema:

@@ -35,7 +35,9 @@ class Model:
     mixture: dict[str, float] | None = None  # the chance of each kind of tree
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "forest", frozen(self.forest))
+        # A pickle from a machine of the other byte order keeps that order in its records.
+        native = (it.astype(it.dtype.newbyteorder("="), copy=False) for it in self.forest)
+        object.__setattr__(self, "forest", frozen(Trees._make(native)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
@@ -65,7 +67,7 @@ class Model:
         if self.target.classes:
             raise ValueError(
                 f"{what} hold for a mean of trees, and calibrate=True bends that mean. Fit with "
-                "calibrate=False for those. This model has reasons and to_onnx."
+                "calibrate=False for those. This model has sf.reasons and sf.to_onnx."
             )
         forest, line = self.forest, self.calibration
         values = line.offsets[forest.slots] + line.slopes[forest.slots] * forest.values

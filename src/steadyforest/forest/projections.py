@@ -45,6 +45,7 @@ def column_shares(forest: Trees) -> tuple[Ints, Ints, Floats]:
 def refuse_oblique(forest: Trees, what: str) -> None:
     if len(forest.basis):
         raise ValueError(
-            f"{what} need splits on one column each, and an oblique forest's mix several. Fit a "
-            "steady forest for those. This one has importance, partial_dependence and to_onnx."
+            f"{what} need splits on one column each, but an oblique forest splits on mixes of "
+            "columns. Fit a steady forest for those. This one has sf.importance, "
+            "sf.partial_dependence and sf.to_onnx."
         )

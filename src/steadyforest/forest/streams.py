@@ -8,6 +8,8 @@ import numpy as np
 from steadyforest.kernels.arrays import Words
 from steadyforest.kernels.draws import INCREMENT, STATE
 
+_MARK, _STREAM_BYTES = b"tree", 24
+
 
 def resolve_seed(random_state: Any) -> int:
     """Return the seed that `random_state` stands for. None draws one from numpy's global state."""
@@ -37,3 +39,16 @@ def tree_streams(seed: int, start: int, stop: int) -> Words:
     streams[:, STATE] = words[:, 0]
     streams[:, INCREMENT] = words[:, 1] | np.uint64(1)
     return streams
+
+
+def seed_for(stream: Words) -> int:
+    """Return the seed that gives a single tree this very stream: its words, under a mark."""
+    return int.from_bytes(_MARK + stream.astype(">u8").tobytes())
+
+
+def lone_stream(seed: int) -> Words:
+    """Return the stream of a single tree, which is that of a forest's first or from `seed_for`."""
+    spelled = seed.to_bytes((seed.bit_length() + 7) // 8)
+    if spelled[:-_STREAM_BYTES] != _MARK:
+        return tree_streams(seed, 0, 1)
+    return np.frombuffer(spelled[-_STREAM_BYTES:], ">u8").astype(np.uint64)[None]

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest._limits import check_memory
-from steadyforest.data.targets import Target
+from steadyforest.data.matrix import conform
+from steadyforest.forest.model import Model
 from steadyforest.forest.projections import column_shares
-from steadyforest.forest.storage import count_trees
+from steadyforest.forest.storage import count_trees, take_trees
+from steadyforest.forest.traversal import leaves_of
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
 
@@ -64,20 +67,23 @@ def paths_to(forest: Trees, leaves: Ints) -> Any:
 
 
 class Tree:
-    """A forest of one tree, under the attribute names of scikit-learn's `tree_`.
+    """One tree of a model, under the attribute names of scikit-learn's `tree_`.
 
     Nodes are numbered level by level. At a split on categories `threshold` is NaN, and
     `right_levels` tells which go right.
     """
 
     def __init__(
-        self, forest: Trees, target: Target, count_rows: Callable[[], Ints] | None = None
+        self, model: Model, index: int = 0, count_rows: Callable[[], Ints] | None = None
     ) -> None:
         """`count_rows` gives, for each node, the distinct training rows that end there."""
+        forest, target = take_trees(model.forest, index, index + 1), model.target
         self._forest, self._target, self._count_rows = forest, target, count_rows
+        self._schema, self.n_features = model.schema, model.schema.n_columns
         self.n_outputs, self.n_classes = target.n_outputs, np.diff(target.slot_bounds)
+        self.max_n_classes = int(self.n_classes.max())
         nodes, self._splits = forest.nodes, split_nodes(forest)
-        self.node_count = len(nodes)
+        self.node_count = self.capacity = len(nodes)
         self.n_leaves = (self.node_count + 1) // 2
         self.children_left = np.where(self._splits, nodes["child"].astype(np.intp), NO_CHILD)
         self.children_right = np.where(self._splits, self.children_left + 1, NO_CHILD)
@@ -86,6 +92,30 @@ class Tree:
         self.threshold[forest.routes == BY_LEVEL] = np.nan
         self.missing_go_to_left = (self._splits & (forest.routes != MISSING_RIGHT)).astype(np.uint8)
         self.weighted_n_node_samples = forest.weights.astype(np.float64)
+
+    def apply(self, X: Any) -> Ints:
+        """Return the number of each row's leaf. An array's columns go by position, unremarked."""
+        schema = self._schema if hasattr(X, "columns") else replace(self._schema, names=None)
+        return leaves_of(self._forest, conform(X, schema), self._schema)[0].astype(np.intp)
+
+    def decision_path(self, X: Any) -> Any:
+        """Return a sparse matrix of rows by nodes that marks the nodes each row passes."""
+        return paths_to(self._forest, self.apply(X)[:, None])
+
+    def predict(self, X: Any) -> Floats:
+        """Return the `value` of each row's leaf, without the axis of outputs if there is one."""
+        values = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def compute_feature_importances(self, normalize: bool = True) -> Floats:
+        """Return the impurity that each column removes, or its share of that."""
+        shares = impurity_importances(self._forest, self.n_features)
+        return shares if normalize else shares * self._gains[self._splits].sum()
+
+    def compute_node_depths(self) -> Ints:
+        """Return the number of nodes on the way to each, which is 1 for the root."""
+        sizes = [1, *(2 * len(splits) for splits in self._splits_by_depth)]
+        return np.repeat(np.arange(1, len(sizes) + 1), sizes)
 
     def right_levels(self, node: int) -> list[int]:
         """List the levels, as positions in the schema's, that a split on categories sends right."""
@@ -127,7 +157,7 @@ class Tree:
     def value(self) -> Floats:
         """Nodes by outputs by classes (1 in regression)."""
         bounds = self._target.slot_bounds
-        value = np.zeros((self.node_count, self._target.n_outputs, np.diff(bounds).max()))
+        value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
         for output, part in enumerate(np.split(self.slot_values, bounds[1:-1], axis=1)):
             value[:, output, : part.shape[1]] = part
         return value

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import LARGEST, notify, number, one_of, whole
+from steadyforest._checks import LARGEST, capped, limit, notify, number, one_of, whole
 from steadyforest.data.examples import Examples
 from steadyforest.data.weights import class_weights
 from steadyforest.growing.coding import code_table
@@ -61,6 +61,7 @@ class Settings:
     max_bins: int | None = N_BINS
     threshold: float | None = None
     pos_label: Any = None
+    categorical_features: Any = None
 
     @property
     def node_sizes(self) -> tuple[int | float, int | float]:
@@ -92,7 +93,7 @@ def count_candidates(max_features: Any, n_columns: int) -> int:
     if isinstance(max_features, str):
         rule = _CANDIDATE_RULES[one_of("max_features", max_features, _CANDIDATE_RULES)]
         return max(1, int(rule(n_columns)))
-    wanted = 1.0 if max_features is None else max_features
+    wanted = 1.0 if max_features is None else capped(max_features)
     return min(n_columns, _count("max_features", wanted, n_columns, 1))
 
 
@@ -140,7 +141,7 @@ def _limits(examples: Examples, settings: Settings, task: Task) -> Limits:
         raise ValueError(
             "criterion='gain_ratio' needs the best cuts. For random ones, use 'entropy'."
         )
-    leaf, split = s.node_sizes
+    leaf, split = map(capped, s.node_sizes)
     min_leaf = _count("min_samples_leaf", leaf, n_rows, 1, rounding=math.ceil)
     min_split = _count("min_samples_split", split, n_rows, 2, rounding=math.ceil)
     confidence = 0.0
@@ -158,8 +159,8 @@ def _limits(examples: Examples, settings: Settings, task: Task) -> Limits:
         n_candidates=n_candidates,
         most_draws=n_candidates,
         random_cuts=random_cuts,
-        max_depth=LARGEST if s.max_depth is None else whole("max_depth", s.max_depth, 1),
-        max_leaves=0 if s.max_leaf_nodes is None else whole("max_leaf_nodes", s.max_leaf_nodes, 2),
+        max_depth=LARGEST if s.max_depth is None else limit("max_depth", s.max_depth, 1),
+        max_leaves=0 if s.max_leaf_nodes is None else limit("max_leaf_nodes", s.max_leaf_nodes, 2),
         min_split=max(min_split, 2 * min_leaf),
         min_leaf=min_leaf,
         min_leaf_share=number("min_weight_fraction_leaf", s.min_weight_fraction_leaf, 0, 0.5),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyforest._checks import whole
+from steadyforest._checks import limit
 from steadyforest._parallel import progress_bar, slices
 from steadyforest.data.examples import Examples
 from steadyforest.data.schema import Schema
@@ -73,7 +73,7 @@ def learn_imputation(
     schema: Schema, matrix: Floats, parameters: Mapping[str, Any], seed: int, n_threads: int
 ) -> FittedImputer:
     settings = Settings.of(parameters, criterion="gini", bootstrap=True)
-    n_trees, n_rounds = count_of_trees(parameters), whole("max_iter", parameters["max_iter"], 1)
+    n_trees, n_rounds = count_of_trees(parameters), limit("max_iter", parameters["max_iter"], 1)
     verbose = bool(parameters["verbose"])
     gaps, n_columns = np.isnan(matrix), schema.n_columns
     starts = np.array([_start(schema, j, matrix[~gaps[:, j], j]) for j in range(n_columns)])
@@ -86,7 +86,7 @@ def learn_imputation(
     most, judged = parameters["max_predictors"], np.ones(len(matrix), bool)
     chosen: dict[int, Ints] = {}
     first_chosen = chosen
-    if most is not None and whole("max_predictors", most, 1) < n_columns - 1:
+    if most is not None and limit("max_predictors", most, 1) < n_columns - 1:
         # Rows that chose the predictors would flatter them, so the first round keeps half to judge.
         judged = np.random.RandomState(0).permutation(len(matrix)) < len(matrix) // 2
         chosen = first_chosen = choose_predictors(schema, matrix[~judged], most)

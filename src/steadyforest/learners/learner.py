@@ -99,7 +99,12 @@ class Learner(ABC):
             name_the_positive_class(prepared.examples.target, "A monotonic constraint")
         fitted = self.fit(prepared, seed, n_threads, start)
         order = prepared.canonical.rows if prepared.canonical else None
-        return replace(fitted, profile=Profile.of(fitted.model, examples, order))
+        profile = Profile.of(fitted.model, examples, order)
+        return replace(fitted, profile=profile, grown_with=self.grown_with)
+
+    @property
+    def grown_with(self) -> dict[str, Any]:
+        return {name: getattr(self.settings, name) for name in ("criterion", "max_features")}
 
 
 def count_of_trees(parameters: Mapping[str, Any]) -> int:

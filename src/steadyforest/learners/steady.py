@@ -61,6 +61,7 @@ _SHARED = {
     "max_samples": BAG_SHARE,
     "max_bins": 256,
     "monotonic_cst": None,
+    "categorical_features": None,
     "oob_score": False,
     "n_jobs": None,
     "random_state": None,

@@ -1,6 +1,6 @@
 """A single tree, on its own or as a view into a forest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -12,10 +12,12 @@ from steadyforest.forest.bags import Bags
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
 from steadyforest.forest.storage import take_trees
+from steadyforest.forest.streams import lone_stream
 from steadyforest.forest.structure import Tree
 from steadyforest.forest.traversal import leaves_of
+from steadyforest.growing.grower import Grower
 from steadyforest.growing.settings import Settings
-from steadyforest.kernels.arrays import Ints
+from steadyforest.kernels.arrays import Ints, Words
 from steadyforest.learners.classical import ClassicalLearner
 from steadyforest.learners.learner import Prepared
 
@@ -31,20 +33,24 @@ class FittedTree(FittedForest):
         tree = Model(
             model.schema, model.target, take_trees(model.forest, index, index + 1), None, model.seed
         )
-        return cls(
-            tree, grown_from=(examples, model.bags, index) if examples and model.bags else None
-        )
+        grown_from = (examples, model.bags, index) if examples and model.bags else None
+        return cls(tree, grown_from=grown_from, grown_with=forest.grown_with)
 
     @property
     def is_mean_of_leaves(self) -> bool:
         return True
 
     @property
+    def count_rows(self) -> Callable[[], Ints] | None:
+        """What gives `leaf_rows`, unless the tree has been saved."""
+        if self.leaf_rows is not None:
+            return self.leaf_rows.copy
+        return self.grown_from and partial(_count_leaf_rows, self.model, *self.grown_from)
+
+    @property
     def structure(self) -> Tree:
         if "structure" not in self.cache:
-            count_rows = self.grown_from and partial(_count_leaf_rows, self.model, *self.grown_from)
-            count = count_rows if self.leaf_rows is None else self.leaf_rows.copy
-            self.cache["structure"] = Tree(self.model.forest, self.target, count)
+            self.cache["structure"] = Tree(self.model, count_rows=self.count_rows)
         return self.cache["structure"]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -66,6 +72,9 @@ class TreeLearner(ClassicalLearner):
         return FittedTree(
             model, leaf_rows=_count_leaf_rows(model, prepared.examples, model.bags, 0)
         )
+
+    def streams(self, grower: Grower, seed: int, start: int, stop: int) -> Words:
+        return lone_stream(seed)
 
 
 def _count_leaf_rows(model: Model, examples: Examples, bags: Any, tree: int) -> Ints:

@@ -32,6 +32,8 @@ def _write_forest(fitted: FittedForest) -> State:
         state["_profile"] = fitted.profile
     if fitted.update is not None:
         state["_update"] = fitted.update
+    if fitted.grown_with:
+        state["_grown_with"] = fitted.grown_with
     if fitted.converged is not None:
         state["converged_"] = fitted.converged
     if fitted.out_of_bag is not None:
@@ -58,6 +60,11 @@ def _forest_fields(state: State) -> State:
     fields = {"model": model, "converged": state.pop("converged_", None), "out_of_bag": out_of_bag}
     update = state.pop("_update", None)
     require(isinstance(update, dict | None), "the record of the update is of the wrong kind")
+    fields["grown_with"] = grown_with = state.pop("_grown_with", {})
+    require(
+        isinstance(grown_with, dict) and sorted(grown_with) in ([], ["criterion", "max_features"]),
+        "the record of the settings is of the wrong kind",
+    )
     if (profile := state.pop("_profile", None)) is not None:
         check_profile(profile, model.schema)
     return fields | {"provenance": provenance, "profile": profile, "update": update}

@@ -101,7 +101,7 @@ def seed_noise(
     Parameters
     ----------
     model : fitted forest
-        One of ours, or scikit-learn's random forest or extra trees; or a pipeline or a search
+        One of ours, or scikit-learn's forests and bagging; or a pipeline or a search
         that ends in one. Only the forest's own seed is covered.
     X : table, optional
         The rows to predict. By default the training rows, out of bag.
@@ -253,13 +253,13 @@ def _without_target(fitted: Clustering | FittedImputer, X: Any, index: Any) -> S
 def _of_scikit_learn(
     forest: Any, X: Any, y: Any, metric: Any, threshold: float | None, out_of_bag: bool, index: Any
 ) -> SeedNoise:
-    target = foreign.target_of(forest)
+    foreign.check_readable(forest, "seed_noise")
     if X is None:
         raise ValueError(
             "A scikit-learn forest does not hold its training rows. Give new rows as X, or the "
             "training rows with out_of_bag=True."
         )
-    rows, truth = foreign.checked_rows(forest, X), None
+    (target, rows), truth = foreign.target_and_rows(forest, X), None
     if y is not None:
         given, encoded = target.encode(y, rows.shape[0])
         truth = given.restore(encoded)

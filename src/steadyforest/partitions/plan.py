@@ -7,6 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from steadyforest._checks import LARGEST, notify, number, whole
+from steadyforest.data.declared import declares_any
 from steadyforest.data.examples import Examples
 from steadyforest.data.weights import class_weights
 from steadyforest.growing.settings import Settings, directions_of
@@ -37,6 +38,11 @@ def check_for_partitions(learner: Learner, name: str, groups: bool, warm_start: 
         raise ValueError(
             "groups do not apply to a Dask DataFrame, since a group's rows go to different "
             "workers. Fit without them, and score the model on groups that you hold out."
+        )
+    if declares_any(learner.settings.categorical_features):
+        raise ValueError(
+            "categorical_features does not apply to a Dask DataFrame. Convert those columns with "
+            ".astype('category')."
         )
     if warm_start:
         raise ValueError("warm_start does not apply to a Dask DataFrame. Fit all trees at once.")

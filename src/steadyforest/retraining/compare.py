@@ -96,7 +96,7 @@ def compare(
     Parameters
     ----------
     old, new : fitted forests
-        For one target. Each is one of ours, or scikit-learn's random forest or extra trees, or a
+        For one target. Each is one of ours, or one of scikit-learn's forests or baggings, or a
         pipeline or a search that ends in one.
     X : table
         Rows that neither was fitted on, with the columns of both.

@@ -45,7 +45,8 @@ class Side:
             matrix = fitted.conform(X)
             tally = fitted.model.tally(matrix.shape[0]).add(fitted.votes(matrix))
             return cls(tally, X, fitted, matrix)
-        target, rows = foreign.target_of(model, "compare"), foreign.checked_rows(model, X)
+        foreign.check_readable(model, "compare")
+        target, rows = foreign.target_and_rows(model, X)
         return cls(
             Tally(target, rows.shape[0]).add(foreign.votes_of(model, target, rows, False)), X
         )

@@ -13,6 +13,7 @@ from steadyforest.kernels.arrays import Floats, Ints, Singles
 from steadyforest.kernels.trees import Trees
 
 _WHOLE_NUMBERS_UP_TO = 2**24
+_SURE_DIGITS = 6  # Decimals of so many digits are several float32 values apart.
 
 
 def thresholds_for_float32(forest: Trees, matrix: Matrix | None) -> tuple[Floats, Ints]:
@@ -37,6 +38,21 @@ def thresholds_for_float32(forest: Trees, matrix: Matrix | None) -> tuple[Floats
         moved = np.where(goes_left, rounded, below)
         thresholds[nodes] = np.where(goes_left == (rounded <= exact), exact, moved)
     return thresholds, nodes[changed]
+
+
+def as_float32(thresholds: Floats) -> Floats:
+    """Return float32 thresholds, for a reader that rounds them and only some of its rows.
+
+    Rounding down sends each float32 the same way. But a value such as 0.7 that lies on a threshold
+    is then above it in float64, so there it is rounded up, past a float32 that nobody writes.
+    """
+    rounded = _rounded(thresholds)
+    down = np.where(rounded <= thresholds, rounded, np.nextafter(rounded, np.float32(-np.inf)))
+    distinct, places = np.unique(down, return_inverse=True)
+    written = np.char.mod(f"%.{_SURE_DIGITS}g", distinct).astype(np.float64)[places]
+    lies_on = (down < written) & (written <= thresholds) & (_rounded(written) == down)
+    lies_on &= np.isclose(written, thresholds, rtol=1e-14, atol=0)
+    return np.where(lies_on, np.nextafter(down, np.float32(np.inf)), down).astype(np.float64)
 
 
 def _rounded(values: Floats) -> Singles:

@@ -1,0 +1,88 @@
+"""Our trees as scikit-learn's own, for columns of numbers, which they round to float32."""
+
+from typing import Any
+
+import numpy as np
+
+from steadyforest.data.matrix import Matrix
+from steadyforest.data.schema import Schema
+from steadyforest.estimators.base import Supervised, fitted_setting
+from steadyforest.forest.model import Model
+from steadyforest.forest.structure import NO_CHILD, NO_FEATURE, Tree
+from steadyforest.kernels.arrays import Floats, Ints
+
+_CRITERIA = {"gain_ratio": "entropy", "friedman_mse": "squared_error"}  # of the same impurity
+
+
+def refuse_other_kinds(schema: Schema, asker: str, way_out: str) -> None:
+    columns = sorted({*schema.levels, *schema.dates, *schema.durations})
+    if columns:
+        names = ", ".join(repr(schema.name(column)) for column in columns[:10])
+        raise ValueError(
+            f"{asker} takes only numbers, and {len(columns)} column(s) hold categories, dates or "
+            f"durations: {names}. {way_out}, or turn them into numbers (pandas.get_dummies does "
+            "so for categories) and fit again."
+        )
+
+
+def float32_notice(library: str, model: Model, nodes: Ints, matrix: Matrix | None) -> str:
+    columns = np.unique(model.forest.nodes["feature"][nodes])
+    names = ", ".join(repr(model.schema.name(column)) for column in columns[:10])
+    return (
+        f"{library} rounds its input to float32, which "
+        f"{'may change' if matrix is None else 'changes'} {len(nodes):,} split(s), on {names}: "
+        "values on both sides become the same, so some predictions can differ."
+    )
+
+
+def converted_trees(estimator: Supervised, model: Model, thresholds: Floats) -> list[Any]:
+    """Return a fitted decision tree for each of the model's, with these thresholds."""
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    criterion = fitted_setting(estimator, "criterion")
+    kind = DecisionTreeClassifier if model.target.classes else DecisionTreeRegressor
+    trees = [kind(criterion=_CRITERIA.get(criterion, criterion)) for _ in range(model.n_trees)]
+    for index, own in enumerate(np.split(thresholds, model.forest.roots[1:-1])):
+        set_shapes(trees[index], model)
+        trees[index].max_features_ = model.schema.n_columns
+        trees[index].tree_ = _converted_nodes(Tree(model, index), own)
+    return trees
+
+
+def set_shapes(estimator: Any, model: Model) -> None:
+    """Give one of scikit-learn's estimators the fitted attributes that describe X and y."""
+    target = model.target
+    estimator.n_features_in_, estimator.n_outputs_ = model.schema.n_columns, target.n_outputs
+    estimator.is_categorical_ = None
+    if target.classes is not None:
+        classes = [labels.copy() for labels in target.classes]
+        sizes = np.diff(target.slot_bounds).astype(np.intp)
+        estimator.classes_ = classes[0] if target.n_outputs == 1 else classes
+        estimator.n_classes_ = int(sizes[0]) if target.n_outputs == 1 else sizes
+
+
+def _converted_nodes(ours: Tree, thresholds: Floats) -> Any:
+    from sklearn.tree import _tree
+
+    nodes, is_leaf = np.zeros(ours.node_count, _tree.NODE_DTYPE), ours.children_left == NO_CHILD
+    nodes["left_child"], nodes["right_child"] = ours.children_left, ours.children_right
+    nodes["feature"] = ours.feature
+    nodes["threshold"] = np.where(is_leaf, NO_FEATURE, thresholds)
+    nodes["missing_go_to_left"] = ours.missing_go_to_left
+    nodes["impurity"] = ours.impurity
+    nodes["weighted_n_node_samples"] = ours.weighted_n_node_samples
+    nodes["n_node_samples"] = np.ceil(ours.weighted_n_node_samples)  # We keep no count of rows.
+    shapes = [ours.n_features, ours.n_classes.astype(np.intp), ours.n_outputs]
+    if "split_kind" in _tree.NODE_DTYPE.names:  # Since 1.10: -1 marks a leaf, and a numeric column.
+        nodes["split_kind"][is_leaf] = -1
+        shapes.append(np.full(ours.n_features, -1, np.intp))
+    theirs = _tree.Tree(*shapes)
+    theirs.__setstate__(
+        {
+            "max_depth": ours.max_depth,
+            "node_count": ours.node_count,
+            "nodes": nodes,
+            "values": ours.value,
+        }
+    )
+    return theirs
