@@ -2,7 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bounds docs transcripts
+# The newest is the last for which every extra has wheels.
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.14
+WORKERS ?= 2
+
+.PHONY: demo test lint bounds docs transcripts compatibility test-versions test-oldest test-newest
 
 demo: $(VENV)/.core
 	$(BIN)/steadyforest demo
@@ -15,6 +20,24 @@ bounds: $(VENV)/.test
 		tests/explain tests/model_file tests/noise tests/export/test_shapley.py \
 		--ignore tests/kernels/test_compiling.py --ignore tests/partitions/test_dask.py
 
+compatibility: $(VENV)/.test
+	PYTHONPATH=tests/compatibility $(BIN)/pytest -q -p swap --disable-warnings \
+		--pyargs sklearn.ensemble.tests.test_forest sklearn.tree.tests.test_tree
+
+test-versions: test-oldest test-newest
+
+test-oldest: $(BIN)/uv
+	$(BIN)/uv venv -q --clear --python $(OLDEST_PYTHON) $(VENV)/oldest
+	$(BIN)/uv pip install -q --python $(VENV)/oldest --resolution lowest-direct \
+		-r pyproject.toml --extra dask --extra onnx --extra shap
+	$(BIN)/uv pip install -q --python $(VENV)/oldest -e ".[test]"
+	$(VENV)/oldest/bin/pytest -q -n $(WORKERS) --dist loadgroup
+
+test-newest: $(BIN)/uv
+	$(BIN)/uv venv -q --clear --python $(NEWEST_PYTHON) $(VENV)/newest
+	$(BIN)/uv pip install -q --python $(VENV)/newest -e ".[test]"
+	$(VENV)/newest/bin/pytest -q -n $(WORKERS) --dist loadgroup
+
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,6 +49,10 @@ docs: $(VENV)/.docs
 
 transcripts: $(VENV)/.test
 	$(BIN)/python tests/transcripts.py $(PAGES)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q uv
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
