@@ -1,63 +1,55 @@
-"""Each library behind one interface, set to grow the same forest as nearly as it can."""
+"""Each library behind one interface: as it comes, or set to grow the same forest as the others."""
 
+import os
 import pickle
-from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
+from math import isqrt
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from workloads import Table
+from workloads import Split
 
-
-@dataclass(frozen=True)
-class Settings:
-    """Full-depth trees on bootstrap samples, with these choices."""
-
-    trees: int
-    threads: int
-    candidates: int
-    leaf_size: int
-    regression: bool
-    bagging: bool
+Parameters = dict[str, Any]
+TREES = 100
+LEAST_SPLIT = 6  # In regression. This and a third of the columns are Breiman's settings.
 
 
 class Library:
-    """A forest with scikit-learn's interface; subclasses say where theirs differs."""
+    """A model with scikit-learn's interface. Subclasses say where theirs differs."""
 
     module: str
     family = "RandomForest"
+    defaults: ClassVar[Parameters] = {}
+    warm_up: ClassVar[Parameters] = {"n_estimators": 2}
     model: Any = None
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, parameters: Parameters, threads: int, regression: bool) -> None:
+        self.parameters, self.threads, self.regression = parameters, threads, regression
 
     @classmethod
     def is_installed(cls) -> bool:
         return find_spec(cls.module.partition(".")[0]) is not None
 
-    def convert(self, X: Table) -> Any:
+    @staticmethod
+    def alike(split: Split) -> Parameters:
+        """Return what it takes, beyond the defaults, to grow our classical forest's 100 trees."""
+        return {}
+
+    def convert(self, X: Any) -> Any:
         """Return the table in a form that the library accepts. This is not timed."""
         return X
 
-    def estimator(self) -> Any:
-        task = "Regressor" if self.settings.regression else "Classifier"
-        return getattr(import_module(self.module), self.family + task)
+    def estimator(self, **parameters: Any) -> Any:
+        task = "Regressor" if self.regression else "Classifier"
+        kind = getattr(import_module(self.module), self.family + task)
+        return kind(**parameters | self.parameters)
 
-    def parameters(self) -> dict[str, Any]:
-        return {
-            "n_estimators": self.settings.trees,
-            "max_features": self.settings.candidates,
-            "min_samples_leaf": self.settings.leaf_size,
-            "n_jobs": self.settings.threads,
-            "random_state": 0,
-        }
-
-    def fit(self, X: Any, y: np.ndarray) -> None:
-        self.model = self.estimator()(**self.parameters()).fit(X, y)
+    def fit(self, X: Any, y: np.ndarray, seed: int) -> None:
+        self.model = self.estimator(n_jobs=self.threads, random_state=seed).fit(X, y)
 
     def predict(self, X: Any) -> np.ndarray:
         return self.model.predict(X)
@@ -65,144 +57,185 @@ class Library:
     def use_one_thread(self) -> None:
         self.model.set_params(n_jobs=1)
 
-    def check(self, X_test: Any) -> None:
-        """Raise if the fitted model is not the one that the benchmark means to time."""
+    def describe(self, X: Any) -> dict[str, Any]:
+        """Return what was grown, or raise if it is not what the benchmark means to time."""
+        return {"trees": self.model.n_estimators}
 
-    def model_bytes(self) -> int:
-        return len(pickle.dumps(self.model, pickle.HIGHEST_PROTOCOL))
+    def serialised(self) -> bytes:
+        return pickle.dumps(self.model, pickle.HIGHEST_PROTOCOL)
 
 
 class Classical(Library):
     module = "steadyforest"
+    warm_up: ClassVar[Parameters] = {}  # Fewer trees would skip some kernels.
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        if settings.bagging and self.family == "RandomForest":
-            self.family = "Bagging"
+    def describe(self, X: Any) -> dict[str, Any]:
+        aimed = hasattr(self.model, "converged_")
+        return {"trees": len(self.model)} | ({"converged": self.model.converged_} if aimed else {})
 
-    def parameters(self) -> dict[str, Any]:
-        parameters = super().parameters()
-        if self.family == "Bagging":
-            del parameters["max_features"], parameters["min_samples_leaf"]
-        return parameters
-
-    def model_bytes(self) -> int:
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "model.sf")
-            import_module(self.module).save(self.model, path)
-            return path.stat().st_size
+    def stated_churn(self) -> float:
+        """Return the model's own forecast, out of bag, of how far another seed would differ."""
+        noise = import_module(self.module).seed_noise(self.model)
+        return float(noise.relative_se if self.regression else noise.churn)
 
 
 class Steady(Classical):
-    """Keeps its own mixture of trees, as users get it."""
-
     family = "SteadyForest"
 
-    def parameters(self) -> dict[str, Any]:
-        parameters = super().parameters()
-        del parameters["max_features"], parameters["min_samples_leaf"]
-        return parameters
+    @staticmethod
+    def alike(split: Split) -> Parameters:
+        return {"n_estimators": TREES}
+
+
+class Oblique(Steady):
+    family = "ObliqueForest"
 
 
 class ScikitLearn(Library):
     module = "sklearn.ensemble"
 
-    def convert(self, X: Table) -> np.ndarray:
-        if isinstance(X, np.ndarray):
+    @staticmethod
+    def alike(split: Split) -> Parameters:
+        return {"max_features": 1 / 3, "min_samples_split": LEAST_SPLIT} if split.regression else {}
+
+    def convert(self, X: Any) -> Any:
+        if not isinstance(X, pd.DataFrame):
             return X
         # Categories become their codes, and a missing one -1: oneDAL refuses NaN.
-        codes = {name: X[name].cat.codes for name in X.select_dtypes("category")}
-        return np.ascontiguousarray(X.assign(**codes), dtype=np.float64)
+        return X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
 
 
 class OneDal(ScikitLearn):
     module = "sklearnex.ensemble"
 
-    def check(self, X_test: Any) -> None:
+    def describe(self, X: Any) -> dict[str, Any]:
         # It silently hands what it cannot do to scikit-learn. This is the test that it makes
         # before predicting, and it fails as well if scikit-learn did the fit.
-        if not self.model._onedal_cpu_supported("predict", X_test).get_status():
+        if not self.model._onedal_cpu_supported("predict", X).get_status():
             raise RuntimeError("oneDAL fell back to scikit-learn.")
+        return super().describe(X)
 
 
-class LightGbm(Library):
-    """Has no bootstrap, so draws as many distinct rows; past two classes, a tree per class."""
+class FastForest(Library):
+    module = "fastforest"
+    warm_up: ClassVar[Parameters] = {"n_trees": 2}
 
-    module = "lightgbm"
-    family = "LGBM"
-    BAG_SHARE = 0.632
-    MOST_LEAVES = 131_072
+    @staticmethod
+    def alike(split: Split) -> Parameters:
+        n_columns = split.X.shape[1]
+        return {
+            "n_trees": TREES,
+            "max_features": n_columns // 3 / n_columns if split.regression else "sqrt",
+            "min_node_size": LEAST_SPLIT if split.regression else 2,
+            "replacement": True,
+            "bootstrap_fraction": 1.0,
+            "bootstrap_max": None,
+        }
 
-    def fit(self, X: Table, y: np.ndarray) -> None:
-        settings = self.settings
-        leaves = int(self.BAG_SHARE * len(y) / settings.leaf_size)
-        self.model = self.estimator()(
-            boosting_type="rf",
-            n_estimators=settings.trees,
-            num_leaves=min(leaves, self.MOST_LEAVES),
-            subsample=self.BAG_SHARE,
-            subsample_freq=1,
-            feature_fraction_bynode=settings.candidates / X.shape[1],
-            min_child_samples=settings.leaf_size,
-            min_child_weight=0,
-            # Pure nodes otherwise go on splitting, on gains that are only rounding error.
-            min_split_gain=1e-9,
-            # Megabytes. Without a cap it sets aside a histogram for every possible leaf.
-            histogram_pool_size=128,
-            n_jobs=settings.threads,
-            random_state=0,
-            verbose=-1,
-        ).fit(X, y)
+    def fit(self, X: Any, y: np.ndarray, seed: int) -> None:
+        os.environ["RAYON_NUM_THREADS"] = str(self.threads)  # Read once, at the first fit.
+        module = import_module(self.module)
+        kind = module.FastForest if self.regression else module.FastForestClassifier
+        self.model = kind(seed=seed, allow_new_missing=True, **self.parameters).fit(X, y)
+
+    def use_one_thread(self) -> None:
+        """Its pool of threads is fixed."""
+
+    def describe(self, X: Any) -> dict[str, Any]:
+        return {"trees": self.model.n_trees_}
+
+    def serialised(self) -> bytes:
+        with TemporaryDirectory() as folder:  # It cannot be pickled. Its file is not compressed.
+            self.model.save(Path(folder, "model.ffm"))
+            return Path(folder, "model.ffm").read_bytes()
 
 
 class Ydf(Library):
     module = "ydf"
-
-    def convert(self, X: Table) -> dict[str, np.ndarray]:
-        if isinstance(X, np.ndarray):
-            return {"x": X}
-        return {name: self.convert_column(column) for name, column in X.items()}
+    warm_up: ClassVar[Parameters] = {"num_trees": 2}
 
     @staticmethod
-    def convert_column(column: pd.Series) -> np.ndarray:
-        if column.dtype == "category":
-            return column.astype(object).fillna("").to_numpy(dtype=bytes)  # Empty is missing.
-        return column.to_numpy()
+    def alike(split: Split) -> Parameters:
+        n_columns = split.X.shape[1]
+        return {
+            "num_trees": TREES,
+            "num_candidate_attributes": n_columns // 3 if split.regression else isqrt(n_columns),
+            "min_examples": LEAST_SPLIT // 2 if split.regression else 1,  # of a leaf
+            "max_depth": -1,
+            "winner_take_all": False,
+            "compute_oob_performances": False,
+        }
 
-    def fit(self, X: dict[str, np.ndarray], y: np.ndarray) -> None:
-        ydf, settings = import_module(self.module), self.settings
-        self.threads = settings.threads
+    def convert(self, X: pd.DataFrame) -> pd.DataFrame:
+        return as_text(X)
+
+    def fit(self, X: pd.DataFrame, y: np.ndarray, seed: int) -> None:
+        ydf = import_module(self.module)
+        task = ydf.Task.REGRESSION if self.regression else ydf.Task.CLASSIFICATION
         self.model = ydf.RandomForestLearner(
-            label="target",
-            task=ydf.Task.REGRESSION if settings.regression else ydf.Task.CLASSIFICATION,
-            num_trees=settings.trees,
-            max_depth=-1,
-            min_examples=settings.leaf_size,
-            num_candidate_attributes=settings.candidates,
-            winner_take_all=False,
-            compute_oob_performances=False,
-            num_threads=settings.threads,
-            random_seed=0,
-        ).train(X | {"target": y}, verbose=0)
-        if not settings.regression:
-            self.classes = np.array(self.model.label_classes()).astype(int)
+            label="target", task=task, num_threads=self.threads, random_seed=seed, **self.parameters
+        ).train(X.assign(target=y), verbose=0)
 
-    def predict(self, X: dict[str, np.ndarray]) -> np.ndarray:
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
         output = self.model.predict(X, num_threads=self.threads)
-        if self.settings.regression:
+        if self.regression:
             return output
+        classes = np.array(self.model.label_classes()).astype(int)
         # With two classes, it gives only the probability of the second.
-        return self.classes[(output > 0.5).astype(int) if output.ndim == 1 else output.argmax(1)]
+        return classes[(output > 0.5).astype(int) if output.ndim == 1 else output.argmax(1)]
 
     def use_one_thread(self) -> None:
         self.threads = 1
 
-    def model_bytes(self) -> int:
-        return len(self.model.serialize())  # What its pickle holds; pickling prints a warning.
+    def describe(self, X: Any) -> dict[str, Any]:
+        return {"trees": self.model.num_trees()}
+
+    def serialised(self) -> bytes:
+        return self.model.serialize()  # What its pickle holds. Pickling prints a warning.
 
 
-CLASSICAL, STEADY, REFERENCE = "steadyforest", "steady", "scikit-learn"
-OURS: dict[str, type[Library]] = {CLASSICAL: Classical, STEADY: Steady}
-MAIN_PEERS: dict[str, type[Library]] = {REFERENCE: ScikitLearn, "onedal": OneDal}
-FURTHER_PEERS: dict[str, type[Library]] = {"ydf": Ydf, "lightgbm": LightGbm}
-LIBRARIES = OURS | MAIN_PEERS | FURTHER_PEERS
+class LightGbm(Library):
+    module = "lightgbm"
+    family = "LGBM"
+    defaults: ClassVar[Parameters] = {"verbose": -1}
+
+
+class CatBoost(Library):
+    module = "catboost"
+    family = "CatBoost"
+    defaults: ClassVar[Parameters] = {"n_estimators": 500}
+
+    @staticmethod
+    def alike(split: Split) -> Parameters:
+        return CatBoost.defaults
+
+    def convert(self, X: pd.DataFrame) -> pd.DataFrame:
+        return as_text(X).astype(dict.fromkeys(X.select_dtypes("category"), "category"))
+
+    def fit(self, X: pd.DataFrame, y: np.ndarray, seed: int) -> None:
+        self.model = self.estimator(
+            cat_features=list(X.select_dtypes("category")),
+            thread_count=self.threads,
+            random_seed=seed,
+            verbose=False,
+            allow_writing_files=False,
+        ).fit(X, y)
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return self.model.predict(X, thread_count=self.threads).ravel()
+
+    def use_one_thread(self) -> None:
+        self.threads = 1
+
+    def describe(self, X: Any) -> dict[str, Any]:
+        return {"trees": self.model.tree_count_}
+
+
+def as_text(X: pd.DataFrame) -> pd.DataFrame:
+    """Return categories as text, and a missing one as empty."""
+    return X.assign(**{n: X[n].astype(object).fillna("") for n in X.select_dtypes("category")})
+
+
+OURS = {"steady": Steady, "classical": Classical, "oblique": Oblique}
+FOREST_PEERS = {"scikit-learn": ScikitLearn, "oneDAL": OneDal, "fastforest": FastForest, "YDF": Ydf}
+LIBRARIES = OURS | FOREST_PEERS | {"LightGBM": LightGbm, "CatBoost": CatBoost}

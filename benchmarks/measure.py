@@ -1,38 +1,30 @@
-"""Measure one library on one workload, in a process that does nothing else."""
+"""Measure one library on one table, in a process that does nothing else."""
 
 import ctypes
 import gc
-import json
-import subprocess
+import multiprocessing
 import sys
+import warnings
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import mean, median
 from time import perf_counter, process_time
 from typing import Any
 
-from libraries import LIBRARIES, OURS, Library, Settings
-from sklearn.metrics import accuracy_score, r2_score
-from workloads import WORKLOADS, Split
+import numpy as np
+import pyarrow as pa
+from libraries import LIBRARIES, OURS, Library, Parameters
+from workloads import Split
 
 Figures = dict[str, Any]
 
-# Seconds to spend on repeating each measurement. One that takes longer is made once.
-FIT_BUDGET, PREDICT_BUDGET, ROW_BUDGET = 2.0, 0.6, 0.1
+# Seconds to spend on repeating each measurement.
+FIT_BUDGET, PREDICT_BUDGET, ROW_BUDGET = 1.0, 0.4, 0.05
+LONG_FIT = 10.0  # A longer one is made once, and so has no churn.
 WARM_UP_ROWS = 300
-
-
-@dataclass(frozen=True)
-class Job:
-    workload: str
-    library: str
-    trees: int
-    threads: int
-    data: str | None = None
-    rows: int | None = None  # Fit only the first so many.
-    fit_only: bool = False
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -41,13 +33,11 @@ def seconds(action: Callable[[], object]) -> float:
     return perf_counter() - start
 
 
-def best_seconds(action: Callable[[], object], budget: float, first: float | None = None) -> float:
-    """Return the best time of as many runs as fit in `budget`, counting one made already."""
-    best = spent = seconds(action) if first is None else first
-    while spent + best < budget:
-        latest = seconds(action)
-        best, spent = min(best, latest), spent + latest
-    return best
+def median_seconds(action: Callable[[], object], budget: float) -> float:
+    times = [seconds(action)]
+    while sum(times) < budget:
+        times.append(seconds(action))
+    return median(times)
 
 
 def resident_peak() -> int:
@@ -67,92 +57,95 @@ def seconds_and_peak(action: Callable[[], object]) -> tuple[float, int | None]:
     return seconds(action), resident_peak() - before
 
 
-def warm_up(library: Library, split: Split) -> None:
-    """Load the library's code for this kind of table, so that neither figure counts it."""
-    tiny = type(library)(replace(library.settings, trees=2))
-    X = tiny.convert(split.X[:WARM_UP_ROWS])
-    tiny.fit(X, split.y[:WARM_UP_ROWS])
-    tiny.predict(X)
-    tiny.predict(tiny.convert(split.X[:1]))
+def quality(split: Split, predictions: list[np.ndarray]) -> Figures:
+    """Return the mean error over seeds, and how far the first two differ."""
+    truth, (first, *others) = split.y_test, predictions
+    if split.regression:
+        errors = [np.square(one - truth).mean() / truth.var() for one in predictions]
+        noises = [np.sqrt(np.square(one - first).mean() / 2) / truth.std() for one in others]
+    else:
+        errors = [(one != truth).mean() for one in predictions]
+        noises = [(one != first).mean() for one in others]
+    return {"error": float(mean(errors)), "churn": float(noises[0]) if noises else None}
 
 
-def measure_fit(library: Library, split: Split) -> Figures:
-    fit = partial(library.fit, library.convert(split.X), split.y)
+def measure_fits(library: Library, split: Split) -> Figures:
+    """Fit with seed 0, and with further seeds if that is quick."""
+    X, X_test = library.convert(split.X), library.convert(split.X_test)
     wall, processor = perf_counter(), process_time()
-    first, peak = seconds_and_peak(fit)
-    best = best_seconds(fit, FIT_BUDGET, first)
+    first, peak = seconds_and_peak(partial(library.fit, X, split.y, 0))
     # Well under the number of threads means serial work, or a machine that was not idle.
     busy_cores = (process_time() - processor) / (perf_counter() - wall)
-    return {"fit_seconds": best, "peak_bytes": peak, "busy_cores": busy_cores}
+    times, predictions, grown = [first], [library.predict(X_test)], [library.describe(X_test)]
+    while sum(times) < (LONG_FIT if len(times) == 1 else FIT_BUDGET):
+        library.model = None
+        times.append(seconds(partial(library.fit, X, split.y, len(times))))
+        grown.append(library.describe(X_test))
+        if len(predictions) == 1:
+            predictions.append(library.predict(X_test))
+    return quality(split, predictions) | {
+        "fit_seconds": median(times),
+        "peak_bytes": peak,
+        "busy_cores": busy_cores,
+        "trees": median(one["trees"] for one in grown),
+        "converged": all(one["converged"] for one in grown) if "converged" in grown[0] else None,
+    }
 
 
 def measure_use(library: Library, split: Split) -> Figures:
-    X_test = library.convert(split.X_test)
-    metric = r2_score if library.settings.regression else accuracy_score
+    batch, row = library.convert(split.X_test), library.convert(split.X_test[:1])
+    model = library.serialised()
     figures = {
-        "score": float(metric(split.y_test, library.predict(X_test))),
-        "predict_seconds": best_seconds(partial(library.predict, X_test), PREDICT_BUDGET),
-        "model_bytes": library.model_bytes(),
+        "predict_seconds": median_seconds(partial(library.predict, batch), PREDICT_BUDGET),
+        "model_bytes": len(model),
+        "compressed_bytes": len(pa.compress(model, "zstd")),
     }
     # Starting threads is most of some libraries' time for one row, so each gets its better way.
-    predict_row = partial(library.predict, library.convert(split.X_test[:1]))
-    threaded = best_seconds(predict_row, ROW_BUDGET)
+    threaded = median_seconds(partial(library.predict, row), ROW_BUDGET)
     library.use_one_thread()
-    return figures | {"row_seconds": min(threaded, best_seconds(predict_row, ROW_BUDGET))}
+    alone = median_seconds(partial(library.predict, row), ROW_BUDGET)
+    return figures | {"row_seconds": min(threaded, alone)}
 
 
-def record_compiling(job: Job) -> Any:
-    if job.library not in OURS:
+def record_compiling(name: str) -> Any:
+    if name not in OURS:
         return nullcontext()
     from numba.core.event import install_recorder
 
     return install_recorder("numba:compile")
 
 
-def measure(job: Job) -> Figures:
-    workload = WORKLOADS[job.workload]
-    split = workload.load(Path(job.data) if job.data else None)
-    split = split._replace(X=split.X[: job.rows], y=split.y[: job.rows])
-    rows, columns = split.X.shape
-    settings = Settings(
-        trees=job.trees,
-        threads=job.threads,
-        candidates=workload.candidates(columns),
-        leaf_size=workload.leaf_size,
-        regression=workload.regression,
-        bagging=workload.bagging,
-    )
-    library = LIBRARIES[job.library](settings)
-    warm_up(library, split)
-    with record_compiling(job) as compiling:
-        figures = measure_fit(library, split)
-        library.check(library.convert(split.X_test))
-        if not job.fit_only:
-            figures |= measure_use(library, split)
-    return figures | {
-        "rows": rows,
-        "columns": columns,
-        "held_out": len(split.y_test),
-        "compiled": bool(compiling and compiling.buffer),
-    }
+def measure(name: str, parameters: Parameters, threads: int, split: Split, use: bool) -> Figures:
+    warnings.simplefilter("ignore")
+    kind, few = LIBRARIES[name], split.first(WARM_UP_ROWS)
+    # Load the library's code for this kind of table, so that no figure counts that.
+    tiny = kind(parameters | kind.warm_up, threads, split.regression)
+    tiny.fit(tiny.convert(few.X), few.y, 0)
+    tiny.predict(tiny.convert(few.X))
+    library = kind(parameters, threads, split.regression)
+    with record_compiling(name) as compiling:
+        figures = measure_fits(library, split) | (measure_use(library, split) if use else {})
+    if use and name in OURS and parameters == kind.defaults:
+        figures["stated"] = library.stated_churn()
+    return figures | {"compiled": bool(compiling and compiling.buffer)}
 
 
-def measure_apart(job: Job, timeout: float) -> Figures:
-    """Return the job's figures from a fresh process, or under "failure" why there are none."""
-    command = [sys.executable, __file__, json.dumps(asdict(job))]
-    # A full table may need kernels that the warm-up did not; the second run finds them cached.
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function in a fresh process."""
+    context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    context.set_forkserver_preload(["pandas", "sklearn.datasets", "sklearn.ensemble"])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def measure_apart(*arguments: Any) -> Figures:
+    """Return `measure` from a fresh process, or under "failure" why there are no figures."""
+    # A full table may need kernels that the warm-up did not. The second run finds them cached.
     for _ in range(2):
         try:
-            done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=timeout)
-        except subprocess.TimeoutExpired:
-            return {"failure": f"stopped after {timeout:g} s"}
-        if done.returncode:
-            return {"failure": f"failed with status {done.returncode}"}
-        figures = json.loads(done.stdout.splitlines()[-1])
+            figures = apart(measure, *arguments)
+        except Exception as error:  # One library's failure must not lose the others' figures.
+            return {"failure": f"{type(error).__name__}: {error}".splitlines()[0]}
         if not figures.pop("compiled"):
             return figures
     return {"failure": "compiled while being timed, twice"}
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(Job(**json.loads(sys.argv[1])))))

@@ -11,7 +11,7 @@ import pandas as pd
 from measure import Figures, seconds
 from sklearn.datasets import make_classification
 
-REPEATS = 5
+REPEATS = 3
 ROWS, COLUMNS, TREES = 1_000, 20, 100
 
 # What the installed `steadyforest` command runs.

@@ -20,7 +20,7 @@ from sets import Data, mnist, one_hot, regression_sets, standard_sets, table
 from sklearn import ensemble
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import KFold, train_test_split
-from workloads import WORKLOADS
+from workloads import load
 
 import steadyforest as sf
 
@@ -55,35 +55,46 @@ def refits(make: Callable[[int], Any], X: Any, y: Any, n_seeds: int) -> dict[str
     }
 
 
-def trees_in(seconds: float, X: Any, y: Any) -> int:
-    """Return the trees that a steady forest grows in this time, on one fold."""
-    train, n_trees = next(FOLDS.split(X))[0], 200
-    for _ in range(2):
+def trees_in(seconds: float, kind: Any, X: Any, y: Any) -> int:
+    """Return the trees that a forest grows in this time, on one fold, and at least one.
+
+    A fit has a fixed cost, such as the pilot's, so the time is taken as a line through two sizes.
+    """
+    train = next(FOLDS.split(X))[0]
+
+    def time_of(n_trees: int) -> float:
         began = time.process_time()
-        sf.SteadyForestClassifier(n_trees, random_state=0).fit(X.iloc[train], y[train])
-        n_trees = int(n_trees * seconds / (time.process_time() - began))
+        kind(n_trees, random_state=0).fit(X.iloc[train], y[train])
+        return time.process_time() - began
+
+    few, many = 100, 1000
+    for _ in range(2):  # The second line ends near the answer.
+        quick, slow = (min(time_of(size) for _ in range(3)) for size in (few, many))
+        n_trees = max(1, round(few + (seconds - quick) * (many - few) / (slow - quick)))
+        many = max(n_trees, 1000)
     return n_trees
 
 
 def compare(X: pd.DataFrame, y: Any) -> Rows:
-    def steady(size: Any) -> Callable[[int], Any]:
-        return lambda seed: sf.SteadyForestClassifier(size, random_state=seed)
+    def sized(kind: Any, size: Any) -> Callable[[int], Any]:
+        return lambda seed: kind(size, random_state=seed)
 
+    classical, steady = sf.RandomForestClassifier, sf.SteadyForestClassifier
     peer = refits(lambda seed: ensemble.RandomForestClassifier(random_state=seed), one_hot(X), y, 4)
     yield {"method": "scikit-learn"} | peer
-    yield {"method": "classical"} | refits(
-        lambda seed: sf.RandomForestClassifier(random_state=seed), X, y, 4
-    )
+    yield {"method": "classical"} | refits(sized(classical, 100), X, y, 4)
     scores = [
         sf.SteadyForestClassifier(100, oob_score=True, random_state=0).fit(X, labels).oob_score_
         for labels in (y, np.random.default_rng(0).permutation(y))
     ]
     commonest = pd.Series(y).value_counts(normalize=True).iloc[0]
     honesty = {"oob": scores[0], "shuffled_skill": scores[1] - commonest}
-    yield {"method": "steady"} | refits(steady(100), X, y, 6) | honesty
-    size = trees_in(peer["seconds"], X, y)
-    yield {"method": "steady, same time"} | refits(steady(size), X, y, 3)
-    yield {"method": "steady, auto"} | refits(steady("auto"), X, y, 2)
+    yield {"method": "steady"} | refits(sized(steady, 100), X, y, 6) | honesty
+    # The classical forest is the control: it shows how much of the gain is speed alone.
+    for name, kind in {"classical": classical, "steady": steady}.items():
+        size = trees_in(peer["seconds"], kind, X, y)
+        yield {"method": f"{name}, same time"} | refits(sized(kind, size), X, y, 3)
+    yield {"method": "steady, auto"} | refits(sized(steady, "auto"), X, y, 2)
 
 
 def classification(data: Path) -> Rows:
@@ -93,7 +104,7 @@ def classification(data: Path) -> Rows:
 
 def large(data: Path) -> Rows:
     letters, letter = table(data / "classification/letter.csv")
-    cover = WORKLOADS["covertype"].load(data)
+    cover = load("covertype", data)
     for name, (X, y, n_train) in {
         "letter": (letters.to_numpy(), letter, 16_000),
         "mnist": (*mnist(data), 60_000),

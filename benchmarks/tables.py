@@ -1,38 +1,54 @@
-"""Benchmark results as Markdown."""
+"""The speed benchmark's results as Markdown."""
 
 from collections.abc import Iterable, Iterator
 from statistics import geometric_mean
 from typing import Any
 
-from libraries import CLASSICAL, LIBRARIES, OURS, REFERENCE, STEADY
-from measure import Figures
-from workloads import CORE, WORKLOADS
+from libraries import FOREST_PEERS, OURS
+from measure import LONG_FIT, Figures
 
 Results = dict[str, Any]
-ByLibrary = dict[str, Figures]
+Groups = dict[str, dict[str, Figures]]  # by table, then by library
 
-LABELS = {
-    CLASSICAL: "steadyforest, classical",
-    STEADY: "steadyforest, steady",
-    REFERENCE: "scikit-learn",
-    "onedal": "oneDAL",
-    "ydf": "YDF",
-    "lightgbm": "LightGBM",
+REFERENCE, BEST_PEER = "scikit-learn", "the best forest peer"
+# By figure: its heading, its unit, and the heading of an advantage in it.
+FIGURES = {
+    "trees": ("Trees", 1, ""),
+    "error": ("Error %", 0.01, "Error"),
+    "converged": ("Within tolerance", 1, ""),
+    "stated": ("Stated churn %", 0.01, ""),
+    "churn": ("Churn %", 0.01, "Churn"),
+    "fit_seconds": ("Fit s", 1, "Fit time"),
+    "predict_seconds": ("Batch ms", 1e-3, "Batch time"),
+    "row_seconds": ("One row µs", 1e-6, "One row's time"),
+    "peak_bytes": ("Peak MB", 1e6, "Peak memory"),
+    "model_bytes": ("Model MB", 1e6, "Model size"),
+    "compressed_bytes": ("Compressed MB", 1e6, "Compressed size"),
 }
-BEST_PEER = "fastest peer"
-# Heading, figure, its unit, and the libraries whose figure is divided by it.
-COLUMNS = [
-    ("Fit s", "fit_seconds", 1, [REFERENCE, BEST_PEER]),
-    ("Predict ms", "predict_seconds", 1e-3, [REFERENCE, BEST_PEER]),
-    ("One row µs", "row_seconds", 1e-6, [REFERENCE]),
-    ("Peak MB", "peak_bytes", 1e6, [REFERENCE]),
-    ("Model MB", "model_bytes", 1e6, [REFERENCE]),
-]
-LEGEND = """\
-In brackets: how many times as fast or as small as scikit-learn / as the fastest peer.
-Score is accuracy or R² on the held-out rows, which Predict times. Short timings are the best of
-several. One row takes the faster of one thread and all. Peak is the rise in resident memory
-during the fit. Model is a peer's pickle, or our model file."""
+ADVANTAGES = """\
+Each figure is the peer's over ours, so more is better for us: the geometric mean over the tables,
+and in brackets the worst of them."""
+DEFAULTS = f"""\
+Every library has its own defaults, but that CatBoost stops at 500 rounds. LightGBM and CatBoost are
+boosting, and their trees are rounds. Error is the share of wrong labels on held-out rows, or 1 − R²
+on California. Churn is the share of those labels on which two seeds differ, or on California a
+prediction's seed SD over the target's SD. Stated churn is `seed_noise`'s forecast of that from one
+fit, and Within tolerance is `converged_`. Times are medians. A fit over {LONG_FIT:g} s is made
+once, and so has no churn. Batch is the time to predict the held-out rows. Peak is the rise in
+resident memory during a fit.
+
+Every library fits and predicts from a data frame. scikit-learn and oneDAL take no categories, and
+get adult's as ready codes, whose making is not timed."""
+ALIKE = """\
+The classical forest and the peers grow 100 trees on bootstraps of all rows. They try √p columns
+and split to purity, or on California try p/3 and split nodes of six rows or more. The steady and
+oblique forests share only the number of trees: they keep their own bags and mixtures, and their
+time includes the pilot that chooses those. The search for a cut is not alike. We and oneDAL bin
+each column into 256 values, and we return to exact values in small nodes. fastforest judges a node
+by at most 320 of its rows, and merges exclusive yes/no columns. scikit-learn tries every cut.
+
+One row is a frame too, and takes the faster of one thread and all. Model is each library's pickle,
+or fastforest's uncompressed file. Compressed is the same bytes after Zstandard."""
 
 
 def number(value: float | None, unit: float = 1) -> str:
@@ -43,12 +59,8 @@ def number(value: float | None, unit: float = 1) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}" if value >= 1e-3 else "0"
 
 
-def times(ratio: float | None) -> str:
-    return "–" if ratio is None else f"{number(ratio)}×"
-
-
-def divide(top: float | None, bottom: float | None) -> float | None:
-    return top / bottom if top and bottom else None
+def times(top: float | None, bottom: float | None = 1) -> str:
+    return f"{number(top / bottom)}×" if top and bottom else "–"
 
 
 def markdown(header: list[str], rows: Iterable[list[str]], labels: int = 2) -> str:
@@ -56,124 +68,143 @@ def markdown(header: list[str], rows: Iterable[list[str]], labels: int = 2) -> s
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
 
 
-def by_workload(results: Results, section: str) -> dict[str, ByLibrary]:
-    """Return a section's entries in the standard order; of two alike, the later one counts."""
-    entries = {(e["workload"], e["library"]): e for e in results.get(section, [])}
-    grouped = {w: {n: entries[w, n] for n in LIBRARIES if (w, n) in entries} for w in WORKLOADS}
-    return {workload: group for workload, group in grouped.items() if group}
+def by_table(entries: Iterable[Figures]) -> Groups:
+    groups: Groups = {}
+    for entry in entries:
+        groups.setdefault(entry["table"], {})[entry["library"]] = entry
+    return groups
 
 
-def advantage(group: ByLibrary, library: str, figure: str, over: str) -> float | None:
-    """Return how many times smaller the library's figure is than that of `over`."""
-    values = {name: entry[figure] for name, entry in group.items() if entry.get(figure)}
-    peers = [value for name, value in values.items() if name not in OURS]
-    other = min(peers, default=None) if over == BEST_PEER else values.get(over)
-    return divide(other, values.get(library))
+def title(entry: Figures) -> str:
+    return "{}, {:,} × {:,}".format(entry["table"], *entry["shape"])
 
 
-def mean_advantage(
-    groups: dict[str, ByLibrary], library: str, figure: str, over: str
-) -> float | None:
-    """Return the geometric mean over the core workloads, if every one has been measured."""
-    ratios = [advantage(groups.get(workload, {}), library, figure, over) for workload in CORE]
-    known = [ratio for ratio in ratios if ratio]
-    return geometric_mean(known) if len(known) == len(CORE) else None
+def advantages(groups: Groups, ours: str, peer: str, figure: str) -> dict[str, float]:
+    """Return, by table, the peer's figure over ours."""
+    found = {}
+    for table, group in groups.items():
+        values = {name: entry[figure] for name, entry in group.items() if entry.get(figure)}
+        names = FOREST_PEERS if peer == BEST_PEER else [peer]
+        theirs = [values[name] for name in names if name in values]
+        if theirs and ours in values:
+            found[table] = min(theirs) / values[ours]
+    return found
 
 
-def title(workload: str, group: ByLibrary) -> str:
-    shapes = [f", {e['rows']:,} × {e['columns']:,}" for e in group.values() if "columns" in e]
-    return workload + "".join(shapes[:1])
+def summed_up(ratios: dict[str, float], n_tables: int) -> str:
+    if not ratios:
+        return "–"
+    if n_tables == 1:
+        return times(*ratios.values())
+    worst = min(ratios, key=ratios.__getitem__)
+    some = f", on {len(ratios)} of {n_tables} tables" if len(ratios) < n_tables else ""
+    return f"{times(geometric_mean(ratios.values()))} ({worst} {number(ratios[worst])}){some}"
 
 
-def figure_cells(group: ByLibrary, library: str) -> list[str]:
-    entry = group[library]
+def summary(groups: Groups, pairs: list[tuple[str, str]], figures: list[str]) -> str:
+    rows = [
+        [ours, peer, *(summed_up(advantages(groups, ours, peer, f), len(groups)) for f in figures)]
+        for ours, peer in pairs
+        if advantages(groups, ours, peer, "fit_seconds")
+    ]
+    return markdown(["Ours", "Against", *(FIGURES[figure][2] for figure in figures)], rows)
+
+
+def cell(entry: Figures, figure: str) -> str:
     if "failure" in entry:
-        return ["–", entry["failure"], *["–"] * (len(COLUMNS) - 1)]
-    cells = [f"{entry['score']:.4f}"]
-    for _, figure, unit, others in COLUMNS:
-        ratios = [advantage(group, library, figure, over) for over in others]
-        shown = library != REFERENCE and any(ratios)
-        brackets = f" ({' / '.join(map(times, ratios))})" if shown else ""
-        cells.append(number(entry[figure], unit) + brackets)
-    return cells
+        return entry["failure"] if figure == "fit_seconds" else "–"
+    if figure == "trees":
+        return f"{entry['trees']:,.0f}"
+    if figure == "converged":
+        return {None: "–", True: "yes", False: "**no**"}[entry[figure]]
+    return number(entry.get(figure), FIGURES[figure][1])
 
 
-def main_rows(groups: dict[str, ByLibrary]) -> Iterator[list[str]]:
-    for workload, group in groups.items():
-        for position, library in enumerate(group):
-            name = "" if position else title(workload, group)
-            yield [name, LABELS[library], *figure_cells(group, library)]
-    name = f"**Geometric mean, first {len(CORE)}**"
-    for library in LIBRARIES:
-        means = [
-            [mean_advantage(groups, library, figure, over) for over in others]
-            for _, figure, _, others in COLUMNS
-        ]
-        if library != REFERENCE and any(means[0]):
-            yield [name, LABELS[library], "", *(" / ".join(map(times, m)) for m in means)]
-            name = ""
+def details(groups: Groups, figures: list[str]) -> str:
+    rows = [
+        ["" if place else title(entry), library, *(cell(entry, figure) for figure in figures)]
+        for group in groups.values()
+        for place, (library, entry) in enumerate(group.items())
+    ]
+    return markdown(["Table", "Library", *(FIGURES[figure][0] for figure in figures)], rows)
 
 
-def main_blocks(results: Results) -> Iterator[str]:
-    groups = by_workload(results, "main")
-    if not groups:
-        return
-    yield markdown(["Workload", "Library", "Score", *(c[0] for c in COLUMNS)], main_rows(groups))
-    yield LEGEND
-    costs = {w: advantage(group, CLASSICAL, "fit_seconds", STEADY) for w, group in groups.items()}
-    if mean := mean_advantage(groups, CLASSICAL, "fit_seconds", STEADY):
-        costs[f"geometric mean of the first {len(CORE)}"] = mean
-    if listed := ", ".join(f"{name} {times(cost)}" for name, cost in costs.items() if cost):
-        yield f"Cost of a steady tree against a classical one: {listed}."
+def defaults(results: Results) -> Iterator[str]:
+    groups = by_table(results.get("defaults", []) + results.get("oblique", []))
+    figures = ["error", "churn", "fit_seconds", "predict_seconds", "peak_bytes"]
+    pairs = [(ours, REFERENCE) for ours in OURS] + [("steady", BEST_PEER), ("oblique", "CatBoost")]
+    yield from ("## At defaults", summary(groups, pairs, figures), ADVANTAGES)
+    columns = ["trees", "error", "converged", "stated", *figures[1:]]
+    yield from (details(groups, columns), DEFAULTS)
 
 
-def pairs(results: Results, section: str) -> Iterator[tuple[str, str, Figures, Figures]]:
-    for workload, group in by_workload(results, section).items():
-        for library, entry in group.items():
-            first, second = entry["runs"]
-            yield workload, LABELS[library], first, second
+def alike(results: Results) -> Iterator[str]:
+    groups = by_table(results.get("alike", []) + results.get("mnist", []))
+    timings = ["fit_seconds", "predict_seconds", "row_seconds"]
+    figures = ["error", *timings, "peak_bytes", "model_bytes", "compressed_bytes"]
+    pairs = [(ours, peer) for peer in (BEST_PEER, REFERENCE) for ours in OURS]
+    yield from ("## At 100 trees", summary(groups, pairs, figures))
+    yield from (details(groups, figures), ALIKE)
 
 
-def change(before: Figures, after: Figures, figure: str, unit: float = 1) -> list[str]:
-    cells = [run.get("failure") or number(run[figure], unit) for run in (before, after)]
-    return [*cells, times(divide(after.get(figure), before.get(figure)))]
+def sparse(results: Results) -> Iterator[str]:
+    figures = ["trees", "error", "fit_seconds", "peak_bytes", "model_bytes"]
+    size = number(results["sparse"][0]["matrix_bytes"], 1e6)
+    yield from ("## Sparse text", details(by_table(results["sparse"]), figures))
+    yield f"The words are generated, and follow Zipf's law. The matrix takes {size} MB as CSR."
 
 
-def further_blocks(results: Results) -> Iterator[str]:
-    if rows := [
-        [workload, library, *change(two, one, "fit_seconds")]
-        for workload, library, two, one in pairs(results, "threads")
-    ]:
-        yield markdown(["Workload", "Library", "Two threads s", "One thread s", "Speed-up"], rows)
-    if rows := [
+def in_pairs(entries: list[Figures]) -> Iterator[tuple[Figures, Figures]]:
+    return zip(entries[::2], entries[1::2], strict=False)
+
+
+def ten_times(results: Results) -> Iterator[str]:
+    rows = [
         [
-            library,
-            f"{few['rows']:,} → {many['rows']:,} rows, {few['trees']} trees",
-            *change(few, many, "fit_seconds"),
-            *change(few, many, "peak_bytes", 1e6),
+            f"Fit, {few['library']}, {cell(few, 'trees')} trees",
+            f"{few['shape'][0]:,} rows",
+            *(cell(entry, "fit_seconds") for entry in (few, many)),
+            *(times(many.get(f), few.get(f)) for f in ("fit_seconds", "peak_bytes")),
         ]
-        for _, library, few, many in pairs(results, "scale")
-    ]:
-        growth = ["Fit s, from", "to", "Growth", "Peak MB, from", "to", "Growth"]
-        yield markdown(["Library", "Tall table", *growth], rows)
-    for section, heading in (("cli", "Whole process"), ("compile", "Compiling")):
-        if timings := {entry["name"]: entry["seconds"] for entry in results.get(section, [])}:
-            rows = [[name, number(seconds)] for name, seconds in timings.items()]
-            yield markdown([heading, "Seconds"], rows, labels=1)
+        for few, many in in_pairs(results.get("scale", []))
+    ]
+    for entry in results.get("growth", []):
+        small, large = entry["seconds"]
+        size = f"{entry['size']:,} {entry['unit']}"
+        rows.append([entry["name"], size, number(small), number(large), times(large, small), "–"])
+    yield "## Ten times the size"
+    yield markdown(["On generated tables", "From", "Seconds", "Then", "Time", "Peak"], rows)
 
 
-def conditions(results: Results) -> str:
-    runs = results["runs"]
-    setups = dict.fromkeys(
-        f"{run['trees']} full-depth trees, {run['threads']} threads, on {run['hardware']}."
-        for run in runs
-    )
-    merged = [f"Merged from {len(runs)} runs."] if len(runs) > 1 else []
-    return " ".join([*setups, *merged])
+def threads(results: Results) -> Iterator[str]:
+    rows: dict[str, dict[str, str]] = {}
+    for one, every in in_pairs(results["threads"]):
+        gain = times(one.get("fit_seconds"), every.get("fit_seconds"))
+        rows.setdefault(one["library"], {})[one["table"]] = gain
+    heading = f"{results['machine']['threads']} threads against one, 100 trees"
+    header = [heading, *by_table(results["threads"])]
+    yield markdown(header, ([name, *gains.values()] for name, gains in rows.items()), labels=1)
 
 
 def render(results: Results) -> str:
-    runs = results["runs"]
-    versions = dict.fromkeys(f"{n} {v}" for run in runs for n, v in run["versions"].items())
-    setup = f"{conditions(results)}\n{', '.join(versions)}."
-    return "\n\n".join([*main_blocks(results), *further_blocks(results), setup])
+    blocks: list[str] = []
+    for section, needs in (
+        (defaults, {"defaults", "oblique"}),
+        (alike, {"alike", "mnist"}),
+        (sparse, {"sparse"}),
+        (ten_times, {"scale", "growth"}),
+        (lambda _: ["## Threads and starting up"], {"threads", "cli", "compile"}),
+        (threads, {"threads"}),
+    ):
+        blocks += section(results) if needs & results.keys() else []
+    for section, heading in (("cli", "Whole process"), ("compile", "Compiling")):
+        for timings in results.get(section, []):
+            rows = [[name, number(seconds)] for name, seconds in timings.items()]
+            blocks.append(markdown([heading, "Seconds"], rows, labels=1))
+    machine = results["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    return "\n\n".join([*blocks, f"{conditions(results)} {versions}."])
+
+
+def conditions(results: Results) -> str:
+    return "Threads: {threads}, on {hardware}.".format_map(results["machine"])

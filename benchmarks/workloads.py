@@ -1,96 +1,72 @@
 """The tables that the speed benchmark fits, each with rows held out for prediction."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from math import isqrt
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import make_classification, make_friedman1
+from scipy.sparse import csr_array
+from sklearn.datasets import make_classification
 
-Table: TypeAlias = np.ndarray | pd.DataFrame
+# Name: the file within the data folder, and the rows that are fitted. The rest are held out.
+FILES = {
+    "adult": ("classification/adult.csv.gz", 32_561),
+    "letter": ("classification/letter.csv", 16_000),
+    "California": ("regression/california_housing.csv", 16_512),
+    "covertype": ("classification/covertype_subset.csv.gz", 72_962),
+    "MNIST": ("mnist/mnist.npz", 60_000),
+}
+TABLES = [name for name in FILES if name != "MNIST"]
+REGRESSION = {"California"}
+_ALREADY_SPLIT = {"adult", "MNIST"}
 
 
 class Split(NamedTuple):
-    X: Table
-    y: np.ndarray
-    X_test: Table
+    X: Any
+    y: np.ndarray  # class numbers, or floats for regression
+    X_test: Any
     y_test: np.ndarray
 
-
-@dataclass(frozen=True)
-class Workload:
-    """A source of rows, of which the first `rows` are fitted and the rest held out."""
-
-    source: Callable[..., tuple[Table, np.ndarray]]
-    rows: int
-    file: str | None = None  # Within the data folder; passed to `source`.
-    regression: bool = False
-    bagging: bool = False
-
-    def is_present(self, data: Path | None) -> bool:
-        return self.file is None or (data is not None and (data / self.file).is_file())
-
-    def load(self, data: Path | None) -> Split:
-        X, y = self.source(data / self.file) if data and self.file else self.source()
-        return Split(X[: self.rows], y[: self.rows], X[self.rows :], y[self.rows :])
-
     @property
-    def leaf_size(self) -> int:
-        return 5 if self.regression else 1
+    def regression(self) -> bool:
+        return self.y.dtype.kind == "f"
 
-    def candidates(self, n_columns: int) -> int:
-        """Return how many columns a node tries, which every library is given as a number."""
-        if self.bagging:
-            return n_columns
-        return n_columns // 3 if self.regression else isqrt(n_columns)
+    def first(self, rows: int | None) -> "Split":
+        return Split(*(part[:rows] for part in self))
 
 
-def read_mnist(path: Path) -> tuple[Table, np.ndarray]:
-    with np.load(path) as arrays:
-        return arrays["X"], arrays["y"].astype(np.int64)
+def load(name: str, data: Path | None = None) -> Split:
+    if name in FILES:
+        assert data is not None
+        (X, y), rows = read(name, data), FILES[name][1]
+    elif name == "text":
+        (X, y), rows = text(7_000, 100_000), 6_000
+    else:
+        (X, y), rows = make_classification(2_001_000, 28, random_state=0), 2_000_000
+    return Split(X[:rows], y[:rows], X[rows:], y[rows:])
 
 
-def read_classes(path: Path, shuffle: bool) -> tuple[Table, np.ndarray]:
-    """Return a float array, or a frame if some columns are categories, and class numbers."""
+def read(name: str, data: Path) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return a frame whose text columns are categories, and the target."""
+    path = data / FILES[name][0]
+    if path.suffix == ".npz":
+        with np.load(path) as arrays:
+            return pd.DataFrame(arrays["X"]).add_prefix("x"), arrays["y"].astype(np.int64)
     frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
-    if shuffle:
+    if name not in _ALREADY_SPLIT:
         frame = frame.sample(frac=1, random_state=0, ignore_index=True)
-    X, y = frame.iloc[:, :-1], pd.factorize(frame.iloc[:, -1], sort=True)[0]
-    text = X.select_dtypes(exclude="number").columns
-    if text.empty:
-        return np.ascontiguousarray(X, dtype=np.float64), y
-    return X.astype(dict.fromkeys(text, "category")), y
+    X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    return X, y.to_numpy(float) if name in REGRESSION else pd.factorize(y, sort=True)[0]
 
 
-def two_classes(rows: int, columns: int, held_out: int, bagging: bool = False) -> Workload:
-    source = partial(make_classification, rows + held_out, columns, random_state=0)
-    return Workload(source, rows, bagging=bagging)
-
-
-def class_file(file: str, rows: int, shuffle: bool) -> Workload:
-    return Workload(partial(read_classes, shuffle=shuffle), rows, f"classification/{file}")
-
-
-# The geometric means are over these.
-CORE = {
-    "small": two_classes(600, 20, held_out=10_000),
-    "wide": two_classes(1_000, 20_000, held_out=1_000),
-    "mnist": Workload(read_mnist, 60_000, "mnist/mnist.npz"),
-    "tall": two_classes(200_000, 28, held_out=50_000),
-    "friedman": Workload(
-        partial(make_friedman1, 150_000, 20, noise=1.0, random_state=0), 100_000, regression=True
-    ),
-}
-ADDED = {
-    "adult": class_file("adult.csv.gz", 32_561, shuffle=False),
-    "letter": class_file("letter.csv", 10_000, shuffle=True),
-    "covertype": class_file("covertype_subset.csv.gz", 72_962, shuffle=True),
-    "bagging": two_classes(10_000, 20, held_out=10_000, bagging=True),
-}
-# Fitted whole and on its first tenth: two draws of the generator would differ in difficulty.
-TALLER = "taller"
-WORKLOADS = CORE | ADDED | {TALLER: two_classes(2_000_000, 28, held_out=10_000)}
+def text(n_rows: int, n_words: int, length: int = 100) -> tuple[csr_array, np.ndarray]:
+    """Return counts of words that follow Zipf's law, and two classes that favour some of them."""
+    rng = np.random.default_rng(0)
+    y, chances = rng.integers(2, size=n_rows), 1 / np.arange(1, n_words + 1)
+    words = rng.choice(n_words, (n_rows, length), p=chances / chances.sum())
+    # Past the commonest, one word in five gives way to the neighbour that its class favours.
+    telling = (words >= 50) & (rng.random(words.shape) < 0.2)
+    words = np.where(telling, words // 2 * 2 + y[:, None], words)
+    places = np.repeat(np.arange(n_rows, dtype=np.int32), length), words.ravel().astype(np.int32)
+    return csr_array((np.ones(words.size), places), shape=(n_rows, n_words)), y
