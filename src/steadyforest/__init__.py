@@ -1,4 +1,4 @@
-"""Fast random forests that measure their own seed noise, and cut it."""
+"""Accurate random forests that measure their own seed noise, and cut it."""
 
 import lazy_loader
 
