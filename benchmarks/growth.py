@@ -61,6 +61,6 @@ def measure_growth(threads: int) -> list[Figures]:
     for name, (prepare, size, unit) in CASES.items():
         small, large = prepare(size, threads), prepare(10 * size, threads)
         small()  # Loads the kernels.
-        times = [median_seconds(action, 0.5) for action in (small, large)]
+        times = [median_seconds(action, 0.5, least=1) for action in (small, large)]
         entries.append({"name": name, "size": size, "unit": unit, "seconds": times})
     return entries

@@ -33,8 +33,9 @@ def seconds(action: Callable[[], object]) -> float:
     return perf_counter() - start
 
 
-def median_seconds(action: Callable[[], object], budget: float) -> float:
-    times = [seconds(action)]
+def median_seconds(action: Callable[[], object], budget: float, least: int = 3) -> float:
+    """Repeat within a budget. With three runs or more, a slow first one does not count."""
+    times = [seconds(action) for _ in range(least)]
     while sum(times) < budget:
         times.append(seconds(action))
     return median(times)

@@ -157,7 +157,7 @@ def read_saved(paths: list[Path]) -> tables.Results:
     for path in paths:
         run = json.loads(path.read_text())
         if results and run["machine"] != results["machine"]:
-            raise ValueError(f"{path} is of another machine, versions or threads than {paths[0]}.")
+            raise ValueError(f"{path} and {paths[0]} differ in machine, versions or options.")
         results |= run
     return results
 
@@ -169,7 +169,8 @@ def measure_sections(options: argparse.Namespace) -> tables.Results:
         for file, _ in map(FILES.get, options.tables):
             if not (options.data and (options.data / file).is_file()):
                 raise ValueError(f"--data must hold {file}. Or name the others with --tables.")
-    run, results = Run(options), {"machine": describe_machine(options.threads)}
+    run = Run(options)
+    results = {"machine": describe_machine(options.threads) | {"rows": options.rows}}
     for section in options.sections:
         began = perf_counter()
         for entry in getattr(run, section)():

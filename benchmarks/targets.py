@@ -69,8 +69,8 @@ def at_100_trees(groups: Groups) -> Iterator[Row]:
         yield from lead(name, ratios, list(tables), mean, on_each)
 
 
-def at_most(name: str, ratio: float, most: float, where: str = "") -> Row:
-    return [name, times(ratio) + where, f"at most {most}×", verdict(ratio <= most)]
+def at_most(name: str, ratio: float, most: float) -> Row:
+    return [name, times(ratio), f"at most {most}×", verdict(ratio <= most)]
 
 
 def growing(results: Results) -> Iterator[Row]:
@@ -78,6 +78,10 @@ def growing(results: Results) -> Iterator[Row]:
         if "fit_seconds" in few and "fit_seconds" in many:
             name = f"{few['library'].capitalize()} fit time at ten times the rows"
             yield at_most(name, many["fit_seconds"] / few["fit_seconds"], MOST_GROWTH)
+    if cases := {e["name"]: e["seconds"][1] / e["seconds"][0] for e in results.get("growth", [])}:
+        worst = max(cases, key=cases.__getitem__)
+        name = f"The worst other task at ten times the size: {worst.lower()}"
+        yield at_most(name, cases[worst], MOST_GROWTH)
 
 
 def on_sparse_text(results: Results) -> Iterator[Row]:
@@ -105,3 +109,5 @@ def targets(results: Results) -> Iterator[str]:
     ]
     if rows:
         yield from ("## Targets", markdown(["Measure", "Figure", "Target", "Met"], rows, 1), NOTE)
+        if cut := results["machine"].get("rows"):
+            yield f"**A trial, with tables cut to {cut:,} rows: these verdicts do not count.**"

@@ -88,10 +88,12 @@ def test_a_target_needs_its_mean_and_every_table(script, theirs, figure, met):
 def test_ceilings_on_growth_and_on_sparse_memory(script):
     scale = [entry("tall", "steady", 1), entry("tall", "steady", 15)]
     sparse = [entry("text", "steady", 1, peak_bytes=9e6, matrix_bytes=2e6)]
+    growth = [{"name": "Curves", "seconds": [9, 90]}, {"name": "Nearest", "seconds": [1, 30]}]
 
-    _, table, _ = script("targets").targets(results_of(scale=scale, sparse=sparse))
+    _, table, _ = script("targets").targets(results_of(scale=scale, sparse=sparse, growth=growth))
 
     assert "15.0× | at most 14× | **no**" in table
+    assert "nearest | 30.0× | at most 14× | **no**" in table
     assert "4.00× | at most 5× | yes" in table
 
 
@@ -102,7 +104,7 @@ def test_saved_runs_are_joined_only_if_their_conditions_match(script, tmp_path):
         speed.save(run, path)
 
     assert speed.read_saved(paths[:2]) == results_of(scale=[1], sparse=[3])
-    with pytest.raises(ValueError, match="another machine"):
+    with pytest.raises(ValueError, match="differ in machine"):
         speed.read_saved(paths)
 
 
@@ -131,6 +133,13 @@ def test_error_and_churn_of_labels_and_of_values(script):
 
     assert of_labels == {"error": 0.25, "churn": 0.5}
     assert of_values == pytest.approx({"error": 0.25, "churn": 2**0.5 / 2})
+
+
+def test_a_slow_first_call_is_not_taken_for_the_usual_time(script, monkeypatch):
+    measure, times = script("measure"), iter([5, 0.1, 0.1])
+    monkeypatch.setattr(measure, "seconds", lambda action: next(times))
+
+    assert measure.median_seconds(print, budget=1) == 0.1
 
 
 def test_the_trees_that_fit_in_a_time_allow_for_a_fixed_cost(script, monkeypatch):
