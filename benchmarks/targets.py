@@ -44,7 +44,7 @@ def at_defaults(groups: Groups) -> Iterator[Row]:
     yield from lead("Steady fit at defaults, against scikit-learn", speeds, TABLES, 2)
     steady = [group["steady"] for group in groups.values() if "trees" in group.get("steady", {})]
     if steady:
-        reached = sum(entry["converged"] for entry in steady)
+        reached = sum(entry["converged"] is True for entry in steady)
         met = verdict(reached == len(steady), len(steady) == len(TABLES))
         yield ["Those fits reach their tolerance", f"{reached} of {len(steady)}", "all", met]
     peaks = advantages(groups, "steady", REFERENCE, "peak_bytes")
