@@ -151,3 +151,15 @@ def test_memory_follows_the_non_zeros(kind):
 
     assert np.array_equal(predicted, y)
     assert peak < 60e6  # A byte a cell would be 4,000 MB.
+
+
+def test_a_wide_profile_describes_each_column_in_its_place():
+    X, y = thin_table(4, 400, 300)
+    frame = pd.DataFrame(X).add_prefix("c").assign(kind=pd.Categorical(np.arange(400) // 300))
+    profile = sf.RandomForestRegressor(2, random_state=0).fit(frame, y)._fit.profile
+    places = profile.columns.argsort()
+
+    known = ~np.isnan(X)
+    np.testing.assert_allclose(profile.shares.zero[places[:-1]], (X == 0).sum(0) / known.sum(0))
+    np.testing.assert_allclose(profile.points[places[0], 4], np.nanmedian(X[:, 0]), atol=0.05)
+    assert profile.shares.at[places[-1], :2].tolist() == [0.75, 0.25]

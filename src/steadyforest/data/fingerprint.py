@@ -82,8 +82,10 @@ def row_hashes(matrix: Matrix) -> Words:
     keys = _mixed(np.arange(1, n_columns + 1, dtype=np.uint64)) | np.uint64(1)
     if is_sparse(matrix):
         stored = summed(matrix if matrix.format == "csc" else matrix.tocsr())
-        words = type(stored)((_words(stored.data), stored.indices, stored.indptr), stored.shape)
-        return _mixed(words @ keys)
+        words = np.empty(len(stored.data), np.uint64)
+        for part in slices(len(words), _BLOCK_CELLS):
+            words[part] = _words(stored.data[part])
+        return _mixed(type(stored)((words, stored.indices, stored.indptr), stored.shape) @ keys)
     parts = slices(n_rows, 1 + _BLOCK_CELLS // n_columns)
     return _mixed(np.concatenate([_words(matrix[part]) @ keys for part in parts]))
 

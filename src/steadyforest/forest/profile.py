@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from steadyforest._parallel import slices
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.forest.model import Model
@@ -61,16 +62,22 @@ class Profile:
         rows = np.arange(examples.n_rows) if order is None else order
         rows = rows if examples.weights is None else rows[examples.weights[rows] > 0]
         size = int(np.clip(_CELLS // len(columns), *_ROWS))
-        cells = cells_of(examples.matrix, rows[spread_over(len(rows), size)], columns)
+        sample = rows[spread_over(len(rows), size)]
         is_category = np.isin(columns, list(model.schema.levels))
-        points, novel = _quantiles(without_zeros(cells, is_category)), np.zeros(len(columns))
+        points, novel = np.empty((len(columns), len(QUANTILES))), np.zeros(len(columns))
+        parts = []
+        for part in slices(len(columns), _CELLS // size):
+            cells, own = cells_of(examples.matrix, sample, columns[part]), points[part]
+            own[:] = _quantiles(without_zeros(cells, is_category[part]))
+            for place in np.flatnonzero(is_category[part]):
+                own[place] = _commonest(cells[place])
+            parts.append(Shares.of(cells, own, is_category[part]))
         for place in np.flatnonzero(is_category):
-            points[place] = _commonest(cells[place])
             levels = examples.matrix[rows, columns[place]]
             counts = np.bincount(levels[~np.isnan(levels)].astype(np.intp))
             novel[place] = np.count_nonzero(counts == 1) / len(rows)
-        shares = Shares.of(cells, points, is_category)
-        return cls(columns, importances[columns], cells.shape[1], points, shares, novel)
+        shares = Shares._make(map(np.concatenate, zip(*parts, strict=True)))
+        return cls(columns, importances[columns], len(sample), points, shares, novel)
 
 
 def spread_over(n_rows: int, most: int) -> Ints:

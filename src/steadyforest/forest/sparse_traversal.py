@@ -10,7 +10,7 @@ from steadyforest.data.schema import Schema
 from steadyforest.forest.projections import basis_values
 from steadyforest.forest.storage import count_trees
 from steadyforest.kernels.arrays import Floats, Indices, read_only
-from steadyforest.kernels.sparse_walking import SET_ROWS, SparseRows, find_sparse_leaves
+from steadyforest.kernels.sparse_walking import SET_ROWS, RowSet, SparseRows, find_sparse_leaves
 from steadyforest.kernels.trees import Trees
 
 _BLOCK_ROWS = 1024
@@ -42,9 +42,14 @@ def for_sparse_leaves(
         rows = SparseRows(
             starts - starts[0], columns.astype(np.uint32), values, _basis_of(forest, matrix, part)
         )
-        stored_in, waiting = np.zeros(matrix.shape[1], np.int64), np.empty(2 * SET_ROWS, np.int64)
+        own = RowSet(
+            np.zeros(matrix.shape[1], np.int64),
+            np.empty(matrix.shape[1], np.uint32),
+            np.empty(len(values)),
+            np.empty(2 * SET_ROWS, np.int64),
+        )
         leaves = np.empty((n_trees, len(starts) - 1), np.uint32)
-        find_sparse_leaves(forest, rows, stored_in, waiting, leaves)
+        find_sparse_leaves(forest, rows, own, leaves)
         visit(part, leaves)
 
     run_all(find, slices(matrix.shape[0], size), n_threads)

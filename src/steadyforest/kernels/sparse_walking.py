@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
-from steadyforest.kernels.simd import lowest_bit
+from steadyforest.kernels.simd import count_bits, lowest_bit
 from steadyforest.kernels.trees import Trees, goes_right, projected
 from steadyforest.kernels.walking import is_out_of_bag
 
@@ -16,29 +16,49 @@ SET_ROWS = 64
 
 class SparseRows(NamedTuple):
     starts: Ints  # (n_rows + 1,)
-    columns: Indices  # ascending within a row
+    columns: Indices  # none twice in a row
     values: Floats
     basis_values: Floats  # (n_rows, n_basis)
 
 
+class RowSet(NamedTuple):
+    """The non-zeros of the rows that walk together, by column."""
+
+    stored_in: Ints  # (n_columns,) a bit for each row; all zero between sets
+    first_value: Indices  # (n_columns,) where a column's `values` start, if it has any
+    values: Floats  # with room for those of any set
+    waiting: Ints  # (2 * SET_ROWS,) nodes, each with the rows that are yet to go on from it
+
+
 @inlined
-def _stored_value(rows: SparseRows, row: int, column: int) -> float:
-    k = rows.starts[at(row)]
-    span = rows.starts[at(row + 1)] - k
-    while span > 1:
-        half = span >> 1
-        k += half * (rows.columns[at(k + half)] <= column)
-        span -= half
-    return float(rows.values[at(k)])
+def _place_of(own: RowSet, column: int, bit: int) -> int:
+    earlier = own.stored_in[at(column)] & ~(-1 << bit)
+    return int(signed(own.first_value[at(column)]) + count_bits(earlier))
+
+
+@inlined
+def _fill_set(rows: SparseRows, first: int, size: int, own: RowSet) -> None:
+    for bit in range(size):
+        for k in range(rows.starts[first + bit], rows.starts[first + bit + 1]):
+            own.stored_in[rows.columns[k]] |= 1 << bit
+    n_values = 0
+    for bit in range(size):
+        for k in range(rows.starts[first + bit], rows.starts[first + bit + 1]):
+            column = rows.columns[k]
+            if lowest_bit(own.stored_in[column]) == bit:
+                own.first_value[column] = n_values
+                n_values += count_bits(own.stored_in[column])
+            own.values[at(_place_of(own, column, bit))] = rows.values[k]
 
 
 @inlined
 def _walk_set(
-    forest: Trees, tree: int, rows: SparseRows, first: int, members: int, stored_in: Ints,
-    waiting: Ints, leaves: Indices,
+    forest: Trees, tree: int, rows: SparseRows, first: int, members: int, own: RowSet,
+    leaves: Indices,
 ) -> None:  # fmt: skip
     nodes, routes = forest.nodes[forest.roots[tree] :], forest.routes[forest.roots[tree] :]
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
+    stored_in, waiting = own.stored_in, own.waiting
     waiting[0], waiting[1], n_waiting = 0, members, 1
     while n_waiting:
         n_waiting -= 1
@@ -49,15 +69,13 @@ def _walk_set(
             asked = members if projection >= 0 else members & stored_in[node.feature]
             right = members & ~asked & -signed(goes_right(0.0, node.threshold, route, level_sets))
             while asked:
-                row = first + lowest_bit(asked)
+                bit = lowest_bit(asked)
                 if projection >= 0:
-                    own = forest.first_projection[tree] + projection
-                    value = projected(forest, own, rows.basis_values[row])
+                    number = forest.first_projection[tree] + projection
+                    value = projected(forest, number, rows.basis_values[first + bit])
                 else:
-                    value = _stored_value(rows, row, node.feature)
-                right |= signed(goes_right(value, node.threshold, route, level_sets)) << (
-                    row - first
-                )
+                    value = own.values[at(_place_of(own, node.feature, bit))]
+                right |= signed(goes_right(value, node.threshold, route, level_sets)) << bit
                 asked &= asked - 1
             place = signed(node.child)
             if right == members:
@@ -72,24 +90,17 @@ def _walk_set(
 
 
 @kernel
-def find_sparse_leaves(
-    forest: Trees, rows: SparseRows, stored_in: Ints, waiting: Ints, leaves: Indices
-) -> None:
-    """Set `leaves` (trees by rows) to the node numbers within each tree.
-
-    `stored_in` has a zero for each column, and is left so. `waiting` has `2 * SET_ROWS` places.
-    """
+def find_sparse_leaves(forest: Trees, rows: SparseRows, own: RowSet, leaves: Indices) -> None:
+    """Set `leaves` (trees by rows) to the node numbers within each tree."""
     n_rows = len(rows.starts) - 1
     for first in range(0, n_rows, SET_ROWS):
-        size, members = min(SET_ROWS, n_rows - first), 0
-        for bit in range(size):
-            members |= 1 << bit
-            for k in range(rows.starts[first + bit], rows.starts[first + bit + 1]):
-                stored_in[rows.columns[k]] |= 1 << bit
+        size = min(SET_ROWS, n_rows - first)
+        members = ~(-2 << (size - 1))
+        _fill_set(rows, first, size, own)
         for tree in range(len(forest.roots) - 1):
-            _walk_set(forest, tree, rows, first, members, stored_in, waiting, leaves[tree])
+            _walk_set(forest, tree, rows, first, members, own, leaves[tree])
         for k in range(rows.starts[first], rows.starts[first + size]):
-            stored_in[rows.columns[k]] = 0
+            own.stored_in[rows.columns[k]] = 0
 
 
 @kernel
