@@ -40,7 +40,7 @@ def audit(
     X : table, or dict of str to tuple
         The features, as the estimators take them. For several data sets, give
         ``{name: (X, y)}`` or ``{name: (X, y, groups)}`` and no `y`.
-    y : array-like
+    y : array_like
         The target.
     n_seeds : int, default=100
         The runs of each estimator.
@@ -52,7 +52,7 @@ def audit(
     scoring : str or callable, optional
         A scikit-learn scorer. By default accuracy for classifiers and R² for regressors.
         A run's score is the mean over folds, weighted by their test rows.
-    groups : array-like, optional
+    groups : array_like, optional
         Rows of one group are never in both training and test.
     n_jobs : int, optional
         Fits to run at once, through joblib. The result does not depend on it.

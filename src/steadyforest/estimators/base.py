@@ -82,10 +82,10 @@ class Supervised(Estimator):
         ----------
         X : array, sparse matrix, or pandas, polars or Dask frame of shape (n_rows, n_columns)
             Numbers, text, categories, booleans and dates, with or without missing values.
-        y : array-like of shape (n_rows,) or (n_rows, n_outputs)
-        sample_weight : array-like of shape (n_rows,), optional
+        y : array_like of shape (n_rows,) or (n_rows, n_outputs)
+        sample_weight : array_like of shape (n_rows,), optional
             With a bootstrap, each row's chance of being drawn. Otherwise its weight.
-        groups : array-like of shape (n_rows,), optional
+        groups : array_like of shape (n_rows,), optional
             Rows with the same label, such as one customer's, go into a bag together, so that
             out-of-bag results hold for new groups. `max_samples` then counts groups, and
             `sample_weight` is always a weight. A single tree has no bag, and ignores them.

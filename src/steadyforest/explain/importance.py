@@ -49,7 +49,7 @@ def importance(
         can be in one group; those in none stand alone.
     top_k : int, default=5
         The number of leading places that `top_k_probability` and `trees_needed` are about.
-    sample_weight : array-like, optional
+    sample_weight : array_like, optional
         How much each row's error counts. Training rows count as they did in `fit`.
     conditional : bool, default=False
         Permute a column only among rows that are alike in the columns that it goes with. This

@@ -91,7 +91,7 @@ def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
         The forest whose trees are asked.
     X : table, optional
         By default the training rows.
-    y : array-like, optional
+    y : array_like, optional
         The classes. By default those of the training rows; with X alone, all rows are one class.
 
     Returns

@@ -54,14 +54,14 @@ def select(
     ----------
     X : table
         Numbers, categories and dates, with or without missing values.
-    y : array-like
+    y : array_like
         Classes, numbers, or events and times as `SurvivalForest` takes them.
     fdr : float, default=0.1
         The false-discovery rate: the share of the list that may be false, on average over studies.
-    groups : array-like, optional
+    groups : array_like, optional
         Labels of rows that belong together, such as one patient's. They are shuffled as a whole.
         Without this, rows are taken to be independent, and repeated ones make noise look real.
-    sample_weight : array-like, optional
+    sample_weight : array_like, optional
         How much each row counts in a split. A weight is not a number of observations.
     task : {'classification', 'regression', 'survival'}, optional
         By default, text and up to 20 whole numbers are classes.

@@ -41,9 +41,9 @@ def tune(
         Its other settings, seed and threads are used. It need not be fitted, and is not changed.
     X, y : table and target
         The training rows.
-    sample_weight : array-like, optional
+    sample_weight : array_like, optional
         For fitting and for the score.
-    groups : array-like, optional
+    groups : array_like, optional
         Rows of one group go into a bag together, so that settings are chosen for new groups.
     max_features : list, optional
         The numbers m of candidate columns. By default several, up to all, which is bagging.

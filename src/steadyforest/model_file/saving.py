@@ -36,7 +36,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ----------
     model : fitted steadyforest estimator
         One of a class that is derived from ours is saved as ours.
-    path : str or path-like
+    path : str or Path
         The file to write.
 
     Raises
@@ -74,7 +74,7 @@ def load(path: str | os.PathLike[str]) -> "LoadedEstimator":
 
     Parameters
     ----------
-    path : str or path-like
+    path : str or Path
         The file to read.
 
     Returns

@@ -105,7 +105,7 @@ def seed_noise(
         that ends in one. Only the forest's own seed is covered.
     X : table, optional
         The rows to predict. By default the training rows, out of bag.
-    y : array-like, optional
+    y : array_like, optional
         Their targets, for the score.
     metric : str, scorer or function, optional
         A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. By default accuracy, R²

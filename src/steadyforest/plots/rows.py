@@ -21,7 +21,7 @@ def confusion(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_rows,)
+    y_true, y_pred : array_like of shape (n_rows,)
         The true and the predicted classes.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default on a new figure.
@@ -63,7 +63,7 @@ def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    y_true, y_pred : array-like of shape (n_rows,)
+    y_true, y_pred : array_like of shape (n_rows,)
         The true and the predicted values.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default on a new figure.
@@ -104,7 +104,7 @@ def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None)
         The forest whose proximities are used.
     X : table, optional
         By default the training rows.
-    y : array-like, optional
+    y : array_like, optional
         A label for each row.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default on a new figure.

@@ -100,9 +100,9 @@ def compare(
         pipeline or a search that ends in one.
     X : table
         Rows that neither was fitted on, with the columns of both.
-    y : array-like, optional
+    y : array_like, optional
         Their targets, for the paired change in each score.
-    sample_weight, groups : array-like, optional
+    sample_weight, groups : array_like, optional
         How much each row counts in churn and scores, and which rows belong together, which widens
         the intervals.
 

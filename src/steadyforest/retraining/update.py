@@ -52,7 +52,7 @@ def update(
     max_churn : float, default=0.01
         The share of decisions that may change, at the model's threshold. In regression, the root
         mean square change of a prediction, as a share of the target's SD.
-    sample_weight, groups : array-like, optional
+    sample_weight, groups : array_like, optional
         As in `fit`, for all of today's rows.
     random_state : int, optional
         The seed of the new trees. By default it follows from the model's.

@@ -14,7 +14,7 @@ def profile(X: Any, y: Any) -> pd.Series:
     ----------
     X : DataFrame, array or sparse matrix of shape (rows, attributes)
         The table, without its target.
-    y : array-like of shape (rows,)
+    y : array_like of shape (rows,)
         Class labels. Missing labels belong to no class.
 
     Returns

@@ -44,7 +44,7 @@ def read_table(
 
     Parameters
     ----------
-    path : str or path-like
+    path : str or Path
         The file, gzipped or not, or "-" for standard input.
     sheet : str or int, optional
         The sheet of a workbook, by name or counting from 1.

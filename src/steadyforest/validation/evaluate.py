@@ -113,10 +113,10 @@ def evaluate(
     X, y : table and target, optional
         The training rows, which are the default, are judged out of bag. They are recognised only
         unchanged and in their order. Any other rows are taken to be new.
-    by : str, int or array-like, optional
+    by : str, int or array_like, optional
         A column, or a label for each row, whose segments are scored apart. More than 12 numbers
         or dates are cut at their quartiles.
-    sample_weight, groups : array-like, optional
+    sample_weight, groups : array_like, optional
         How much each row counts, and which rows belong together, which widens the intervals.
         Training rows have those that they were fitted with.
     metric : str, scorer or function, optional
