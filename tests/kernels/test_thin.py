@@ -163,3 +163,13 @@ def test_a_wide_profile_describes_each_column_in_its_place():
     np.testing.assert_allclose(profile.shares.zero[places[:-1]], (X == 0).sum(0) / known.sum(0))
     np.testing.assert_allclose(profile.points[places[0], 4], np.nanmedian(X[:, 0]), atol=0.05)
     assert profile.shares.at[places[-1], :2].tolist() == [0.75, 0.25]
+
+
+@pytest.mark.parametrize("n_rows", [1, 64, 65, 1100])
+def test_a_forest_too_large_for_the_cache_finds_the_leaves_of_dense_rows(n_rows):
+    X, y = thin_table(5)
+    model = sf.ExtraTreesRegressor(45, max_features=4, min_samples_leaf=1, random_state=0).fit(X, y)
+    new = thin_table(6, n_rows)[0]
+
+    assert len(model._fit.model.forest.nodes) > 1 << 16
+    assert np.array_equal(model.apply(sparse.csr_array(new)), model.apply(new))

@@ -44,6 +44,7 @@ def for_sparse_leaves(
         )
         own = RowSet(
             np.zeros(matrix.shape[1], np.int64),
+            np.zeros(matrix.shape[1] // 64 + 1, np.int64),
             np.empty(matrix.shape[1], np.uint32),
             np.empty(len(values)),
             np.empty(2 * SET_ROWS, np.int64),

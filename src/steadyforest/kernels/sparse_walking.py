@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
+from steadyforest.kernels.occupancy import is_occupied
 from steadyforest.kernels.simd import count_bits, lowest_bit
 from steadyforest.kernels.trees import Trees, goes_right, projected
 from steadyforest.kernels.walking import is_out_of_bag
 
 SET_ROWS = 64
+_CACHED_NODES = 1 << 16  # All sets walk trees of so many nodes before any walks the next.
 
 
 class SparseRows(NamedTuple):
@@ -25,6 +27,7 @@ class RowSet(NamedTuple):
     """The non-zeros of the rows that walk together, by column."""
 
     stored_in: Ints  # (n_columns,) a bit for each row; all zero between sets
+    occupied: Ints  # a bit for each column with a non-zero: unlike `stored_in`, it stays cached
     first_value: Indices  # (n_columns,) where a column's `values` start, if it has any
     values: Floats  # with room for those of any set
     waiting: Ints  # (2 * SET_ROWS,) nodes, each with the rows that are yet to go on from it
@@ -46,6 +49,7 @@ def _fill_set(rows: SparseRows, first: int, size: int, own: RowSet) -> None:
         for k in range(rows.starts[first + bit], rows.starts[first + bit + 1]):
             column = rows.columns[k]
             if lowest_bit(own.stored_in[column]) == bit:
+                own.occupied[at(column >> 6)] |= 1 << (signed(column) & 63)
                 own.first_value[column] = n_values
                 n_values += count_bits(own.stored_in[column])
             own.values[at(_place_of(own, column, bit))] = rows.values[k]
@@ -66,7 +70,9 @@ def _walk_set(
         while nodes[at(place)].child != place:
             node, route = nodes[at(place)], routes[at(place)]
             projection = signed(node.feature) - len(stored_in)
-            asked = members if projection >= 0 else members & stored_in[node.feature]
+            asked = members if projection >= 0 else 0
+            if projection < 0 and is_occupied(own.occupied, node.feature):
+                asked = members & stored_in[node.feature]
             right = members & ~asked & -signed(goes_right(0.0, node.threshold, route, level_sets))
             while asked:
                 bit = lowest_bit(asked)
@@ -92,15 +98,19 @@ def _walk_set(
 @kernel
 def find_sparse_leaves(forest: Trees, rows: SparseRows, own: RowSet, leaves: Indices) -> None:
     """Set `leaves` (trees by rows) to the node numbers within each tree."""
-    n_rows = len(rows.starts) - 1
-    for first in range(0, n_rows, SET_ROWS):
-        size = min(SET_ROWS, n_rows - first)
-        members = ~(-2 << (size - 1))
-        _fill_set(rows, first, size, own)
-        for tree in range(len(forest.roots) - 1):
-            _walk_set(forest, tree, rows, first, members, own, leaves[tree])
-        for k in range(rows.starts[first], rows.starts[first + size]):
-            own.stored_in[rows.columns[k]] = 0
+    n_rows, n_trees, start = len(rows.starts) - 1, len(forest.roots) - 1, 0
+    while start < n_trees:
+        stop = start + 1 if n_rows > SET_ROWS else n_trees
+        while stop < n_trees and forest.roots[stop] - forest.roots[start] < _CACHED_NODES:
+            stop += 1
+        for first in range(0, n_rows, SET_ROWS):
+            size = min(SET_ROWS, n_rows - first)
+            _fill_set(rows, first, size, own)
+            for tree in range(start, stop):
+                _walk_set(forest, tree, rows, first, ~(-2 << (size - 1)), own, leaves[tree])
+            for k in range(rows.starts[first], rows.starts[first + size]):
+                own.stored_in[rows.columns[k]] = own.occupied[at(rows.columns[k] >> 6)] = 0
+        start = stop
 
 
 @kernel
