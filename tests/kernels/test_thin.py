@@ -9,7 +9,7 @@ from scipy import sparse
 
 import steadyforest as sf
 from steadyforest.data.schema import Schema
-from steadyforest.growing import coding
+from steadyforest.growing import coding, mixture
 from steadyforest.kernels.binning import NOT_HELD
 
 
@@ -85,6 +85,7 @@ def test_storage_changes_no_tree_and_no_prediction(kind, n_classes, options, mon
 
     from_sparse, from_dense = fitted(with_stored_zeros(X)), fitted(X)
     monkeypatch.setattr(coding, "is_thin", lambda _: False)
+    monkeypatch.setattr(mixture, "_screened_rows", lambda _: 0)  # as in a thin table
 
     assert_same_trees(from_sparse, from_dense)
     assert_same_trees(from_sparse, fitted(X), rounded=("gains", "impurities"))

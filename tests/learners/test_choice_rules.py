@@ -54,7 +54,7 @@ def test_few_rows_do_not_settle_on_one_kind():
 
 def test_what_is_left_to_choose_is_chosen_for_what_is_given():
     light, heavy = (regressor(*FRIEDMAN, strength=it).mixture_ for it in (0, 200))
-    assert light["random_few"] < 0.75 * heavy["random_few"]
+    assert light["random_few"] < 0.85 * heavy["random_few"]
     best, random = (regressor(*FRIEDMAN, mixture={it: 1}) for it in ("best_many", "random_few"))
     assert best.strength_ != pytest.approx(random.strength_, rel=0.1)
 

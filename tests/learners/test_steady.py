@@ -111,3 +111,20 @@ def test_a_settled_forest_has_all_but_the_loss_of_a_huge_one(kind):
 def test_the_smallest_tables_fit(n_rows):
     for kind in (sf.SteadyForestClassifier, sf.SteadyForestRegressor):
         assert kind().fit(X[:n_rows], np.ones(n_rows, int)).predict(X[:2]).tolist() == [1, 1]
+
+
+def test_by_default_a_regression_stops_once_its_seed_is_a_tenth_of_its_error():
+    rows, values = make_friedman1(3000, noise=0.3, random_state=0)
+    models = [
+        sf.SteadyForestRegressor(random_state=s).fit(rows[:700, :5], values[:700]) for s in range(6)
+    ]
+    predicted = np.array([model.predict(rows[700:, :5]) for model in models])
+    share = np.sqrt(
+        predicted.var(axis=0, ddof=1).mean() / np.square(predicted - values[700:]).mean()
+    )
+    explicit = sf.SteadyForestRegressor(tolerance=0.01, max_estimators=700, random_state=0)
+    with pytest.warns(UserWarning, match="within the tolerance of 0.01"):
+        explicit.fit(rows[:700, :5], values[:700])
+
+    assert 0.085 < share < 0.11 and all(model.converged_ for model in models)
+    assert 100 < len(models[0]) < len(explicit)

@@ -14,6 +14,7 @@ BETTER_DEFAULTS = {
     ("SteadyForestClassifier", "max_samples"),
     ("SteadyForestRegressor", "max_features"),
     ("SteadyForestRegressor", "min_samples_leaf"),
+    ("SteadyForestRegressor", "tolerance"),
     ("RandomForestRegressor", "min_samples_leaf"),
     ("RandomForestRegressor", "min_samples_split"),
 }

@@ -70,7 +70,11 @@ class ForestFlags:
     seed: Seed = 0
     tolerance: Annotated[
         float | None,
-        flag("The churn, or relative seed SE, that auto aims for: 0.01; survival 0.05.", "SHARE"),
+        flag(
+            "The churn, or relative seed SE, that auto aims for: 0.01; survival 0.05. Without it, "
+            "a regression also stops at a seed SE of a tenth of its own error.",
+            "SHARE",
+        ),
     ] = None
     max_trees: Annotated[int | None, flag("The most trees that auto grows: 2000.", "N")] = None
     max_time: Annotated[float | None, flag("When auto stops at the latest.", "SECONDS")] = None

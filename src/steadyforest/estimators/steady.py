@@ -26,9 +26,10 @@ Parameters
 n_estimators : int, 'auto' or 'settled', default='auto'
     The number of trees. 'auto' grows until the tolerance holds, and 'settled' until more trees
     could lower the out-of-bag loss by no more than 0.5%. Both warn if they stop short.
-tolerance : float, default=0.01
+tolerance : float or 'auto', default=0.01 for classes and 'auto' for regression
     For classes, the share of new rows on which two seeds may disagree. For regression, the seed
-    SE of a prediction as a share of the target's SD.
+    SE of a prediction as a share of the target's SD. 'auto' is 0.01, but in regression it also
+    accepts a seed SE of a tenth of the model's own out-of-bag RMSE.
 max_estimators : int, default=2000
     The most trees that 'auto' and 'settled' grow. They also stop at a model of 1 GB.
 max_time : float, default=None
@@ -88,7 +89,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         self,
         n_estimators: int | str = "auto",
         *,
-        tolerance: float = TOLERANCE,
+        tolerance: float | str = TOLERANCE,
         max_estimators: int = MOST_TREES,
         max_time: float | None = None,
         mixture: Mapping[str, float] | str = "auto",
@@ -126,7 +127,7 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         self,
         n_estimators: int | str = "auto",
         *,
-        tolerance: float = TOLERANCE,
+        tolerance: float | str = "auto",
         max_estimators: int = MOST_TREES,
         max_time: float | None = None,
         mixture: Mapping[str, float] | str = "auto",

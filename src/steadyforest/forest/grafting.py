@@ -1,8 +1,10 @@
 """Making one tree of a top tree and the subtrees that were grown below its leaves."""
 
+from typing import Any
+
 import numpy as np
 
-from steadyforest.forest.storage import join_forests, spans
+from steadyforest.forest.storage import join_forests
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.trees import BY_LEVEL, Trees
 
@@ -33,7 +35,7 @@ def grafted(top: Trees, drops: Floats, subtrees: list[Trees]) -> Trees:
     nodes["child"] = np.where(is_split, 2 * is_split.cumsum() - 1, np.arange(len(order)))
     by_level = routes == BY_LEVEL
     nodes["threshold"][by_level] += pool.first_level_set[owners[order[by_level]]]
-    first_value, values = spans(pool.first_value, order)
+    first_value, values = _spans(pool.first_value, order)
     return top._replace(
         roots=np.array([0, len(order)]),
         nodes=nodes,
@@ -55,3 +57,11 @@ def _level_order(children: Ints, stand_ins: Ints) -> Ints:
         left = children[level[children[level] != level]]
         levels.append(stand_ins[(left[:, None] + [0, 1]).ravel()])
     return np.concatenate(levels)
+
+
+def _spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
+    """Lay the owners' spans end to end. Return their new offsets, and each item's old place."""
+    starts = offsets[owners].astype(np.int64)
+    sizes = offsets[owners + 1] - starts
+    new = np.concatenate([[0], sizes.cumsum()])
+    return new.astype(offsets.dtype), np.arange(new[-1]) + (starts - new[:-1]).repeat(sizes)

@@ -108,6 +108,11 @@ class Model:
 
     def extended(self, more: "Model") -> "Model":
         """Return this model with the trees of another, which has the same schema and target."""
+        forest = join_forests([self.forest, more.forest])
+        return replace(self, forest=forest, bags=self.bags_with(more))
+
+    def bags_with(self, more: "Model") -> Bags | None:
+        """Return the bags of both models, if they were drawn from the same rows in the same way."""
         bags, new = self.bags, more.bags
         if (
             bags is not None
@@ -116,7 +121,5 @@ class Model:
             and bags.fingerprint.matches(new.fingerprint)
             and all(map(np.array_equal, list[Any](bags.sampling), list[Any](new.sampling)))
         ):
-            bags = bags.extended(new)
-        else:
-            bags = None
-        return replace(self, forest=join_forests([self.forest, more.forest]), bags=bags)
+            return bags.extended(new)
+        return None

@@ -10,14 +10,22 @@ from steadyforest._limits import check_memory
 from steadyforest._parallel import in_order, slices
 from steadyforest.data.examples import Examples
 from steadyforest.forest.storage import count_trees, take_trees
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, power_of_two, read_only
+from steadyforest.kernels.arrays import (
+    Bytes,
+    Floats,
+    Indices,
+    Ints,
+    aligned,
+    power_of_two,
+    read_only,
+)
 from steadyforest.kernels.smoothing import EXTRA_LANES, LeafTargets, Scratch, hold_out, refit_leaves
 from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.voting import Votes
+from steadyforest.kernels.voting import Votes, list_votes
 
 Result = TypeVar("Result")
 MOST_SHARPNESS = 3.0
-_CELLS_IN_A_CALL = 1 << 19
+_CELLS_IN_A_CALL = 1 << 18
 # Weights are subtracted, so one that is lost in the rounding of another would leave a node empty.
 _LEAST_WEIGHT = 2.0**-36
 
@@ -38,13 +46,15 @@ class HeldOut(NamedTuple):
     picks: Indices  # trees by rows: a place in `values`, or ABSENT for a row in the bag
     values: Floats  # votes by strengths by slots
 
-    def as_votes(self) -> Votes:
+    def as_votes(self, classifying: bool) -> Votes:
         """Return those of the only strength."""
-        n_votes, _, n_slots = self.values.shape
-        first_value = np.arange(n_votes + 1, dtype=np.uint32) * np.uint32(n_slots)
-        slots = np.tile(np.arange(n_slots, dtype=np.uint16), n_votes)
+        cells = self.values.reshape(len(self.values), self.values.shape[2])
         starts = np.zeros(len(self.picks) + 1, np.int64)
-        return Votes(starts, self.picks, first_value, slots, self.values.ravel())
+        first_value, slots = np.empty(len(cells) + 1, np.uint32), np.empty(cells.size, np.uint16)
+        votes = Votes(starts, self.picks, first_value, slots, np.empty(cells.size))
+        list_votes(cells, classifying, votes)
+        size = first_value[-1]
+        return votes._replace(slots=slots[:size].copy(), values=votes.values[:size].copy())
 
 
 @dataclass(frozen=True)
@@ -125,7 +135,7 @@ class Smoother:
         def vote(trees: Trees, part: slice, work: Scratch) -> HeldOut:
             inside = np.unpackbits(in_bag[part], axis=1, bitorder="little").take(rows, axis=1)
             shape = (inside.size - np.count_nonzero(inside), len(tried), self._n_slots)
-            out = HeldOut(np.empty(inside.shape, np.uint32), np.empty(shape))
+            out = HeldOut(np.empty(inside.shape, np.uint32), np.zeros(shape))
             hold_out(
                 trees,
                 leaves[part],
@@ -141,7 +151,7 @@ class Smoother:
             )
             return out
 
-        return self._run(vote, forest, max(leaves.shape[1], len(rows) * len(tried) // 4))
+        return self._run(vote, forest, max(leaves.shape[1], len(rows) * len(tried)))
 
     @property
     def _n_slots(self) -> int:
@@ -163,12 +173,17 @@ class Smoother:
         check_memory(8 * largest * n_slots * self.n_threads, what, "Use a classical forest")
 
         def run(part: slice) -> Result:
+            width = (EXTRA_LANES + n_slots + 3) // 4 * 4
             work = Scratch(
-                np.empty((largest, EXTRA_LANES + n_slots)),
+                aligned(largest * width).reshape(largest, width),
                 np.zeros(largest, np.uint32),
                 np.empty(largest, np.uint32),
                 np.empty((largest if len(self.targets.directions) else 0, 2)),
-                np.empty(n_slots),
+                np.empty(largest),
+                np.empty(largest),
+                np.empty(largest),
+                np.empty(width),
+                np.empty(n_slots + 1, np.uint32),
                 np.empty(n_slots),
             )
             return task(take_trees(forest, part.start, part.stop), part, work)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadyforest._limits import check_memory
+from steadyforest._parallel import slices
 from steadyforest.kernels.arrays import Ints, read_only
 from steadyforest.kernels.trees import BASIS, NODE, TERM, Trees
 
@@ -13,6 +14,7 @@ from steadyforest.kernels.trees import BASIS, NODE, TERM, Trees
 _OFFSETS = ("roots", "first_value", "first_level_set", "first_projection", "first_term")
 _MAX_VALUES = 2**32 - 1
 _HEADROOM = 1.25
+_NODES_AT_ONCE = 1 << 15
 
 
 def count_trees(forest: Trees) -> int:
@@ -76,48 +78,40 @@ def take_trees(forest: Trees, start: int, stop: int) -> Trees:
 
 def pick_trees(forest: Trees, numbers: Ints) -> Trees:
     """Return a copy of the listed trees, in that order."""
-    roots, nodes = spans(forest.roots, numbers)
-    first_value, values = spans(forest.first_value, nodes)
-    first_level_set, words = spans(forest.first_level_set, numbers)
-    first_projection, projections = spans(forest.first_projection, numbers)
-    first_term, terms = spans(forest.first_term, projections)
-    return Trees(
-        roots=roots,
-        nodes=forest.nodes.take(nodes),
-        routes=forest.routes[nodes],
-        weights=forest.weights[nodes],
-        gains=forest.gains[nodes],
-        impurities=forest.impurities[numbers],
-        first_value=first_value,
-        slots=forest.slots[values],
-        values=forest.values[values],
-        first_level_set=first_level_set,
-        level_sets=forest.level_sets[words],
-        first_projection=first_projection,
-        first_term=first_term,
-        terms=forest.terms.take(terms),
-        basis=forest.basis,
-    )
+    picked = {"impurities": forest.impurities[numbers], "basis": forest.basis}
+
+    def pick(offsets: str, starts: Ints, stops: Ints, names: Sequence[str]) -> tuple[Ints, Ints]:
+        """Take these ranges of an array of offsets, and what they point to."""
+        old = getattr(forest, offsets)
+        sizes = _ranges(np.diff(old), starts, stops)
+        picked[offsets] = np.concatenate([old[:1], sizes.cumsum(dtype=old.dtype)])
+        starts, stops = old[starts], old[stops]
+        picked.update({name: _ranges(getattr(forest, name), starts, stops) for name in names})
+        return starts, stops
+
+    nodes = pick("roots", numbers, numbers + 1, ["nodes", "routes", "weights", "gains"])
+    pick("first_value", *nodes, ["slots", "values"])
+    pick("first_level_set", numbers, numbers + 1, ["level_sets"])
+    pick("first_term", *pick("first_projection", numbers, numbers + 1, []), ["terms"])
+    return Trees(**picked)
 
 
-def renumbered(forest: Trees, numbers: Ints, n_columns: int) -> Trees:
+def _ranges(array: Any, starts: Ints, stops: Ints) -> Any:
+    items = array.view((np.void, array.itemsize))  # NumPy copies records field by field.
+    parts = [items[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+    return np.concatenate([items[:0], *parts]).view(array.dtype)
+
+
+def renumbered(forest: Trees, numbers: Ints, n_columns: int, in_place: bool = False) -> Trees:
     """Return the trees for a table of `n_columns`, in which column j is now `numbers[j]`."""
     projections = n_columns + np.arange(np.diff(forest.first_projection).max())
-    nodes, basis = forest.nodes.copy(), forest.basis.copy()
-    is_split = forest.first_value[1:] == forest.first_value[:-1]
-    nodes["feature"] = (
-        np.append(numbers, projections).astype(np.uint32)[nodes["feature"]] * is_split
-    )
+    nodes, basis = forest.nodes.view() if in_place else _copied(forest.nodes), forest.basis.copy()
+    nodes.flags.writeable, new = True, np.append(numbers, projections).astype(np.uint32)
+    for part in slices(len(nodes), _NODES_AT_ONCE):
+        is_split = forest.first_value[1:][part] == forest.first_value[part]
+        nodes["feature"][part] = new.take(nodes["feature"][part]) * is_split
     basis["column"] = numbers[basis["column"]]
     return forest._replace(nodes=nodes, basis=basis)
-
-
-def spans(offsets: Any, owners: Ints) -> tuple[Any, Ints]:
-    """Lay the owners' spans end to end. Return their new offsets, and each item's old place."""
-    starts = offsets[owners].astype(np.int64)
-    sizes = offsets[owners + 1] - starts
-    new = np.concatenate([[0], sizes.cumsum()])
-    return new.astype(offsets.dtype), np.arange(new[-1]) + (starts - new[:-1]).repeat(sizes)
 
 
 def join_forests(parts: Iterable[Trees], n_trees: int = 0) -> Trees:
@@ -135,23 +129,40 @@ def with_leaves_of(forest: Trees, parts: Iterable[Trees]) -> Trees:
 
 
 def _joined(parts: Iterable[Trees], names: Sequence[str], n_trees: int) -> dict[str, Any]:
-    nothing = empty_forest(0, 0, 0, 0)
-    piles = {name: _Pile(getattr(nothing, name).dtype, name in _OFFSETS) for name in names}
-    n_seen, n_bytes = 0, 0
+    pile = ForestPile(names)
     for part in parts:
-        n_seen += count_trees(part)
-        n_bytes += sum(array.nbytes for array in part)
+        pile.add(part, n_trees)
+    return pile.arrays()
+
+
+class ForestPile:
+    """Trees that are joined as they come."""
+
+    def __init__(self, names: Sequence[str] = Trees._fields) -> None:
+        nothing, self.n_trees, self.n_bytes = empty_forest(0, 0, 0, 0), 0, 0
+        self._piles = {
+            name: _Pile(getattr(nothing, name).dtype, name in _OFFSETS) for name in names
+        }
+
+    def add(self, part: Trees, expected: int) -> None:
+        """Add a copy. `expected` is the number of trees at the end, or a guess."""
+        self.n_trees += count_trees(part)
+        self.n_bytes += sum(array.nbytes for array in part)
         remedy = "Lower n_estimators or raise min_samples_leaf"
-        check_memory(n_bytes / n_seen * n_trees, f"{n_trees:,} trees of this size", remedy)
-        if piles["values"].size + len(part.values) > _MAX_VALUES:
+        size = self.n_bytes / self.n_trees * expected
+        check_memory(size, f"{expected:,} trees of this size", remedy)
+        if self._piles["values"].size + len(part.values) > _MAX_VALUES:
             raise ValueError(
                 f"A forest holds at most {_MAX_VALUES:,} leaf values. Use fewer trees or a larger "
                 "min_samples_leaf."
             )
-        for name, pile in piles.items():
+        for name, pile in self._piles.items():
             if name != "basis" or not pile.size:  # All parts that have a basis have the same.
-                pile.add(getattr(part, name), max(n_trees / n_seen, 1))
-    return {name: pile.trimmed() for name, pile in piles.items()}
+                pile.add(getattr(part, name), max(expected / self.n_trees, 1))
+
+    def arrays(self) -> dict[str, Any]:
+        """Hand over the arrays. Nothing may be added afterwards."""
+        return {name: pile.trimmed() for name, pile in self._piles.items()}
 
 
 class _Pile:
@@ -181,7 +192,11 @@ class _Pile:
 
 
 def copied(forest: Trees) -> Trees:
-    return Trees._make(array.view(np.uint8).copy().view(array.dtype) for array in forest)
+    return Trees._make(map(_copied, forest))
+
+
+def _copied(array: Any) -> Any:
+    return array.view(np.uint8).copy().view(array.dtype)
 
 
 def _copy(source: Any, target: Any) -> None:

@@ -9,7 +9,7 @@ from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, take_rows
 from steadyforest.forest.emptied import abstaining, emptied_nodes, guessing
 from steadyforest.forest.model import Model
-from steadyforest.forest.smoothing import Smoother, Smoothing
+from steadyforest.forest.smoothing import Smoother
 from steadyforest.forest.storage import take_trees, with_leaves_of
 from steadyforest.forest.traversal import leaves_in_batches, mean_outputs
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
@@ -36,7 +36,8 @@ def out_of_bag_votes(
             if smoother is None:
                 yield leaf_votes(trees, out_of_bag_only(leaves, in_bag, listed))
                 continue
-            votes = (held.as_votes() for held in smoother.held_out(trees, leaves, in_bag, listed))
+            held = smoother.held_out(trees, leaves, in_bag, listed)
+            votes = (it.as_votes(smoother.targets.classifying) for it in held)
             if own.start < bags.strata[-1].start:
                 emptied = emptied_nodes(trees, leaves, in_bag, smoother.targets.weights)
                 yield from abstaining(votes, emptied[leaves[:, listed] + trees.roots[:-1, None]])
@@ -97,17 +98,6 @@ def blind_to_left_out_rows(model: Model, examples: Examples, n_threads: int = 1)
     forest = with_leaves_of(model.forest, blinded())
     cohorts = tuple(replace(cohort, smoothing=None) for cohort in bags.cohorts)
     return replace(model, forest=forest, smoothing=None, bags=replace(bags, cohorts=cohorts))
-
-
-def with_smoothed_leaves(
-    model: Model, examples: Examples, smoothing: Smoothing, n_threads: int
-) -> Model:
-    """Refit the leaves on all training rows."""
-    assert model.bags is not None
-    smoother = Smoother.of(examples, model.bags.row_weights, smoothing, n_threads)
-    batches = leaves_in_batches(model.forest, examples.matrix, model.schema, n_threads)
-    parts = (part for _, trees, leaves in batches for part in smoother.refitted(trees, leaves))
-    return replace(model, forest=with_leaves_of(model.forest, parts), smoothing=smoothing)
 
 
 def leaf_votes(trees: Trees, leaves: Indices) -> Votes:

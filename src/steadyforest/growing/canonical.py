@@ -48,11 +48,14 @@ class Canonical:
         return cls(given, examples, rows, columns)
 
     def restore(self, model: Model) -> Model:
-        """Return a model of the canonical examples as one of the given examples."""
+        """Return a model of the canonical examples as one of the given examples.
+
+        It takes over the nodes of `model`, which must be a new one: a copy would double the memory.
+        """
         bags = model.bags and replace(
             model.bags, fingerprint=self.given.fingerprint(), order=self.rows
         )
-        model = self._renumbered(model, self.columns)
+        model = self._renumbered(model, self.columns, in_place=True)
         return replace(model, schema=self.given.schema, bags=bags)
 
     def adopt(self, model: Model) -> Model:
@@ -64,14 +67,14 @@ class Canonical:
         model = self._renumbered(model, np.argsort(self.columns))
         return replace(model, schema=self.examples.schema, bags=bags)
 
-    def _renumbered(self, model: Model, numbers: Ints) -> Model:
+    def _renumbered(self, model: Model, numbers: Ints, in_place: bool = False) -> Model:
         if self.examples.schema is self.given.schema:
             return model
         smoothing = model.smoothing
         if smoothing and smoothing.directions:
             directions = np.array(smoothing.directions)[np.argsort(numbers)]
             smoothing = replace(smoothing, directions=tuple(directions.tolist()))
-        forest = renumbered(model.forest, numbers, len(numbers))
+        forest = renumbered(model.forest, numbers, len(numbers), in_place)
         return replace(model, forest=forest, smoothing=smoothing)
 
 

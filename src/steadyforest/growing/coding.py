@@ -8,11 +8,13 @@ from steadyforest._parallel import run_all, slices
 from steadyforest.data.matrix import Matrix, infinity_error, is_sparse, is_thin, stored_cells
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Indices, Ints, Records, read_only
+from steadyforest.kernels.bands import LINE
 from steadyforest.kernels.binning import (
     COLUMN,
     N_BINS,
     NOT_HELD,
     BinnedTable,
+    code_evenly,
     code_integers,
     code_numbers,
 )
@@ -21,10 +23,10 @@ from steadyforest.kernels.sparse_codes import SPARSE_FROM, code_sparse_columns
 _BLOCK_CELLS = 1 << 17
 # Deep in a tall table, a node's rows share no cache lines in a column. A second copy of the codes,
 # row after row, then serves all of a row's columns from a line or a few.
-_BY_ROW_FROM = 8192
 _BY_ROW_MAX_COLUMNS = 1024
 _HELD_BYTES = 4  # for each non-zero of a sparse matrix, spent on holding its fullest columns whole
 _COLUMNS_AT_ONCE = 1024
+_MOST_SORTED, _SURVEYED = 3000, 200  # Few are surveyed, so that outliers seldom widen the bins.
 
 
 def code_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: int) -> BinnedTable:
@@ -42,10 +44,11 @@ def code_cells(
 ) -> BinnedTable:
     """Code every cell, a block of columns at a time. The values are not copied whole."""
     n_rows, n_columns = matrix.shape
-    by_row &= n_rows >= _BY_ROW_FROM and n_columns <= _BY_ROW_MAX_COLUMNS and not is_sparse(matrix)
+    by_row &= n_columns <= _BY_ROW_MAX_COLUMNS
     _check_room(n_rows, n_columns)
-    all_codes = np.empty((1 + by_row, n_columns, n_rows), np.uint8)
-    codes = all_codes[0]
+    size = n_rows * n_columns
+    all_codes = np.zeros(2 * size + LINE if by_row else size, np.uint8)
+    codes = all_codes[:size].reshape(n_columns, n_rows)
     columns = np.zeros(n_columns, COLUMN)
     columns["n_levels"][list(schema.unordered)] = list(map(len, schema.unordered.values()))
     marks = np.empty((n_columns, N_BINS))
@@ -64,7 +67,7 @@ def code_cells(
             )
 
     def transpose(part: slice) -> None:
-        all_codes[1].reshape(n_rows, n_columns)[part] = codes[:, part].T
+        all_codes[size : 2 * size].reshape(n_rows, n_columns)[part] = codes[:, part].T
 
     run_all(
         code,
@@ -75,7 +78,7 @@ def code_cells(
         run_all(transpose, slices(n_rows, max(64, _BLOCK_CELLS // n_columns)), n_threads)
     values, starts, step, rows = _exact_values(matrix, columns)
     exact = read_only(values), starts, step, rows
-    return BinnedTable(n_rows, columns, all_codes.ravel(), marks, mixed, *exact)
+    return BinnedTable(n_rows, columns, all_codes, marks, mixed, *exact)
 
 
 def _code_thin(matrix: Matrix, schema: Schema, n_bins: int, n_threads: int) -> BinnedTable:
@@ -142,6 +145,19 @@ def _without_zeros(matrix: Matrix) -> Matrix:
     return csc_array((matrix[rows, columns].astype(np.float64), (rows, columns)), matrix.shape)
 
 
+def code_projections(values: Floats) -> BinnedTable:
+    """Code finite values, given as columns by rows in a random order. Many rows are not sorted."""
+    n_columns, n_rows = values.shape
+    if n_rows <= _MOST_SORTED:
+        return code_cells(values.T, Schema(n_columns), N_BINS, 1)
+    columns, codes = np.zeros(n_columns, COLUMN), np.empty(values.shape, np.uint8)
+    marks, mixed = np.empty((n_columns, N_BINS)), np.ones((n_columns, N_BINS), np.uint8)
+    code_evenly(values, _SURVEYED, columns, codes, marks)
+    return BinnedTable(
+        n_rows, columns, codes.ravel(), marks, mixed, *_exact_values(values.T, columns)
+    )
+
+
 def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
     """Return a copy with the listed columns of `more` at its end. That was in column order."""
     if table.thin:
@@ -157,14 +173,19 @@ def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
             stored = slice(start, table.value_start[column + 1])
             own[table.value_rows[stored]] = table.values[stored]
     starts = np.append(np.cumsum(table.columns["coarse"]) - 1, len(coarse) + picks) * n_rows
-    codes = (
-        table.codes[: n_rows * len(table.columns)],
-        more.codes.reshape(-1, n_rows)[picks].ravel(),
-    )
+    size, width = n_rows * len(table.columns), len(table.columns) + len(picks)
+    by_row = len(table.codes) > size
+    codes = np.zeros(2 * n_rows * width + LINE if by_row else n_rows * width, np.uint8)
+    added = more.codes.reshape(-1, n_rows)[picks]
+    codes[:size], codes[size : n_rows * width] = table.codes[:size], added.ravel()
+    if by_row:
+        rows = codes[n_rows * width : -LINE].reshape(n_rows, width)
+        rows[:, : len(table.columns)] = table.codes[size:-LINE].reshape(n_rows, -1)
+        rows[:, len(table.columns) :] = added.T
     return BinnedTable(
         n_rows,
         np.concatenate([table.columns, more.columns[picks]], dtype=COLUMN),
-        np.concatenate(codes),
+        codes,
         np.concatenate([table.marks, more.marks[picks]]),
         np.concatenate([table.mixed, more.mixed[picks]]),
         values.ravel(),

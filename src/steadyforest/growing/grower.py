@@ -1,10 +1,10 @@
 """Growing trees on a pool of threads."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,23 +12,64 @@ from steadyforest._parallel import Shared, dask_client, in_order, progress_bar, 
 from steadyforest.data.examples import Examples
 from steadyforest.forest.bags import Bags, for_kernels
 from steadyforest.forest.model import Model
+from steadyforest.forest.smoothing import Smoother
 from steadyforest.forest.storage import (
     copied,
     count_trees,
     empty_forest,
     join_forests,
+    pick_trees,
     take_trees,
 )
-from steadyforest.kernels.arrays import Bytes, Words, read_only
+from steadyforest.forest.tally import Tally
+from steadyforest.kernels.arrays import Bytes, Indices, Ints, Words, read_only
 from steadyforest.kernels.binning import BinnedTable
 from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.growing import grow_trees
 from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.voting import Votes
 from steadyforest.kernels.workspace import UNSQUARED, Limits, Task, workspace
 
 # Rows times candidate columns in one call of the kernel: some tens of milliseconds.
 _BATCH_WORK = 1 << 19
 _TASKS_PER_THREAD = 6
+
+
+class Batch(NamedTuple):
+    """New trees. The last two have no columns unless the rows were to be placed."""
+
+    trees: Trees
+    leaves: Indices  # trees by training rows
+    in_bag: Bytes  # trees by training rows, in bits
+
+    @classmethod
+    def joined(cls, parts: list["Batch"], order: Ints | None = None) -> "Batch":
+        """Number the parts' trees one after another, and return them in this order."""
+        if len(parts) == 1:
+            return parts[0]
+        trees = join_forests([part.trees for part in parts])
+        leaves = np.vstack([part.leaves for part in parts])
+        in_bag = np.vstack([part.in_bag for part in parts])
+        if order is None:
+            return cls(trees, leaves, in_bag)
+        return cls(pick_trees(trees, order), leaves[order], in_bag[order])
+
+
+Finish = Callable[[Batch], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """Gives new trees their smoothed leaves, and takes their out-of-bag votes on some rows."""
+
+    smoother: Smoother
+    rows: Ints | None
+
+    def __call__(self, batch: Batch) -> tuple[Trees, list[Votes]]:
+        votes = [] if self.rows is None else self.smoother.held_out(*batch, self.rows)
+        trees = list(self.smoother.refitted(batch.trees, batch.leaves))
+        listed = [it.as_votes(self.smoother.targets.classifying) for it in votes]
+        return trees[0] if len(trees) == 1 else join_forests(trees), listed
 
 
 @dataclass(frozen=True)
@@ -40,21 +81,36 @@ class Grower:
     limits: Limits
     sampling: Sampling
     # What a cluster already holds, for a forest that grows in several rounds.
-    _shared: list[Shared] = field(default_factory=list, init=False, compare=False)
+    _shared: dict[Finish | None, Shared] = field(default_factory=dict, init=False, compare=False)
 
-    def grow(
-        self,
-        streams: Words,
-        n_threads: int = 1,
-        advance: Callable[[int], None] = lambda _: None,
-        client: Any = None,
-    ) -> Trees:
-        """Grow one tree from each stream, here or on Dask, and tell `advance` of each batch."""
-        parts = (
-            self._batches(streams, n_threads) if client is None else self._remote(streams, client)
-        )
-        with closing(parts) as batches:
-            return join_forests(_told(batches, advance), len(streams))
+    def grow(self, streams: Words, n_threads: int = 1) -> Trees:
+        """Grow one tree from each stream."""
+        with closing(self.batches(streams, n_threads)) as batches:
+            return join_forests((batch.trees for batch in batches), len(streams))
+
+    def batches(
+        self, streams: Words, n_threads: int = 1, finish: Finish | None = None, client: Any = None
+    ) -> Generator[Any, None, None]:
+        """Yield the trees in order, a few at a time, as grown here or on Dask.
+
+        Given `finish`, yield what it makes of each batch, on the thread that placed its rows.
+        """
+        if client is not None:
+            yield from self._remote(streams, finish, client)
+            return
+        halt, local = np.zeros(1, np.uint8), threading.local()
+
+        def grow(part: slice) -> Any:
+            batch = self.grow_batch(streams[part], local, halt, finish is not None)
+            return finish(batch) if finish else batch
+
+        fair_share = -(-len(streams) // n_threads)
+        parts = slices(len(streams), max(1, min(fair_share, _BATCH_WORK // self.work_per_tree)))
+        slow = self.work_per_tree > _BATCH_WORK or self.limits.exact
+        try:
+            yield from in_order(grow, parts, n_threads, slow=slow)
+        finally:
+            halt[0] = 1
 
     @property
     def _n_bag(self) -> int:
@@ -63,36 +119,25 @@ class Grower:
 
     @property
     def work_per_tree(self) -> int:
-        return self._n_bag * self.limits.n_candidates
+        n_passes = self.limits.n_candidates
+        if self.limits.screened_rows:  # It takes many candidates at once.
+            n_passes = 2 + n_passes // 16
+        return self._n_bag * n_passes
 
-    def _remote(self, streams: Words, client: Any) -> Generator[Trees, None, None]:
-        yield self.grow(streams[:1])  # Workers that share this disk then need not all compile.
-        if not self._shared:
-            self._shared.append(Shared(client, replace(self)))
-        [shared] = self._shared
+    def _remote(self, streams: Words, finish: Finish | None, client: Any) -> Iterator[Any]:
+        # Workers that share this disk then need not all compile.
+        yield from self.batches(streams[:1], finish=finish)
+        if finish not in self._shared:
+            self._shared[finish] = Shared(client, (replace(self), finish))
+        shared = self._shared[finish]
         n_tasks = min(_TASKS_PER_THREAD * shared.n_threads, len(streams) - 1)
-        yield from shared.map(
-            type(self).grow, np.array_split(streams[1:], n_tasks) if n_tasks else []
-        )
+        parts = np.array_split(streams[1:], n_tasks) if n_tasks else []
+        for batches in shared.map(_list_batches, parts):
+            yield from batches
 
-    def _batches(self, streams: Words, n_threads: int) -> Generator[Trees, None, None]:
-        work_per_tree = self.work_per_tree
-        fair_share = -(-len(streams) // n_threads)
-        batches = slices(len(streams), max(1, min(fair_share, _BATCH_WORK // work_per_tree)))
-        halt = np.zeros(1, np.uint8)
-        local = threading.local()
-        slow = work_per_tree > _BATCH_WORK or self.limits.exact
-        try:
-            yield from in_order(
-                lambda batch: self.grow_batch(streams[batch], local, halt),
-                batches,
-                n_threads,
-                slow=slow,
-            )
-        finally:
-            halt[0] = 1
-
-    def grow_batch(self, streams: Words, local: threading.local, halt: Bytes) -> Trees:
+    def grow_batch(
+        self, streams: Words, local: threading.local, halt: Bytes, placing: bool
+    ) -> Batch:
         """Grow some trees on this thread. Growers of the same rows can share its `local` memory."""
         if not vars(local):
             local.work = workspace(self.table, self.task, self._n_bag)
@@ -101,10 +146,13 @@ class Grower:
             local.out = self._room(0, 0)
         if count_trees(local.out) < len(streams):
             local.out = self._room(len(streams), local.words_per_row)
+        n_rows = self.table.n_rows * placing
+        leaves = np.empty((len(streams), n_rows), np.uint32)
+        in_bag = np.empty((len(streams), (n_rows + 7) // 8), np.uint8)
         while not halt[0]:
             arguments = (local.table, local.task, self.limits, for_kernels(self.sampling))
-            if grow_trees(*arguments, streams.copy(), local.work, local.out, halt):
-                return copied(take_trees(local.out, 0, len(streams)))
+            if grow_trees(*arguments, streams.copy(), local.work, local.out, leaves, in_bag, halt):
+                return Batch(copied(take_trees(local.out, 0, len(streams))), leaves, in_bag)
             local.words_per_row *= 4
             local.out = self._room(len(streams), local.words_per_row)
         raise InterruptedError
@@ -123,23 +171,35 @@ def grow_model(
     seed: int,
     n_threads: int = 1,
     verbose: bool = False,
+    refit: Refit | None = None,
+    tally: Tally | None = None,
 ) -> Model:
-    """Grow one tree from each stream."""
-    with progress_bar("Growing trees", len(streams), verbose) as advance:
-        forest = grower.grow(streams, n_threads, advance, dask_client())
+    """Grow one tree from each stream. `tally` gets the votes that `refit` takes."""
+
+    def told(batches: Iterator[Any], advance: Callable[[int], None]) -> Iterator[Trees]:
+        for batch in batches:
+            if refit and tally:
+                tally.add(batch[1])
+            yield batch[0]
+            advance(count_trees(batch[0]))
+
+    with (
+        progress_bar("Growing trees", len(streams), verbose) as advance,
+        closing(grower.batches(streams, n_threads, refit, dask_client())) as batches,
+    ):
+        forest = join_forests(told(batches, advance), len(streams))
     unit = grower.task.unit
     if unit != 1:
         with np.errstate(over="ignore"):
             squared = 1.0 if grower.task.criterion in UNSQUARED else unit
             forest = forest._replace(impurities=forest.impurities * unit * squared)
     bags = Bags(grower.sampling, streams, examples.fingerprint(), weights=examples.weights)
-    return Model(examples.schema, examples.target, forest, bags, seed)
+    smoothing = refit.smoother.smoothing if refit else None
+    return Model(examples.schema, examples.target, forest, bags, seed, smoothing)
 
 
-def _told(batches: Iterable[Trees], advance: Callable[[int], None]) -> Iterator[Trees]:
-    for trees in batches:
-        yield trees
-        advance(count_trees(trees))
+def _list_batches(job: tuple[Grower, Finish | None], streams: Words) -> list[Any]:
+    return list(job[0].batches(streams, finish=job[1]))
 
 
 def _frozen(record: Any) -> Any:

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadyforest._checks import number, one_of
-from steadyforest.forest.storage import join_forests, pick_trees
 from steadyforest.growing.basis import Design
-from steadyforest.growing.grower import Grower
+from steadyforest.growing.grower import Batch, Grower
 from steadyforest.growing.oblique import ObliqueGrower, Projections
 from steadyforest.growing.settings import count_candidates
 from steadyforest.kernels.arrays import Bytes, Floats, Words
 from steadyforest.kernels.draws import INCREMENT
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.workspace import GINI, SQUARED_ERROR
 
 _MOST_CANDIDATES = 120
+_SCREENED_ROWS, _ROWS_A_PART = 320, 8  # A part is a level, a class or a quarter of the least leaf.
 _DRAWS_PER_CANDIDATE = 8  # Without a limit, a node of a sparse table would look at every column.
 
 Rule = Callable[[int], float]
@@ -78,8 +78,21 @@ def grower_of(kind: Kind, plain: Grower, max_features: Any, design: Design | Non
         n_candidates=n_candidates,
         most_draws=n_candidates * _DRAWS_PER_CANDIDATE,
         random_cuts=kind.random_cuts,
+        screened_rows=_screened_rows(plain),
     )
     return replace(grower, limits=limits)
+
+
+def _screened_rows(grower: Grower) -> int:
+    """Return the rows that are enough to choose a split by, or 0 if trees cannot be screened."""
+    table, task, limits = grower.table, grower.task, grower.limits
+    by_row = len(table.codes) > table.n_rows * len(table.columns) and not table.thin
+    squares = task.criterion in (GINI, SQUARED_ERROR) and len(task.y) == 1
+    needs_all_rows = limits.exact or limits.max_leaves or limits.min_leaf_share
+    if not (by_row and squares) or needs_all_rows or len(task.directions):
+        return 0
+    n_parts = max(int(table.columns["n_levels"].max()), task.n_slots, 4 * limits.min_leaf)
+    return max(_SCREENED_ROWS, _ROWS_A_PART * n_parts)
 
 
 def in_proportion(streams: Words, n_trees: int) -> Words:
@@ -102,14 +115,14 @@ class MixedGrower(Grower):
         parts = slowest.table, slowest.task, slowest.limits, slowest.sampling
         return cls(*parts, tuple(used), weights[weights > 0])
 
-    def grow_batch(self, streams: Words, local: threading.local, halt: Bytes) -> Trees:
+    def grow_batch(
+        self, streams: Words, local: threading.local, halt: Bytes, placing: bool
+    ) -> Batch:
         chances = (streams[:, INCREMENT] >> np.uint64(11)) * 2.0**-53
         borders = np.cumsum(self.weights)[:-1] / self.weights.sum()
         kinds = np.searchsorted(borders, chances, side="right")
         parts = [
-            self.growers[kind].grow_batch(streams[kinds == kind], local, halt)
+            self.growers[kind].grow_batch(streams[kinds == kind], local, halt, placing)
             for kind in np.unique(kinds)
         ]
-        if len(parts) == 1:
-            return parts[0]
-        return pick_trees(join_forests(parts), np.argsort(np.argsort(kinds, kind="stable")))
+        return Batch.joined(parts, np.argsort(np.argsort(kinds, kind="stable")))

@@ -13,13 +13,11 @@ import numpy as np
 
 from steadyforest._parallel import ONE_BLAS_THREAD
 from steadyforest.data.fingerprint import Fingerprint
-from steadyforest.data.schema import Schema
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.projections import WEIGHT_STEP
-from steadyforest.forest.storage import join_forests
 from steadyforest.growing.basis import Design
-from steadyforest.growing.coding import code_cells, widened
-from steadyforest.growing.grower import Grower
+from steadyforest.growing.coding import code_projections, widened
+from steadyforest.growing.grower import Batch, Grower
 from steadyforest.growing.ridge import chosen_penalty, ridge
 from steadyforest.kernels.arrays import Bytes, Floats, Ints, Words
 from steadyforest.kernels.trees import TERM, Trees
@@ -52,9 +50,12 @@ class ObliqueGrower(Grower):
         """The table's columns and a tree's projections."""
         return self._n_others + self._n_targets * self._n_repeats
 
-    def grow_batch(self, streams: Words, local: threading.local, halt: Bytes) -> Trees:
+    def grow_batch(
+        self, streams: Words, local: threading.local, halt: Bytes, placing: bool
+    ) -> Batch:
         with ONE_BLAS_THREAD:
-            return join_forests([self._grow_tree(stream[None], halt) for stream in streams])
+            parts = [self._grow_tree(stream[None], halt, placing) for stream in streams]
+        return Batch.joined(parts)
 
     @property
     def _n_triples(self) -> int:
@@ -98,22 +99,22 @@ class ObliqueGrower(Grower):
         y = self.task.y[:, rows]
         return (y[:, :, None] == slots).sum(axis=0) * 1.0 if self.task.classifying else y[slots].T
 
-    def _grow_tree(self, stream: Words, halt: Bytes) -> Trees:
+    def _grow_tree(self, stream: Words, halt: Bytes, placing: bool) -> Batch:
         random = np.random.RandomState(np.random.PCG64(stream[0].tolist()))
         bag = random.permutation(
             np.flatnonzero(Bags(self.sampling, stream, Fingerprint(())).counts(0))
         )
         found = [self._axes(bag, random), self._local_fits(bag, random), self._fit(bag, random)]
         weights = np.concatenate([self._in_full(*one) for one in found if one is not None])
-        projected = (weights @ self.design.values.T).T
+        used = slice(1 + np.flatnonzero(weights.any(axis=0)).max(initial=0))  # Pieces come last.
+        projected = weights[:, used] @ self.design.values[:, used].T
         repeats = np.ones(len(weights), np.int64)
         repeats[-self._n_targets :] = self._n_repeats
         sources = np.repeat(np.arange(len(weights)), repeats)
-        coded = code_cells(projected, Schema(len(weights)), 256, 1)
+        coded = code_projections(projected)
         grower = Grower(widened(self.table, coded, sources), self.task, self.limits, self.sampling)
-        return self._with_terms(
-            grower.grow_batch(stream, threading.local(), halt), weights, sources
-        )
+        batch = grower.grow_batch(stream, threading.local(), halt, placing)
+        return batch._replace(trees=self._with_terms(batch.trees, weights, sources))
 
     def _axes(self, bag: Ints, random: np.random.RandomState) -> _Directions | None:
         """Return the principal axes of random triples of columns (Rodríguez et al., 2006)."""

@@ -159,6 +159,7 @@ def _limits(examples: Examples, settings: Settings, task: Task) -> Limits:
         n_candidates=n_candidates,
         most_draws=n_candidates,
         random_cuts=random_cuts,
+        screened_rows=0,
         max_depth=LARGEST if s.max_depth is None else limit("max_depth", s.max_depth, 1),
         max_leaves=0 if s.max_leaf_nodes is None else limit("max_leaf_nodes", s.max_leaf_nodes, 2),
         min_split=max(min_split, 2 * min_leaf),

@@ -12,9 +12,11 @@ from steadyforest.data.examples import Examples
 from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.model import Model
 from steadyforest.forest.noise import mean_flips, relative_se, row_noise, trees_needed
+from steadyforest.forest.storage import ForestPile, empty_forest
 from steadyforest.forest.tally import Tally
 from steadyforest.forest.votes import out_of_bag_votes
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
+from steadyforest.kernels.trees import Trees
 
 MOST_TREES = 2000
 FEWEST_TREES = 100  # Fewer judge their own noise poorly.
@@ -23,6 +25,7 @@ MOST_BYTES = 10**9
 _JUDGED_ROWS = 20_000
 _JUDGED_CELLS = 1 << 20
 _GROUPS = 32
+_ROUND_BYTES = 1 << 24
 _FIRST_TIMED = 8
 # A small table may have no row near a boundary by luck, so one is assumed.
 _ASSUMED_FLIPS = 0.25
@@ -33,6 +36,11 @@ class Goal:
     tolerance: float | None  # of churn or relative seed SE; None for a settled loss
     most_trees: int = MOST_TREES
     most_seconds: float | None = None
+    error_share: float = 0.0  # In regression, a seed SE of this share of the RMSE is enough too.
+
+
+def empty_tally(examples: Examples, rows: Ints) -> Tally:
+    return Tally(examples.target, len(rows), _GROUPS)
 
 
 def grow_to(
@@ -42,10 +50,12 @@ def grow_to(
     n_threads: int,
     model: Model | None = None,
     calibrate: Callable[[Tally], Calibration] | None = None,
+    tally: Tally | None = None,
 ) -> tuple[Model, bool | None]:
     """Add `grow(start, stop)` to `model` up to a number or a goal. Say if a goal was reached.
 
-    A model that is to be calibrated is judged as it would be, on a tally of `judged_rows`.
+    The trees are judged on a tally of `judged_rows`, as they would be calibrated. If one is given,
+    `grow` may add its trees' votes itself.
     """
     if model and model.bags and not model.bags.fingerprint.matches(examples.fingerprint()):
         model = replace(model, bags=None)
@@ -54,25 +64,28 @@ def grow_to(
     began = time.monotonic()
     start = 0 if model is None else model.n_trees
     first = min(FEWEST_TREES if goal.most_seconds is None else _FIRST_TIMED, goal.most_trees)
-    model = more = model or grow(0, first)
+    model = model or grow(0, first)
     if model.bags is not None and np.count_nonzero(model.bags.sampling.weights) == 1:
         return model, True
     rows = judged_rows(model.usable_bags().row_weights, model.target.n_slots)
     weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
-    tally, due = Tally(model.target, len(rows), _GROUPS), FEWEST_TREES
+    tally, due = tally or empty_tally(examples, rows), FEWEST_TREES
+    rounds, model = _Rounds(model), None
     while True:
-        tally.add(out_of_bag_votes(more, examples, n_threads, rows))
+        n_trees = rounds.n_trees
+        if tally.n_trees < n_trees:
+            tally.add(out_of_bag_votes(rounds.last, examples, n_threads, rows))
         tally.calibration = calibrate(tally) if calibrate else None
-        n_trees, needed = model.n_trees, _needed(goal, tally, examples.y[:, rows], weights)
+        needed = _needed(goal, tally, examples.y[:, rows], weights)
         if n_trees >= min(due, goal.most_trees):  # The clock must not move these checks.
             if needed <= n_trees:
-                return model, True
+                return rounds.joined(), True
             due = min(max(math.ceil(needed * 1.05), n_trees * 9 // 8), 3 * n_trees)
-        size = sum(array.nbytes for array in model.forest)
         limits = {
             f"the cap of {goal.most_trees:,} trees": goal.most_trees,
-            "a model of 1 GB": max(n_trees * MOST_BYTES // size, FEWEST_TREES),
+            "a model of 1 GB": max(int(MOST_BYTES / rounds.bytes_a_tree), FEWEST_TREES),
         }
+        expected = min(2 * max(needed, due), *limits.values())
         if goal.most_seconds is not None:
             spent = time.monotonic() - began
             pace = max(n_trees - start, 1) / spent
@@ -80,10 +93,38 @@ def grow_to(
             limits[f"the time budget of {goal.most_seconds:g} s"] = min(affordable, 4 * n_trees)
         reason = min(limits, key=limits.__getitem__)
         if limits[reason] <= n_trees + (n_trees // 50 if limits[reason] != goal.most_trees else 0):
+            model = rounds.joined()
             _warn(goal, model, reason, max(needed, FEWEST_TREES))
             return model, False
-        more = grow(n_trees, min(due, limits[reason]))
-        model = model.extended(more)
+        at_once = max(FEWEST_TREES, int(_ROUND_BYTES / rounds.bytes_a_tree))
+        rounds.add(grow, min(due, limits[reason], n_trees + at_once), expected)
+
+
+class _Rounds:
+    """A forest that grows in rounds. Only the trees of one round are ever held twice."""
+
+    def __init__(self, first: Model) -> None:
+        self.last, self._head, self._pile = first, first, ForestPile()
+
+    @property
+    def n_trees(self) -> int:
+        return self._pile.n_trees + self.last.n_trees
+
+    @property
+    def bytes_a_tree(self) -> float:
+        return (self._pile.n_bytes + sum(it.nbytes for it in self.last.forest)) / self.n_trees
+
+    def add(self, grow: Callable[[int, int], Model], stop: int, expected: int) -> None:
+        self._pile.add(self.last.forest, expected)
+        self.last = self._head = replace(self._head, forest=empty_forest(0, 0, 0, 0))
+        self.last = grow(self._pile.n_trees, stop)
+        self._head = replace(self._head, bags=self._head.bags_with(self.last))
+
+    def joined(self) -> Model:
+        if not self._pile.n_trees:
+            return self.last
+        self._pile.add(self.last.forest, 0)
+        return replace(self._head, forest=Trees(**self._pile.arrays()))
 
 
 def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Model:
@@ -112,6 +153,9 @@ def _needed(goal: Goal, tally: Tally, y: Floats, weights: Floats) -> int:
     noise = row_noise(tally)
     if tally.target.classes is None:
         level = relative_se(noise.seed_se[judged], tally.target.yardstick(y.T, tally.means[judged]))
+        if goal.error_share:
+            for_error = _variance_over_error(tally, y, judged, weights) / goal.error_share**2
+            return math.ceil(min(for_error, trees_needed(tally.n_trees, level, goal.tolerance)))
     else:
         flips = noise.flips[judged]
         assumed = _ASSUMED_FLIPS * math.sqrt(FEWEST_TREES / tally.n_trees) * flips.any()
@@ -125,6 +169,18 @@ def _excess_loss(tally: Tally, y: Floats, judged: np.ndarray) -> float:
     unit = power_of_two(np.abs(errors).max())
     loss, variance = np.square(errors / unit).sum(), np.square(tally.spreads[judged] / unit).sum()
     return float(variance / loss) if loss else 0.0
+
+
+def _variance_over_error(tally: Tally, y: Floats, judged: np.ndarray, weights: Floats) -> float:
+    """Return one tree's variance over an endless forest's squared error, for the worst output."""
+    errors, spreads = residuals(tally, y)[judged], tally.output_spreads[judged]
+    unit = np.maximum(np.abs(errors).max(axis=0), np.finfo(float).tiny)
+    variances = np.square(spreads / unit) * weights[judged, None]
+    # Out of bag, few trees judge a row, and their luck is in its error.
+    losses = (
+        np.square(errors / unit) * weights[judged, None] - variances / tally.counts[judged, None]
+    )
+    return float((variances.sum(axis=0) / np.maximum(losses.sum(axis=0), 1e-100)).max())
 
 
 def residuals(tally: Tally, y: Floats) -> Floats:
@@ -141,6 +197,8 @@ def _warn(goal: Goal, model: Model, reason: str, needed: int) -> None:
     if goal.tolerance is not None:
         noise = "churn" if model.target.classes else "the seed SE"
         aim = f"{noise} was within the tolerance of {goal.tolerance:g}"
+        if goal.error_share and not model.target.classes:
+            aim = f"the seed SE was within {goal.error_share:.0%} of the model's own error"
     notify(
         f"Stopped at {model.n_trees:,} trees, for {reason}, before {aim}. That would take about "
         f"{needed:,} trees: ask for that number to get them."

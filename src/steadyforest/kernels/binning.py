@@ -208,3 +208,26 @@ def code_numbers(
             for row in range(len(values)):
                 out[row] = choose(values[row] != values[row], n_bins, out[row])
         _describe(columns[column:], out, n_bins, has_missing)
+
+
+@kernel
+def code_evenly(
+    block: Floats, n_surveyed: int, columns: Records, codes: Bytes, marks: Floats
+) -> None:
+    """Cut columns without gaps into bins of one width, over the range of their first rows.
+
+    The width is a power of two, so that no rounding puts a value on the wrong side of an edge.
+    """
+    for column in range(len(block)):
+        values, out, low, high = block[column], codes[column], np.inf, -np.inf
+        for row in range(n_surveyed):
+            low, high = min(low, values[row]), max(high, values[row])
+        width = 2.0 ** np.ceil(np.log2(max(high - low, 2.0**-40) / N_BINS))
+        first = np.floor((low + high) / 2 / width) - N_BINS // 2 + 1
+        for code in range(N_BINS):
+            marks[column, code] = (first + code) * width
+        for row in range(len(values)):
+            place = np.ceil(values[row] * (1 / width)) - first
+            out[row] = np.int32(min(max(place, 0.0), N_BINS - 1.0))
+        columns[column].coarse = True
+        _describe(columns[column:], out, N_BINS, False)

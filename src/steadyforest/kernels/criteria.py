@@ -88,7 +88,7 @@ def _load_log_rank(records: Floats, total: Floats) -> bool:
     return varies
 
 
-@subroutine
+@inlined
 def _load_wide(task: Task, work: Workspace, start: int, stop: int) -> tuple[int, bool]:
     """Give a lane to each output, or to each class that is present. Return how many."""
     sums, size = work.sums, stop - start

@@ -34,16 +34,22 @@ def _congruential_bits(stream: Words, n_bits: int) -> int:
 
 
 @inlined
+def random_word(stream: Words) -> np.uint64:
+    """Draw 64 bits from a SplitMix64 stream."""
+    word = stream[STATE] + stream[INCREMENT]
+    stream[STATE] = word
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.uint64(word ^ (word >> np.uint64(31)))
+
+
+@inlined
 def uniform(stream: Words) -> float:
     """Draw from [0, 1)."""
     if stream[MULTIPLIER]:
         high = _congruential_bits(stream, 26)
         return ((high << 27) + _congruential_bits(stream, 27)) * 2.0**-53
-    word = stream[STATE] + stream[INCREMENT]
-    stream[STATE] = word
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(signed((word ^ (word >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53)
+    return float(signed(random_word(stream) >> np.uint64(11)) * 2.0**-53)
 
 
 @inlined

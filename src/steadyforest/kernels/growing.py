@@ -13,7 +13,23 @@ from steadyforest.kernels.cuts import threshold_of
 from steadyforest.kernels.draws import Sampling, deal, draw_bag
 from steadyforest.kernels.leaves import write_tree
 from steadyforest.kernels.occupancy import forget_notes
+from steadyforest.kernels.placing import place_rows
 from steadyforest.kernels.pruning import prune
+from steadyforest.kernels.runs import (
+    Bag,
+    fill_records,
+    gain_from_scores,
+    sampled,
+    scale_records,
+    sort_by_class,
+    weigh_node,
+)
+from steadyforest.kernels.screening import (
+    nothing_listed,
+    shortlist,
+    split_by_winner,
+    split_like_sample,
+)
 from steadyforest.kernels.splitting import best_split, partition, write_level_set
 from steadyforest.kernels.trees import BY_LEVEL, Trees
 from steadyforest.kernels.workspace import (
@@ -49,16 +65,18 @@ def _balance_classes(task: Task, work: Workspace, n_bag: int) -> None:
 
 @subroutine
 def _plant(
-    table: BinnedTable, task: Task, sampling: Sampling, work: Workspace, stream: Words
-) -> int:
-    """Draw a bag into the workspace, forget the last tree, and return the number of rows."""
+    table: BinnedTable, task: Task, limits: Limits, sampling: Sampling, work: Workspace,
+    stream: Words,
+) -> Bag:  # fmt: skip
+    """Draw a bag into the workspace, and forget the last tree."""
     draw_bag(stream, sampling, work.counts)
-    n_bag, records, y = 0, work.sums.records, task.y[0]
+    n_bag, records, y, weights, even = 0, work.sums.records, task.y[0], sampling.weights, True
     for row in range(table.n_rows):
         work.rows[at(n_bag)] = row
-        records[at(4 * n_bag + COUNT)] = 1
-        records[at(4 * n_bag + WEIGHT)] = work.counts[row] * sampling.weights[row]
-        records[at(4 * n_bag + TARGET)] = y[row]
+        if not limits.screened_rows:
+            records[at(4 * n_bag + COUNT)] = 1
+            records[at(4 * n_bag + WEIGHT)] = work.counts[row] * weights[row]
+            records[at(4 * n_bag + TARGET)] = y[row]
         n_bag += work.counts[row] > 0
     if table.thin:
         for row in range(table.n_rows):
@@ -68,11 +86,16 @@ def _plant(
             work.positions[work.rows[i]] = i
     if task.balance_bags:
         _balance_classes(task, work, n_bag)
+    if limits.screened_rows:
+        for i in range(n_bag):
+            even &= weights[work.rows[i]] == weights[work.rows[0]]
+        if task.classifying:
+            sort_by_class(task, work, n_bag)
     for column in range(len(table.columns)):
         work.candidates[column] = column
         work.constant_in[2 * column] = 0
         work.constant_in[2 * column + 1] = n_bag * table.columns[column].constant
-    return n_bag
+    return Bag(n_bag, weights, weights[work.rows[0]] * even)
 
 
 @inlined
@@ -117,14 +140,14 @@ def _enqueue(frontier: Indices, size: int, drafts: Records, index: int, best_fir
 
 @subroutine
 def _draft_tree(
-    table: BinnedTable, task: Task, limits: Limits, work: Workspace, n_bag: int, stream: Words,
+    table: BinnedTable, task: Task, limits: Limits, work: Workspace, bag: Bag, stream: Words,
     level_sets: Indices, halt: Bytes,
 ) -> tuple[int, int]:  # fmt: skip
     """Return how many nodes and words of `level_sets` it took; 0 if halted or out of words."""
     drafts, total = work.drafts, work.sums.total
     root = drafts[0]
-    root.start, root.stop, root.depth, root.lower, root.upper = 0, n_bag, 0, -np.inf, np.inf
-    n_nodes, n_searched, n_open, n_words = 1, 0, 0, 0
+    root.start, root.stop, root.depth, root.lower, root.upper = 0, bag.size, 0, -np.inf, np.inf
+    n_nodes, n_searched, n_open, n_words, in_full = 1, 0, 0, 0, -1
     while not halt[0]:
         if n_searched == n_nodes:
             if n_open == 0 or n_nodes == 2 * limits.max_leaves - 1:
@@ -135,21 +158,41 @@ def _draft_tree(
         draft = drafts[at(n_searched)]
         n_searched += 1
         start, stop = signed(draft.start), signed(draft.stop)
+        draft.child, listed = 0, nothing_listed()
+        may_split = stop - start >= limits.min_split and draft.depth < limits.max_depth
+        if limits.screened_rows:
+            runs = weigh_node(task, work, bag, draft)
+            if not (may_split and runs.spread):
+                continue
+            if n_searched != in_full:
+                runs = sampled(task, work, bag, runs, limits.screened_rows, stream)
+            listed = shortlist(table, task, limits, work, bag, runs, stop - start, stream)
+            if split_by_winner(table, limits, work, listed, draft):
+                work.frontier[at(n_open)], n_open = n_searched - 1, n_open + 1
+                continue
+            if len(runs.rows) < stop - start:
+                start, stop = table.n_rows, table.n_rows + len(runs.rows)
+            fill_records(task, work, bag, start, stop)
+            scale_records(work, runs, start)
         n_sums, offset, varies = load_node(task, work, start, stop)
-        draft.child, draft.weight = 0, total[WEIGHT]
+        weight, is_sample = total[WEIGHT], start != draft.start
+        draft.weight = draft.weight if is_sample else weight
         if limits.confidence:
             draft.errors = draft.weight
             for k in range(n_sums):
                 draft.errors = min(draft.errors, draft.weight - total[NARROW + k])
-        if not varies or stop - start < limits.min_split or draft.depth >= limits.max_depth:
+        if not (may_split and (varies or is_sample)):
             continue
         # A side's weight comes from a subtraction, so a trace of it is rounding error.
-        min_weight = max(limits.min_leaf_share * root.weight, draft.weight * 1e-14)
+        min_weight = max(limits.min_leaf_share * root.weight, weight * 1e-14)
         node = Node(
-            start, stop, width_of(n_sums), n_sums, draft.weight, min_weight, offset, draft.lower,
+            start, stop, width_of(n_sums), n_sums, weight, min_weight, offset, draft.lower,
             draft.upper,
         )  # fmt: skip
-        cut, column = best_split(table, task, limits, work, node, stream)
+        cut, column = best_split(table, task, limits, work, node, listed, stream)
+        if is_sample and (cut.gain == NO_GAIN or not varies):
+            in_full, n_searched = n_searched, n_searched - 1
+            continue
         draft.gain = cut.gain * gain_unit(task, node)
         if cut.gain == NO_GAIN or draft.gain * (1 + 1e-11) < limits.min_gain_share * root.weight:
             continue
@@ -161,32 +204,49 @@ def _draft_tree(
         else:
             draft.threshold = n_words
             n_words += write_level_set(work.chosen, work.keys, work.items, level_sets[n_words:])
-        draft.middle = partition(table, work, node, cut, draft, level_sets)
+        if is_sample:
+            split_like_sample(table, work, draft, level_sets)
+        else:
+            draft.middle = partition(table, work, node, cut, draft, level_sets)
         _enqueue(work.frontier, n_open, drafts, n_searched - 1, limits.max_leaves > 0)
         n_open += 1
     return 0, 0
 
 
+@inlined
+def _finish_screened(task: Task, work: Workspace, bag: Bag, drafts: Records) -> None:
+    fill_records(task, work, bag, 0, bag.size)
+    for index in range(len(drafts)):
+        draft = drafts[index]
+        left, right = drafts[at(draft.child)], drafts[at(draft.child + (draft.child > 0))]
+        draft.gain = gain_from_scores(task, draft, left, right)  # A leaf's is replaced later.
+
+
 @kernel
 def grow_trees(
     table: BinnedTable, task: Task, limits: Limits, sampling: Sampling, streams: Words,
-    work: Workspace, out: Trees, halt: Bytes,
+    work: Workspace, out: Trees, leaves: Indices, in_bag: Bytes, halt: Bytes,
 ) -> bool:  # fmt: skip
     """Grow a tree from each stream into `out`, which has room for the largest possible trees.
 
+    `leaves` and `in_bag` get each tree's leaf and bit for every row, unless they have no columns.
     Return False if `halt[0]` was set meanwhile, or if `out.level_sets` proved too small.
     """
     out.roots[0] = out.first_value[0] = out.first_level_set[0] = 0
     for tree in range(len(streams)):
         stream, level_sets = streams[tree], out.level_sets[out.first_level_set[tree] :]
-        n_bag = _plant(table, task, sampling, work, stream)
+        bag = _plant(table, task, limits, sampling, work, stream)
         if limits.n_columns < len(table.columns):
             for k in range(limits.n_columns):
                 deal(stream, work.candidates, k, len(table.columns))
-        n_nodes, n_words = _draft_tree(table, task, limits, work, n_bag, stream, level_sets, halt)
+        n_nodes, n_words = _draft_tree(table, task, limits, work, bag, stream, level_sets, halt)
         if n_nodes == 0:
             return False
+        if limits.screened_rows:
+            _finish_screened(task, work, bag, work.drafts[:n_nodes])
         prune(work.drafts[:n_nodes], limits)
         write_tree(task, work, out, tree)
         out.first_level_set[tree + 1] = out.first_level_set[tree] + n_words
+        if leaves.shape[1]:
+            place_rows(table, work, out, tree, leaves[tree], in_bag[tree])
     return True

@@ -17,17 +17,30 @@ from steadyforest.kernels.sparse_codes import is_sparse_column, n_stored, pick_s
 from steadyforest.kernels.workspace import NARROW, Node, Sums, Workspace
 
 # A node with less than this share of the rows finds few of them in one cache line of a column.
-_SCATTERED = 1 / 24
+_SCATTERED, _TALL = 1 / 24, 8192
+
+
+@inlined
+def codes_by_row(table: BinnedTable) -> tuple[Bytes, int]:
+    """Return the codes row after row, if the table has them so, and the length of a row."""
+    return table.codes[table.n_rows * len(table.columns) :], len(table.columns)
+
+
+@inlined
+def codes_for(table: BinnedTable, n_rows: int, column: int) -> tuple[Bytes, int]:
+    """To read so many rows: return codes such that a row's is at `row * step`, and that step."""
+    scattered = table.n_rows >= _TALL and n_rows < table.n_rows * _SCATTERED
+    by_row, step = codes_by_row(table)
+    if scattered and len(by_row):
+        return by_row[column:], step
+    return table.codes[column * table.n_rows :], 1
 
 
 @inlined
 def _held_codes(table: BinnedTable, node: Node, column: int) -> tuple[Bytes, int]:
     if table.thin:
         return table.codes[table.columns[at(column)].place * table.n_rows :], 1
-    size = table.n_rows * len(table.columns)
-    if len(table.codes) > size and node.stop - node.start < table.n_rows * _SCATTERED:
-        return table.codes[size + column :], len(table.columns)
-    return table.codes[column * table.n_rows :], 1
+    return codes_for(table, node.stop - node.start, column)
 
 
 @inlined

@@ -8,6 +8,7 @@ import numpy as np
 from steadyforest.kernels.absolute_error import median_and_error
 from steadyforest.kernels.arrays import at, signed
 from steadyforest.kernels.compiling import inlined, subroutine
+from steadyforest.kernels.simd import choose
 from steadyforest.kernels.trees import MISSING_LEFT, MISSING_RIGHT, Trees
 from steadyforest.kernels.workspace import (
     ABSOLUTE_ERROR,
@@ -101,10 +102,8 @@ def write_tree(task: Task, work: Workspace, out: Trees, tree: int) -> None:
             node.threshold, node.feature, node.child = draft.threshold, draft.feature, n_nodes
             queue[n_nodes], queue[n_nodes + 1] = draft.child, draft.child + 1
             n_nodes += 2
-            if draft.route != UNDECIDED:
-                route = draft.route
-            elif drafts[draft.child + 1].weight > drafts[draft.child].weight:
-                route = MISSING_RIGHT
+            heavier = drafts[at(draft.child + 1)].weight > drafts[at(draft.child)].weight
+            route = choose(draft.route == UNDECIDED, heavier * MISSING_RIGHT, draft.route)
         else:
             node.threshold, node.feature, node.child = np.inf, 0, index
             draft.gain = 0

@@ -33,6 +33,7 @@ from steadyforest.kernels.workspace import (
 )
 
 _LEFT, _RIGHT, _MISSING = 0, 1, 2  # as codes, and as bins
+NOT_DRAWN = -1
 
 
 @inlined
@@ -75,7 +76,7 @@ def _span_picked(work: Workspace, entry: Any, n_picked: int) -> tuple[int, int, 
 
 
 @inlined
-def _between_bins(
+def between_bins(
     marks: Floats, coarse: bool, low: int, high: int, stream: Words
 ) -> tuple[int, float]:
     """Return the last bin on the left, and the threshold."""
@@ -169,9 +170,12 @@ def _add_picked(
 @inlined
 def random_cut(
     table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, column: int,
-    to_beat: float, stream: Words,
+    to_beat: float, stream: Words, drawn_bin: int, drawn_threshold: float,
 ) -> Cut:  # fmt: skip
-    """Return a cut of the column, whose gain is NO_GAIN if there is none or it is not allowed."""
+    """Return a cut of the column, whose gain is NO_GAIN if there is none or it is not allowed.
+
+    The cut is drawn here if `drawn_bin`, the last on its left, is NOT_DRAWN.
+    """
     sums, entry, size = work.sums, table.columns[at(column)], node.stop - node.start
     above, upto, threshold, n_missing, n_levels, n_left = _LEFT, _RIGHT, np.inf, 0, 0, 0
     by_value, n_picked = entry.coarse, 0
@@ -188,13 +192,15 @@ def random_cut(
         else:
             low, high, n_missing = _gather_codes(table, work, node, column)
         marks, mixed = bins_of(table, column)
-        by_value = by_value and (limits.exact or high - low < FEW_BINS)
+        by_value &= drawn_bin == NOT_DRAWN and (limits.exact or high - low < FEW_BINS)
         if by_value and (low != high or mixed[low]):
             threshold, n_missing = _between_values(table, work, node, column, stream)
         else:
             by_value, above, upto = False, high, high
-            if low < high:
-                above, threshold = _between_bins(marks, entry.coarse, low, high, stream)
+            if drawn_bin != NOT_DRAWN:
+                above, threshold = drawn_bin, drawn_threshold
+            elif low < high:
+                above, threshold = between_bins(marks, entry.coarse, low, high, stream)
 
     gain, route, last_left = NO_GAIN, UNDECIDED, above
     has_sides = n_levels > 1 or threshold < np.inf

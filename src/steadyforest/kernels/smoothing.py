@@ -13,13 +13,14 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
+from steadyforest.kernels.simd import load, spread, store
 from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.voting import ABSENT, Votes
 
 # Shares are rounded to this grid, so that they add up exactly and compress well.
 _GRID = 2.0**16
 _TRACE = 1e-7  # A share below this is not worth a logarithm.
-# A node's lanes are these, then one for each slot.
+# A node's lanes are these, then one for each slot, and then as many as make whole quads.
 _ROWS, _WEIGHT, EXTRA_LANES = 0, 1, 2
 
 
@@ -46,8 +47,12 @@ class Scratch(NamedTuple):
     parents: Indices
     path: Indices  # from a leaf up to the root
     bounds: Floats  # nodes by two, if there are directions
-    blend: Floats  # by slot
-    finished: Floats  # by slot
+    sizes: Floats  # along the path: the squares of the nodes' rows
+    inverses: Floats  # and 1 / their weights
+    shares: Floats  # and what each one's sums count
+    blend: Floats  # by lane
+    kept: Indices  # the slots that a leaf has a value for
+    finished: Floats  # those values
 
 
 @inlined
@@ -74,18 +79,18 @@ def _sum_up(
 ) -> None:
     """Sum the rows of `bag`, or all rows if it is empty."""
     sums, width = work.sums, work.sums.shape[1]
-    for node in range(len(nodes)):
-        for lane in range(width):
-            sums[node, lane] = 0
+    for cell in range(0, len(nodes) * width, 4):
+        store(sums, cell, spread(0.0))
     for row in range(len(leaves)):
         if len(bag) == 0 or _holds(bag, row):
             _add_row(targets, row, 1.0, sums, leaves[row])
     for node in range(len(nodes) - 1, -1, -1):
-        child = nodes[at(node)].child
+        child = signed(nodes[at(node)].child)
         if child != node:
-            work.parents[child] = work.parents[at(child + 1)] = node
-            for lane in range(width):
-                sums[at(node), lane] = sums[child, lane] + sums[at(child + 1), lane]
+            work.parents[at(child)] = work.parents[at(child + 1)] = node
+            for lane in range(0, width, 4):
+                left = child * width + lane
+                store(sums, node * width + lane, load(sums, left) + load(sums, left + width))
 
 
 @inlined
@@ -114,7 +119,7 @@ def _bounds(
 
     At a constrained split, all values on one side stay under a border and the others above it.
     """
-    sums, last = work.sums, work.sums.shape[1] - 1
+    sums, last = work.sums, EXTRA_LANES + len(targets.tilts) - 1
     value, lower, upper = sums[0, last] / sums[0, _WEIGHT], -np.inf, np.inf
     for step in range(depth, 0, -1):
         node = work.path[step]
@@ -146,36 +151,71 @@ def _clip(targets: LeafTargets, blend: Floats, lower: float, upper: float) -> No
 
 
 @inlined
-def _finish(targets: LeafTargets, sharpness: float, blend: Floats, out: Floats) -> None:
-    """Set `out` to the sharpened values of a blend. Each rises with its own slot's."""
+def _least_ratio(targets: LeafTargets, sharpness: float) -> float:
+    """Return a share of the leading class's under which sharpening is sure to drop another."""
+    if targets.format_1 or len(targets.y) > 1 or not targets.classifying:
+        return 0.0
+    low, high = np.inf, 0.0
+    for tilt in targets.tilts:
+        low, high = min(low, tilt), max(high, tilt)
+    return float(0.99 * (_floor(len(targets.tilts)) * low / high) ** (1 / (1 + sharpness)))
+
+
+@inlined
+def _floor(n_classes: int) -> float:
+    """Shrinkage gives every class a trace. The more classes, the more of those are dropped."""
+    return min(1e-4 * (n_classes - 1), 0.1)
+
+
+@inlined
+def _finish(
+    targets: LeafTargets, sharpness: float, least_ratio: float, blend: Floats, work: Scratch
+) -> int:
+    """List the sharpened values of a blend, each rising with its own slot's. Return how many."""
+    kept, out, size = work.kept, work.finished, 0
     for output in range(len(targets.y)):
         if not targets.classifying:
             value = targets.centres[output] + blend[output] * (1 + sharpness)
-            out[output] = (
-                min(max(value, targets.lows[output]), targets.highs[output]) * targets.unit
-            )
+            value = min(max(value, targets.lows[output]), targets.highs[output])
+            kept[output], out[output], size = output, value * targets.unit, output + 1
             continue
         start, stop = targets.slot_bounds[output], targets.slot_bounds[output + 1]
-        largest, total = 0.0, 0.0
+        # The leading class has at least an even share.
+        first, least = (
+            size,
+            -np.inf if targets.format_1 else max(least_ratio / (stop - start), _TRACE),
+        )
         for slot in range(start, stop):
-            share, tilt = blend[at(slot)], targets.tilts[at(slot)]
+            kept[at(size)] = slot
+            size += not blend[at(slot)] <= least
+        largest, total, listed = 0.0, 0.0, size
+        for k in range(first, listed):
+            largest = max(largest, blend[kept[at(k)]])
+        least, size = max(least, largest * least_ratio) if least_ratio else least, first
+        for k in range(first, listed):
+            kept[at(size)] = kept[at(k)]
+            size += not blend[kept[at(k)]] <= least
+        if size == first + 1:
+            out[at(first)] = 1
+            continue
+        largest = 0.0
+        for k in range(first, size):
+            share, tilt = blend[kept[at(k)]], targets.tilts[kept[at(k)]]
             if targets.format_1:
                 share *= (1 + sharpness * (share * tilt - 1)) ** 2
-            elif share > _TRACE:
-                share *= tilt * (math.exp(sharpness * math.log(share)) if sharpness else 1.0)
             else:
-                share = 0.0
-            out[at(slot)], largest = share, max(largest, share)
-        # Shrinkage gives every class a trace. The more classes, the more of those are dropped.
-        floor = largest * min(1e-4 * (stop - start - 1), 0.1)
-        for slot in range(start, stop):
-            out[at(slot)] *= out[at(slot)] > floor
-            total += out[at(slot)]
-        running, given, scale = 0.0, 0.0, _GRID / total
-        for slot in range(start, stop):
-            running += out[at(slot)]
+                share *= tilt * (math.exp(sharpness * math.log(share)) if sharpness else 1.0)
+            out[at(k)], largest = share, max(largest, share)
+        for k in range(first, size):
+            out[at(k)] *= out[at(k)] > largest * _floor(stop - start)
+            total += out[at(k)]
+        running, given, scale, listed, size = 0.0, 0.0, _GRID / total, size, first
+        for k in range(first, listed):
+            running += out[at(k)]
             due = np.rint(running * scale) / _GRID
-            out[at(slot)], given = due - given, due
+            kept[at(size)], out[at(size)] = kept[at(k)], due - given
+            size, given = size + (due != given), due
+    return size
 
 
 @kernel
@@ -187,7 +227,8 @@ def refit_leaves(
 
     Unless `in_bag` has no columns, each tree sees only its own bag.
     """
-    sums, blend, n_values = work.sums, work.blend, 0
+    sums, width, n_slots, n_values = work.sums, work.sums.shape[1], len(targets.tilts), 0
+    least_ratio = _least_ratio(targets, sharpness)
     out.first_value[0] = 0
     for tree in range(len(leaves)):
         root = forest.roots[tree]
@@ -199,36 +240,62 @@ def refit_leaves(
                 work.bounds[node, 0], work.bounds[node, 1] = lower, upper
         # A split's sums give way to its damping, and to the part of its value that it hands down.
         for node in range(len(nodes)):
-            parent = work.parents[node] if node else 0
+            parent = signed(work.parents[node]) if node else 0
             is_leaf = nodes[node].child == node
             damping = 0.0 if is_leaf else _damping(targets, sums, node, strength)
-            share = ((sums[parent, _ROWS] if node else 1.0) - damping) / sums[node, _WEIGHT]
+            share = ((sums[at(parent), _ROWS] if node else 1.0) - damping) / sums[node, _WEIGHT]
+            for lane in range(0, width, 4):
+                above = load(sums, parent * width + lane) if node else spread(0.0)
+                own = spread(share) * load(sums, node * width + lane)
+                store(sums, node * width + lane, above + own)
             sums[node, _ROWS] = damping
-            for lane in range(EXTRA_LANES, sums.shape[1]):
-                above = sums[parent, at(lane)] if node else 0.0
-                sums[node, at(lane)] = above + share * sums[node, at(lane)]
             if is_leaf:
-                blend = sums[node, EXTRA_LANES:]
+                blend = sums[node, EXTRA_LANES : EXTRA_LANES + n_slots]
                 if len(targets.directions):
                     _clip(targets, blend, work.bounds[node, 0], work.bounds[node, 1])
-                _finish(targets, sharpness, blend, work.finished)
-                for slot in range(len(blend)):
-                    out.slots[at(n_values)], out.values[at(n_values)] = slot, work.finished[slot]
-                    n_values += work.finished[slot] != 0 or not targets.classifying
+                for k in range(_finish(targets, sharpness, least_ratio, blend, work)):
+                    out.slots[at(n_values)] = work.kept[k]
+                    out.values[at(n_values)] = work.finished[k]
+                    n_values += 1
             out.first_value[root + node + 1] = n_values
 
 
 @inlined
-def _blend_path(targets: LeafTargets, work: Scratch, depth: int, strength: float) -> None:
-    sums, blend, above = work.sums, work.blend, 1.0
-    for slot in range(len(blend)):
-        blend[slot] = 0
-    for step in range(depth if strength else 0, -1, -1):
-        node = work.path[at(step)]
-        damping = _damping(targets, sums, node, strength) if step else 0.0
-        share, above = (above - damping) / sums[node, _WEIGHT], damping
-        for slot in range(len(blend)):
-            blend[slot] += share * sums[node, at(EXTRA_LANES + slot)]
+def _weigh_path(targets: LeafTargets, work: Scratch, depth: int, own_weight: float) -> None:
+    """Describe the traced nodes as they would be without a row of this weight, if it has any."""
+    for step in range(depth + 1):
+        node = work.path[step]
+        size = work.sums[node, _ROWS] - (own_weight > 0)
+        work.sizes[step] = size if targets.format_1 else size * size
+        work.inverses[step] = 1 / (work.sums[node, _WEIGHT] - own_weight)
+
+
+@inlined
+def _blend_path(targets: LeafTargets, work: Scratch, depth: int, strength: float) -> float:
+    """Set `work.blend`, and return what a unit of weight in the leaf has added to it."""
+    sums, width, above, total = work.sums, work.sums.shape[1], 1.0, 0.0
+    depth, half = depth if strength else 0, strength if targets.format_1 else strength * strength
+    for step in range(depth, -1, -1):
+        damping = work.sizes[at(step)] / (work.sizes[at(step)] + half) if step else 0.0
+        work.shares[at(step)], above = (above - damping) * work.inverses[at(step)], damping
+        total += work.shares[at(step)]
+    for lane in range(0, width, 4):
+        blend = spread(0.0)
+        for step in range(depth + 1):
+            own = load(sums, signed(work.path[step]) * width + lane)
+            blend = blend + spread(work.shares[step]) * own
+        store(work.blend, lane, blend)
+    return total
+
+
+@inlined
+def _take_own(targets: LeafTargets, row: int, amount: float, blend: Floats) -> None:
+    for output in range(len(targets.y)):
+        target = targets.y[output, at(row)]
+        if targets.classifying:
+            blend[at(int(target))] -= amount
+        else:
+            blend[output] -= amount * target
 
 
 @inlined
@@ -252,30 +319,39 @@ def hold_out(
     """Vote on the rows that are out of each bag, from all rows but those of their own group.
 
     `rows` lists groups one after another, and `places` gives each one's column in `picks`, or -1 if
-    it gets no vote. `picks` points into `out`, which is votes by `strengths` by slots.
+    it gets no vote. `picks` points into `out`, which is votes by `strengths` by slots, all 0.
     """
-    n_votes = 0
+    n_votes, least_ratio = 0, _least_ratio(targets, sharpness)
+    blend = work.blend[EXTRA_LANES : EXTRA_LANES + len(targets.tilts)]
     for tree in range(len(leaves)):
         nodes, bag = forest.nodes[forest.roots[tree] : forest.roots[tree + 1]], in_bag[tree]
         _sum_up(nodes, leaves[tree], targets, bag[:0], work)
         for group in range(len(group_starts) - 1):
             start, stop = group_starts[group], group_starts[group + 1]
-            taken = False
+            # A row on its own is quicker to take from the blend than from every node above it.
+            alone, taken = stop - start == 1 and len(targets.directions) == 0, False
             for k in range(start, stop):
                 if places[at(k)] < 0:
                     continue
                 if _holds(bag, rows[at(k)]):
                     picks[tree, at(places[at(k)])] = ABSENT
                     continue
-                if not taken:
+                if not (alone or taken):
                     _shift_rows(targets, rows[start:stop], leaves[tree], bag, -1.0, work)
-                depth, taken = _trace(work, leaves[tree, at(rows[at(k)])]), True
+                row, taken = rows[at(k)], not alone
+                depth, weight = (
+                    _trace(work, leaves[tree, at(row)]),
+                    targets.weights[at(row)] * alone,
+                )
+                _weigh_path(targets, work, depth, weight)
                 for j in range(len(strengths)):
-                    _blend_path(targets, work, depth, strengths[j])
+                    amount = _blend_path(targets, work, depth, strengths[j]) * weight
+                    _take_own(targets, row, amount, blend)
                     if len(targets.directions):
                         lower, upper = _bounds(nodes, targets, work, depth, strengths[j])
-                        _clip(targets, work.blend, lower, upper)
-                    _finish(targets, sharpness, work.blend, out[n_votes, j])
+                        _clip(targets, blend, lower, upper)
+                    for i in range(_finish(targets, sharpness, least_ratio, blend, work)):
+                        out[n_votes, j, work.kept[i]] = work.finished[i]
                 picks[tree, at(places[at(k)])] = n_votes
                 n_votes += 1
             if taken:

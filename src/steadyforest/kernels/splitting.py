@@ -13,7 +13,8 @@ from steadyforest.kernels.cuts import Cut, best_cut, gain_and_ratio, is_by_value
 from steadyforest.kernels.draws import deal
 from steadyforest.kernels.histograms import column_codes, fetch_column
 from steadyforest.kernels.occupancy import deal_past_empty, is_occupied, occupied_columns
-from steadyforest.kernels.random_cuts import random_cut
+from steadyforest.kernels.random_cuts import NOT_DRAWN, random_cut
+from steadyforest.kernels.screening import Shortlist
 from steadyforest.kernels.simd import load, store
 from steadyforest.kernels.sorting import sort_pairs
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, goes_right
@@ -39,15 +40,18 @@ def _best_ratio(merits: Floats, n_drawn: int) -> int:
 
 @inlined
 def best_split(
-    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, stream: Words
-) -> tuple[Cut, int]:
-    """Return the best cut among random columns, and its column.
+    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, listed: Shortlist,
+    stream: Words,
+) -> tuple[Cut, int]:  # fmt: skip
+    """Return the best cut among random columns, or in a screened tree those listed, and its column.
 
     Past `limits.most_draws` columns that cannot split count too, but drawing goes on until one can.
     """
     candidates, n_columns = work.candidates, limits.n_columns
     best, best_column, n_drawn, n_varied, last_round = no_cut(0), 0, 0, 0, False
-    for k in range(limits.n_candidates):
+    n_listed, drawn_bin = listed.n_apart + (listed.winner >= 0), listed.last_left
+    n_candidates = 0 if limits.screened_rows else limits.n_candidates
+    for k in range(n_candidates):
         deal(stream, candidates, k, n_columns)
     far = table.thin or (table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES)
     noted, occupied = False, work.picked
@@ -60,20 +64,23 @@ def best_split(
         rank_targets(task, work, node)
     while not last_round:
         k = n_drawn
-        too_few = k < limits.most_draws and n_varied < limits.n_candidates
-        if k < n_columns and (too_few or best.gain == NO_GAIN):
-            if k >= limits.n_candidates:
+        too_few = k < limits.most_draws and n_varied < n_candidates
+        if n_listed:
+            n_listed -= 1
+            column = signed(work.screen.shortlist[at(n_listed)])
+        elif k < n_columns and (too_few or best.gain == NO_GAIN):
+            if k >= n_candidates:
                 deal(stream, candidates, k, n_columns)
-            elif far and k + _AHEAD < limits.n_candidates:
+            elif far and k + _AHEAD < n_candidates:
                 fetch_column(table, candidates[at(k + _AHEAD)])
-            n_drawn += 1
+            column, n_drawn = signed(candidates[at(k)]), k + 1
         elif task.criterion == GAIN_RATIO:  # Its winner is known only now, and is searched again.
             best, k, last_round = no_cut(0), _best_ratio(work.merits, n_drawn), True
             if k < 0:
                 break
+            column = signed(candidates[at(k)])
         else:
             break
-        column = signed(candidates[at(k)])
         if task.criterion == GAIN_RATIO:
             work.merits[2 * k] = work.merits[2 * k + 1] = 0
         if noted:
@@ -94,11 +101,23 @@ def best_split(
         if task.criterion == ABSOLUTE_ERROR:
             cut = absolute_cut(table, task, limits, work, node, column, to_beat, stream)
         elif limits.random_cuts:
-            cut = random_cut(table, task, limits, work, node, column, to_beat, stream)
+            cut = random_cut(
+                table,
+                task,
+                limits,
+                work,
+                node,
+                column,
+                to_beat,
+                stream,
+                drawn_bin,
+                listed.threshold,
+            )
+            drawn_bin = NOT_DRAWN
         else:
             cut = best_cut(table, task, limits, work, node, column, to_beat)
         n_varied += cut.n_groups > 1
-        if cut.n_groups <= 1:
+        if cut.n_groups <= 1 and node.start < table.n_rows:  # All samples have one range.
             constant_in[at(2 * column)], constant_in[at(2 * column + 1)] = node.start, node.stop
         if task.criterion == GAIN_RATIO and cut.gain > NO_GAIN:
             work.merits[2 * k], work.merits[2 * k + 1] = gain_and_ratio(cut, node)

@@ -53,3 +53,14 @@ def add_votes(votes: Votes, first_tree: int, centred: bool, unit: float, sums: V
                 totals[row, slot] += value
             sums.counts[row] += 1
             sums.group_counts[group, row] += 1
+
+
+@kernel
+def list_votes(cells: Floats, drops_zeros: bool, out: Votes) -> None:
+    """Give `out` an entry for each row of `cells`."""
+    size = out.first_value[0] = 0
+    for entry in range(len(cells)):
+        for slot in range(cells.shape[1]):
+            out.slots[at(size)], out.values[at(size)] = slot, cells[entry, slot]
+            size += (cells[entry, slot] != 0) | (not drops_zeros)
+        out.first_value[entry + 1] = size

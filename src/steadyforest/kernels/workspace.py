@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, aligned
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, Singles, aligned
+from steadyforest.kernels.bands import BAND, CUTS_IN_SHEET, LINE
 from steadyforest.kernels.binning import N_BINS, BinnedTable
 from steadyforest.kernels.occupancy import room_for_notes
 
@@ -41,6 +42,7 @@ class Limits(NamedTuple):
     n_candidates: int  # drawn from those at each node
     most_draws: int  # Up to so many, a column that is constant in the node is replaced by another.
     random_cuts: bool  # whether a candidate gets one cut at random, and not its best
+    screened_rows: int  # enough to rank candidates by, in `screening`; 0 to search each in full
     max_depth: int
     max_leaves: int  # 0 for no limit
     min_split: int
@@ -59,6 +61,7 @@ DRAFT = np.dtype(
         *[(name, "f8") for name in ("threshold", "weight", "gain", "errors", "lower", "upper")],
         *[(name, "i4") for name in ("start", "middle", "stop", "depth", "feature", "child")],
         ("route", "i4"),
+        ("score", "f8"),  # in a screened tree, from which the gains are worked out at the end
     ],
     align=True,
 )
@@ -82,7 +85,7 @@ class Node(NamedTuple):
 class Sums(NamedTuple):
     """Memory for scoring cuts."""
 
-    records: Floats  # (4 * n_bag,)
+    records: Floats  # four for each of `Workspace.rows`
     lanes: Indices  # (n_outputs * n_bag,) the lane to which a row of a wide node adds
     amounts: Floats  # (n_outputs * n_bag,) and how much
     bins: Floats  # (N_BINS * width,) all zero between searches
@@ -92,11 +95,34 @@ class Sums(NamedTuple):
     means: Floats  # (width,) total / weight
 
 
+class Screen(NamedTuple):
+    """Memory for ranking candidates. Most of it is by column, with room to spare at the end."""
+
+    coarse: Ints  # a bit for each column
+    categories: Ints  # likewise
+    last_known: Bytes  # the code before that of missing values
+    lows: Bytes
+    highs: Bytes
+    varied: Indices
+    shortlist: Indices
+    run_ends: Ints  # (n_slots,)
+    run_scales: Floats  # (n_slots,) the rows that each one in the sample stands for
+    places: Bytes  # a line
+    block: Bytes  # (BAND * (n_bag + 2),)
+    counting: Singles  # a band: 0, 1, 2, ...
+    cuts: Singles  # a sheet
+    thresholds: Floats  # of a band of random cuts
+    gains: Singles  # a sheet
+    sums: Singles  # a sheet for each class
+    totals: Floats  # (n_slots,)
+
+
 class Workspace(NamedTuple):
     """One thread's memory, reused for every tree."""
 
     sums: Sums
-    rows: Indices  # (n_rows + 1,) ascending within a node
+    screen: Screen
+    rows: Indices  # those of each node, together; from n_rows on, a sample of one node
     counts: Indices  # (n_rows,) first the bag, then scratch for partitioning
     positions: Indices  # (n_rows,) in a thin table, where each row is in `rows`
     notes: Ints  # in a thin table, of the columns that nodes occupy
@@ -121,14 +147,44 @@ class Workspace(NamedTuple):
     frontier: Indices
 
 
+def _screen(screened: Records, n_slots: int, n_bag: int) -> Screen:
+    columns = np.zeros((len(screened) + BAND + LINE) // LINE * LINE, screened.dtype)
+    columns[: len(screened)] = screened
+    missing, n_columns = columns["missing_bin"], len(columns)
+
+    def sheets(count: int) -> Singles:
+        return aligned(count * BAND * CUTS_IN_SHEET // 2).view(np.float32)
+
+    return Screen(
+        coarse=np.packbits(columns["coarse"], bitorder="little").view(np.int64),
+        categories=np.packbits(columns["n_levels"] > 0, bitorder="little").view(np.int64),
+        last_known=np.where(missing > 0, missing - 1, N_BINS - 1).astype(np.uint8),
+        lows=np.zeros(n_columns, np.uint8),
+        highs=np.zeros(n_columns, np.uint8),
+        varied=np.zeros(n_columns, np.uint32),
+        shortlist=np.empty(n_columns, np.uint32),
+        run_ends=np.empty(n_slots, np.int64),
+        run_scales=np.empty(n_slots),
+        places=np.zeros(LINE, np.uint8),
+        block=np.empty(BAND * (n_bag + 2), np.uint8),
+        counting=np.arange(BAND, dtype=np.float32),
+        cuts=sheets(1),
+        thresholds=np.empty(BAND),
+        gains=sheets(1),
+        sums=sheets(n_slots),
+        totals=np.empty(n_slots),
+    )
+
+
 def workspace(table: BinnedTable, task: Task, n_bag: int) -> Workspace:
     """Allocate for bags of up to `n_bag` distinct rows. Pages that stay unused cost nothing."""
     n_columns, n_outputs = len(table.columns), len(task.y)
     n_levels = max(int(table.columns["n_levels"].max()), N_BINS) + 1
+    n_sampled = 0 if table.thin else n_bag
     width = NARROW + (task.n_slots + 3) // 4 * 4
     return Workspace(
         Sums(
-            records=aligned(4 * (n_bag + 1)),
+            records=aligned(4 * (table.n_rows + n_sampled + 1)),
             lanes=np.empty(n_outputs * n_bag, np.uint32),
             amounts=np.empty(n_outputs * n_bag),
             bins=aligned(N_BINS * width, zeroed=True),
@@ -137,7 +193,8 @@ def workspace(table: BinnedTable, task: Task, n_bag: int) -> Workspace:
             total=aligned(width),
             means=aligned(width),
         ),
-        rows=np.empty(table.n_rows + 1, np.uint32),
+        _screen(table.columns[: 0 if table.thin else None], task.n_slots, n_sampled),
+        rows=np.empty(table.n_rows + n_sampled + 1, np.uint32),
         counts=np.empty(table.n_rows, np.uint32),
         positions=np.empty(table.n_rows, np.uint32),
         notes=room_for_notes(table, n_bag),

@@ -10,10 +10,9 @@ from steadyforest.data.examples import Examples
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.smoothing import Smoother, Smoothing
-from steadyforest.forest.traversal import leaves_of
-from steadyforest.growing.grower import Grower
-from steadyforest.kernels.arrays import Floats, Indices, Ints, Words
-from steadyforest.kernels.trees import Trees
+from steadyforest.growing.grower import Batch, Grower
+from steadyforest.kernels.arrays import Floats, Ints, Words
+from steadyforest.kernels.ballots import BallotSums, add_ballots
 from steadyforest.kernels.voting import ABSENT
 
 _MOST_CELLS = 1 << 21
@@ -26,10 +25,10 @@ _LOSS_FLOOR, _VARIANCE_FLOOR = 0.02, 0.004
 
 
 class Ballots(NamedTuple):
-    """The votes from one bag."""
+    """The votes from some bags."""
 
-    places: Ints  # of the rows that it left out, among the jury's
-    votes: Floats  # those rows by kinds by smoothings by slots
+    places: Ints  # of the rows that each left out, among the jury's
+    votes: Floats  # kinds by those rows by smoothings by slots
 
 
 class Costs(NamedTuple):
@@ -60,7 +59,7 @@ class Moments(NamedTuple):
     agreements: Floats  # f t, by kind
     products: Floats  # f f, by kind and kind
     squares: Floats  # v², by kind
-    typical_errors: Floats  # |t − f| of an even mixture, without the worst quarter of the rows
+    typical_errors: Floats  # |t − f| of an even mixture, without the worst quarter; 1 for classes
 
     @property
     def harm_to_typical_rows(self) -> Floats:
@@ -94,7 +93,7 @@ class Jury:
     counts: Ints  # of the bags that leave each out
     shares: Floats  # of their weight
     targets: Floats  # rows by slots
-    grown: list[tuple[Trees, Indices]]  # by kind, with the leaves of all training rows
+    grown: list[Batch]  # by kind
     smoother: Smoother
 
     @classmethod
@@ -117,8 +116,7 @@ class Jury:
         if (targets == targets[:1]).all():
             return None
         shares = sampling.weights[rows] / sampling.weights[rows].sum()
-        forests = [grower.grow(streams, n_threads) for grower in growers]
-        grown = [(it, leaves_of(it, examples.matrix, examples.schema, n_threads)) for it in forests]
+        grown = [Batch.joined(list(it.batches(streams, n_threads, Batch._make))) for it in growers]
         plain = Smoothing(0, directions=tuple(growers[0].task.directions.tolist()))
         smoother = Smoother.of(examples, sampling.weights, plain, n_threads, bags.groups)
         return cls(examples, bags, rows, counts[rows], shares, targets, grown, smoother)
@@ -129,17 +127,16 @@ class Jury:
         return float(1 / np.square(self.shares).sum())
 
     def ballots(self, strengths: Floats) -> Iterator[Ballots]:
-        in_bag = self.bags.membership()
-        by_kind = [self.smoother.held_out(*it, in_bag, self.rows, strengths) for it in self.grown]
+        by_kind = [self.smoother.held_out(*it, self.rows, strengths) for it in self.grown]
         for batch in zip(*by_kind, strict=True):
-            for picks in batch[0].picks:
-                places = np.flatnonzero(picks != ABSENT)
-                yield Ballots(
-                    places, np.stack([one.values[picks[places]] for one in batch], axis=1)
-                )
+            picks = batch[0].picks
+            given = picks != ABSENT
+            places = np.empty(len(batch[0].values), np.int64)
+            places[picks[given]] = given.nonzero()[1]
+            yield Ballots(places, np.stack([one.values for one in batch]))
 
     def moments(self, by_bag: Iterable[Ballots]) -> Moments:
-        scale = np.abs(self.targets).max()
+        scale = max(np.abs(self.targets).max(), 1e-300)
         centre = np.average(self.targets / scale, axis=0, weights=self.shares)
         targets = self.targets / scale - centre
         unit = max(np.sqrt(np.average(np.square(targets).sum(axis=1), weights=self.shares)), 1e-100)
@@ -147,19 +144,28 @@ class Jury:
         # its mean. Those are all products less the ones within a bag.
         per_vote = self.shares / self.counts
         per_pair = per_vote / (self.counts - 1)
-        totals, within, squares = np.zeros((3, 1))
-        for places, given in by_bag:
-            votes = (given / scale - centre) / unit
-            totals = totals if totals.ndim > 1 else np.zeros((len(targets), *votes.shape[1:]))
-            totals[places] += votes
-            within = within + _products(votes, per_pair[places])
-            squares = squares + np.einsum("iask,iask,i->sa", votes, votes, per_vote[places])
-        errors = totals.mean(axis=1) / self.counts[:, None, None] - targets[:, None] / unit
+        sums, n_slots = None, targets.shape[1]
+        for places, votes in by_bag:
+            if sums is None:
+                n_kinds, _, n_smoothings, _ = votes.shape
+                shape = n_smoothings, n_kinds, (n_slots + 3) // 4 * 4
+                sums = BallotSums(
+                    float(scale), centre, float(unit), per_vote, per_pair,
+                    np.zeros((len(targets), *shape)), np.zeros((*shape[:2], n_kinds)),
+                    np.zeros(shape[:2]), np.zeros(shape),
+                )  # fmt: skip
+            add_ballots(places, votes, sums)
+        assert sums is not None
+        totals, within = sums.totals[..., :n_slots], sums.within
+        typical = np.ones(len(within))
+        if self.examples.target.classes is None:
+            errors = totals.mean(axis=2) / self.counts[:, None, None] - targets[:, None] / unit
+            typical = _trimmed_means(np.abs(errors).sum(axis=2), self.shares)
         return Moments(
-            np.einsum("iask,ik->sa", totals, targets / unit * per_vote[:, None]),
-            _products(totals, per_pair) - within,
-            squares,
-            _trimmed_means(np.abs(errors).sum(axis=2), self.shares),
+            np.einsum("isak,ik->sa", totals, targets / unit * per_vote[:, None]),
+            _products(totals, per_pair) - within - np.tril(within, -1).swapaxes(1, 2),
+            sums.squares,
+            typical,
         )
 
 
@@ -171,7 +177,7 @@ def _trimmed_means(errors: Floats, shares: Floats) -> Floats:
 
 
 def _products(values: Floats, weights: Floats) -> Floats:
-    n_rows, n_kinds, n_smoothings, n_slots = values.shape
-    scaled = (values * np.sqrt(weights)[:, None, None, None]).transpose(2, 1, 0, 3)
+    n_rows, n_smoothings, n_kinds, n_slots = values.shape
+    scaled = np.multiply(values.transpose(1, 2, 0, 3), np.sqrt(weights)[:, None], order="C")
     flat = scaled.reshape(n_smoothings, n_kinds, n_rows * n_slots)
     return flat @ flat.swapaxes(1, 2)

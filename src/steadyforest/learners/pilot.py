@@ -40,7 +40,7 @@ class _Terms(NamedTuple):
     confidence: float  # on 1,000 rows, a candidate's weight is exp(−this × its cost)
 
 
-_FOR_CLASSES, _FOR_VALUES = _Terms(0.13, 35), _Terms(0.07, 110)
+_FOR_CLASSES, _FOR_VALUES = _Terms(0.13, 35), _Terms(0.12, 110)
 
 
 def _information(examples: Examples, weights: Floats) -> float:

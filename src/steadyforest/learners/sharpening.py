@@ -31,7 +31,7 @@ def choose_sharpening(
     tried = _FOR_CLASSES if classifying else _FOR_VALUES
     by_bag = list(jury.ballots(np.array([strength])))
     places = np.concatenate([ballots.places for ballots in by_bag])
-    votes = np.concatenate([ballots.votes[:, 0, 0] for ballots in by_bag])
+    votes = np.concatenate([ballots.votes[0, :, 0] for ballots in by_bag])
     weights = (jury.shares / jury.counts)[places]
 
     def sharpened(sharpness: float) -> tuple[Floats, Floats]:
@@ -44,9 +44,8 @@ def choose_sharpening(
         return np.hstack([shares for shares, _ in parts]), np.hstack([tilts for _, tilts in parts])
 
     if given is None:
-        ends = np.cumsum([len(ballots.places) for ballots in by_bag])[:-1]
-        by_sharpness = np.stack([sharpened(one)[0] for one in tried], axis=1)[:, None]
-        moments = jury.moments(map(Ballots, np.split(places, ends), np.split(by_sharpness, ends)))
+        by_sharpness = np.stack([sharpened(one)[0] for one in tried], axis=1)
+        moments = jury.moments([Ballots(places, by_sharpness[None])])
         costs = moments.costs(np.ones((1, 1)))
         # Sharpening costs steadiness, but may gain none: pushed to 0 and 1, all trees would agree.
         noise = np.maximum.accumulate(costs.noise[:, 0]) * costs.explained
@@ -74,21 +73,18 @@ def _tilted(
     """
     doubt = _DOUBT / jury.n_effective
     wanted = np.einsum("i,ik->k", jury.shares, jury.targets[:, slots])
-    powers = votes ** (1 + sharpness)
-    usual = -sharpness * np.log(wanted + doubt) / 2
+    powers = np.power(votes, 1 + sharpness, out=np.zeros(votes.shape), where=votes > 0)
+    usual, squares = -sharpness * np.log(wanted + doubt) / 2, np.square(powers)
     logs, damping = usual - usual.max(), 1 - 1 / max(len(wanted), 2)
     for _ in range(_TILTING_ROUNDS):  # Newton's method, for all classes at once but each apart
-        shares = _normalised(powers * np.exp(logs))
-        means = np.einsum("i,ik->k", weights, shares)
-        slopes = means - np.einsum("i,ik,ik->k", weights, shares, shares)
+        tilts = np.exp(logs)
+        totals = powers @ tilts
+        means = (weights / totals) @ powers * tilts
+        slopes = means - (weights / np.square(totals)) @ squares * np.square(tilts)
         strain = logs - usual - (logs - usual).mean()
         logs += np.clip(damping * (wanted - means - doubt * strain) / (slopes + doubt), -1, 1)
     tilts = np.exp(logs - logs.max())
-    return _normalised(powers * tilts), tilts
-
-
-def _normalised(shares: Floats) -> Floats:
-    return shares / np.einsum("ik->i", shares)[:, None]
+    return powers * tilts / (powers @ tilts)[:, None], tilts
 
 
 def _refined(x: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -15,12 +15,13 @@ from steadyforest.data.examples import Examples
 from steadyforest.forest.bags import count_units
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
-from steadyforest.forest.smoothing import MOST_SHARPNESS, Smoothing
+from steadyforest.forest.smoothing import MOST_SHARPNESS, Smoother, Smoothing
 from steadyforest.forest.streams import tree_streams
-from steadyforest.forest.votes import out_of_bag_votes, with_smoothed_leaves
+from steadyforest.forest.tally import Tally
+from steadyforest.forest.votes import out_of_bag_votes
 from steadyforest.growing.basis import Design
 from steadyforest.growing.canonical import Canonical
-from steadyforest.growing.grower import Grower, grow_model
+from steadyforest.growing.grower import Grower, Refit, grow_model
 from steadyforest.growing.mixture import (
     AXIS_ALIGNED,
     OBLIQUE,
@@ -30,7 +31,7 @@ from steadyforest.growing.mixture import (
     read_mixture,
 )
 from steadyforest.growing.settings import Settings, make_grower
-from steadyforest.growing.stopping import MOST_TREES, Goal, grow_to, judged_rows
+from steadyforest.growing.stopping import MOST_TREES, Goal, empty_tally, grow_to, judged_rows
 from steadyforest.kernels.arrays import Floats, Ints, Records
 from steadyforest.learners.calibrating import fit_calibration
 from steadyforest.learners.learner import Learner, Prepared, count_of_trees
@@ -44,6 +45,8 @@ from steadyforest.learners.pilot import (
 from steadyforest.learners.sharpening import choose_sharpening
 
 TOLERANCE, BAG_SHARE = 0.01, 0.8
+# A seed SE of this share of the RMSE adds 1% to the squared error, and 0.5% to the RMSE.
+_ERROR_SHARE = 0.1
 _SHARED = {
     "n_estimators": "auto",
     "tolerance": TOLERANCE,
@@ -70,7 +73,7 @@ _SHARED = {
 }
 _BY_TASK: dict[str, dict[str, Any]] = {
     "Classifier": {"criterion": "gini", "class_weight": None, "threshold": None, "pos_label": None},
-    "Regressor": {"criterion": "squared_error"},
+    "Regressor": {"criterion": "squared_error", "tolerance": "auto"},
 }
 # The estimators' defaults, for the command line: importing scikit-learn takes longer than fitting
 # a small table.
@@ -145,13 +148,19 @@ class SteadyLearner(Learner):
         # Without either, there is no noise to smooth, and refitting could only blur exact values.
         refits = bool(smoothing.strength or smoothing.sharpness or plain.task.classifying)
 
+        row_weights, rows = plain.sampling.weights, None
+        if refits and not kept and (self.calibrate or isinstance(self.size, Goal)):
+            rows = judged_rows(row_weights, examples.target.n_slots)
+        groups = plain.sampling.groups if len(plain.sampling.groups) else None
+        refit = Refit(Smoother.of(examples, row_weights, smoothing, 1, groups), rows)
+        tally = None if rows is None else empty_tally(examples, rows)
+
         def grow(first: int, stop: int) -> Model:
             streams = tree_streams(seed, first, stop)
-            model = grow_model(examples, grower, streams, seed, n_threads, self.verbose)
-            model = replace(model, mixture=mixture)
-            return with_smoothed_leaves(model, examples, smoothing, n_threads) if refits else model
+            how = n_threads, self.verbose, refit if refits else None, tally
+            return replace(grow_model(examples, grower, streams, seed, *how), mixture=mixture)
 
-        model, converged = self.grown(grow, examples, plain.sampling.weights, n_threads, kept)
+        model, converged = self.grown(grow, examples, row_weights, n_threads, kept, tally)
         model = canonical.restore(model)
         return FittedForest(model, canonical.given, converged, n_threads=n_threads)
 
@@ -166,16 +175,19 @@ class SteadyLearner(Learner):
         row_weights: Floats,
         n_threads: int,
         start: Model | None = None,
+        tally: Tally | None = None,
     ) -> tuple[Model, bool | None]:
         rows = judged_rows(row_weights, examples.target.n_slots)
         calibrate = partial(fit_calibration, y=examples.y[:, rows], weights=row_weights[rows])
-        model, converged = grow_to(
-            self.size, grow, examples, n_threads, start, calibrate if self.calibrate else None
-        )
+        judged_as = calibrate if self.calibrate else None
+        model, converged = grow_to(self.size, grow, examples, n_threads, start, judged_as, tally)
         if self.calibrate and len(rows) > 1:
             _check_for_calibration(model)
-            votes = out_of_bag_votes(model, examples, n_threads, rows)
-            model = replace(model, calibration=calibrate(model.tally(len(rows), 1).add(votes)))
+            if tally is None:
+                votes = out_of_bag_votes(model, examples, n_threads, rows)
+                tally = model.tally(len(rows), 1).add(votes)
+            tally.calibration = None
+            model = replace(model, calibration=calibrate(tally))
         return model, converged
 
     def _choose(
@@ -291,10 +303,13 @@ def _rounded(value: float) -> float:
 def _size_of(parameters: Mapping[str, Any]) -> int | Goal:
     """Read the parameters that set the number of trees. A bad one is refused even if unused."""
     size, seconds = parameters["n_estimators"], parameters["max_time"]
+    tolerance = parameters["tolerance"]
+    is_auto = isinstance(tolerance, str) and tolerance == "auto"
     goal = Goal(
-        number("tolerance", parameters["tolerance"], 1e-6, 1),
+        TOLERANCE if is_auto else number("tolerance, unless 'auto',", tolerance, 1e-6, 1),
         whole("max_estimators", parameters["max_estimators"], 1, MAX_TREES),
         None if seconds is None else number("max_time", seconds, 0),
+        _ERROR_SHARE * is_auto,
     )
     if not isinstance(size, str):
         return count_of_trees(parameters)
