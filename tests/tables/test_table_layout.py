@@ -352,6 +352,7 @@ def test_a_header_alone_is_a_table_without_rows(read):
         (b"\n \n,,\n", "empty"),
         (bytes(range(256)), "neither"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "gzip file is damaged"),
+        (CLEAN.replace("Oslo", "Oslo\0").encode(), "Line 3 has a NUL"),
         (b"PK\x03\x04 and no more", "no xlsx"),
         (b"PAR1\x15 and no more", "Parquet file is damaged"),
     ],

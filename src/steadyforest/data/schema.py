@@ -64,6 +64,16 @@ def column_names(schema: Schema) -> list[str]:
     return [schema.name(column) for column in range(schema.n_columns)]
 
 
+def is_name(schema: Schema, wanted: Any) -> bool:
+    """Whether a tuple names one column, as under a MultiIndex."""
+    return isinstance(wanted, tuple) and str(wanted) in (schema.names or ())
+
+
+def one_or_several(schema: Schema, wanted: Any) -> list[Any]:
+    is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
+    return [wanted] if is_one or is_name(schema, wanted) else list(wanted)
+
+
 def find_columns(schema: Schema, wanted: list[Any]) -> list[int]:
     """Return the positions of columns that are given by name or by position."""
     names = column_names(schema)

@@ -9,7 +9,7 @@ import pandas as pd
 from steadyforest._checks import limit, whole
 from steadyforest._parallel import in_order, slices
 from steadyforest.data.matrix import Matrix, dense_floats, is_sparse, take_rows, with_columns
-from steadyforest.data.schema import Schema, find_columns, values_as_given
+from steadyforest.data.schema import Schema, find_columns, one_or_several, values_as_given
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.explain.dependence_by_votes import curve_by_votes, needs_votes
 from steadyforest.explain.halves import Halves, interval
@@ -75,7 +75,7 @@ def partial_dependence(
     """
     fitted = fitted_forest(model)
     matrix = fitted.rows(X)
-    columns = find_columns(fitted.schema, [column] if np.ndim(column) == 0 else list(column))
+    columns = find_columns(fitted.schema, one_or_several(fitted.schema, column))
     if len(columns) not in (1, 2) or len(set(columns)) < len(columns):
         raise ValueError(f"Give one column, or a pair of different ones, not {column!r}.")
     n_values, max_rows = whole("n_values", n_values, 2, 1000), limit("max_rows", max_rows, 1)

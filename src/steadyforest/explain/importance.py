@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._checks import limit
-from steadyforest.data.schema import Schema, column_names, find_columns
+from steadyforest.data.schema import Schema, column_names, find_columns, one_or_several
 from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.explain.conditional import conditioned
 from steadyforest.explain.halves import Halves, interval
@@ -171,7 +171,7 @@ def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints
     columns, names = column_names(schema), list(map(str, groups))
     group_of = np.full(len(columns), -1)
     for place, (name, members) in enumerate(groups.items()):
-        found = find_columns(schema, [members] if np.isscalar(members) else list(members))
+        found = find_columns(schema, one_or_several(schema, members))
         if not found:
             raise ValueError(f"The group {name!r} has no column.")
         for column in found:

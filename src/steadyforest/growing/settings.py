@@ -251,6 +251,8 @@ def directions_of(examples: Examples, constraints: Any) -> Ints:
         return np.empty(0, np.int64)
     if isinstance(constraints, Mapping):
         names = [schema.name(column) for column in range(schema.n_columns)]
+        by_place = dict(enumerate(() if schema.names else names))
+        constraints = {by_place.get(key, str(key)): sign for key, sign in constraints.items()}
         unknown = set(constraints) - set(names)
         if unknown:
             raise ValueError(f"monotonic_cst names {unknown.pop()!r}, which is not a column.")

@@ -40,9 +40,11 @@ def wider_schema(schema: Schema, X: Any) -> Schema:
     columns = sorted({*schema.unordered, *schema.empty})
     if not columns:
         return schema
-    frame = frame.iloc[:, columns]
-    known = {name: "category" for name, j in zip(frame, columns, strict=True) if j in schema.levels}
-    today, levels = describe(frame.astype(known))[0], dict(schema.levels)
+    frame = frame.iloc[:, columns].copy()
+    for place, j in enumerate(columns):
+        if j in schema.levels:
+            frame.isetitem(place, without_arrow(frame.iloc[:, place]).astype("category"))
+    today, levels = describe(frame)[0], dict(schema.levels)
     for place, found in today.levels.items():
         old = levels.get(columns[place], ())
         levels[columns[place]] = old + new_levels(found, old, schema.verbatim)

@@ -57,7 +57,8 @@ def as_utf8(data: bytes, options: Options) -> bytes:
     else:
         return data.removesuffix(_END_MARK)
     if "\0" in text:
-        raise ValueError(_NO_TEXT)
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"Line {line} has a NUL character. {_NO_TEXT}")
     return text.replace("\ufeff", "").encode(errors="replace").removesuffix(_END_MARK)
 
 
@@ -77,11 +78,11 @@ def _decoded(data: bytes, options: Options) -> str:
     found = from_bytes(data, cp_isolation=tried, threshold=1e9)
     # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks.
     match = next((m for m in found if m.encoding == "utf_8" and "\0" not in str(m)), found.best())
-    if match is None or "\0" in str(match):
+    if match is None:
         raise ValueError(_NO_TEXT)
     if match.encoding == "utf_16":
         notify("The text was read as UTF-16.")
-    elif match.encoding != "utf_8":
+    elif match.encoding != "utf_8" and b"\0" not in data:
         notify(
             f"The text is not UTF-8, and was read as {usual}: {listed(_unusual_words(str(match)))}"
             f". If that looks wrong, name its encoding, as in {_EXAMPLE}."

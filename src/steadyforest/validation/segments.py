@@ -8,7 +8,7 @@ import pandas as pd
 from steadyforest._words import figure
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import is_sparse
-from steadyforest.data.schema import find_columns, values_as_given
+from steadyforest.data.schema import find_columns, is_name, values_as_given
 from steadyforest.kernels.arrays import Ints
 
 _MOST_VALUES, _RANGES, _MOST_SEGMENTS = 12, 4, 60
@@ -16,7 +16,7 @@ _MOST_VALUES, _RANGES, _MOST_SEGMENTS = 12, 4, 60
 
 def column_for(by: Any, examples: Examples) -> pd.Series:
     """Read a column's name or position, or a label for each row."""
-    if np.ndim(by):
+    if np.ndim(by) and not is_name(examples.schema, by):
         if np.shape(by) != (examples.n_rows,):
             raise ValueError(
                 f"by must be one column's name, or a label for each of the {examples.n_rows:,} "
