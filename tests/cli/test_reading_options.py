@@ -75,6 +75,12 @@ def test_an_update_and_an_imputer_remember_too(cli, files):
         assert cli(command.format("odd/new.csv")).out == cli(command.format("plain/new.csv")).out
 
 
+def test_a_second_header_is_left_out_again(cli):
+    Path("t.csv").write_text("q1,q2\nDo you agree?,Which colour?\n" + "yes,red\nno,blue\n" * 20)
+    cli("fit t.csv --method tree --model m.sf")
+    assert cli("predict m.sf t.csv").out.split()[1:] == ["red", "blue"] * 20
+
+
 def test_a_flag_overrides_the_model(cli, files):
     cli(f"fit odd/train.csv {FOREST} --model m.sf {FLAGS}")
     table(1).to_csv("us.csv", index=False, date_format="%m/%d/%Y")

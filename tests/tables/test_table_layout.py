@@ -240,6 +240,27 @@ def test_files_that_r_writes(read, gap):
     assert read(text, types={"row_names": "text"})["row_names"].tolist() == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize("top", ["# x y z", "# made by me\n#x  y z", '# a "b" c\nx y z'])
+def test_comments_above_columns_that_are_lined_up(read, top):
+    frame = read(f"{top}\n1 2  3\n4 5  6\n7 8  9\n", "starts in row 2" if "\n" in top else None)
+    assert frame.to_dict("list") == {"x": [1, 4, 7], "y": [2, 5, 8], "z": [3, 6, 9]}
+
+
+def test_doubled_tabs_are_refused_with_the_flag_that_helps(read):
+    text = "a\tb\n1\t2\n3\t\t4\n5\t6\n"
+    with pytest.raises(ValueError, match="--separator 'spaces'"):
+        read(text)
+    assert read(text, separator="spaces")["b"].tolist() == [2, 4, 6]
+
+
+def test_a_second_header_above_text_is_left_out_except_for_a_model(read):
+    text = "q1,q2\nDo you agree?,Which colour?\n" + "yes,red\nno,blue\n" * 20
+    assert len(read(text, "further names above row 3")) == 40
+    assert len(read(text, columns=["q1", "q2"])) == 41
+    roles = "x,z,y\nreal,real,discrete\n,,class\n" + "1,3,red\n2,4,blue\n" * 20
+    assert len(read(roles, "above row 4")) == 40
+
+
 def test_r_escapes_a_quote_with_a_backslash(read):
     assert read('"x" "y"\n1 "a \\"b\\" c"\n2 "d"\n')["y"].tolist() == ['a "b" c', "d"]
 

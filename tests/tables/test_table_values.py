@@ -143,15 +143,20 @@ def test_a_month_or_a_quarter_is_its_first_day(column, cell):
 @pytest.mark.parametrize(
     ("cells", "seconds"),
     [
-        (["9:05", "23:59:59.5"], [32700, 86399.5]),
+        (["9:05", "23:59"], [32700, 86340]),
+        (["1:05.5", "23:59:59.5"], [65.5, 86399.5]),
         (["12:30 AM", "3:05:10 p.m."], [1800, 54310]),
         (["18.00.00", "01.02.03"], [64800, 3723]),
-        (["36:00:00", "-0:30"], [129600, -1800]),
+        (["36:00:00", "-0:30:00"], [129600, -1800]),
         (["1 days 02:00:00", "-1 day, 23:00:00", "2 days"], [93600, -3600, 172800]),
     ],
 )
 def test_times_of_day_and_durations(column, cells, seconds):
     np.testing.assert_equal(column([*cells, "?"]).dt.total_seconds().tolist(), [*seconds, np.nan])
+
+
+def test_a_time_that_may_lack_its_hours_draws_a_notice(column):
+    column(["1:01:10", "59:30"], "'59:30' in row 3, which was read as hours and minutes")
 
 
 def test_durations_can_be_read_as_seconds(column):

@@ -252,6 +252,12 @@ class Converter:
 def _durations(column: Column, cells: pa.Array) -> np.ndarray:
     values = durations.written_durations(cells.to_pylist())
     refuse_strays(column, cells, np.isnat(values), "duration")
+    is_short = np.array([*map(durations.lacks_a_part, cells.to_pylist())], bool)
+    if is_short.any() and not is_short.all():
+        column.notices.append(
+            f"{column.place(first_of(cells, is_short))}, which was read as hours and minutes. If "
+            "it is minutes and seconds, write the hours too, as in 0:59:30."
+        )
     return np.append(values, np.timedelta64("NaT", "us"))
 
 

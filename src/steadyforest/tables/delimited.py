@@ -12,6 +12,7 @@ import pyarrow.csv
 
 from steadyforest.tables.grid import Grid
 from steadyforest.tables.limits import check_shape
+from steadyforest.tables.numerals import is_number
 from steadyforest.tables.options import SPACES, Options
 from steadyforest.tables.separators import ONE_COLUMN, find_separator, records, row_lengths
 
@@ -33,7 +34,7 @@ def split_text(data: bytes, options: Options) -> Grid:
     if options.separator or mark != ONE_COLUMN:
         options.found["separator"] = mark if options.separator or mark != "," else None
     if mark == SPACES:
-        data, separator = _single_spaced(data), " "
+        data, separator = _single_spaced(_without_comment_marks(data)), " "
     if f'{separator} "'.encode() in data[: 1 << 20] and separator != " ":
         data = _unpad_quotes(data, separator)
     [(width, _)] = Counter(row_lengths(data, separator) or [1]).most_common(1)
@@ -67,6 +68,20 @@ def _count(data: bytes, byte: bytes) -> int:
     return sum(
         int(np.count_nonzero(codes[i : i + step] == byte[0])) for i in range(0, len(codes), step)
     )
+
+
+def _without_comment_marks(data: bytes) -> bytes:
+    """Make one cell of each comment on top, unless it names the columns, as numpy writes them."""
+    found = re.match(rb"((?:#.*\n)+)(.*)", data)
+    if not found:
+        return data
+    comments, first = found[1].splitlines(), found[2].decode().split()
+    names = comments[-1][1:].split()
+    lines = [b'"%b"' % line.translate(None, b'"\\') for line in comments]
+    if any(map(is_number, first)):  # The mark may itself be the name of a column.
+        readings = {len(comments[-1].split()): comments[-1], len(names): b" ".join(names)}
+        lines[-1] = readings.get(len(first), lines[-1])
+    return b"\n".join([*lines, data[found.end(1) :]])
 
 
 def _single_spaced(data: bytes) -> bytes:

@@ -9,12 +9,19 @@ _CLOCK = re.compile(
     r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?:\s?(?P<half>[ap])\.?m\.?)?",
     re.IGNORECASE,
 )
+_LAP = re.compile(r"([0-5]?\d):[0-5]\d[.,]\d+")  # Only seconds have decimals.
+_HOURS_OR_MINUTES = re.compile(r"-?\d+:\d\d")
 _DAYS = re.compile(r"(-?\d{1,6}) days?")
 _DOTTED = re.compile(r"([01]\d|2[0-3])\.([0-5]\d)\.([0-5]\d)")
 
 
 def looks_like_duration(cell: str) -> bool:
-    return bool(_CLOCK.fullmatch(cell) or _DAYS.fullmatch(cell))
+    return bool(_CLOCK.fullmatch(cell) or _DAYS.fullmatch(cell) or _LAP.fullmatch(cell))
+
+
+def lacks_a_part(cell: str) -> bool:
+    """Whether a cell is such as 59:30, which may lack its seconds or its hours."""
+    return bool(_HOURS_OR_MINUTES.fullmatch(cell))
 
 
 def is_dotted(cell: str) -> bool:
@@ -36,6 +43,8 @@ def duration_text(seconds: float) -> str:
 
 def _microseconds(cell: str) -> int | None:
     cell = cell.replace(".", ":") if is_dotted(cell) else cell
+    if lap := _LAP.fullmatch(cell):
+        cell = f"0:{lap[1]:0>2}{cell[lap.end(1) :]}"
     if not (parts := _CLOCK.fullmatch(f"{cell} 0:00" if _DAYS.fullmatch(cell) else cell)):
         return None
     hours = int(parts["hours"])

@@ -133,7 +133,7 @@ class Sample:
         ]
         looks_like_data = any(recurs) and 2 * sum(recurs) >= len(recurs)
         if not values and not looks_like_data:
-            if not words and below and _chance_as_data(row, below) > _DOUBT:
+            if not words and below and chance_as_data(row, below) > _DOUBT:
                 notify(
                     f"Row {number} was taken as the header, but nothing sets it apart from the "
                     f"text below: {listed(row)}. If it is data, use {option('header_row', 0)}."
@@ -152,7 +152,7 @@ class Sample:
         return False
 
 
-def _chance_as_data(row: list[str], below: list[list[str]]) -> float:
+def chance_as_data(row: list[str], below: list[list[str]]) -> float:
     """Estimate how often a row of data has cells that are new to their columns, as this has.
 
     A value is new about as often as values occur only once (Good and Turing's estimate).

@@ -90,8 +90,10 @@ def _below_subheaders(
         remember_rows(grid, rows[:count], options)
         return rows[count:], rows[:count]
     count = count_remembered(grid, rows, options)[0]
-    count += count_subheaders(grid, rows[count:], titles, sample) if any(titles) else 0
+    count += count_subheaders(grid, rows[count:], titles, sample, options) if any(titles) else 0
     if count:
+        remember_rows(grid, rows[:count], options)
+        options.found["data_row"] = int(rows[count - 1]) + 2
         notify(
             f"Left out the units or further names above row {rows[count - 1] + 2}: "
             f"{listed(filter(None, grid.cells(rows[:1])[0]))}. If they are data, use "
@@ -146,11 +148,11 @@ def _check_lengths(
     fitting = _rows_equal_to(beyond, rows, [""] * len(beyond.columns))
     if len(fitting) < len(rows):
         row = int(np.setdiff1d(rows, fitting)[0])
+        other = option("separator", SPACES if grid.separator == "\t" else ";")
         raise ValueError(
             f"Row {row + 1} has {grid.length(row)} cells, but the table has {width} columns. Put "
             f"quotes around a cell that holds {grid.separator!r}, or name the right separator "
-            f"or header, as in {option('separator', ';')} or {option('header_row', 2)}."
-            + advice(row + 1)
+            f"or header, as in {other} or {option('header_row', 2)}." + advice(row + 1)
         )
     needed = max((j + 1 for j, title in enumerate(titles) if title), default=width)
     lengths = np.full(len(grid.columns[0]), grid.usual_length)

@@ -67,7 +67,7 @@ def _commonest(sample: bytes, usual: str | None) -> str:
 
 def _has_cells_between_spaces(sample: bytes, lines: list[str]) -> bool:
     """Whether all rows have as many spaces but not as many words: two enclose an empty cell."""
-    n_words = {len(_WORD.findall(line)) for line in lines}
+    n_words = {len(_WORD.findall(line)) for line in lines if not line.startswith("#")}
     return len(n_words) > 1 and len(set(row_lengths(sample, " "))) == 1
 
 

@@ -9,24 +9,30 @@ import pyarrow.compute as pc
 
 from steadyforest._words import listed
 from steadyforest.tables.grid import Grid, matches, take, trimmed
-from steadyforest.tables.header import Sample
+from steadyforest.tables.header import Sample, chance_as_data
 from steadyforest.tables.names import folded
 from steadyforest.tables.options import SPACES, Options, notify, option, type_option
 
 ROW_NAMES = "row_names"
 _MOST_ROWS = 3
+_DOUBT = 0.002  # About so many first rows of data would be left out, with a notice.
 _RULE = re.compile(r"[-=_+: ]*[-=_]{2}[-=_+: ]*")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
-def count_subheaders(grid: Grid, rows: np.ndarray, titles: list[str], sample: Sample) -> int:
+def count_subheaders(
+    grid: Grid, rows: np.ndarray, titles: list[str], sample: Sample, options: Options
+) -> int:
     """Return how many of the first of `rows`, which are those below the header, are not data."""
     for count, cells in enumerate(grid.cells(rows[: min(_MOST_ROWS, len(rows) - 1)])):
         filled = [cell for cell in cells if cell]
         is_rule = any(len(cell) > 2 for cell in filled) and all(
             _RULE.fullmatch(cell) or cell == "-" for cell in filled
         )
-        if not is_rule and not _labels_columns(grid, rows[count + 1 :], cells, titles, sample):
+        below = rows[count + 1 :]
+        # To a model, a row of new categories is still a row to predict.
+        is_odd = options.columns is None and _stands_out(grid, below, cells, sample, count > 0)
+        if not (is_rule or is_odd or _labels_columns(grid, below, cells, titles, sample)):
             if len(cells) > 1 and not "".join(cells).strip("-"):
                 notify(
                     f"Row {rows[count] + 1} has only dashes, and was kept. If it is not data, "
@@ -34,6 +40,19 @@ def count_subheaders(grid: Grid, rows: np.ndarray, titles: list[str], sample: Sa
                 )
             return count
     return max(0, min(_MOST_ROWS, len(rows) - 1))
+
+
+def _stands_out(
+    grid: Grid, below: np.ndarray, cells: list[str], sample: Sample, under_units: bool
+) -> bool:
+    """Whether a row has only text, all of it new to columns whose other cells recur."""
+    present = [j for j, cell in enumerate(cells) if sample.is_present(cell)]
+    if len(present) < 2 - under_units or any(sample.kind_of(cells[j]) for j in present):
+        return False
+    if any(j in sample.value_columns for j in present) or not _are_new(grid, below, cells, present):
+        return False
+    own = [cell if sample.is_present(cell) else "" for cell in cells]
+    return chance_as_data(own, grid.cells(below[:60])) < (0.1 if under_units else _DOUBT)
 
 
 def _labels_columns(
@@ -49,6 +68,10 @@ def _labels_columns(
     # One word among other text may be a stray in a row of data.
     if values or not words or (len(words) == 1 < len(present)) or len(cells) == 1:
         return False
+    return _are_new(grid, below, cells, present)
+
+
+def _are_new(grid: Grid, below: np.ndarray, cells: list[str], present: list[int]) -> bool:
     return all(
         pc.index(trimmed(take(grid.columns[j], below[:1000])), cells[j]).as_py() < 0
         for j in present[:100]
