@@ -11,6 +11,7 @@ from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 
 _RIVALS = 3
+_FAR = 12  # standard errors, which no seed crosses
 # Margins over several rivals share the leader, so they tend to vanish together. This discount on
 # all but the nearest is exact for a tie among three classes, and among four.
 _OVERLAP = 2 / 3
@@ -111,9 +112,12 @@ def _against_rivals(
         shares[rows, rivals - classes.start] = -1
         rivals = classes.start + shares.argmax(axis=1)
         a, b = spreads[rows, leaders], spreads[rows, rivals]
-        together = -1.0 if shares.shape[1] == 2 else tally.correlations(rows, leaders, rivals)
+        margins, together = means[rows, leaders] - means[rows, rivals], np.full(len(rows), -1.0)
+        if shares.shape[1] > 2:
+            near = np.flatnonzero(margins * np.sqrt(tally.counts) < _FAR * (a + b))
+            together[near] = tally.correlations(near, leaders[near], rivals[near])
         spread = np.sqrt(np.maximum(a * a + b * b - 2 * together * a * b, 0))
-        chance = _crossing(means[rows, leaders] - means[rows, rivals], spread, tally.counts)
+        chance = _crossing(margins, spread, tally.counts)
         nearest, staying = np.maximum(nearest, chance), staying * (1 - chance)
     return leaders, nearest + _OVERLAP * np.maximum(1 - staying - nearest, 0)
 
@@ -121,6 +125,6 @@ def _against_rivals(
 def _crossing(margins: Floats, spreads: Floats, counts: Ints) -> Floats:
     """Return Φ(−margin / (√2 SE)): another seed differs from this one by its error and by ours."""
     chances = np.zeros(len(margins))
-    near = margins * np.sqrt(counts) < 12 * spreads
+    near = margins * np.sqrt(counts) < _FAR * spreads
     chances[near] = _erfc(margins[near] * np.sqrt(counts[near]) / spreads[near] / 2) / 2
     return chances

@@ -19,7 +19,8 @@ from steadyforest.kernels.arrays import (
     power_of_two,
     read_only,
 )
-from steadyforest.kernels.smoothing import EXTRA_LANES, LeafTargets, Scratch, hold_out, refit_leaves
+from steadyforest.kernels.holding_out import hold_out, hold_out_alike
+from steadyforest.kernels.smoothing import EXTRA_LANES, LeafTargets, Scratch, refit_leaves
 from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.voting import Votes, list_votes
 
@@ -131,24 +132,19 @@ class Smoother:
         tried = np.array([self.smoothing.strength] if strengths is None else strengths, float)
         sharpness = float(self.smoothing.sharpness)
         listed, starts, places = self._by_group(rows, leaves.shape[1])
+        weights = self.targets.weights[rows]
+        alike = self.groups is None and not self.smoothing.directions and len(rows) > 0
+        alike = alike and 0 < weights.min() == weights.max()
 
         def vote(trees: Trees, part: slice, work: Scratch) -> HeldOut:
             inside = np.unpackbits(in_bag[part], axis=1, bitorder="little").take(rows, axis=1)
             shape = (inside.size - np.count_nonzero(inside), len(tried), self._n_slots)
             out = HeldOut(np.empty(inside.shape, np.uint32), np.zeros(shape))
-            hold_out(
-                trees,
-                leaves[part],
-                in_bag[part],
-                self.targets,
-                tried,
-                sharpness,
-                listed,
-                starts,
-                places,
-                work,
-                *out,
-            )
+            given = trees, leaves[part], in_bag[part], self.targets, tried, sharpness, listed
+            if alike:
+                hold_out_alike(*given, work, *out)
+            else:
+                hold_out(*given, starts, places, work, *out)
             return out
 
         return self._run(vote, forest, max(leaves.shape[1], len(rows) * len(tried)))
@@ -170,11 +166,12 @@ class Smoother:
     ) -> Iterator[Result]:
         n_slots, largest = self._n_slots, int(np.diff(forest.roots).max())
         what = f"A steady tree of {largest:,} nodes and {n_slots:,} classes or outputs"
-        check_memory(8 * largest * n_slots * self.n_threads, what, "Use a classical forest")
+        check_memory(16 * largest * n_slots * self.n_threads, what, "Use a classical forest")
 
         def run(part: slice) -> Result:
             width = (EXTRA_LANES + n_slots + 3) // 4 * 4
             work = Scratch(
+                aligned(largest * width).reshape(largest, width),
                 aligned(largest * width).reshape(largest, width),
                 np.zeros(largest, np.uint32),
                 np.empty(largest, np.uint32),
@@ -183,6 +180,7 @@ class Smoother:
                 np.empty(largest),
                 np.empty(largest),
                 np.empty(width),
+                np.empty(len(self.targets.weights) + 1, np.uint32),
                 np.empty(n_slots + 1, np.uint32),
                 np.empty(n_slots),
             )

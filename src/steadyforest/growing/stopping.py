@@ -70,15 +70,18 @@ def grow_to(
     rows = judged_rows(model.usable_bags().row_weights, model.target.n_slots)
     weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
     tally, due = tally or empty_tally(examples, rows), FEWEST_TREES
-    rounds, model = _Rounds(model), None
+    rounds, model, needed = _Rounds(model), None, 0
+
+    def still_needed() -> int:
+        tally.calibration = calibrate(tally) if calibrate else None
+        return _needed(goal, tally, examples.y[:, rows], weights)
+
     while True:
         n_trees = rounds.n_trees
         if tally.n_trees < n_trees:
             tally.add(out_of_bag_votes(rounds.last, examples, n_threads, rows))
-        tally.calibration = calibrate(tally) if calibrate else None
-        needed = _needed(goal, tally, examples.y[:, rows], weights)
         if n_trees >= min(due, goal.most_trees):  # The clock must not move these checks.
-            if needed <= n_trees:
+            if (needed := still_needed()) <= n_trees:
                 return rounds.joined(), True
             due = min(max(math.ceil(needed * 1.05), n_trees * 9 // 8), 3 * n_trees)
         limits = {
@@ -94,7 +97,7 @@ def grow_to(
         reason = min(limits, key=limits.__getitem__)
         if limits[reason] <= n_trees + (n_trees // 50 if limits[reason] != goal.most_trees else 0):
             model = rounds.joined()
-            _warn(goal, model, reason, max(needed, FEWEST_TREES))
+            _warn(goal, model, reason, max(still_needed(), FEWEST_TREES))
             return model, False
         at_once = max(FEWEST_TREES, int(_ROUND_BYTES / rounds.bytes_a_tree))
         rounds.add(grow, min(due, limits[reason], n_trees + at_once), expected)

@@ -2,8 +2,7 @@
 
 With n rows in a node, the step from its mean to its child's counts n² / (n² + strength²). Agarwal
 et al. (2022) have no squares; with them, large nodes keep more and small ones less, and the same
-steadiness costs less accuracy. A value depends only on the sums along one path, so rows can be held
-out exactly, by taking them from those sums.
+steadiness costs less accuracy.
 """
 
 import math
@@ -15,13 +14,13 @@ from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, a
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.simd import load, spread, store
 from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.voting import ABSENT, Votes
+from steadyforest.kernels.voting import Votes
 
 # Shares are rounded to this grid, so that they add up exactly and compress well.
 _GRID = 2.0**16
 _TRACE = 1e-7  # A share below this is not worth a logarithm.
 # A node's lanes are these, then one for each slot, and then as many as make whole quads.
-_ROWS, _WEIGHT, EXTRA_LANES = 0, 1, 2
+ROWS, WEIGHT, EXTRA_LANES = 0, 1, 2
 
 
 class LeafTargets(NamedTuple):
@@ -44,6 +43,7 @@ class Scratch(NamedTuple):
     """Memory for the largest tree."""
 
     sums: Floats  # nodes by lanes
+    blends: Floats  # likewise
     parents: Indices
     path: Indices  # from a leaf up to the root
     bounds: Floats  # nodes by two, if there are directions
@@ -51,15 +51,16 @@ class Scratch(NamedTuple):
     inverses: Floats  # and 1 / their weights
     shares: Floats  # and what each one's sums count
     blend: Floats  # by lane
+    voters: Indices  # the rows that a tree votes on
     kept: Indices  # the slots that a leaf has a value for
     finished: Floats  # those values
 
 
 @inlined
-def _add_row(targets: LeafTargets, row: int, sign: float, sums: Floats, node: int) -> None:
+def add_to_node(targets: LeafTargets, row: int, sign: float, sums: Floats, node: int) -> None:
     weight = targets.weights[at(row)]
-    sums[at(node), _ROWS] += sign * (weight > 0)
-    sums[at(node), _WEIGHT] += sign * weight
+    sums[at(node), ROWS] += sign * (weight > 0)
+    sums[at(node), WEIGHT] += sign * weight
     for output in range(len(targets.y)):
         target = targets.y[output, at(row)]
         if targets.classifying:
@@ -69,12 +70,12 @@ def _add_row(targets: LeafTargets, row: int, sign: float, sums: Floats, node: in
 
 
 @inlined
-def _holds(bag: Bytes, row: int) -> bool:
+def is_in_bag(bag: Bytes, row: int) -> bool:
     return bool((bag[at(row >> 3)] >> (row & 7)) & 1)
 
 
 @subroutine
-def _sum_up(
+def sum_up(
     nodes: Records, leaves: Indices, targets: LeafTargets, bag: Bytes, work: Scratch
 ) -> None:
     """Sum the rows of `bag`, or all rows if it is empty."""
@@ -82,8 +83,8 @@ def _sum_up(
     for cell in range(0, len(nodes) * width, 4):
         store(sums, cell, spread(0.0))
     for row in range(len(leaves)):
-        if len(bag) == 0 or _holds(bag, row):
-            _add_row(targets, row, 1.0, sums, leaves[row])
+        if len(bag) == 0 or is_in_bag(bag, row):
+            add_to_node(targets, row, 1.0, sums, leaves[row])
     for node in range(len(nodes) - 1, -1, -1):
         child = signed(nodes[at(node)].child)
         if child != node:
@@ -94,7 +95,7 @@ def _sum_up(
 
 
 @inlined
-def _trace(work: Scratch, leaf: int) -> int:
+def trace_path(work: Scratch, leaf: int) -> int:
     """Set `work.path`, and return the leaf's depth."""
     work.path[0], depth = leaf, 0
     while work.path[at(depth)]:
@@ -105,14 +106,14 @@ def _trace(work: Scratch, leaf: int) -> int:
 
 @inlined
 def _damping(targets: LeafTargets, sums: Floats, node: int, strength: float) -> float:
-    size = sums[at(node), _ROWS]
+    size = sums[at(node), ROWS]
     if targets.format_1:
         return float(size / (size + strength))
     return float(size * size / (size * size + strength * strength))
 
 
 @subroutine
-def _bounds(
+def monotone_bounds(
     nodes: Records, targets: LeafTargets, work: Scratch, depth: int, strength: float
 ) -> tuple[float, float]:
     """Return the range that keeps the traced leaf's last slot monotone.
@@ -120,13 +121,13 @@ def _bounds(
     At a constrained split, all values on one side stay under a border and the others above it.
     """
     sums, last = work.sums, EXTRA_LANES + len(targets.tilts) - 1
-    value, lower, upper = sums[0, last] / sums[0, _WEIGHT], -np.inf, np.inf
+    value, lower, upper = sums[0, last] / sums[0, WEIGHT], -np.inf, np.inf
     for step in range(depth, 0, -1):
         node = work.path[step]
         child, damping = signed(nodes[node].child), _damping(targets, sums, node, strength)
-        mean = sums[node, last] / sums[node, _WEIGHT]
-        left = value + damping * (sums[child, last] / sums[child, _WEIGHT] - mean)
-        right = value + damping * (sums[child + 1, last] / sums[child + 1, _WEIGHT] - mean)
+        mean = sums[node, last] / sums[node, WEIGHT]
+        left = value + damping * (sums[child, last] / sums[child, WEIGHT] - mean)
+        right = value + damping * (sums[child + 1, last] / sums[child + 1, WEIGHT] - mean)
         direction, goes_right = (
             targets.directions[nodes[node].feature],
             work.path[step - 1] != child,
@@ -144,14 +145,14 @@ def _bounds(
 
 
 @inlined
-def _clip(targets: LeafTargets, blend: Floats, lower: float, upper: float) -> None:
+def clip_blend(targets: LeafTargets, blend: Floats, lower: float, upper: float) -> None:
     value = blend[len(blend) - 1] = min(max(blend[len(blend) - 1], lower), upper)
     if targets.classifying:
         blend[0] = 1 - value
 
 
 @inlined
-def _least_ratio(targets: LeafTargets, sharpness: float) -> float:
+def least_ratio_of(targets: LeafTargets, sharpness: float) -> float:
     """Return a share of the leading class's under which sharpening is sure to drop another."""
     if targets.format_1 or len(targets.y) > 1 or not targets.classifying:
         return 0.0
@@ -168,7 +169,7 @@ def _floor(n_classes: int) -> float:
 
 
 @inlined
-def _finish(
+def finish_blend(
     targets: LeafTargets, sharpness: float, least_ratio: float, blend: Floats, work: Scratch
 ) -> int:
     """List the sharpened values of a blend, each rising with its own slot's. Return how many."""
@@ -218,6 +219,34 @@ def _finish(
     return size
 
 
+@inlined
+def hand_down(
+    nodes: Records, targets: LeafTargets, sums: Floats, strength: float, own_weight: float,
+    blends: Floats,
+) -> None:  # fmt: skip
+    """Blend each leaf's sums with those above it. `blends` may be `sums` itself.
+
+    Given `own_weight`, each node is taken to have one row less, of that weight. That row is still in
+    the blend, by as much as the weights exceed 1.
+    """
+    width, fewer = sums.shape[1], own_weight > 0
+    half = strength if targets.format_1 else strength * strength
+    for node in range(-1, len(nodes)):  # Each split serves its children, and -1 serves the root.
+        child = signed(nodes[at(node)].child) if node >= 0 else 0
+        if child == node:
+            continue
+        above = blends[at(node), ROWS] if node >= 0 else 1.0
+        for own in range(child, child + 1 + (node >= 0)):
+            size = sums[at(own), ROWS] - fewer
+            size = size if targets.format_1 else size * size
+            damping = size / (size + half) if nodes[at(own)].child != own else 0.0
+            share = spread((above - damping) / (sums[at(own), WEIGHT] - own_weight))
+            for lane in range(0, width, 4):
+                handed = load(blends, node * width + lane) if node >= 0 else spread(0.0)
+                store(blends, own * width + lane, handed + share * load(sums, own * width + lane))
+            blends[at(own), ROWS] = damping
+
+
 @kernel
 def refit_leaves(
     forest: Trees, leaves: Indices, in_bag: Bytes, targets: LeafTargets, strength: float,
@@ -227,132 +256,27 @@ def refit_leaves(
 
     Unless `in_bag` has no columns, each tree sees only its own bag.
     """
-    sums, width, n_slots, n_values = work.sums, work.sums.shape[1], len(targets.tilts), 0
-    least_ratio = _least_ratio(targets, sharpness)
+    sums, n_slots, n_values = work.sums, len(targets.tilts), 0
+    least_ratio = least_ratio_of(targets, sharpness)
     out.first_value[0] = 0
     for tree in range(len(leaves)):
         root = forest.roots[tree]
         nodes = forest.nodes[root : forest.roots[tree + 1]]
-        _sum_up(nodes, leaves[tree], targets, in_bag[tree], work)
+        sum_up(nodes, leaves[tree], targets, in_bag[tree], work)
         for node in range(len(nodes) if len(targets.directions) else 0):
             if nodes[node].child == node:
-                lower, upper = _bounds(nodes, targets, work, _trace(work, node), strength)
+                lower, upper = monotone_bounds(
+                    nodes, targets, work, trace_path(work, node), strength
+                )
                 work.bounds[node, 0], work.bounds[node, 1] = lower, upper
-        # A split's sums give way to its damping, and to the part of its value that it hands down.
+        hand_down(nodes, targets, sums, strength, 0.0, sums)
         for node in range(len(nodes)):
-            parent = signed(work.parents[node]) if node else 0
-            is_leaf = nodes[node].child == node
-            damping = 0.0 if is_leaf else _damping(targets, sums, node, strength)
-            share = ((sums[at(parent), _ROWS] if node else 1.0) - damping) / sums[node, _WEIGHT]
-            for lane in range(0, width, 4):
-                above = load(sums, parent * width + lane) if node else spread(0.0)
-                own = spread(share) * load(sums, node * width + lane)
-                store(sums, node * width + lane, above + own)
-            sums[node, _ROWS] = damping
-            if is_leaf:
+            if nodes[node].child == node:
                 blend = sums[node, EXTRA_LANES : EXTRA_LANES + n_slots]
                 if len(targets.directions):
-                    _clip(targets, blend, work.bounds[node, 0], work.bounds[node, 1])
-                for k in range(_finish(targets, sharpness, least_ratio, blend, work)):
+                    clip_blend(targets, blend, work.bounds[node, 0], work.bounds[node, 1])
+                for k in range(finish_blend(targets, sharpness, least_ratio, blend, work)):
                     out.slots[at(n_values)] = work.kept[k]
                     out.values[at(n_values)] = work.finished[k]
                     n_values += 1
             out.first_value[root + node + 1] = n_values
-
-
-@inlined
-def _weigh_path(targets: LeafTargets, work: Scratch, depth: int, own_weight: float) -> None:
-    """Describe the traced nodes as they would be without a row of this weight, if it has any."""
-    for step in range(depth + 1):
-        node = work.path[step]
-        size = work.sums[node, _ROWS] - (own_weight > 0)
-        work.sizes[step] = size if targets.format_1 else size * size
-        work.inverses[step] = 1 / (work.sums[node, _WEIGHT] - own_weight)
-
-
-@inlined
-def _blend_path(targets: LeafTargets, work: Scratch, depth: int, strength: float) -> float:
-    """Set `work.blend`, and return what a unit of weight in the leaf has added to it."""
-    sums, width, above, total = work.sums, work.sums.shape[1], 1.0, 0.0
-    depth, half = depth if strength else 0, strength if targets.format_1 else strength * strength
-    for step in range(depth, -1, -1):
-        damping = work.sizes[at(step)] / (work.sizes[at(step)] + half) if step else 0.0
-        work.shares[at(step)], above = (above - damping) * work.inverses[at(step)], damping
-        total += work.shares[at(step)]
-    for lane in range(0, width, 4):
-        blend = spread(0.0)
-        for step in range(depth + 1):
-            own = load(sums, signed(work.path[step]) * width + lane)
-            blend = blend + spread(work.shares[step]) * own
-        store(work.blend, lane, blend)
-    return total
-
-
-@inlined
-def _take_own(targets: LeafTargets, row: int, amount: float, blend: Floats) -> None:
-    for output in range(len(targets.y)):
-        target = targets.y[output, at(row)]
-        if targets.classifying:
-            blend[at(int(target))] -= amount
-        else:
-            blend[output] -= amount * target
-
-
-@inlined
-def _shift_rows(
-    targets: LeafTargets, rows: Ints, leaves: Indices, bag: Bytes, sign: float, work: Scratch
-) -> None:
-    """Add, or take away, those of the rows that are out of the bag."""
-    for row in rows:
-        node, more = signed(leaves[at(row)]), not _holds(bag, row)
-        while more:
-            _add_row(targets, row, sign, work.sums, node)
-            node, more = signed(work.parents[at(node)]), node > 0
-
-
-@kernel
-def hold_out(
-    forest: Trees, leaves: Indices, in_bag: Bytes, targets: LeafTargets, strengths: Floats,
-    sharpness: float, rows: Ints, group_starts: Ints, places: Ints, work: Scratch, picks: Indices,
-    out: Floats,
-) -> None:  # fmt: skip
-    """Vote on the rows that are out of each bag, from all rows but those of their own group.
-
-    `rows` lists groups one after another, and `places` gives each one's column in `picks`, or -1 if
-    it gets no vote. `picks` points into `out`, which is votes by `strengths` by slots, all 0.
-    """
-    n_votes, least_ratio = 0, _least_ratio(targets, sharpness)
-    blend = work.blend[EXTRA_LANES : EXTRA_LANES + len(targets.tilts)]
-    for tree in range(len(leaves)):
-        nodes, bag = forest.nodes[forest.roots[tree] : forest.roots[tree + 1]], in_bag[tree]
-        _sum_up(nodes, leaves[tree], targets, bag[:0], work)
-        for group in range(len(group_starts) - 1):
-            start, stop = group_starts[group], group_starts[group + 1]
-            # A row on its own is quicker to take from the blend than from every node above it.
-            alone, taken = stop - start == 1 and len(targets.directions) == 0, False
-            for k in range(start, stop):
-                if places[at(k)] < 0:
-                    continue
-                if _holds(bag, rows[at(k)]):
-                    picks[tree, at(places[at(k)])] = ABSENT
-                    continue
-                if not (alone or taken):
-                    _shift_rows(targets, rows[start:stop], leaves[tree], bag, -1.0, work)
-                row, taken = rows[at(k)], not alone
-                depth, weight = (
-                    _trace(work, leaves[tree, at(row)]),
-                    targets.weights[at(row)] * alone,
-                )
-                _weigh_path(targets, work, depth, weight)
-                for j in range(len(strengths)):
-                    amount = _blend_path(targets, work, depth, strengths[j]) * weight
-                    _take_own(targets, row, amount, blend)
-                    if len(targets.directions):
-                        lower, upper = _bounds(nodes, targets, work, depth, strengths[j])
-                        _clip(targets, blend, lower, upper)
-                    for i in range(_finish(targets, sharpness, least_ratio, blend, work)):
-                        out[n_votes, j, work.kept[i]] = work.finished[i]
-                picks[tree, at(places[at(k)])] = n_votes
-                n_votes += 1
-            if taken:
-                _shift_rows(targets, rows[start:stop], leaves[tree], bag, 1.0, work)

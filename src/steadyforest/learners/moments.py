@@ -15,7 +15,7 @@ from steadyforest.kernels.arrays import Floats, Ints, Words
 from steadyforest.kernels.ballots import BallotSums, add_ballots
 from steadyforest.kernels.voting import ABSENT
 
-_MOST_CELLS = 1 << 21
+_MOST_CELLS = 1 << 20
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
 _TREES = 100  # Losses are those of a forest of this size.
 _MOST_STRETCH = 2.0

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from steadyforest._parallel import in_order
 from steadyforest.forest.smoothing import MOST_SHARPNESS
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.moments import Ballots, Jury
@@ -44,7 +45,9 @@ def choose_sharpening(
         return np.hstack([shares for shares, _ in parts]), np.hstack([tilts for _, tilts in parts])
 
     if given is None:
-        by_sharpness = np.stack([sharpened(one)[0] for one in tried], axis=1)
+        by_sharpness = np.stack(
+            [it for it, _ in in_order(sharpened, tried.tolist(), jury.smoother.n_threads)], axis=1
+        )
         moments = jury.moments([Ballots(places, by_sharpness[None])])
         costs = moments.costs(np.ones((1, 1)))
         # Sharpening costs steadiness, but may gain none: pushed to 0 and 1, all trees would agree.
