@@ -9,6 +9,7 @@ from pandas.api import types
 
 from steadyforest._checks import notify
 from steadyforest._limits import check_memory
+from steadyforest.data.few_rows import few_rows_to_floats
 from steadyforest.data.levels import is_ordered, level_numbers, levels_of, sorted_levels
 from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.times import has_zone, seconds_long, seconds_since_1970
@@ -78,20 +79,32 @@ def joint_schema(schemas: list[Schema]) -> Schema:
     return Schema(first.n_columns, first.names, levels, ordered=frozenset(ordered), **sets)
 
 
+def frame_to_matrix(frame: pd.DataFrame, schema: Schema) -> Any:
+    """Do as `frame_to_floats` does, but leave a frame of one small type of number in that type."""
+    if (few := few_rows_to_floats(frame, schema)) is not None:
+        return few
+    if not _special_in(schema):
+        first, *others = set(frame.dtypes.tolist())
+        if _is_plain(first) and not others:
+            return frame.to_numpy(first if first.itemsize < 8 else np.float64)
+    return frame_to_floats(frame, schema)
+
+
 def frame_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats:
     """Convert a frame whose columns are in the schema's order."""
     what = f"{frame.shape[0]:,} rows by {frame.shape[1]:,} columns"
     check_memory(8 * frame.size, what, "Use fewer rows or columns")
-    special = {*_special_columns(frame), *schema.levels, *schema.dates, *schema.empty}
-    special |= schema.durations
+    special = {*_special_columns(frame), *_special_in(schema)}
     if not special:
         return frame.to_numpy(np.float64)
     matrix = np.empty(frame.shape, order="F")
     plain = [position for position in range(frame.shape[1]) if position not in special]
-    matrix[:, plain] = frame.iloc[:, plain].to_numpy(np.float64)
+    matrix[:, plain] = frame.take(plain, axis=1).to_numpy(np.float64)
     for position in special:
-        column = without_arrow(frame.iloc[:, position]).rename(schema.name(position))
-        if position in schema.empty or column.isna().all():
+        column = without_arrow(frame.iloc[:, position])
+        if not isinstance(column.name, str) or column.name != schema.name(position):
+            column = column.rename(schema.name(position))
+        if position in schema.empty or pd.isna(column.array).all():
             matrix[:, position] = np.nan
         elif position in schema.levels:
             matrix[:, position] = level_numbers(column, schema.levels[position], schema.verbatim)
@@ -132,9 +145,11 @@ def without_arrow(column: pd.Series) -> pd.Series:
 
 
 def _names(frame: pd.DataFrame) -> tuple[str, ...] | None:
-    if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
+    labels = frame.columns.tolist()
+    has_text = bool(labels) and isinstance(labels[0], str)
+    if not has_text and frame.columns.equals(pd.RangeIndex(len(labels))):
         return None
-    names = tuple(map(str, frame.columns))
+    names = tuple(map(str, labels))
     if len(set(names)) < len(names):
         twice = pd.Index(names)[pd.Index(names).duplicated()][0]
         raise ValueError(f"More than one column is named {twice!r}. Rename or drop one.")
@@ -143,11 +158,15 @@ def _names(frame: pd.DataFrame) -> tuple[str, ...] | None:
 
 def _special_columns(frame: pd.DataFrame) -> list[int]:
     """List the columns that are not plain numpy numbers."""
-    return [
-        position
-        for position, dtype in enumerate(frame.dtypes)
-        if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf")
-    ]
+    return [position for position, dtype in enumerate(frame.dtypes) if not _is_plain(dtype)]
+
+
+def _special_in(schema: Schema) -> set[int]:
+    return {*schema.levels, *schema.dates, *schema.durations, *schema.empty}
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _kind_of(column: pd.Series) -> str:

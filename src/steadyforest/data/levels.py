@@ -58,9 +58,13 @@ def new_levels(found: Iterable[Any], known: Sequence[Level], verbatim: bool) -> 
 
 def level_numbers(column: pd.Series, levels: Sequence[Level], verbatim: bool) -> Floats:
     """Return each cell's position in `levels`, or NaN."""
+    number: dict[Any, int] = {level: position for position, level in enumerate(levels)}
+    if isinstance(column.array, pd.Categorical):
+        declared = [number.get(_as_level(value)) for value in column.array.categories.tolist()]
+        if None not in declared:
+            return np.array([*declared, np.nan]).take(column.array.codes)
     codes, distinct = pd.factorize(column)
     found = [_as_level(value) for value in distinct]
-    number: dict[Any, int] = {level: position for position, level in enumerate(levels)}
     if not all(value in number for value in found):
         if column.dtype.kind in "mM":
             number, found = _as_times(levels, column.dtype.kind), list(distinct)

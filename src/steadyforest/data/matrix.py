@@ -12,7 +12,12 @@ from steadyforest._habits import habits_of
 from steadyforest._limits import check_memory, check_size
 from steadyforest._parallel import slices
 from steadyforest.data.declared import declares_any, with_categories
-from steadyforest.data.frames import describe_frame, frame_to_floats, in_schema_order
+from steadyforest.data.frames import (
+    describe_frame,
+    frame_to_floats,
+    frame_to_matrix,
+    in_schema_order,
+)
 from steadyforest.data.markers import warn_of_markers, with_habits
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Indices, Ints, read_only
@@ -69,14 +74,15 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
             f"X has {X.shape[1]} features, but {model_name} is expecting {schema.n_columns} "
             "features as input."
         )
-    if schema.names and schema.names != tuple(map(str, getattr(X, "columns", ()))):
+    labels = X.columns.tolist() if isinstance(X, pd.DataFrame) else []
+    if schema.names and schema.names != tuple(map(str, labels)):
         notify(
             f"X does not have valid feature names, but {model_name} was fitted with feature "
             "names. Its columns are taken in the order of training."
         )
     if not isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):
         X = pd.DataFrame(X.toarray() if is_sparse(X) else X)
-    matrix = frame_to_floats(X, schema) if isinstance(X, pd.DataFrame) else X
+    matrix = frame_to_matrix(X, schema) if isinstance(X, pd.DataFrame) else X
     if schema.habits and not is_sparse(matrix):
         warn_of_markers(schema, matrix)
     return matrix
