@@ -8,10 +8,11 @@ import numpy as np
 from steadyforest._parallel import run_all, slices
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix
+from steadyforest.forest.blocks import Block
 from steadyforest.forest.model import Model
 from steadyforest.forest.sparse_traversal import for_sparse_leaves, walks_sparse
 from steadyforest.forest.storage import take_trees
-from steadyforest.forest.traversal import Block, for_each_block, leaves_of
+from steadyforest.forest.traversal import for_each_block, leaves_of
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, read_only
 from steadyforest.kernels.members import Members, group_by_leaf
 from steadyforest.kernels.walking import find_leaves

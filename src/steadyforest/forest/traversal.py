@@ -1,36 +1,26 @@
 """Sending a matrix down a forest, a block of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from steadyforest._limits import check_memory
 from steadyforest._parallel import run_all, slices
-from steadyforest.data.matrix import Matrix, infinity_error, is_sparse
+from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
-from steadyforest.forest.projections import with_basis
+from steadyforest.forest.blocks import Block, block_of
 from steadyforest.forest.sparse_traversal import for_sparse_leaves, walks_sparse
 from steadyforest.forest.storage import count_trees, take_trees
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, read_only
+from steadyforest.kernels.arrays import Bytes, Floats, Indices
 from steadyforest.kernels.sparse_walking import add_found_leaves
 from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.walking import Walkers, add_leaves, find_leaves, walkers
+from steadyforest.kernels.walking import add_leaves, find_leaves
 
 EVERY_TREE = np.empty((0, 0), np.uint8)
 _BLOCK_ROWS = 16384  # Each block fetches the whole forest from memory.
 _BLOCK_CELLS = 1 << 20
 _LEAVES_AT_ONCE = 1 << 22
 _STEPS_WORTH_A_THREAD = 20_000  # rows times trees
-
-
-class Block(NamedTuple):
-    """Consecutive rows, as the walking kernels take them."""
-
-    rows: slice
-    cells: Floats
-    plain: bool  # no category and no missing value
-    work: Walkers
 
 
 def for_each_block(
@@ -44,13 +34,7 @@ def for_each_block(
     n_blocks = n_threads * -(-n_rows // (largest * n_threads))
 
     def convert_and_visit(rows: slice) -> None:
-        part = matrix[rows].toarray() if is_sparse(matrix) else matrix[rows]
-        cells = np.require(part, np.float64, ["C", "A"])
-        finite = part.dtype.kind != "f" or bool(np.isfinite(part).all())
-        if not finite and np.isinf(cells).any():
-            raise infinity_error(schema, int(np.isinf(cells).argmax()) % n_columns)
-        cells = read_only(with_basis(forest, cells).reshape(-1))
-        visit(Block(rows, cells, finite and not len(forest.level_sets), walkers(len(part))))
+        visit(block_of(forest, matrix, rows, schema))
 
     run_all(convert_and_visit, slices(n_rows, -(-n_rows // n_blocks)), n_threads)
 

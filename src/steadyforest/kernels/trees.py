@@ -54,7 +54,7 @@ class Trees(NamedTuple):
     first_level_set: Ints  # (n_trees + 1,)
     level_sets: Indices
     # In an oblique tree, feature n_columns + k is the tree's k-th projection: a weighted sum of
-    # the basis, whose values follow the columns' in each row of cells.
+    # the basis.
     first_projection: Ints  # (n_trees + 1,)
     first_term: Ints  # (n_projections + 1,)
     terms: Records  # of TERM

@@ -6,32 +6,33 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
-from steadyforest.kernels.simd import as_bits, choose, from_bits, prefetch
-from steadyforest.kernels.trees import (
-    BY_LEVEL,
-    MASKED_LEVELS,
-    MISSING_RIGHT,
-    Trees,
-    goes_right,
-    in_level_set,
-    projected,
-)
+from steadyforest.kernels.masking import NO_MASKS, Masked, mask_tree
+from steadyforest.kernels.projecting import NO_PROJECTIONS, Projecting, project
+from steadyforest.kernels.simd import as_bits, choose, from_bits, lowest_bit, prefetch
+from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees, in_level_set
 
-_TOGETHER = 64  # rows in step: few enough that their cells stay in the first cache
-_FETCHED_COLUMNS = 64  # A row this short is fetched whole, ahead of its turn.
+_FEWEST_TOGETHER, _MOST_TOGETHER = 32, 256  # rows in step
+_CACHED_BYTES = 1 << 14  # of the cells of those rows, so that they stay in the first cache
+# A row between these sizes is fetched whole, so many turns ahead. Shorter ones come by themselves.
+_LEAST_FETCHED, _MOST_FETCHED, _TURNS_AHEAD = 128, 512, 32
 _STEPS = 4  # between looks at which rows have arrived
 
 
 class Walkers(NamedTuple):
     """Memory for walking one block of rows."""
 
-    rows: Indices  # those still walking
-    places: Indices  # the node that each of them is at
+    rows: Indices  # those to send down a tree
     leaves: Indices  # by row of the block: where it arrived, counted from the tree's root
+    walking: Indices  # the rows that are on their way
+    starts: Indices  # the first cell of each of those
+    places: Indices  # and the node that it is at
+    masked: Masked  # may be empty, at a cost in speed
+    projecting: Projecting  # empty unless the forest is oblique
 
 
 def walkers(n_rows: int) -> Walkers:
-    return Walkers(*np.empty((3, n_rows), np.uint32))
+    rows, leaves, walking, starts, places = np.empty((5, n_rows), np.uint32)
+    return Walkers(rows, leaves, walking, starts, places, NO_MASKS, NO_PROJECTIONS)
 
 
 @inlined
@@ -44,22 +45,31 @@ def _warm(array: Records, start: int, stop: int, n_visits: int) -> None:
 
 
 @inlined
-def _step_numbers(nodes: Records, cells: Floats, n_columns: int, work: Walkers, size: int) -> None:
+def _step_numbers(nodes: Records, cells: Floats, work: Walkers, size: int) -> None:
     for k in range(size):
         node = nodes[work.places[k]]
-        value = cells[at(work.rows[k] * n_columns + node.feature)]
-        work.places[k] = node.child + (value > node.threshold)
+        value = cells[at(work.starts[k] + node.feature)]
+        # Without NaN this is `value > threshold`, which x86 takes two more instructions to add.
+        work.places[k] = node.child + (not node.threshold >= value)
+
+
+@inlined
+def _step_masked(cells: Floats, work: Walkers, size: int) -> None:
+    marks, nodes, masks = work.masked
+    for k in range(size):
+        node, mask = nodes[work.places[k]], masks[work.places[k]]
+        cell = at(work.starts[k] + node.feature)
+        work.places[k] = node.child + (cells[cell] > node.threshold) + ((mask >> marks[cell]) & 1)
 
 
 @inlined
 def _step_any(
-    nodes: Records, routes: Bytes, level_sets: Indices, cells: Floats, n_columns: int,
-    work: Walkers, size: int,
-) -> None:  # fmt: skip
+    nodes: Records, routes: Bytes, level_sets: Indices, cells: Floats, work: Walkers, size: int
+) -> None:
     """Step as `goes_right` says, but without guessing at each node whether it splits by level."""
     for k in range(size):
         node, route = nodes[work.places[k]], routes[work.places[k]]
-        value = cells[at(work.rows[k] * n_columns + node.feature)]
+        value = np.float64(cells[at(work.starts[k] + node.feature)])
         right = signed((value > node.threshold) | ((value != value) & (route == MISSING_RIGHT)))
         if len(level_sets):
             by_level = route == BY_LEVEL
@@ -73,61 +83,72 @@ def _step_any(
 
 
 @inlined
-def _step_oblique(
-    forest: Trees, tree: int, cells: Floats, width: int, work: Walkers, size: int
-) -> None:
-    nodes, routes = forest.nodes[forest.roots[tree] :], forest.routes[forest.roots[tree] :]
-    level_sets = forest.level_sets[forest.first_level_set[tree] :]
-    n_columns = width - len(forest.basis)
-    for k in range(size):
-        node, row = nodes[work.places[k]], cells[work.rows[k] * width :]
-        if node.feature < n_columns:
-            value = row[node.feature]
-        else:
-            projection = forest.first_projection[tree] + node.feature - n_columns
-            value = projected(forest, projection, row[n_columns:])
-        work.places[k] = node.child + goes_right(
-            value, node.threshold, routes[work.places[k]], level_sets
-        )
+def _arrived(nodes: Records, places: Indices, start: int, stop: int) -> int:
+    """Return a bit for each of up to 64 places that is a leaf. The lowest is for the last."""
+    bits = 0
+    for k in range(start, stop):
+        bits = 2 * bits + (nodes[places[at(k)]].child <= places[at(k)])
+    return bits
+
+
+@inlined
+def _set_off(work: Walkers, k: int, row: int, n_columns: int) -> None:
+    work.walking[at(k)], work.starts[at(k)], work.places[at(k)] = row, row * n_columns, 0
 
 
 @subroutine
 def walk(
     forest: Trees, tree: int, cells: Floats, n_columns: int, plain: bool, work: Walkers, size: int
 ) -> None:
-    """Set `work.leaves` for the first `size` of `work.rows`, which get overwritten.
+    """Set `work.leaves` for the first `size` of `work.rows`.
 
-    `cells` holds rows of `n_columns` values, the basis included.
+    `cells` holds rows of `n_columns` values, with room for an oblique tree's projections.
     `plain` promises no category and no missing value.
     Many rows step together, so that the processor never waits for one row's next node.
+    A row that has arrived gives its turn to the next.
     """
     root, end = forest.roots[tree], forest.roots[tree + 1]
     nodes, routes = forest.nodes[root:], forest.routes[root:]
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
-    _warm(forest.nodes, root, end, 6 * size)
-    n_walking, n_started = 0, 0
-    while n_walking or n_started < size:
-        while n_walking < _TOGETHER and n_started < size:
-            work.rows[at(n_walking)], work.places[at(n_walking)] = work.rows[at(n_started)], 0
-            n_walking, n_started = n_walking + 1, n_started + 1
-            if n_columns <= _FETCHED_COLUMNS and n_started + _TOGETHER < size:
-                first = work.rows[at(n_started + _TOGETHER)] * n_columns
-                for cell in range(first, first + n_columns, 8):
-                    prefetch(cells, cell)
+    if forest.first_projection[tree] < forest.first_projection[tree + 1]:
+        project(forest, tree, work.projecting, n_columns)
+    is_masked = not plain and mask_tree(forest, tree, size, work.masked)
+    if is_masked:
+        nodes = work.masked.nodes
+    else:
+        _warm(forest.nodes, root, end, 6 * size)
+    row_bytes, together = n_columns * cells.itemsize, _MOST_TOGETHER
+    if row_bytes <= _MOST_FETCHED:
+        together = max(_FEWEST_TOGETHER, min(_CACHED_BYTES // row_bytes, together))
+    last_fetched = size - _TURNS_AHEAD if _LEAST_FETCHED < row_bytes <= _MOST_FETCHED else 0
+    n_walking = n_started = min(together, size)
+    for k in range(n_walking):
+        _set_off(work, k, work.rows[k], n_columns)
+    while n_walking:
         for _ in range(_STEPS):
-            if forest.first_projection[tree] < forest.first_projection[tree + 1]:
-                _step_oblique(forest, tree, cells, n_columns, work, n_walking)
-            elif plain:
-                _step_numbers(nodes, cells, n_columns, work, n_walking)
+            if plain:
+                _step_numbers(nodes, cells, work, n_walking)
+            elif is_masked:
+                _step_masked(cells, work, n_walking)
             else:
-                _step_any(nodes, routes, level_sets, cells, n_columns, work, n_walking)
-        n_left = 0
-        for k in range(n_walking):
-            row, place = work.rows[k], work.places[k]
-            work.leaves[row] = place
-            work.rows[at(n_left)], work.places[at(n_left)] = row, place
-            n_left += nodes[place].child != place
-        n_walking = n_left
+                _step_any(nodes, routes, level_sets, cells, work, n_walking)
+        for stop in range(n_walking, 0, -64):
+            arrived = _arrived(nodes, work.places, max(stop - 64, 0), stop)
+            while arrived:
+                k = stop - 1 - lowest_bit(arrived)
+                arrived &= arrived - 1
+                work.leaves[work.walking[at(k)]] = work.places[at(k)]
+                if n_started < last_fetched:
+                    first = signed(work.rows[at(n_started + _TURNS_AHEAD)]) * n_columns
+                    for cell in range(first, first + n_columns, 64 // cells.itemsize):
+                        prefetch(cells, cell)
+                if n_started < size:
+                    _set_off(work, k, work.rows[at(n_started)], n_columns)
+                    n_started += 1
+                else:
+                    n_walking -= 1
+                    _set_off(work, k, work.walking[at(n_walking)], n_columns)
+                    work.places[at(k)] = work.places[at(n_walking)]
 
 
 @inlined
@@ -136,17 +157,12 @@ def is_out_of_bag(in_bag: Bytes, tree: int, row: int) -> bool:
 
 
 @inlined
-def list_rows(in_bag: Bytes, tree: int, first_row: int, n_rows: int, rows: Indices) -> int:
-    """List the block's rows that are out of the tree's bag, or all if `in_bag` is empty."""
+def _list_out_of_bag(in_bag: Bytes, tree: int, first_row: int, n_rows: int, rows: Indices) -> int:
     size = 0
-    if len(in_bag):
-        for row in range(n_rows):
-            rows[at(size)] = row
-            size += is_out_of_bag(in_bag, tree, first_row + row)
-        return size
     for row in range(n_rows):
-        rows[row] = row
-    return n_rows
+        rows[at(size)] = row
+        size += is_out_of_bag(in_bag, tree, first_row + row)
+    return size
 
 
 @kernel
@@ -158,20 +174,26 @@ def add_leaves(
 
     Given `in_bag`, a tree skips its own rows. The block starts at training row `first_row`.
     """
-    n_rows = len(sums)
-    for tree in range(len(forest.roots) - 1):
-        size = list_rows(in_bag, tree, first_row, n_rows, work.rows)
+    n_rows, n_trees, size = len(sums), len(forest.roots) - 1, len(sums)
+    if len(in_bag) == 0:
+        for row in range(n_rows):
+            work.rows[row] = row
+            counts[row] += n_trees
+    for tree in range(n_trees):
+        if len(in_bag):
+            size = _list_out_of_bag(in_bag, tree, first_row, n_rows, work.rows)
+            for k in range(size):
+                counts[work.rows[k]] += 1
         walk(forest, tree, cells, len(cells) // n_rows, plain, work, size)
         root, end = forest.roots[tree], forest.roots[tree + 1]
         _warm(forest.first_value, root, end, size)
         _warm(forest.slots, forest.first_value[root], forest.first_value[end], size)
         _warm(forest.values, forest.first_value[root], forest.first_value[end], size)
         first_value = forest.first_value[root:]
-        for k in range(list_rows(in_bag, tree, first_row, n_rows, work.rows)):
+        for k in range(size):
             row = work.rows[k]
             leaf = work.leaves[row]
             j, stop = first_value[leaf], first_value[at(leaf + 1)]
-            counts[row] += 1
             while j < stop:
                 sums[row, forest.slots[j]] += forest.values[j]
                 j = np.uint32(j + 1)
@@ -183,9 +205,9 @@ def find_leaves(
 ) -> None:
     """Set `leaves` (trees by rows), from `first_row` on, to the node numbers within each tree."""
     n_rows = len(work.rows)
+    for row in range(n_rows):
+        work.rows[row] = row
     for tree in range(len(forest.roots) - 1):
-        for row in range(n_rows):
-            work.rows[row] = row
         walk(forest, tree, cells, len(cells) // n_rows, plain, work, n_rows)
         for row in range(n_rows):
             leaves[tree, first_row + row] = work.leaves[row]
