@@ -226,8 +226,8 @@ def hand_down(
 ) -> None:  # fmt: skip
     """Blend each leaf's sums with those above it. `blends` may be `sums` itself.
 
-    Given `own_weight`, each node is taken to have one row less, of that weight. That row is still in
-    the blend, by as much as the weights exceed 1.
+    Given `own_weight`, each node is taken to have one row less, of that weight. That row is still
+    in the blend, by as much as the weights exceed 1.
     """
     width, fewer = sums.shape[1], own_weight > 0
     half = strength if targets.format_1 else strength * strength
