@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -48,30 +49,37 @@ def run_all(function: Callable[[Item], object], items: Sequence[Item], n_threads
         pass
 
 
-class _OneBlasThread:
-    """BLAS rounds otherwise on more threads. Its limit is global, so the last one out lifts it."""
+class _BlasLimit:
+    """BLAS rounds otherwise on more threads, and its idle ones spin beside ours."""
 
     def __init__(self) -> None:
         self._lock, self._n_inside = threading.Lock(), 0
         self._controller: Any = None
 
-    def __enter__(self) -> None:
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
         from threadpoolctl import ThreadpoolController
 
         with self._lock:
             self._controller = self._controller or ThreadpoolController()
+            limit = partial(self._controller.limit, limits=1, user_api="blas")
             if not self._n_inside:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+                self._first = limit()
             self._n_inside += 1
+        try:
+            # Some builds have a limit for each thread. Others have one, which threadpoolctl lets
+            # no other thread change until the `with` of the thread that set it has ended.
+            with limit():
+                yield
+        finally:
+            with self._lock:
+                self._n_inside -= 1
+                if not self._n_inside:
+                    with self._first:  # The last one out lifts it.
+                        pass
 
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._n_inside -= 1
-            if not self._n_inside:
-                self._limit.restore_original_limits()
 
-
-ONE_BLAS_THREAD = _OneBlasThread()
+one_blas_thread = _BlasLimit()
 
 
 def slices(size: int, step: int) -> list[slice]:

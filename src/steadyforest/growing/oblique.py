@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest._parallel import ONE_BLAS_THREAD
+from steadyforest._parallel import one_blas_thread
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.projections import WEIGHT_STEP
@@ -53,7 +53,7 @@ class ObliqueGrower(Grower):
     def grow_batch(
         self, streams: Words, local: threading.local, halt: Bytes, placing: bool
     ) -> Batch:
-        with ONE_BLAS_THREAD:
+        with one_blas_thread():
             parts = [self._grow_tree(stream[None], halt, placing) for stream in streams]
         return Batch.joined(parts)
 

@@ -37,5 +37,8 @@ def chosen_penalty(values: Floats, targets: Floats, weights: Floats) -> float:
 
 
 def _centred(values: Floats, weights: Floats) -> Floats:
-    shares = weights[..., None] / np.maximum(weights.sum(axis=-1), 1e-300)[..., None, None]
-    return (values - (shares * values).sum(axis=-2, keepdims=True)) * np.sqrt(weights)[..., None]
+    shares = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)
+    centred = values - shares[..., None, :] @ values
+    if (weights != 1).any():
+        centred *= np.sqrt(weights)[..., None]
+    return centred

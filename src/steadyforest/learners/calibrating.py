@@ -53,20 +53,24 @@ def _softmax(
     means: Floats, labels: np.ndarray, shares: Floats, doubt: float
 ) -> tuple[float, Floats]:
     from scipy.optimize import minimize
-    from scipy.special import log_softmax
 
-    logs, rows = log_shares(means), np.arange(len(means))
+    logs = np.ascontiguousarray(log_shares(means).T)  # NumPy sums long rows far faster.
+    logs -= logs.max(axis=0)
+    seen = np.append(
+        (shares * logs[labels, np.arange(len(means))]).sum(),
+        np.bincount(labels, shares, len(logs)),
+    )
     usual = np.append(1.0, np.zeros(means.shape[1]))
     stiffness = doubt * np.append(_SLOPE_STIFFNESS, np.ones(means.shape[1]))
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
-        fitted = log_softmax(parameters[0] * logs + parameters[1:], axis=1)
-        pulls = np.exp(fitted)
-        pulls[rows, labels] -= 1
-        value = -(shares * fitted[rows, labels]).sum()
-        pulls *= shares[:, None]
+        top = parameters[1:].max()
+        odds = np.exp(parameters[0] * logs + (parameters[1:, None] - top))
+        totals = np.maximum(odds.sum(axis=0), 1e-300)
+        value = (shares * np.log(totals)).sum() + top - (seen * parameters).sum()
+        odds *= shares / totals
         strain = stiffness * (parameters - usual)
-        gradient = np.append((pulls * logs).sum(), pulls.sum(axis=0)) + strain
+        gradient = np.append(np.einsum("ki,ki->", odds, logs), odds.sum(axis=1)) - seen + strain
         return value + (strain * (parameters - usual)).sum() / 2, gradient
 
     bounds = [_SLOPES, *[(None, None)] * means.shape[1]]

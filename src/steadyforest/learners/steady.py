@@ -10,7 +10,7 @@ import numpy as np
 
 from steadyforest._checks import number, one_of, whole
 from steadyforest._limits import MAX_TREES
-from steadyforest._parallel import ONE_BLAS_THREAD
+from steadyforest._parallel import one_blas_thread
 from steadyforest.data.examples import Examples
 from steadyforest.forest.bags import count_units
 from steadyforest.forest.fitted import FittedForest
@@ -130,6 +130,7 @@ class SteadyLearner(Learner):
             bool(one_of("calibrate", parameters["calibrate"], (True, False))),
         )
 
+    @one_blas_thread()
     def fit(
         self, prepared: Prepared, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
@@ -140,8 +141,7 @@ class SteadyLearner(Learner):
         plain = make_grower(examples, settings, n_threads, table)
         key = pickle.dumps(replace(self, size=0, verbose=False))
         if key not in choices:
-            with ONE_BLAS_THREAD:
-                choices[key] = self._choose(examples, settings, plain, n_threads)
+            choices[key] = self._choose(examples, settings, plain, n_threads)
         mixture, smoothing = choices[key]
         basis = kept.forest.basis if kept else None
         grower = self._mixed(examples, plain, mixture, smoothing.strength, basis)
