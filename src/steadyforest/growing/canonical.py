@@ -11,7 +11,7 @@ import numpy as np
 
 from steadyforest._parallel import run_all, slices
 from steadyforest.data.examples import Examples
-from steadyforest.data.matrix import is_sparse, stored_cells
+from steadyforest.data.matrix import Matrix, is_sparse, stored_cells, take_rows
 from steadyforest.data.schema import Schema
 from steadyforest.forest.model import Model
 from steadyforest.forest.storage import renumbered
@@ -41,10 +41,9 @@ class Canonical:
 
     @classmethod
     def by(cls, given: Examples, rows: Ints, columns: Ints) -> Self:
-        schema, examples = given.schema, given.take(rows)
-        if (np.diff(columns) < 0).any():
-            matrix, schema = examples.matrix[:, columns], _reordered(schema, columns)
-            examples = replace(examples, matrix=matrix, schema=schema)
+        schema = _reordered(given.schema, columns) if (np.diff(columns) < 0).any() else given.schema
+        rest = replace(given, matrix=np.empty((given.n_rows, 0))).take(rows)
+        examples = replace(rest, matrix=_gathered(given.matrix, rows, columns), schema=schema)
         return cls(given, examples, rows, columns)
 
     def restore(self, model: Model) -> Model:
@@ -76,6 +75,20 @@ class Canonical:
             smoothing = replace(smoothing, directions=tuple(directions.tolist()))
         forest = renumbered(model.forest, numbers, len(numbers), in_place)
         return replace(model, forest=forest, smoothing=smoothing)
+
+
+def _gathered(matrix: Matrix, rows: Ints, columns: Ints) -> Matrix:
+    """Return these rows of these columns. A dense matrix is copied once, in its own order."""
+    if is_sparse(matrix):
+        return take_rows(matrix, rows)[:, columns]
+    out = np.empty_like(matrix, shape=(len(rows), len(columns)))
+    if matrix.flags.f_contiguous:
+        for part in slices(len(columns), 1 + _BLOCK_CELLS // len(rows)):
+            out.T[part] = matrix.T[columns[part]].take(rows, axis=1)
+    else:
+        for part in slices(len(rows), 1 + _BLOCK_CELLS // len(columns)):
+            out[part] = matrix[rows[part]].take(columns, axis=1)
+    return out
 
 
 def row_hashes(examples: Examples) -> Words:

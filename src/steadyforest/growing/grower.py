@@ -120,8 +120,8 @@ class Grower:
     @property
     def work_per_tree(self) -> int:
         n_passes = self.limits.n_candidates
-        if self.limits.screened_rows:  # It takes many candidates at once.
-            n_passes = 2 + n_passes // 16
+        if self.limits.screened_rows:  # It takes many candidates at once, and then refits.
+            n_passes = 8 + n_passes // 16
         return self._n_bag * n_passes
 
     def _remote(self, streams: Words, finish: Finish | None, client: Any) -> Iterator[Any]:

@@ -22,10 +22,9 @@ MOST_TREES = 2000
 FEWEST_TREES = 100  # Fewer judge their own noise poorly.
 SETTLED = 0.005
 MOST_BYTES = 10**9
-_JUDGED_ROWS = 20_000
-_JUDGED_CELLS = 1 << 20
+_JUDGED_ROWS, _JUDGED_FOR_ONE_SLOT = 20_000, 50_000  # Many classes make each row cost more.
 _GROUPS = 32
-_ROUND_BYTES = 1 << 24
+_ROUND_BYTES, _ROUND_TREES = 1 << 23, 12  # The trees are for each thread.
 _FIRST_TIMED = 8
 # A small table may have no row near a boundary by luck, so one is assumed.
 _ASSUMED_FLIPS = 0.25
@@ -69,6 +68,7 @@ def grow_to(
         return model, True
     rows = judged_rows(model.usable_bags().row_weights, model.target.n_slots)
     weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
+    fewest = min(_ROUND_TREES * n_threads, FEWEST_TREES) if tally else FEWEST_TREES
     tally, due = tally or empty_tally(examples, rows), FEWEST_TREES
     rounds, model, needed = _Rounds(model), None, 0
 
@@ -99,7 +99,7 @@ def grow_to(
             model = rounds.joined()
             _warn(goal, model, reason, max(still_needed(), FEWEST_TREES))
             return model, False
-        at_once = max(FEWEST_TREES, int(_ROUND_BYTES / rounds.bytes_a_tree))
+        at_once = max(fewest, int(_ROUND_BYTES / rounds.bytes_a_tree))
         rounds.add(grow, min(due, limits[reason], n_trees + at_once), expected)
 
 
@@ -143,7 +143,7 @@ def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Mo
 
 def judged_rows(weights: Floats, n_slots: int) -> Ints:
     rows = np.flatnonzero(weights > 0)
-    most = min(_JUDGED_ROWS, max(_JUDGED_CELLS // n_slots, 500))
+    most = min(_JUDGED_ROWS, int(_JUDGED_FOR_ONE_SLOT / math.sqrt(n_slots)))
     return np.sort(np.random.RandomState(0).permutation(rows)[:most])
 
 

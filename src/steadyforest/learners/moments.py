@@ -178,6 +178,8 @@ def _trimmed_means(errors: Floats, shares: Floats) -> Floats:
 
 def _products(values: Floats, weights: Floats) -> Floats:
     n_rows, n_smoothings, n_kinds, n_slots = values.shape
-    scaled = np.multiply(values.transpose(1, 2, 0, 3), np.sqrt(weights)[:, None], order="C")
-    flat = scaled.reshape(n_smoothings, n_kinds, n_rows * n_slots)
-    return flat @ flat.swapaxes(1, 2)
+    products, roots = np.empty((n_smoothings, n_kinds, n_kinds)), np.sqrt(weights)[:, None]
+    for own, out in zip(values.transpose(1, 2, 0, 3), products, strict=True):
+        flat = np.multiply(own, roots, order="C").reshape(n_kinds, n_rows * n_slots)
+        out[:] = flat @ flat.T
+    return products

@@ -10,10 +10,8 @@ import numpy as np
 from steadyforest._parallel import in_order
 from steadyforest.forest.smoothing import MOST_SHARPNESS
 from steadyforest.kernels.arrays import Floats
-from steadyforest.learners.moments import Ballots, Jury
-from steadyforest.learners.pilot import (
-    merits_of,
-)
+from steadyforest.learners.moments import Ballots, Jury, Moments
+from steadyforest.learners.pilot import merits_of
 
 _FOR_CLASSES = np.array([0, 0.15, 0.35, 0.7, 1.2, 2, MOST_SHARPNESS])
 _FOR_VALUES = np.array([0, 0.05, 0.12, 0.25, 0.5, 1])
@@ -33,6 +31,7 @@ def choose_sharpening(
     by_bag = list(jury.ballots(np.array([strength])))
     places = np.concatenate([ballots.places for ballots in by_bag])
     votes = np.concatenate([ballots.votes[0, :, 0] for ballots in by_bag])
+    del by_bag
     weights = (jury.shares / jury.counts)[places]
 
     def sharpened(sharpness: float) -> tuple[Floats, Floats]:
@@ -44,11 +43,12 @@ def choose_sharpening(
         ]
         return np.hstack([shares for shares, _ in parts]), np.hstack([tilts for _, tilts in parts])
 
+    def moments_at(sharpness: float) -> Moments:
+        return jury.moments([Ballots(places, sharpened(sharpness)[0][None, :, None])])
+
     if given is None:
-        by_sharpness = np.stack(
-            [it for it, _ in in_order(sharpened, tried.tolist(), jury.smoother.n_threads)], axis=1
-        )
-        moments = jury.moments([Ballots(places, by_sharpness[None])])
+        by_sharpness = in_order(moments_at, tried.tolist(), jury.smoother.n_threads)
+        moments = Moments._make(map(np.concatenate, zip(*by_sharpness, strict=True)))
         costs = moments.costs(np.ones((1, 1)))
         # Sharpening costs steadiness, but may gain none: pushed to 0 and 1, all trees would agree.
         noise = np.maximum.accumulate(costs.noise[:, 0]) * costs.explained
