@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _MOST_SENDINGS = 4
+_SECONDS_IN_A_LOG = 30  # between two lines of progress
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -101,7 +103,17 @@ def progress_bar(label: str, total: int, shown: bool | None) -> Iterator[Callabl
         *columns, console=console, transient=console.is_terminal, redirect_stdout=False
     ) as bar:
         task = bar.add_task(label, total=total)
-        yield lambda steps: bar.advance(task, steps)
+        last_logged = time.monotonic()
+
+        def advance(steps: int) -> None:
+            nonlocal last_logged
+            bar.advance(task, steps)
+            # A log cannot be redrawn, and would get only the finished bar.
+            if not console.is_terminal and time.monotonic() - last_logged > _SECONDS_IN_A_LOG:
+                console.print(bar.get_renderable())
+                last_logged = time.monotonic()
+
+        yield advance
 
 
 def dask_client() -> Any:

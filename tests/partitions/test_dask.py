@@ -85,7 +85,9 @@ def test_an_audit_outlives_a_worker(client):
 
 def test_the_command_line_reaches_the_scheduler(client, cli, mixed):
     pd.concat([mixed[0], mixed[2]], axis=1).to_csv("t.csv", index=False)
-    for command in ("fit t.csv --json", "audit t.csv --seeds 3 --folds 2 --no-cache --jobs 1"):
+    dd.from_pandas(pd.read_csv("t.csv"), 2).to_parquet("folder")
+    audit = "audit t.csv --seeds 3 --folds 2 --no-cache --jobs 1"
+    for command in ("fit t.csv --json", "fit folder --trees 5", audit):
         before = n_tasks_run(client).sum()
         assert cli(f"{command} --scheduler {client.scheduler.address}").out == cli(command).out
         assert n_tasks_run(client).sum() > before

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
 
 from steadyforest.cli.methods import ForestFlags
 from steadyforest.cli.options import (
@@ -14,15 +16,18 @@ from steadyforest.cli.options import (
     Report,
     Roles,
     Scheduler,
-    TableFile,
     flag,
 )
 from steadyforest.cli.scheduler import on_cluster
 
 if TYPE_CHECKING:
+    from steadyforest.cli.fit_text import Size
     from steadyforest.cli.inputs import Labelled
+    from steadyforest.data.examples import Examples
     from steadyforest.forest.fitted import FittedForest
     from steadyforest.report.words import Judged
+
+_TABLE = "CSV, Excel, Parquet, ARFF and more, or a folder of Parquet files; - is standard input."
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Scoring:
 
 
 def fit(
-    file: TableFile,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help=_TABLE)],
     outcome: Outcome,
     forest: ForestFlags,
     roles: Roles,
@@ -51,41 +56,30 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a forest to a table, and score it out of bag with its seed noise."""
-    from steadyforest._parallel import count_threads
     from steadyforest.cli import judging
     from steadyforest.cli.fit_text import print_fit
-    from steadyforest.cli.inputs import read_to_judge
     from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.printing import notice
     from steadyforest.cli.recording import provenance_of, sha256_of
-    from steadyforest.data.examples import read_examples
-    from steadyforest.evaluation.metrics import check_metric
-    from steadyforest.evaluation.repeats import warn_of_repeats
     from steadyforest.model_file.estimators import Parts
     from steadyforest.model_file.saving import save
 
     check_writable([model, report, scoring.oob], filter(None, [file, scoring.test]))
-    by, (data, later) = scoring.by or [], _read(file, outcome, roles, scoring, reading)
-    name, (learner, parameters) = forest.name(data), forest.recipe(data)
-    examples = read_examples(data.X, data.y, data.weights, data.groups, kind=data.kind)
-    check_metric(examples, scoring.metric)
-    if scoring.test:  # Now, so that a mistake in it does not cost the fit.
-        usual = judging.if_present(roles, Roles())
-        plain = replace(reading, drop=None, types=None, encoding=None)
-        later = read_to_judge(scoring.test, examples, outcome, plain, usual, by)
-    if learner.size != 1:
-        warn_of_repeats(examples)
-    with on_cluster(scheduler):
-        fitted = learner.learn(examples, forest.seed, count_threads(forest.jobs))
-    flags = (outcome, forest, reading)
-    origin = provenance_of(file, examples.n_rows, roles, scoring.test_after, *flags)
-    fitted = replace(fitted, name=name, provenance=origin, training=examples)
+    if report and file.is_dir():
+        raise ValueError("--report does not apply to a folder. Use evaluate MODEL FILE --report.")
+    learn = _fit_folder if file.is_dir() else _fit_file
+    fitted, parameters, size, data, later = learn(
+        file, outcome, forest, roles, scoring, reading, scheduler
+    )
+    flags, name, by = (outcome, forest, reading), forest.name(data), scoring.by or []
+    origin = provenance_of(file, size.n_rows, roles, scoring.test_after, *flags)
+    fitted = replace(fitted, name=name, provenance=origin)
     if model:
         any_cores = {"n_jobs": -1} if "n_jobs" in parameters else {}
         save(Parts(name, parameters | any_cores, fitted), model)
     else:
         notice("The model was not saved. To keep it, add --model FILE.")
-    judged, test = _out_of_bag(fitted, data, scoring, report), None
+    judged, test = _out_of_bag(fitted.on_sample(), data, scoring, report), None
     if later:
         judging.notice_shared_groups(data, later)
         source = scoring.test.name if scoring.test else f"{file.name} after {scoring.test_after}"
@@ -102,7 +96,98 @@ def fit(
     if judged and report:
         judging.write_report(report, parameters, judged, test)
     files = {"file": file, "model": model, "report": report, "oob": scoring.oob}
-    print_fit(fitted, judged, test, files, as_json)
+    print_fit(fitted, size, judged, test, files, as_json)
+
+
+class _Fit(NamedTuple):
+    fitted: "FittedForest"
+    parameters: dict[str, Any]
+    size: "Size"
+    data: "Labelled"  # of a folder, only some rows
+    later: "Labelled | None"  # the rows to test on
+
+
+def _fit_file(
+    file: Path,
+    outcome: Outcome,
+    forest: ForestFlags,
+    roles: Roles,
+    scoring: Scoring,
+    reading: Reading,
+    scheduler: str | None,
+) -> _Fit:
+    from steadyforest._parallel import count_threads
+    from steadyforest.cli.fit_text import Size
+    from steadyforest.data.examples import read_examples
+    from steadyforest.evaluation.metrics import check_metric
+    from steadyforest.evaluation.repeats import warn_of_repeats
+
+    data, later = _read(file, outcome, roles, scoring, reading)
+    learner, parameters = forest.recipe(data)
+    examples = read_examples(data.X, data.y, data.weights, data.groups, kind=data.kind)
+    check_metric(examples, scoring.metric)
+    # Now, so that a mistake in it does not cost the fit.
+    later = later or _read_test(examples, outcome, roles, scoring, reading)
+    if learner.size != 1:
+        warn_of_repeats(examples)
+    with on_cluster(scheduler):
+        fitted = learner.learn(examples, forest.seed, count_threads(forest.jobs))
+    return _Fit(replace(fitted, training=examples), parameters, Size.of(examples), data, later)
+
+
+def _fit_folder(
+    folder: Path,
+    outcome: Outcome,
+    forest: ForestFlags,
+    roles: Roles,
+    scoring: Scoring,
+    reading: Reading,
+    scheduler: str | None,
+) -> _Fit:
+    import numpy as np
+
+    from steadyforest._parallel import count_threads
+    from steadyforest.cli.fit_text import Size
+    from steadyforest.cli.folders import read_folder, refuse_for_folders
+    from steadyforest.data.examples import read_examples
+    from steadyforest.evaluation.metrics import check_metric
+    from steadyforest.evaluation.repeats import warn_of_repeats
+    from steadyforest.partitions.fitting import fit_partitions
+    from steadyforest.partitions.plan import check_for_partitions
+
+    for flags in (outcome, roles, scoring, reading):
+        refuse_for_folders(flags)
+    if scoring.test:
+        scoring.test.stat()  # A wrong name should not cost the fit.
+    with on_cluster(scheduler):
+        X, y, weights, data = read_folder(folder, outcome, reading, roles)
+        learner, parameters = forest.recipe(data)
+        check_for_partitions(learner, forest.name(data), groups=False, warm_start=False)
+        check_metric(read_examples(data.X, data.y, kind=data.kind), scoring.metric)
+        # Such a fit takes long, so progress is shown in a log too.
+        learner, n_threads = replace(learner, verbose=True), count_threads(forest.jobs)
+        fitted, survey = fit_partitions(learner, data.kind, X, y, weights, forest.seed, n_threads)
+    examples = fitted.on_sample().training_examples()
+    warn_of_repeats(examples)
+    size = Size(survey.n_rows, survey.n_missing, np.array(survey.values))
+    return _Fit(
+        fitted, parameters, size, data, _read_test(examples, outcome, roles, scoring, reading)
+    )
+
+
+def _read_test(
+    examples: "Examples", outcome: Outcome, roles: Roles, scoring: Scoring, reading: Reading
+) -> "Labelled | None":
+    from steadyforest.cli.inputs import read_to_judge
+    from steadyforest.cli.judging import if_present
+
+    if scoring.test is None:
+        return None
+    usual, plain = (
+        if_present(roles, Roles()),
+        replace(reading, drop=None, types=None, encoding=None),
+    )
+    return read_to_judge(scoring.test, examples, outcome, plain, usual, scoring.by or [])
 
 
 def _read(

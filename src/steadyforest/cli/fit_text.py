@@ -1,13 +1,14 @@
 """What `fit` says of the table and the model."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from steadyforest._words import listed, shown
 from steadyforest.cli.printing import print_json, print_lines, print_listing
 from steadyforest.data.decisions import decision_in_words
+from steadyforest.data.examples import Examples
 from steadyforest.data.schema import column_names
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.report.listings import segment_listing
@@ -17,30 +18,44 @@ from steadyforest.validation.evaluate import Performance
 _FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
 
 
+class Size(NamedTuple):
+    """Of the training table."""
+
+    n_rows: int
+    n_missing: int  # cells
+    truth: Any  # the targets, or enough of them for their summary
+
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        n_missing = int(np.isnan(examples.matrix).sum())
+        return cls(examples.n_rows, n_missing, examples.target.restore(examples.y))
+
+
 def print_fit(
     fitted: FittedForest,
+    size: Size,
     judged: Judged | None,
     test: Judged | None,
     files: dict[str, Path | None],
     as_json: bool,
 ) -> None:
-    model, examples, origin = fitted.model, fitted.training, fitted.provenance
+    model, examples, origin = fitted.model, fitted.on_sample().training, fitted.provenance
     assert examples is not None
     assert origin is not None
     types = {name: model.schema.kind(j) for j, name in enumerate(column_names(model.schema))}
     target, result = model.target, judged.result if judged else None
     if as_json:
         facts: dict[str, Any] = {k: v and str(v) for k, v in files.items()}
-        facts |= {"rows": examples.n_rows, "columns": types, "target": target.name}
+        facts |= {"rows": size.n_rows, "columns": types, "target": target.name}
         facts |= {"task": target.task, "classes": target.classes and target.classes[0]}
         facts |= {"positive": target.pos_label, "threshold": target.threshold}
         facts |= {"method": fitted.name, "trees": model.n_trees, "seed": model.seed}
+        facts |= {"judged_rows": examples.n_rows} if result and fitted.sample else {}
         tested = test and {"rows": test.result.performance.n_rows} | result_facts(test.result)
         print_json(facts | result_facts(result) | {"test": tested})
         return
-    n_missing = np.isnan(examples.matrix).sum()
-    size = f"{examples.n_rows:,} rows, {len(types):,} columns, {n_missing:,} missing cells"
-    lines = {"Read": f"{files['file']}: {size}"}
+    read = f"{size.n_rows:,} rows, {len(types):,} columns, {size.n_missing:,} missing cells"
+    lines = {"Read": f"{files['file']}: {read}"}
     for kind, label in {"number": "Numbers", "category": "Categories", "date": "Dates"}.items():
         names = [name for name in types if types[name] == kind]
         lines |= {label: f"{len(names):,}: {listed(names, 4)}"} if names else {}
@@ -50,11 +65,13 @@ def print_fit(
         )
     if origin.weights:
         lines["Weights"] = f"{shown(origin.weights)}, in fitting and in the scores"
-    summary = target.summary(target.restore(examples.y))
+    summary = target.summary(size.truth)
     lines["Target"] = f"{shown(target.name)}, {target.task}: {summary}"
     if target.is_binary:
         lines["Positive"] = f"predicts {decision_in_words(target)}"
     lines["Model"] = f"{fitted.name}, {model.n_trees:,} trees, seed {model.seed}"
+    if result and fitted.sample:
+        lines["Judged on"] = f"a random {examples.n_rows:,} of the rows"
     lines |= result_lines(result) if result else {}
     written = {"Saved": files["model"], "Report": files["report"], "Out of bag": files["oob"]}
     print_lines(lines | {label: str(path) for label, path in written.items() if path})

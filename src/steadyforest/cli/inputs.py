@@ -50,7 +50,7 @@ class Labelled(NamedTuple):
 def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
     """Read a table as the flags say. `more` holds further `Options`."""
     keywords = {name: value for name, value in asdict(reading).items() if value is not None} | more
-    keywords["types"] = more.get("types", {}) | _types(reading.types or ())
+    keywords["types"] = more.get("types", {}) | kinds_in(reading.types or ())
     return read_file(path, Options.of(**keywords))
 
 
@@ -224,7 +224,7 @@ def typed_like(column: pd.Series, levels: Sequence[object]) -> pd.Series:
     return column.astype(object).map(lambda cell: numbers.get(cell, cell)).astype("category")
 
 
-def _types(settings: Sequence[str]) -> dict[str, str]:
+def kinds_in(settings: Sequence[str]) -> dict[str, str]:
     types = {}
     for setting in settings:
         name, _, kind = setting.rpartition("=")

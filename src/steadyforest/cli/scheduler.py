@@ -16,9 +16,16 @@ def on_cluster(address: str | None) -> Iterator[None]:
         return
     import joblib
 
+    distributed = require("distributed", "dask")
     try:
-        client = require("distributed", "dask").Client(address, timeout=_SECONDS_TO_CONNECT)
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT)
     except OSError as error:
         raise ValueError(f"No Dask scheduler answers at {address}. Check --scheduler.") from error
     with client, joblib.parallel_config(backend="dask"):
-        yield
+        try:
+            yield
+        except distributed.KilledWorker:
+            raise ValueError(
+                "Workers died again and again on one task, most likely for lack of memory. Give "
+                "each more, or fewer threads."
+            ) from None

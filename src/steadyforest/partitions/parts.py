@@ -22,7 +22,7 @@ from steadyforest.learners.learner import Learner
 from steadyforest.learners.steady import BAG_SHARE
 from steadyforest.partitions.sampling import Reader
 from steadyforest.partitions.survey import Survey
-from steadyforest.partitions.tasks import shared
+from steadyforest.partitions.tasks import client, shared
 from steadyforest.partitions.tops import Top
 
 
@@ -60,7 +60,10 @@ def shuffled(pieces: list[Any], reader: Reader, top: Top, no_rows: pd.DataFrame)
     sent, n_parts = shared((reader, top)), int(top.n_parts.sum())
     routed = [dask.delayed(_routed)(piece, k, sent) for k, piece in enumerate(pieces)]
     table = dd.from_delayed(routed, meta=no_rows.assign(part=0), verify_meta=False)
-    return list(table.set_index("part", divisions=[*range(n_parts), n_parts - 1]).to_delayed())
+    # Dask's usual shuffle has buffers that cannot be spilled, on which small workers stall.
+    method = dask.config.get("dataframe.shuffle.method") or ("tasks" if client() else "disk")
+    divisions = [*range(n_parts), n_parts - 1]
+    return list(table.set_index("part", divisions=divisions, shuffle_method=method).to_delayed())
 
 
 def as_frame(examples: Examples, keys: Words) -> pd.DataFrame:

@@ -6,22 +6,28 @@ from typing import Any
 from steadyforest._parallel import progress_bar
 
 
+def client() -> Any:
+    """Return the client of the cluster that Dask is set to, or None."""
+    import dask
+
+    return getattr(dask.base.get_scheduler(), "__self__", None)
+
+
 def results_of(calls: Sequence[Any]) -> Iterator[tuple[int, Any]]:
     """Yield each call's number and result, in any order. A cluster keeps none that was yielded."""
     import dask
 
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
-    if client is None:
+    if (cluster := client()) is None:
         yield from enumerate(dask.compute(*calls))
         return
     from distributed import as_completed
 
-    waiting = {future: number for number, future in enumerate(client.compute(list(calls)))}
+    waiting = {future: number for number, future in enumerate(cluster.compute(list(calls)))}
     try:
         for future in as_completed(waiting):
             yield waiting.pop(future), future.result()
     finally:
-        client.cancel(list(waiting))
+        cluster.cancel(list(waiting))
 
 
 def computed(calls: Sequence[Any], label: str, verbose: bool) -> list[Any]:

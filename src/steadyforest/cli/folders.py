@@ -1,0 +1,136 @@
+"""Reading a folder of Parquet files as one lazy table. This imports pandas: import it late."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset
+
+from steadyforest._words import listed, shown
+from steadyforest.cli.inputs import Labelled, kinds_in
+from steadyforest.cli.options import Outcome, Reading, Roles
+from steadyforest.cli.printing import notice
+from steadyforest.data.targets import Classes, Values
+from steadyforest.extras import require
+from steadyforest.partitions.tasks import computed
+from steadyforest.tables.labels import as_target
+from steadyforest.tables.names import find_column, select
+from steadyforest.tables.numerals import number_text
+from steadyforest.tables.options import Options
+from steadyforest.tables.traps import warn_about_traps
+
+_FLAGS = ("target", "task", "drop", "types", "weights", "metric", "test")
+_ENDINGS = (".parquet", ".parq", ".pq")
+_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+_GLIMPSED_ROWS, _GLIMPSED_LABELS = 3000, 100
+
+
+class Folder(NamedTuple):
+    """Lazy columns, and a few of their rows against which flags are checked."""
+
+    X: Any
+    y: Any
+    weights: Any
+    glimpse: Labelled
+
+
+def refuse_for_folders(flags: Any) -> None:
+    """`flags` is a dataclass of them."""
+    for name, value in vars(flags).items():
+        if value is not None and name not in _FLAGS:
+            raise ValueError(
+                f"--{name.replace('_', '-')} does not apply to a folder. Besides the forest's "
+                f"settings, one takes {', '.join(f'--{flag}' for flag in _FLAGS)}."
+            )
+
+
+def read_folder(path: Path, outcome: Outcome, reading: Reading, roles: Roles) -> Folder:
+    """Return the rows that have a target."""
+    table = _lazy_table(path, reading)
+    weight = roles.weights and find_column(table, roles.weights)
+    columns = [name for name in table.columns if name != weight]
+    if len(columns) < 2:
+        raise ValueError(f"{path} needs a target and another column, but has {listed(columns)}.")
+    target = find_column(table, outcome.target) if outcome.target else columns[-1]
+    if target == weight:
+        raise ValueError("The target cannot also be --weights.")
+    drawn, examples_of_labels = _glimpse(table[columns], target)
+    rows = pd.concat([drawn, examples_of_labels], ignore_index=True)
+    labels, classifying = as_target(rows[target], outcome.task)
+    warn_about_traps(drawn, target)
+    columns.remove(target)
+
+    table = table.dropna(subset=[target])
+    y = table[target]
+    if classifying and y.dtype.kind in "iuf":  # A file with gaps has floats for whole numbers.
+        is_whole = labels.dtype.kind in "iu"
+        y = y.astype(labels.dtype) if is_whole else y.map(number_text, meta=(target, object))
+    glimpse = Labelled(rows[columns], labels, None, Classes if classifying else Values)
+    return Folder(table[columns], y, table[weight] if weight else None, glimpse)
+
+
+def _lazy_table(path: Path, reading: Reading) -> Any:
+    frames = require("dask.dataframe", "dask")
+    _check_files(path)
+    table = frames.read_parquet(path.resolve(), index=False, parquet_file_extension=_ENDINGS)
+    names = [name for name in table.columns if not str(name).startswith(_UNNAMED_INDEX)]
+    chosen = select(names, Options.of(drop=reading.drop or (), types=kinds_in(reading.types or ())))
+    kinds = {name: kind for _, name, kind in chosen if kind}
+    if any(kind != "category" for kind in kinds.values()):
+        raise ValueError(
+            "For a folder, --types takes only COLUMN=category. Other types come from the files."
+        )
+    table = table[[name for _, name, _ in chosen]]
+    return table.astype(kinds) if kinds else table
+
+
+def _check_files(path: Path) -> None:
+    """Dask would take the first file's columns and types for those of all."""
+    files = [file for file in sorted(path.rglob("*")) if file.suffix in _ENDINGS and file.is_file()]
+    if not files:
+        raise ValueError(f"{path} holds no file that ends in .parquet. Name one table instead.")
+    first = _types_in(files[0])
+    for file in files[1:]:
+        if odd := sorted(name for name, _ in first.items() ^ _types_in(file).items()):
+            raise ValueError(
+                f"{files[0]} and {file} do not agree on the column {shown(odd[0])}. Give all files "
+                "the same columns, of the same types."
+            )
+
+
+def _types_in(file: Path) -> dict[str, str]:
+    try:
+        fields = pyarrow.dataset.dataset(file).schema
+    except (pa.ArrowException, OSError):
+        raise ValueError(f"{file} is not a Parquet file, or is damaged or cut short.") from None
+    # How a writer stores text may vary from file to file.
+    kinds = {one.name: getattr(one.type, "value_type", one.type) for one in fields}
+    return {
+        name: str(kind).removeprefix("large_")
+        for name, kind in kinds.items()
+        if not name.startswith(_UNNAMED_INDEX)
+    }
+
+
+def _glimpse(table: Any, target: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return rows that are drawn at random, and a row for each target value if those are few."""
+    import dask
+
+    n_rows = 1 + _GLIMPSED_ROWS // table.npartitions
+    calls = [dask.delayed(_glimpse_piece)(piece, target, n_rows) for piece in table.to_delayed()]
+    rows, labels, sizes, n_known = zip(*computed(calls, "Checking files", True), strict=True)
+    if not sum(n_known):
+        raise ValueError(f"The target {shown(target)} has no values. Choose another column.")
+    if n_lacking := sum(sizes) - sum(n_known):
+        notice(f"Left out {n_lacking:,} of {sum(sizes):,} rows that have no {shown(target)}.")
+    distinct = pd.concat(labels).drop_duplicates(target).iloc[:_GLIMPSED_ROWS]
+    return pd.concat(rows, ignore_index=True), distinct
+
+
+def _glimpse_piece(piece: pd.DataFrame, target: Any, n_rows: int) -> tuple[Any, Any, int, int]:
+    known = piece.dropna(subset=[target])
+    rows = known.sample(min(n_rows, len(known)), random_state=0)
+    firsts = np.flatnonzero(~known[target].duplicated())[:_GLIMPSED_LABELS]
+    return rows, known.take(firsts), len(piece), len(known)
