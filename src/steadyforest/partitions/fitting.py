@@ -21,7 +21,7 @@ from steadyforest.partitions.tops import Top, TopGrower
 
 # Two samples are drawn, which share no row: one is judged, and the other guides the top trees.
 _MOST_JUDGED, _JUDGED_PARTS, _JUDGED_SHARE = 100_000, 2, 0.2
-_GUIDING_PARTS, _GUIDING_PER_PART, _GUIDING_SHARE = 3, 1000, 0.3
+_GUIDING_PARTS, _GUIDING_PER_PART, _GUIDING_SHARE = 3, 3000, 0.3
 
 
 def fit_partitions(

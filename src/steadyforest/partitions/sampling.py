@@ -30,7 +30,7 @@ class Keyed(NamedTuple):
 
     @property
     def has_many_copies(self) -> bool:
-        return len(np.unique(self.keys)) < (1 - _FEW_COPIES) * len(self.keys)
+        return bool((np.diff(np.sort(self.keys)) == 0).sum() > _FEW_COPIES * len(self.keys))
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from steadyforest.data.examples import Examples
 from steadyforest.data.targets import Values
-from steadyforest.forest.storage import empty_forest, frozen, renumbered
+from steadyforest.forest.storage import empty_forest, frozen, renumbered, take_trees
 from steadyforest.forest.streams import tree_streams
 from steadyforest.forest.traversal import leaves_of
 from steadyforest.growing.grower import grow_model
@@ -21,6 +22,8 @@ from steadyforest.partitions.sampling import Keyed
 _MOST_ROWS = 20_000  # that choose one split
 _LEAST_SHARES = (0.15, 0.01)  # of a node, on each side: the wish, and what will do
 _SMALLEST_LEAF = 0.05  # of a part
+_LOOKS_AT_A_COLUMN = 3  # on average, in all draws for one split
+_BEYOND_CHANCE = 25  # The share of impurity removed, times the rows, is about a chi-square.
 _ROWS_PER_LEVEL = 10  # With fewer, a split by levels says little of where other rows will go.
 
 
@@ -64,7 +67,7 @@ class _Split(NamedTuple):
 
 @dataclass(frozen=True)
 class TopGrower:
-    """Half of the sample chooses a top tree's splits. The rest tells how many rows they part."""
+    """Most of the sample chooses a top tree's splits. The rest tells how many rows they part."""
 
     sample: Keyed
     n_rows: int  # in the table
@@ -73,14 +76,15 @@ class TopGrower:
 
     def grow(self, number: int) -> Top:
         drawn = lots(self.sample.keys, 1 + number)
-        chooses = drawn % 2 == 1
+        chooses = drawn % 4 > 0
         scale = self.n_rows / max(int(np.count_nonzero(~chooses)), 1)
         queue, level_sets = [(np.argsort(drawn), 0)], np.empty(0, np.uint32)
         nodes, routes, drops, leaves = [], [], [], []
+        proven = set[int]()
         for index, (rows, depth) in enumerate(queue):
             size, split = np.count_nonzero(~chooses[rows]) * scale, None
             if size > self.room.part and depth < self.room.max_depth:
-                split = self._split(rows, chooses, size)
+                split = self._split(rows, chooses, size, int(drawn[rows[0]]) + index, proven)
             if split is None:
                 nodes.append((np.inf, 0, index))
                 leaves.append((depth, size))
@@ -108,8 +112,10 @@ class TopGrower:
         shares = sizes / self.n_rows
         return Top(frozen(tree), np.array(drops), depths.astype(np.int64), n_parts, shares)
 
-    def _split(self, rows: Ints, chooses: np.ndarray, size: float) -> _Split | None:
-        """Return the best split that is even enough. Where the target is constant, any will do."""
+    def _split(
+        self, rows: Ints, chooses: np.ndarray, size: float, seed: int, proven: set[int]
+    ) -> _Split | None:
+        """Return a split that is even enough. Where the target is constant, any will do."""
         own, room = self.sample.examples.take(rows[chooses[rows]][:_MOST_ROWS]), self.room
         least = max(room.min_leaf, _SMALLEST_LEAF * room.part) / size
         if own.n_rows < 2 or least > 0.5:
@@ -122,8 +128,7 @@ class TopGrower:
         tries.append((replace(own, target=Values(1), y=noise, weights=None), "squared_error"))
         for share, (examples, criterion) in product(_LEAST_SHARES, tries):
             leaf = math.ceil(max(least, share) * own.n_rows)
-            grower = make_grower(examples, Settings(criterion, max_depth=1, min_samples_leaf=leaf))
-            stump = grow_model(examples, grower, tree_streams(0, 0, 1), 0).forest
+            stump = _stump(examples, criterion, leaf, seed, proven if examples is own else set())
             goes_right = self._goes_right(stump, rows)
             if np.unique(goes_right[~chooses[rows]]).size == 2:
                 drop = stump.gains[0] * stump.impurities[0] if examples is own else 0.0
@@ -135,6 +140,26 @@ class TopGrower:
         alone = renumbered(stump, np.zeros(examples.schema.n_columns, np.int64), 1)
         cells = examples.matrix[rows, column][:, None]
         return leaves_of(frozen(alone), cells, examples.schema.take([column]))[0] == 2
+
+
+def _stump(examples: Examples, criterion: str, leaf: int, seed: int, proven: set[int]) -> Trees:
+    """Split as a random forest would, but pass over draws of columns that hold only noise.
+
+    Always the best column would slice the strong ones thin and miss interactions, and an even split
+    by noise halves the rows for nothing. Where a sample is too small to tell, a column is taken
+    that has been `proven` higher up.
+    """
+    settings = Settings(criterion, max_depth=1, min_samples_leaf=leaf, max_features="sqrt")
+    n_draws = _LOOKS_AT_A_COLUMN * (1 + math.isqrt(examples.schema.n_columns))
+    streams = tree_streams(seed, 0, n_draws)
+    stumps = grow_model(examples, make_grower(examples, settings), streams, 0).forest
+    gains, columns = stumps.gains[stumps.roots[:-1]], stumps.nodes["feature"][stumps.roots[:-1]]
+    weights = np.ones(examples.n_rows) if examples.weights is None else examples.weights
+    is_real = gains * weights.sum() ** 2 / np.square(weights).sum() > _BEYOND_CHANCE
+    proven.update(columns[is_real].tolist())
+    is_proven = np.isin(columns, list(proven)) & (gains > 0)
+    pick = int(next((it for it in (is_real, is_proven) if it.any()), gains).argmax())
+    return take_trees(stumps, pick, pick + 1)
 
 
 def lots(keys: Words, draw: int) -> Ints:
