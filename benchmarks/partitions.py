@@ -9,9 +9,10 @@ import argparse
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import combinations
+from itertools import combinations, product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask
@@ -30,39 +31,53 @@ class Size(NamedTuple):
     n_trees: int
 
 
-SIZES = {"rows": Size(3_000_000, "float64", 64), "codes": Size(12_500_000, "float32", 32)}
-FORESTS = {"classical": sf.RandomForestClassifier, "steady": sf.SteadyForestClassifier}
+SIZES = {"rows": Size(3_100_000, "float64", 16), "codes": Size(12_200_000, "float32", 8)}
+# By name: local workers import this file, and would then load scikit-learn, which they never need.
+FORESTS = {"classical": "RandomForestClassifier", "steady": "SteadyForestClassifier"}
+TARGETS = ["additive", "interaction"]
 N_COLUMNS, FILE_BYTES, N_WORKERS, WORKER_BYTES = 50, 20e6, 2, 600e6
 MIN_LEAF = 20
 
 
-def rows(n_rows: int, seed: int, interaction: bool, cell: str = "float64") -> pd.DataFrame:
+def forest(name: str, n_trees: int, **settings: Any) -> Any:
+    return getattr(sf, FORESTS[name])(n_trees, **settings)
+
+
+def rows(n_rows: int, seed: int, cell: str = "float64") -> pd.DataFrame:
     rng = np.random.default_rng(seed)
-    X = rng.standard_normal((n_rows, N_COLUMNS), cell)
+    X = rng.standard_normal((N_COLUMNS, n_rows), cell)
+    rest = X[0] + np.sin(2 * X[3]) + rng.normal(size=n_rows)
     # A product of two among fifty columns takes a tree very many rows to find.
-    pair = X[:, 1] * X[:, 2] if interaction else X[:, 1] + np.abs(X[:, 2]) - 0.8
-    signal = X[:, 0] + pair + np.sin(2 * X[:, 3]) + rng.normal(size=n_rows)
-    return pd.DataFrame(X).add_prefix("x").assign(label=(signal > 0).astype(int))
+    pairs = X[1] + np.abs(X[2]) - 0.8, X[1] * X[2]
+    labels = {
+        name: (rest + pair > 0).astype(int) for name, pair in zip(TARGETS, pairs, strict=True)
+    }
+    return pd.DataFrame(X.T).add_prefix("x").assign(**labels)
 
 
-def write_files(folder: str, size: Size, interaction: bool) -> None:
-    """Each file holds one class, as if the table were sorted by the target."""
-    step = int(2 * FILE_BYTES / N_COLUMNS / np.dtype(size.cell).itemsize)
+def write_files(folder: Path, size: Size) -> None:
+    """The files are nearly sorted by the targets, so that none is a fair sample."""
+    step = int(4 * FILE_BYTES / N_COLUMNS / np.dtype(size.cell).itemsize)
+    folder.mkdir(parents=True)
     for number, start in enumerate(range(0, size.n_rows, step)):
-        table = rows(min(step, size.n_rows - start), 1 + number, interaction, size.cell)
-        for label, own in table.groupby("label"):
-            own.to_parquet(f"{folder}/{label}-{number:03}.parquet", index=False)
+        table = rows(min(step, size.n_rows - start), 1 + number, size.cell).sort_values(TARGETS)
+        for k, own in enumerate(np.array_split(np.arange(len(table)), 4)):
+            name = folder / f"{k}-{number:03}.parquet"
+            table.iloc[own].to_parquet(name, index=False, use_dictionary=False)
 
 
 @contextmanager
 def watched() -> Iterator[dict[str, float]]:
-    """Measure the time, the CPU time of all our processes, and the most memory of any one."""
+    """Measure the time, and the CPU time and memory of our processes. A lost one is an error."""
     me = psutil.Process()
-    processes, done, found = [me, *me.children(recursive=True)], threading.Event(), {"GB": 0.0}
+    processes, done = [me, *me.children(recursive=True)], threading.Event()
+    found = {"GB here": 0.0, "GB in a worker": 0.0}
 
     def watch() -> None:
         while not done.wait(0.1):
-            found["GB"] = max(found["GB"], *(one.memory_info().rss / 1e9 for one in processes))
+            for one in processes:
+                where = "GB here" if one is me else "GB in a worker"
+                found[where] = max(found[where], one.memory_info().rss / 1e9)
 
     def clocks() -> np.ndarray:
         return np.array([time.monotonic(), sum(sum(one.cpu_times()[:2]) for one in processes)])
@@ -74,45 +89,40 @@ def watched() -> Iterator[dict[str, float]]:
     found["s"], found["CPU s"] = clocks() - began
 
 
-def fitted(model: Any, table: Any, test: pd.DataFrame) -> dict[str, float]:
+def fitted(model: Any, table: Any, target: str, test: pd.DataFrame) -> dict[str, float]:
     with watched() as found:
-        model.fit(table.drop(columns="label"), table["label"])
-    return {"accuracy": 100 * model.score(test, test["label"]), **found}
+        model.fit(table.drop(columns=TARGETS), table[target])
+    return {"accuracy": 100 * model.score(test, test[target]), **found}
 
 
-def on_cluster(make: Callable[[], Any], folder: str, test: pd.DataFrame) -> dict[str, float]:
+def compare(size: Size, folder: Path, targets: list[str], forests: list[str]) -> None:
+    cells = size.n_rows * N_COLUMNS
+    print(
+        f"{size.n_rows:,} rows, {cells * np.dtype(size.cell).itemsize / 1e9:.2f} GB, "
+        f"{cells / 1e9:.2f} GB as codes; {N_WORKERS} workers of {WORKER_BYTES / 1e9} GB; "
+        f"{size.n_trees} trees"
+    )
+    if not folder.exists():
+        write_files(folder, size)
+    test, cases = rows(400_000, 0, size.cell), list(product(targets, forests))
+    settings = {"min_samples_leaf": MIN_LEAF, "random_state": 0, "n_jobs": N_WORKERS}
+
+    def tell(case: tuple[str, str], where: str, found: dict[str, float]) -> None:
+        figures = ", ".join(f"{name} {value:.2f}" for name, value in found.items())
+        print(f"{case[0]:<12}{case[1]:<10}{where:<10}{figures}", flush=True)
+
+    for name in forests:  # So that no one's time is spent on compiling.
+        fitted(forest(name, 2, **settings), test[:9000], targets[0], test[:10])
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     cluster = LocalCluster(n_workers=N_WORKERS, memory_limit=WORKER_BYTES, silence_logs=40, **local)
     with cluster, Client(cluster):
-        model = make()
-        found = fitted(model, dd.read_parquet(folder), test)
-    return found | {"out of bag": 100 * sf.seed_noise(model).score}
-
-
-def compare(size: Size, interaction: bool, forests: list[str]) -> None:
-    cells = size.n_rows * N_COLUMNS
-    print(
-        f"With{'' if interaction else 'out'} an interaction: {size.n_rows:,} rows, "
-        f"{cells * np.dtype(size.cell).itemsize / 1e9:.2f} GB, {cells / 1e9:.2f} GB as codes; "
-        f"{N_WORKERS} workers of {WORKER_BYTES / 1e9} GB; {size.n_trees} trees",
-        flush=True,
-    )
-    test, results = rows(200_000, 0, interaction, size.cell), {}
-
-    def forest(name: str) -> Any:
-        return FORESTS[name](
-            size.n_trees, min_samples_leaf=MIN_LEAF, random_state=0, n_jobs=N_WORKERS
-        )
-
-    with tempfile.TemporaryDirectory() as folder:
-        write_files(folder, size, interaction)
-        for name in forests:
-            forest(name).set_params(n_estimators=2).fit(test[:9000], test["label"][:9000])
-            results[name, "cluster"] = on_cluster(lambda name=name: forest(name), folder, test)
-        table = pd.read_parquet(folder)
-        for name in forests:
-            results[name, "in memory"] = fitted(forest(name), table, test)
-    print(pd.DataFrame(results).T.sort_index().round(2).to_string(na_rep=""), flush=True)
+        for target, name in cases:
+            model = forest(name, size.n_trees, **settings)
+            tell((target, name), "cluster", fitted(model, dd.read_parquet(folder), target, test))
+    table = pd.read_parquet(folder)
+    for target, name in cases:
+        model = forest(name, size.n_trees, **settings)
+        tell((target, name), "in memory", fitted(model, table, target, test))
 
 
 def check_seed_noise(n_seeds: int, forests: list[str]) -> None:
@@ -120,7 +130,8 @@ def check_seed_noise(n_seeds: int, forests: list[str]) -> None:
     dask.config.set({"scheduler": "sync", "steadyforest.part-size": "2MB"})
     dask.config.set({"dataframe.shuffle.method": "tasks"})
     columns = [*(f"x{j}" for j in range(10)), "label"]
-    train, test = rows(60_000, 1, True)[columns], rows(10_000, 0, True)[columns]
+    tables = rows(60_000, 1), rows(10_000, 0)
+    train, test = (table.rename(columns={"interaction": "label"})[columns] for table in tables)
     results = {}
     for name in forests:
         stated, same, other = [], [], []
@@ -128,7 +139,7 @@ def check_seed_noise(n_seeds: int, forests: list[str]) -> None:
             # A trace on one column changes no tree's view of the rows, but draws another sample.
             for table, labels in ((train, same), (train.eval(f"x9 = x9 + {seed + 1}e-12"), other)):
                 parts = dd.from_pandas(table, 4)
-                model = FORESTS[name](64, min_samples_leaf=5, random_state=seed)
+                model = forest(name, 64, min_samples_leaf=5, random_state=seed)
                 model.fit(parts.drop(columns="label"), parts["label"])
                 labels.append(model.predict_proba(test)[:, 1])
                 if labels is same:
@@ -152,7 +163,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=[*SIZES, "seeds"])
     parser.add_argument("--forest", choices=FORESTS, action="append")
-    parser.add_argument("--interaction", choices=["no", "yes"], action="append")
+    parser.add_argument("--target", choices=TARGETS, action="append")
+    parser.add_argument("--folder", type=Path, help="where to keep the files for another run")
     parser.add_argument("--trees", type=int)
     parser.add_argument("--seeds", type=int, default=12)
     given = parser.parse_args()
@@ -161,5 +173,7 @@ if __name__ == "__main__":
         check_seed_noise(given.seeds, forests)
     else:
         size = SIZES[given.what]
-        for answer in given.interaction or ["no", "yes"]:
-            compare(size._replace(n_trees=given.trees or size.n_trees), answer == "yes", forests)
+        size = size._replace(n_trees=given.trees or size.n_trees)
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = (given.folder or Path(scratch)) / given.what
+            compare(size, folder, given.target or TARGETS, forests)
