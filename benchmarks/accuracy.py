@@ -9,6 +9,7 @@ and the protocol.
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,17 +68,18 @@ def class_figures(models: list[Any], X: Any, y: np.ndarray) -> dict[str, float]:
     return {"error": (labels != y).mean(), "brier": brier, "churn": (labels[0] != labels[1]).mean()}
 
 
-def value_figures(models: list[Any], X: Any, y: np.ndarray) -> dict[str, float]:
+def value_figures(models: list[Any], X: Any, y: np.ndarray, variance: float) -> dict[str, float]:
     values = np.array([model.predict(X) for model in models])
     spread = values.var(axis=0, ddof=1).mean()
-    return {"loss": np.square(values - y).mean() / y.var(), "spread": spread / y.var()}
+    return {"loss": np.square(values - y).mean() / variance, "spread": spread / variance}
 
 
 def scores(method: str, sets: Sets) -> pd.DataFrame:
     (library, stem), rows = METHODS[method], []
     for name, (X, y) in sets.items():
         kind = getattr(library, stem + ("Classifier" if has_classes(y) else "Regressor"))
-        figures = class_figures if has_classes(y) else value_figures
+        scored = np.concatenate([y_test for *_, y_test in folds(X, y)])
+        figures = class_figures if has_classes(y) else partial(value_figures, variance=scored.var())
         for X_fit, y_fit, *test in folds(X if library is sf else one_hot(X), y):
             models = [kind(100, random_state=seed).fit(X_fit, y_fit) for seed in (0, 1)]
             rows.append({"method": method, "set": name} | figures(models, *test))
