@@ -52,7 +52,14 @@ def test_output_that_is_cut_short_is_an_error(model, line, cause):
 
 @pytest.mark.parametrize(
     "command",
-    ["predict m.sf t.csv --out", "fit t.csv --method tree --model", "profile t.csv --csv"],
+    [
+        "predict m.sf t.csv --out",
+        "fit t.csv --method tree --model",
+        "fit t.csv --method forest --trees 8 --oob",
+        "profile t.csv --csv",
+        "export m.sf --out",
+        "audit t.csv --methods forest --trees 2 --seeds 3 --folds 2 --jobs 1 --no-cache --report",
+    ],
 )
 def test_a_full_device_is_an_error_and_stays_a_device(cli, model, command):
     assert "/dev/full: No space left" in cli(f"{command} /dev/full", 2).err

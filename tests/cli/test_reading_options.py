@@ -46,6 +46,7 @@ def files(cli):
     "command",
     [
         "predict m.sf new.csv --probabilities",
+        "predict m.sf new.csv --reasons 2",
         "evaluate m.sf new.csv --json",
         "evaluate m.sf train.csv --json",
         "drift m.sf new.csv --json",
@@ -79,6 +80,15 @@ def test_a_second_header_is_left_out_again(cli):
     Path("t.csv").write_text("q1,q2\nDo you agree?,Which colour?\n" + "yes,red\nno,blue\n" * 20)
     cli("fit t.csv --method tree --model m.sf")
     assert cli("predict m.sf t.csv").out.split()[1:] == ["red", "blue"] * 20
+
+
+@pytest.mark.parametrize(
+    "command", ["evaluate m.sf", "drift m.sf", "update m.sf --model u.sf", "cluster", "impute"]
+)
+def test_a_header_alone_is_called_that(cli, files, command):
+    cli(f"fit plain/train.csv {FOREST} --model m.sf")
+    Path("t.csv").write_text("size,town,day,label\n")
+    assert "t.csv has no rows below its header" in cli(f"{command} t.csv", 2).err
 
 
 def test_a_flag_overrides_the_model(cli, files):

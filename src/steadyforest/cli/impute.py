@@ -23,7 +23,7 @@ def impute(
     jobs: Jobs = -1,
 ) -> None:
     """Fill each missing cell from the rest of its row, and write the table as CSV."""
-    from steadyforest.cli.inputs import read_like, read_with_ids, typed_as
+    from steadyforest.cli.inputs import read_like, read_with_ids, require_rows, typed_as
     from steadyforest.cli.outputs import check_writable, write_rows
     from steadyforest.cli.printing import notice
     from steadyforest.evaluation.access import fit_of
@@ -37,7 +37,7 @@ def impute(
         schema = fit_of(imputer).schema
         imputer.n_jobs, types = jobs, typed_as(schema, schema.names)
         wanted = dict.fromkeys(ids or (), "text") | types
-        table = read_like(file, schema, reading, list(wanted), wanted)
+        table = require_rows(read_like(file, schema, reading, list(wanted), wanted), file)
         passed, X = table.drop(columns=list(types)), table[list(types)]
     else:
         passed, X = read_with_ids(file, reading, ids or [])

@@ -95,7 +95,7 @@ def read_to_judge(
     columns = target_columns(model.target, outcome)
     more = dict.fromkeys(filter(None, [*also, roles.groups])) | _types_of(roles) | columns.types
     table = read_for_model(path, schema, keeping(reading, more), more, unseen)
-    X, y = columns.split(table)
+    X, y = columns.split(require_rows(table, path))
     X = model_columns(X, schema)
     found, present = {}, set(map(folded, table.columns))
     for role, name in vars(roles).items():
@@ -137,6 +137,7 @@ def read_with_ids(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the columns to pass through, as they are written, and the rest."""
     table = read(path, reading, types=dict.fromkeys(ids, "text"), keep_empty_rows=True)
+    require_rows(table, path)
     names = [find_column(table, name) for name in ids]
     return table[names], table.drop(columns=names)
 
