@@ -1,5 +1,6 @@
 import gzip
 import io
+import os
 from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
@@ -87,6 +88,17 @@ def test_a_damaged_file_gives_a_table_or_a_value_error(tmp_path, form):
     assert 0 < n_read < 150
 
 
+def test_a_panic_in_rust_is_an_error_and_is_not_printed(read, capfd):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = -1e15
+    book.active["A1"].number_format = "[h]:mm:ss"
+    book.save(file)
+    with pytest.raises(ValueError, match=r"damaged.*out of bounds"):
+        read(file.getvalue())
+    os.write(2, b"heard again")
+    assert capfd.readouterr().err == "heard again"
+
+
 def test_choosing_a_sheet(read):
     small, large = [["a", "b"], [1, 2]], [["c", "d"], [3, 4], [5, 7]]
     assert list(read(workbook(Notes=[["Read me"]], Data=small), "Read 'Data'")) == ["a", "b"]
@@ -161,6 +173,11 @@ def test_what_has_an_order_in_parquet_keeps_it(read):
         .all()
         .all()
     )
+
+
+def test_periods_in_parquet_keep_their_order(read):
+    months = pd.DataFrame({"month": pd.period_range("1970-09", periods=4, freq="M")})
+    assert read(months.to_parquet())["month"].tolist() == [8, 9, 10, 11]
 
 
 def test_numbers_held_as_text_draw_a_notice(read):

@@ -45,6 +45,7 @@ SURROUNDINGS = {
     "windows": (CLEAN.encode("cp1252"), "read as windows-1252: 'Zürich', 'São'.*--encoding"),
     "units": (HEAD + ",years,EUR,\n" + BODY, "units or further names above row 3.*--data-row 2"),
     "one unit": (HEAD + "-,(years),-,-\n" + BODY, "units"),
+    "no units": (HEAD + ",-,-,\n" + BODY, "units"),
     "descriptions and units": (HEAD + "Town,Age,Pay,Is it\n,y,€,\n" + BODY, "above row 4"),
     "rule": (HEAD + "----,---,------,-----\n" + BODY, "above row 3"),
     "legend": (CLEAN + "\nyes,Bought\nno,Did not\n", "legend or notes from row 7"),
@@ -97,6 +98,12 @@ def test_short_files_are_decoded_right(read, word, encoding, end):
 )
 def test_real_last_rows_are_kept(read, row, notice):
     assert len(read(CLEAN + row, notice)) == 5
+
+
+@pytest.mark.parametrize("legend", [",,,yes=bought\n,,,no=left\n", "Oslo,,,cold\nZürich,,,dear\n"])
+def test_a_legend_that_nothing_sets_apart_is_known_by_its_new_words(read, legend):
+    assert len(read(HEAD + BODY * 10 + legend, "legend or notes from row 42")) == 40
+    assert len(read(HEAD + BODY * 10 + "Oslo,,,yes\nBergen,,,\nBergen,,,\n")) == 43
 
 
 def test_sparse_first_rows_are_data(read):
@@ -160,6 +167,7 @@ def test_text_alone_gets_a_notice_unless_its_header_stands_out(read):
 def test_a_row_of_dashes_under_the_header_is_kept_with_a_notice(read):
     frame = read(HEAD + "-,-,-,-\n" + BODY, "Row 2 has only dashes")
     assert frame["age"].isna().tolist() == [True] + 4 * [False]
+    assert len(read(HEAD + ",-,-,\n" + BODY.replace(",,", ",-,"), "only dashes")) == 5
 
 
 @pytest.mark.parametrize(
@@ -207,6 +215,7 @@ def test_columns_that_are_lined_up_with_spaces(read):
     assert read("a b c d\n" + rows.replace(".", ",")).fillna(-1).to_numpy().tolist() == values
     named = read(rows.replace("\n", '\t"a b"\n'), header_row=0)
     assert named.iloc[0].tolist() == [*values[0], "a b"]
+    assert read('"a" "b"\n1 "x\ty"\n2 "\t"\n3 "z\t"\n')["a"].tolist() == [1, 2, 3]
     assert read("a b c\n1  3\n4 5 6\n 8 9\n").isna().sum().tolist() == [1, 1, 0]
     with pytest.raises(ValueError, match="Row 5 has 3 cells for 4 columns"):
         read("a b c d\n" + rows + " 0.5            7     0\n")
@@ -374,6 +383,9 @@ def test_a_header_alone_is_a_table_without_rows(read):
         (bytes(range(256)), "neither"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "gzip file is damaged"),
         (CLEAN.replace("Oslo", "Oslo\0").encode(), "Line 3 has a NUL"),
+        (b'[\n {"a": 1, "b": 2},\n {"a": 3, "b": 4}\n]', "JSON, HTML or XML"),
+        (b'{"a": 1, "b": 2}\n{"a": 3, "b": 4}\n', "JSON, HTML or XML"),
+        (b"<html>\n<table><tr><td>1,5</td></tr></table>", "JSON, HTML or XML"),
         (b"PK\x03\x04 and no more", "no xlsx"),
         (b"PAR1\x15 and no more", "Parquet file is damaged"),
     ],

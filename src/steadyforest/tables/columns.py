@@ -64,6 +64,8 @@ class Converter:
         text = column.text
         if self.options.missing:
             text = without(text, pc.is_in(trimmed(text), pa.array(self.options.missing)))
+        if kind is None and dates.are_dotted_months(text):
+            kind = "date"
         if kind in (None, "number") and (values := self._plain(column, text, kind)) is not None:
             return values
         as_written, places = _distinct(text)

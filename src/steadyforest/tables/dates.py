@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from steadyforest.tables.grid import Text
+from steadyforest.tables.grid import Text, matches
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -56,8 +56,10 @@ _MOMENTS = [
     rf"{_WEEKDAY}{_MONTH} +{_DAY} {_CLOCK} {_FULL_YEAR}",  # as Unix and Java print them
     rf"{_FULL_YEAR}{_MONTH_NUMBER}(?P<day>\d\d)T(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d){ZONE}?",
 ]
+_DOTTED_MONTH = re.compile(rf"^{_MONTH_NUMBER}\.{_FULL_YEAR}$")
 # Each stands for its first day.
 _PERIODS = [
+    _DOTTED_MONTH.pattern,
     rf"{_FULL_YEAR}[-/M]{_MONTH_NUMBER}",
     rf"(?P<month>0?[1-9]|1[0-2])[-/]{_FULL_YEAR}",
     rf"{_MONTH},?[-/ ]?{_FULL_YEAR}",
@@ -98,6 +100,14 @@ def are_codes(cells: list[str]) -> bool:
         return False
     are_seasons = len(found) > 1 and all((int(p[1]) + 1) % 100 == int(p[2]) for p in found)
     return are_seasons or sum(not looks_like_date(p[0]) for p in found) > len(found) / 10
+
+
+def are_dotted_months(text: Text) -> bool:
+    """Whether cells are months such as 01.1960, which would pass for numbers but for the zero."""
+    if not _DOTTED_MONTH.match(next(filter(None, text[:5].to_pylist()), "")):
+        return False
+    cells = text.filter(matches(text, "[0-9]"))
+    return bool(matches(cells, _DOTTED_MONTH.pattern).all() and matches(cells, "^0").any())
 
 
 def in_utc(moments: np.ndarray) -> pd.api.extensions.ExtensionArray:

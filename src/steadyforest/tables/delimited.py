@@ -13,9 +13,10 @@ import pyarrow.csv
 from steadyforest.tables.grid import Grid
 from steadyforest.tables.limits import check_shape
 from steadyforest.tables.numerals import is_number
-from steadyforest.tables.options import SPACES, Options
+from steadyforest.tables.options import SPACES, Options, option
 from steadyforest.tables.separators import ONE_COLUMN, find_separator, records, row_lengths
 
+_MARKUP = re.compile(rb'(?i)\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*<(\?xml|!doctype|html|table)[\s>]')
 _QUOTED_WORD = re.compile(rb'(?<![^ \t\r\n])("(?:[^"\\]|\\.|"")*")')
 
 
@@ -23,6 +24,11 @@ def split_text(data: bytes, options: Options) -> Grid:
     """Split UTF-8 text into cells."""
     if not re.search(rb"[^\s,;]", data):
         raise ValueError("The file is empty.")
+    if _MARKUP.match(data) and not (options.separator or options.header_row):
+        raise ValueError(
+            "This is JSON, HTML or XML, which is not read. Save the table as CSV. If it only "
+            f"starts that way, name its header, as in {option('header_row', 2)}."
+        )
     csv.field_size_limit(2**31 - 1)
     stated = re.match(rb'"?sep=([ -~\t])"?[\r\n]', data)  # Excel's way to name the separator.
     if stated:

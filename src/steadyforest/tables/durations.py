@@ -10,13 +10,14 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _LAP = re.compile(r"([0-5]?\d):[0-5]\d[.,]\d+")  # Only seconds have decimals.
+_HOUR = re.compile(r"(0?[1-9]|1[0-2])\s?([ap]\.?m\.?)", re.IGNORECASE)
 _HOURS_OR_MINUTES = re.compile(r"-?\d+:\d\d")
 _DAYS = re.compile(r"(-?\d{1,6}) days?")
 _DOTTED = re.compile(r"([01]\d|2[0-3])\.([0-5]\d)\.([0-5]\d)")
 
 
 def looks_like_duration(cell: str) -> bool:
-    return bool(_CLOCK.fullmatch(cell) or _DAYS.fullmatch(cell) or _LAP.fullmatch(cell))
+    return any(form.fullmatch(cell) for form in (_CLOCK, _DAYS, _LAP, _HOUR))
 
 
 def lacks_a_part(cell: str) -> bool:
@@ -43,6 +44,8 @@ def duration_text(seconds: float) -> str:
 
 def _microseconds(cell: str) -> int | None:
     cell = cell.replace(".", ":") if is_dotted(cell) else cell
+    if hour := _HOUR.fullmatch(cell):
+        cell = f"{hour[1]}:00{hour[2]}"
     if lap := _LAP.fullmatch(cell):
         cell = f"0:{lap[1]:0>2}{cell[lap.end(1) :]}"
     if not (parts := _CLOCK.fullmatch(f"{cell} 0:00" if _DAYS.fullmatch(cell) else cell)):

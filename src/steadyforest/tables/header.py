@@ -17,7 +17,7 @@ from steadyforest.tables.options import Options, notify, option
 
 _SAMPLE_ROWS = 60
 _SAMPLE_CELLS = 50_000
-_DOUBT = 0.002
+DOUBT = 0.002  # About so many first or last rows of data would be left out, with a notice.
 
 
 def kind_of(cell: str) -> str | None:
@@ -133,7 +133,7 @@ class Sample:
         ]
         looks_like_data = any(recurs) and 2 * sum(recurs) >= len(recurs)
         if not values and not looks_like_data:
-            if not words and below and chance_as_data(row, below) > _DOUBT:
+            if not words and below and chance_as_data(row, below) > DOUBT:
                 notify(
                     f"Row {number} was taken as the header, but nothing sets it apart from the "
                     f"text below: {listed(row)}. If it is data, use {option('header_row', 0)}."

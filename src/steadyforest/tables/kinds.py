@@ -15,6 +15,13 @@ from steadyforest.tables.grid import Text, matches, trimmed
 from steadyforest.tables.options import missing_option, type_option
 
 _FEW_LEVELS = 10  # So few numbers beside a recurring word are a scale, as in 1, 2, 3, more.
+# Text that has an order but is in no form that is read, and what to do about it.
+_UNREAD = {
+    r"^-?[0-9][0-9.,]* \pL{1,6}$": "For numbers, move the unit to the header.",
+    r"\d:\d\d|^\d\d?h\d\d$|^\d\d?\.?[ -][\pL. ]{3,}[ -]\d{4}$|^P(\d+D)?T\d": (
+        "For dates or times, write them as in 2024-03-25 14:30."
+    ),
+}
 
 
 @dataclass
@@ -99,11 +106,10 @@ def infer_kind(column: Column, cells: pa.Array, text: Text) -> str:
             f"a missing value, use {missing_option(word)}.{column.advice(column.row_of(word))}"
         )
         return "category"
-    if len(cells) > 2 * _FEW_LEVELS and matches(cells, r"^-?[0-9][0-9.,]* \pL{1,6}$").all():
-        column.notices.append(
-            f"{column.place(cells[0].as_py())} and was read as categories. "
-            "For numbers, move the unit to the header."
-        )
+    for form, remedy in _UNREAD.items():
+        if len(cells) > 2 * _FEW_LEVELS and matches(cells, form).all():
+            place = column.place(cells[0].as_py())
+            column.notices.append(f"{place} and was read as categories. {remedy}")
     return "category"
 
 

@@ -1,23 +1,25 @@
 """Finding a legend below a table: rows that explain its codes or its columns."""
 
+import math
 import re
 
 import numpy as np
 
 from steadyforest._words import listed
 from steadyforest.tables.grid import Grid
-from steadyforest.tables.header import Sample, is_value
+from steadyforest.tables.header import DOUBT, Sample, chance_as_data, is_value
 from steadyforest.tables.options import notify, option
 
 _HEADING = re.compile(r"(?i)\W*(l[eé]gende?|keys?|codes|notes?|sources?|abbreviations)\s*(:|$)")
 _MOST_ROWS = 300
+_MOST_CODES = 20
 
 
 def count_legend(grid: Grid, rows: np.ndarray, sample: Sample) -> int:
     """Return how many of the last of `rows`, the filled ones under the header, are a legend.
 
     None of its rows looks like data. It is set apart by an empty row or a heading, or has
-    several rows with words where the table has values.
+    several rows with words where the table has values, or with nothing but new categories.
     """
     sizes = [sum(map(bool, cells)) for cells in grid.cells(rows[: min(12, (len(rows) + 1) // 2)])]
     usual, tail = max(sizes, default=0), list[list[str]]()
@@ -37,6 +39,7 @@ def count_legend(grid: Grid, rows: np.ndarray, sample: Sample) -> int:
             (is_apart and (is_short or len(tail) - k > 1))
             or (_HEADING.match(filled[0]) and is_short)
             or (wordy[k] and is_short and sum(wordy[k:]) > 1 and _are_new(tail[k:], sample))
+            or (is_short and len(tail) - k > 1 and _stand_out(tail[k:], grid, rows[:i], sample))
         ):
             notify(
                 f"Left out the legend or notes from row {rows[i] + 1} on: {listed(filled)}. If "
@@ -44,6 +47,17 @@ def count_legend(grid: Grid, rows: np.ndarray, sample: Sample) -> int:
             )
             return len(rows) - int(i)
     return 0
+
+
+def _stand_out(tail: list[list[str]], grid: Grid, above: np.ndarray, sample: Sample) -> bool:
+    """Whether rows have no values, and each has text that is new to a column whose cells recur."""
+    if len(tail) > _MOST_CODES or any(sample.words_and_values(cells)[1] for cells in tail):
+        return False
+    before, chances = grid.cells(above[-60:]), []
+    for k, cells in enumerate(tail):
+        text = ["" if is_value(cell) or not sample.is_present(cell) else cell for cell in cells]
+        chances.append(chance_as_data(text, before + tail[k + 1 :]))
+    return max(chances) < 0.5 and math.prod(chances) < DOUBT
 
 
 def _are_new(rows: list[list[str]], sample: Sample) -> bool:

@@ -83,7 +83,7 @@ def _is_lined_up(lines: list[str], rival: str) -> bool:
         last = [word for row in rows[-5:] for word in row]
         is_prose = not any(word[0] == '"' or is_value(word) for word in last)
         return not is_prose or (count == len(rows) > 2)
-    if rival == "\t":
+    if rival == "\t" and any("\t" in _WORD.sub("", line) for line in lines):
         n_runs = sum(bool(_NUMBERS_IN_A_ROW.search(line)) for line in lines)
         return count == len(rows) and 2 * n_runs > len(rows)
     bare = (word for row in rows for word in row if rival in word and word[0] + word[-1] != '""')

@@ -9,13 +9,12 @@ import pyarrow.compute as pc
 
 from steadyforest._words import listed
 from steadyforest.tables.grid import Grid, matches, take, trimmed
-from steadyforest.tables.header import Sample, chance_as_data
+from steadyforest.tables.header import DOUBT, Sample, chance_as_data
 from steadyforest.tables.names import folded
 from steadyforest.tables.options import SPACES, Options, notify, option, type_option
 
 ROW_NAMES = "row_names"
 _MOST_ROWS = 3
-_DOUBT = 0.002  # About so many first rows of data would be left out, with a notice.
 _RULE = re.compile(r"[-=_+: ]*[-=_]{2}[-=_+: ]*")
 _YEAR = re.compile(r"(19|20)\d\d")
 
@@ -32,7 +31,8 @@ def count_subheaders(
         below = rows[count + 1 :]
         # To a model, a row of new categories is still a row to predict.
         is_odd = options.columns is None and _stands_out(grid, below, cells, sample, count > 0)
-        if not (is_rule or is_odd or _labels_columns(grid, below, cells, titles, sample)):
+        is_units = _labels_columns(grid, below, cells, titles, sample)
+        if not (is_rule or is_odd or is_units or _are_no_units(grid, below, cells, titles)):
             if len(cells) > 1 and not "".join(cells).strip("-"):
                 notify(
                     f"Row {rows[count] + 1} has only dashes, and was kept. If it is not data, "
@@ -52,7 +52,7 @@ def _stands_out(
     if any(j in sample.value_columns for j in present) or not _are_new(grid, below, cells, present):
         return False
     own = [cell if sample.is_present(cell) else "" for cell in cells]
-    return chance_as_data(own, grid.cells(below[:60])) < (0.1 if under_units else _DOUBT)
+    return chance_as_data(own, grid.cells(below[:60])) < (0.1 if under_units else DOUBT)
 
 
 def _labels_columns(
@@ -69,6 +69,13 @@ def _labels_columns(
     if values or not words or (len(words) == 1 < len(present)) or len(cells) == 1:
         return False
     return _are_new(grid, below, cells, present)
+
+
+def _are_no_units(grid: Grid, below: np.ndarray, cells: list[str], titles: list[str]) -> bool:
+    """Whether a row has dashes for "no unit". A row of gaps would spell them all in one way."""
+    named = {cell for cell, title in zip(cells, titles, strict=True) if title}
+    dashes = [j for j, cell in enumerate(cells) if cell]
+    return named == {"-", ""} and _are_new(grid, below, cells, dashes)
 
 
 def _are_new(grid: Grid, below: np.ndarray, cells: list[str], present: list[int]) -> bool:

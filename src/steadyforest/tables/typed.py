@@ -28,6 +28,8 @@ def convert_typed(
 ) -> Values:
     """Return a column as its declared type or, by way of its text, as `kind`."""
     declared, is_ordered, is_bare_text = "category", False, kind is None
+    if isinstance(values.type, pa.BaseExtensionType):  # as it is read where its library is absent
+        values = values.cast(values.type.storage_type)
     if types.is_dictionary(values.type):
         if is_ordered := kind is None and values.type.ordered:
             levels = _ordered_levels(name, values)

@@ -1,9 +1,13 @@
 """Splitting a sheet of a workbook (xlsx, xls, xlsb or ods) into cells."""
 
 import io
+import os
 import re
+import threading
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -26,6 +30,7 @@ _DAMAGE = (
     OSError,
     OverflowError,
 )
+_STANDARD_ERROR, _ONE_AT_A_TIME = 2, threading.Lock()
 
 
 def split_workbook(data: bytes, options: Options) -> Grid:
@@ -33,8 +38,9 @@ def split_workbook(data: bytes, options: Options) -> Grid:
     try:
         if data.startswith(b"PK"):
             _inspect(data)
-        sheet = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
-        rows, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges
+        with _hushed():
+            sheet, notice = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
+            rows, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges
     except BaseException as error:
         # A panic in Rust is no Exception, and its class cannot be imported.
         if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
@@ -43,6 +49,8 @@ def split_workbook(data: bytes, options: Options) -> Grid:
             f"This is no xlsx or xls workbook, or one that is damaged or has a password ({error})."
             " Unpack it if it is a zip archive, or save it again."
         ) from None
+    if notice:
+        notify(notice)
     columns = [list(column) for column in zip_longest(*rows, fillvalue="")]
     # A cell merged down several rows holds for each of them.
     for (top, left), (bottom, right) in merged or ():
@@ -53,6 +61,18 @@ def split_workbook(data: bytes, options: Options) -> Grid:
         [pa.array(map(_text, column), pa.string(), size=len(rows)) for column in columns],
         stored_numbers=[np.array([type(c) in (int, float) for c in column]) for column in columns],
     )
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """Rust prints a panic, with its stack, before Python can catch it."""
+    with _ONE_AT_A_TIME, ExitStack() as undo:
+        with suppress(OSError):  # Standard error may be closed.
+            undo.callback(os.close, kept := os.dup(_STANDARD_ERROR))
+            undo.callback(os.close, nowhere := os.open(os.devnull, os.O_WRONLY))
+            undo.callback(os.dup2, kept, _STANDARD_ERROR)
+            os.dup2(nowhere, _STANDARD_ERROR)
+        yield
 
 
 def _text(cell: Any) -> str | None:
@@ -79,11 +99,12 @@ def _inspect(data: bytes) -> None:
                 )
 
 
-def _choose(book: CalamineWorkbook, options: Options) -> CalamineSheet:
-    names, wanted = book.sheet_names, options.sheet
+def _choose(book: CalamineWorkbook, options: Options) -> tuple[CalamineSheet, str | None]:
+    """Return the sheet, and a notice if another might have been meant."""
+    names, wanted, notice = book.sheet_names, options.sheet, None
     if wanted is None and options.usual.sheet in names and len(names) > 1:
         wanted = options.usual.sheet
-        notify(f"Read the sheet {wanted!r}, as for the model. For another, use --sheet.")
+        notice = f"Read the sheet {wanted!r}, as for the model. For another, use --sheet."
     if wanted is not None:
         spellings = {str(number): name for number, name in enumerate(names, 1)}
         if isinstance(wanted, str):
@@ -93,7 +114,7 @@ def _choose(book: CalamineWorkbook, options: Options) -> CalamineSheet:
                 f"There is no sheet {wanted!r}. Counting from 1, they are {listed(names, 20)}."
             )
         options.found["sheet"] = name
-        return book.get_sheet_by_name(name)
+        return book.get_sheet_by_name(name), notice
 
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     sheets = [book.get_sheet_by_name(name) for name in visible or names]
@@ -107,5 +128,5 @@ def _choose(book: CalamineWorkbook, options: Options) -> CalamineSheet:
         largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
         if largest.height * largest.width > chosen.height * chosen.width:
             raise ValueError(f"{found} Choose one, as in {option('sheet', largest.name)}.")
-        notify(f"{found} Read {chosen.name!r}; for another, use --sheet (sheet=).")
-    return chosen
+        notice = f"{found} Read {chosen.name!r}; for another, use --sheet (sheet=)."
+    return chosen, notice
