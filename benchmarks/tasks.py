@@ -8,7 +8,6 @@ Times are processor seconds on one thread.
 
 import argparse
 import pickle
-import tempfile
 import time
 import tracemalloc
 import warnings
@@ -20,7 +19,6 @@ import numpy as np
 import pandas as pd
 from sets import one_hot, regression_sets, table
 from sklearn import datasets, ensemble, metrics
-from sklearn.inspection import permutation_importance
 from sklearn.model_selection import KFold, train_test_split
 from threadpoolctl import threadpool_limits
 
@@ -32,12 +30,6 @@ FOLDS = KFold(5, shuffle=True, random_state=0)
 def timed(job: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:
     began = time.process_time()
     return job(*arguments, **keywords), time.process_time() - began
-
-
-def saved_bytes(model: Any) -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        sf.save(model, Path(folder, "model"))
-        return Path(folder, "model").stat().st_size
 
 
 def importance(data: Path) -> None:
@@ -54,9 +46,7 @@ def importance(data: Path) -> None:
         print(
             f"{kind.__name__}: SE said/seen {said / seen:.2f}, ranks covered {inside.mean():.1%},"
         )
-        print(f"  importance {seconds:.3f} s, fit {fit:.3f} s")
-    peer = ensemble.RandomForestClassifier(random_state=0).fit(X, y)
-    print(f"scikit-learn, once: {timed(permutation_importance, peer, X, y, n_repeats=1)[1]:.2f} s")
+        print(f"  importance takes {seconds / fit:.2f} of the time of the fit")
     rng = np.random.default_rng(0)
     X = X.assign(
         noise=rng.normal(size=len(X)), codes=pd.Categorical(rng.integers(200, size=len(X)))
@@ -91,10 +81,11 @@ def survival(data: Path) -> None:
         rng.exponential(900, 10_000),
     )
     y = Surv.from_arrays(times <= ends, np.ceil(np.minimum(times, ends)))
-    ours, seconds = timed(sf.SurvivalForest(10, random_state=0).fit, X, y)
-    peer, peer_seconds = timed(RandomSurvivalForest(10, random_state=0).fit, X, y)
-    smaller = len(pickle.dumps(peer)) / saved_bytes(ours)
-    print(f"10,000 rows: {peer_seconds / seconds:.0f} times as fast, 1/{smaller:.0f} the size")
+    ours, peer = (
+        len(pickle.dumps(kind(10, random_state=0).fit(X, y)))
+        for kind in (sf.SurvivalForest, RandomSurvivalForest)
+    )
+    print(f"10,000 rows, pickles: ours {ours / 1e6:.1f} MB, theirs {peer / 1e6:.0f} MB")
 
 
 def quantiles(data: Path) -> None:

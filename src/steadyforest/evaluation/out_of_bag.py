@@ -20,8 +20,9 @@ def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
     judged = ~np.isnan(outputs[:, 0])
     if not judged.all():
         notify(
-            f"{np.sum(~judged)} rows were in every tree's bag. They have NaN for out-of-bag "
-            "predictions and are left out of oob_score_. More trees would cover them."
+            f"{np.sum(~judged)} of the rows fell in every tree's bag. Such rows have NaN for "
+            "out-of-bag predictions and are left out of oob_score_. More trees would cover "
+            "them."
         )
     counted = judged if examples.weights is None else judged & (examples.weights > 0)
     score = np.nan

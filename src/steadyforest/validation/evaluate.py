@@ -206,8 +206,8 @@ def _check_coverage(evaluation: Evaluation, rows: Predicted) -> None:
         )
     elif n_unjudged > 0.01 * len(rows):
         notify(
-            f"{n_unjudged:,} rows were in every tree's bag, and are left out of the scores. More "
-            "trees would cover them."
+            f"{n_unjudged:,} of the rows fell in every tree's bag. Such rows are left out of the "
+            "scores. More trees would cover them."
         )
     if rows.target.classes and rows.target.n_outputs == 1 and (new := rows.slots < 0).any():
         notify(
