@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 import steadyforest as sf
 from steadyforest.learners import learner, quantiles, survival
-from steadyforest.learners.steady import DEFAULTS
+from steadyforest.learners.steady_defaults import DEFAULTS
 
 
 @pytest.mark.parametrize("name", DEFAULTS)

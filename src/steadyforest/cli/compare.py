@@ -36,8 +36,8 @@ def compare(
     If the table has the target, also show which model is better. Use rows that neither has seen.
     """
     from steadyforest.cli.comparing import compare_on, print_comparison, write_report
+    from steadyforest.cli.loading import load_to_predict
     from steadyforest.cli.outputs import check_writable, write_rows
-    from steadyforest.cli.predict import load_to_predict
     from steadyforest.evaluation.access import fitted_forest
 
     check_writable([out, report], [old, new, file])

@@ -8,7 +8,7 @@ def drift(model: ModelFile, file: TableFile, reading: Reading, as_json: Json = F
     import steadyforest
     from steadyforest.cli.drift_text import drift_facts, print_drift
     from steadyforest.cli.inputs import model_columns, read_for_model, require_rows
-    from steadyforest.cli.predict import load_to_predict
+    from steadyforest.cli.loading import load_to_predict
     from steadyforest.cli.printing import print_json, print_lines
     from steadyforest.evaluation.access import fitted_forest
 

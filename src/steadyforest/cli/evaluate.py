@@ -36,8 +36,8 @@ def evaluate(
     """
     from steadyforest.cli.evaluate_text import print_evaluation
     from steadyforest.cli.judging import judge_file, write_report
+    from steadyforest.cli.loading import decide_as, load_to_predict
     from steadyforest.cli.outputs import check_writable
-    from steadyforest.cli.predict import decide_as, load_to_predict
     from steadyforest.evaluation.access import fitted_forest
 
     check_writable([report], [model, file])

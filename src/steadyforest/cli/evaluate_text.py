@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from steadyforest.cli.drift_text import drift_facts, print_drift
-from steadyforest.cli.fit_text import print_segments, result_facts
 from steadyforest.cli.printing import print_json, print_lines, print_listing
+from steadyforest.cli.result_text import print_segments, result_facts
 from steadyforest.data.decisions import decision_in_words
 from steadyforest.report.listings import score_listing, threshold_listing
 from steadyforest.report.words import Judged

@@ -31,11 +31,11 @@ def explain(
     The file that it was fitted on is judged out of bag, and any other as new rows.
     """
     from steadyforest._words import visible
-    from steadyforest.cli.fit_text import result_facts, result_lines
     from steadyforest.cli.judging import judge_file, write_report
+    from steadyforest.cli.loading import load_to_predict
     from steadyforest.cli.outputs import check_writable
-    from steadyforest.cli.predict import load_to_predict
     from steadyforest.cli.printing import print_json, print_lines, print_table
+    from steadyforest.cli.result_text import result_facts, result_lines
     from steadyforest.evaluation.access import fitted_forest
     from steadyforest.explain.importance import importance_in
     from steadyforest.explain.outline import tree_text

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import steadyforest
+from steadyforest.cli.flag_values import find_class, number_or_word
 from steadyforest.cli.options import Jobs, Positive, Seed, Threshold, flag
 
 if TYPE_CHECKING:
@@ -104,7 +105,8 @@ class ForestFlags:
 
     def recipe(self, data: "Labelled") -> tuple["Learner", dict[str, Any]]:
         """Return the learner, and all the parameters of the estimator that it stands for."""
-        from steadyforest.learners.steady import DEFAULTS, ObliqueLearner, SteadyLearner
+        from steadyforest.learners.steady import ObliqueLearner, SteadyLearner
+        from steadyforest.learners.steady_defaults import DEFAULTS
 
         name, chosen = self.name(data), self._chosen(data)
         defaults = self._defaults(data)
@@ -125,7 +127,7 @@ class ForestFlags:
         return replace(learner, verbose=sys.stderr.isatty()), parameters
 
     def _defaults(self, data: "Labelled") -> dict[str, Any]:
-        from steadyforest.learners.steady import DEFAULTS
+        from steadyforest.learners.steady_defaults import DEFAULTS
 
         name = self.name(data)
         return DEFAULTS.get(name) or getattr(steadyforest, name)().get_params(deep=False)
@@ -143,31 +145,6 @@ class ForestFlags:
         if chosen.get("n_estimators") == "auto" and "tolerance" not in self._defaults(data):
             chosen["n_estimators"] = "settled"
         return chosen | {"random_state": self.seed}
-
-
-def number_or_word(text: str) -> int | float | str:
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return 1.0 if text.strip().lower() == "all" else text.strip().lower()
-
-
-def several(texts: list[str] | None) -> list[Any]:
-    """Read a repeatable flag whose values may also have commas between them."""
-    return [number_or_word(text) for text in " ".join(texts or ()).replace(",", " ").split()]
-
-
-def find_class(labels: Any, text: str) -> Any:
-    """Return the label that the user typed, or else the text, for the model to refuse."""
-    import pandas as pd
-
-    from steadyforest.tables.names import folded
-
-    known = pd.Series(labels).unique().tolist() if labels.ndim == 1 else []
-    alike = [one for one in known if folded(one) == folded(text) or one == number_or_word(text)]
-    return alike[0] if len(alike) == 1 else text
 
 
 def _direction(setting: str, data: "Labelled") -> tuple[Any, int]:

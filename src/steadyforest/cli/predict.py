@@ -1,10 +1,9 @@
 """`steadyforest predict`: one row of CSV out for each row in."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from steadyforest.cli.methods import find_class, several
+from steadyforest.cli.flag_values import several
 from steadyforest.cli.options import (
     Ids,
     Jobs,
@@ -108,6 +107,7 @@ def predict(
     import pandas as pd
 
     from steadyforest.cli.inputs import model_columns, read_for_model
+    from steadyforest.cli.loading import decide_as, load_to_predict
     from steadyforest.cli.outputs import check_writable, write_rows
     from steadyforest.cli.printing import notice
     from steadyforest.data.decisions import decision_in_words
@@ -128,38 +128,3 @@ def predict(
     # Without rows, one of gaps alone gives the header.
     result = pd.DataFrame(extras.columns(estimator, X if len(X) else X.reindex([0])))
     write_rows(passed, result[: len(X)], out)
-
-
-def decide_as(estimator: Any, positive: str | None, threshold: float | None) -> None:
-    """Let --positive and --threshold replace a loaded model's own decision."""
-    from steadyforest._words import shown
-    from steadyforest.evaluation.access import fitted_forest
-
-    if positive is None and threshold is None:
-        return
-    own = fitted_forest(estimator).target
-    label = own.named_label
-    if positive is not None:
-        label = find_class(own.classes[0], positive) if own.classes else positive
-    target = own.deciding(threshold, label)
-    if threshold is None and own.threshold is not None and target.positive != own.positive:
-        raise ValueError(
-            f"The model's threshold is for {shown(own.pos_label)}. With another --positive, give "
-            "--threshold too."
-        )
-    estimator.set_params(
-        pos_label=label, threshold=own.threshold if threshold is None else threshold
-    )
-
-
-def load_to_predict(path: Path, jobs: int) -> Any:
-    from steadyforest import load
-    from steadyforest.evaluation.access import fit_of
-    from steadyforest.learners.contrast import Clustering
-    from steadyforest.learners.imputing import FittedImputer
-
-    estimator = load(path)
-    if use := {Clustering: "cluster", FittedImputer: "impute --using"}.get(type(fit_of(estimator))):
-        raise ValueError(f"{path} holds a {type(estimator).__name__}. See `steadyforest {use}`.")
-    estimator.n_jobs = jobs
-    return estimator

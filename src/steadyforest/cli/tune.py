@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import steadyforest
 from steadyforest._words import shown
-from steadyforest.cli.methods import ForestFlags, Method, several
+from steadyforest.cli.flag_values import several
+from steadyforest.cli.methods import ForestFlags, Method
 from steadyforest.cli.options import (
     Jobs,
     Json,

@@ -42,8 +42,8 @@ def update(
     import steadyforest
     from steadyforest._words import listed
     from steadyforest.cli.inputs import read_to_judge, typed_like
+    from steadyforest.cli.loading import load_to_predict
     from steadyforest.cli.outputs import check_writable
-    from steadyforest.cli.predict import load_to_predict
     from steadyforest.cli.printing import notice, print_json, print_lines
     from steadyforest.cli.recording import provenance_of
     from steadyforest.evaluation.access import fitted_forest, hold

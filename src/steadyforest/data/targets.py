@@ -6,14 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import infer_dtype
 
-from steadyforest._checks import WrongType, number
+from steadyforest._checks import number
 from steadyforest._limits import MAX_SLOTS
 from steadyforest._words import figure, listed, shown
-from steadyforest.data.matrix import as_array, is_sparse
+from steadyforest.data.target_input import encode_classes, encode_values, read_outputs
 from steadyforest.kernels.arrays import Floats, power_of_two
 
 
@@ -153,8 +151,8 @@ class Classes(Target):
 
     @classmethod
     def encode(cls, given: Any, n_rows: int) -> tuple[Target, Floats]:
-        outputs, name, said = _read_outputs(given, n_rows)
-        classes, codes = zip(*(_encode_classes(output, said) for output in outputs), strict=True)
+        outputs, name, said = read_outputs(given, n_rows)
+        classes, codes = zip(*(encode_classes(output, said) for output in outputs), strict=True)
         target = _within_limit(cls(len(outputs), classes, name), said)
         return target, np.array(codes, np.float64) + np.array(target.slot_bounds[:-1])[:, None]
 
@@ -225,8 +223,8 @@ class Values(Target):
 
     @classmethod
     def encode(cls, given: Any, n_rows: int) -> tuple[Target, Floats]:
-        outputs, name, said = _read_outputs(given, n_rows)
-        return _within_limit(cls(len(outputs), name=name), said), _encode_values(outputs, said)
+        outputs, name, said = read_outputs(given, n_rows)
+        return _within_limit(cls(len(outputs), name=name), said), encode_values(outputs, said)
 
     def restore(self, y: Floats) -> NDArray[Any]:
         return self.decide(y.T)
@@ -269,26 +267,6 @@ class Values(Target):
         return f"from {figure(truth.min())} to {figure(truth.max())}"
 
 
-def _read_outputs(y: Any, n_rows: int) -> tuple[NDArray[Any], str | None, str]:
-    """Return outputs by rows, the target's name, and what a message calls it."""
-    if y is None:
-        raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    if is_sparse(y):
-        raise WrongType("A sparse y is not supported. Pass y.toarray().")
-    name = getattr(y, "name", None)
-    name = name if isinstance(name, str) and name else None
-    said = f"The target {name!r}" if name else "The target y"
-    values = as_array(y)
-    if isinstance(y, list | tuple) and infer_dtype(values.ravel(), skipna=False) == "string":
-        values = values.astype(str)
-    if values.ndim not in (1, 2) or len(values) != n_rows or values.size == 0:
-        raise ValueError(f"{said} has shape {values.shape}, but X has {n_rows} rows.")
-    if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported. {said} must hold real numbers.")
-    _refuse_missing(values, said)
-    return values.reshape(len(values), -1).T, name, said
-
-
 def _within_limit(target: Target, said: str) -> Target:
     if target.n_slots > MAX_SLOTS:
         raise ValueError(
@@ -296,42 +274,3 @@ def _within_limit(target: Target, said: str) -> Target:
             "Merge rare classes or, if these are amounts, use a regressor."
         )
     return target
-
-
-def _refuse_missing(values: NDArray[Any], said: str) -> None:
-    missing = np.flatnonzero(pd.isna(values).reshape(len(values), -1).any(axis=1))
-    if missing.size:
-        raise ValueError(
-            f"{said} is missing (NaN) at index {missing[0]} ({missing.size} in all). Fill in or "
-            "drop those rows."
-        )
-
-
-def _encode_values(outputs: NDArray[Any], said: str) -> Floats:
-    try:
-        if outputs.dtype.kind in "mM":
-            raise TypeError("it holds dates or durations")
-        values = np.array(outputs, np.float64, order="C")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{said} must hold numbers for regression: {error}.") from None
-    if np.isinf(values).any():
-        raise ValueError(f"{said} contains infinity. Correct or drop those rows.")
-    return values
-
-
-def _encode_classes(labels: NDArray[Any], said: str) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    if labels.dtype == object:
-        codes, classes = pd.factorize(labels, sort=True)
-        n_texts = sum(isinstance(label, str) for label in classes)
-        if 0 < n_texts < len(classes):
-            raise ValueError(f"Unknown label type: {said} mixes text with other values.")
-        if not n_texts:
-            classes = np.array(classes.tolist())
-    else:
-        classes, codes = np.unique(labels, return_inverse=True)
-    if classes.dtype.kind == "f" and (_encode_values(classes, said) % 1).any():
-        raise ValueError(
-            f"Unknown label type: continuous. {said} holds fractions, which are not classes. "
-            "Use a regressor, or turn the labels into text."
-        )
-    return classes, codes

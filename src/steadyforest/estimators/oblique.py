@@ -6,7 +6,8 @@ from typing import Any
 from steadyforest.estimators.base import Classifier, Regressor
 from steadyforest.estimators.steady import SteadyForest, described
 from steadyforest.growing.stopping import MOST_TREES
-from steadyforest.learners.steady import BAG_SHARE, TOLERANCE, ObliqueLearner
+from steadyforest.learners.steady import ObliqueLearner
+from steadyforest.learners.steady_defaults import BAG_SHARE, TOLERANCE
 
 
 @described

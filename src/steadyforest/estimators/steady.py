@@ -9,11 +9,8 @@ from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import Class, documented
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.growing.stopping import MOST_TREES
-from steadyforest.learners.steady import (
-    BAG_SHARE,
-    TOLERANCE,
-    SteadyLearner,
-)
+from steadyforest.learners.steady import SteadyLearner
+from steadyforest.learners.steady_defaults import BAG_SHARE, TOLERANCE
 
 _SHARED = """
 

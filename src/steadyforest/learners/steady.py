@@ -31,7 +31,7 @@ from steadyforest.growing.mixture import (
     read_mixture,
 )
 from steadyforest.growing.settings import Settings, make_grower
-from steadyforest.growing.stopping import MOST_TREES, Goal, empty_tally, grow_to, judged_rows
+from steadyforest.growing.stopping import Goal, empty_tally, grow_to, judged_rows
 from steadyforest.kernels.arrays import Floats, Ints, Records
 from steadyforest.learners.calibrating import fit_calibration
 from steadyforest.learners.learner import Learner, Prepared, count_of_trees
@@ -43,45 +43,10 @@ from steadyforest.learners.pilot import (
     with_bag_share,
 )
 from steadyforest.learners.sharpening import choose_sharpening
+from steadyforest.learners.steady_defaults import BAG_SHARE, TOLERANCE
 
-TOLERANCE, BAG_SHARE = 0.01, 0.8
 # A seed SE of this share of the RMSE adds 1% to the squared error, and 0.5% to the RMSE.
 _ERROR_SHARE = 0.1
-_SHARED = {
-    "n_estimators": "auto",
-    "tolerance": TOLERANCE,
-    "max_estimators": MOST_TREES,
-    "max_time": None,
-    "mixture": "auto",
-    "strength": "auto",
-    "sharpness": "auto",
-    "max_depth": None,
-    "min_samples_split": 2,
-    "min_samples_leaf": 1,
-    "min_weight_fraction_leaf": 0.0,
-    "max_features": "auto",
-    "max_leaf_nodes": None,
-    "max_samples": BAG_SHARE,
-    "max_bins": 256,
-    "monotonic_cst": None,
-    "categorical_features": None,
-    "oob_score": False,
-    "n_jobs": None,
-    "random_state": None,
-    "verbose": 0,
-    "warm_start": False,
-}
-_BY_TASK: dict[str, dict[str, Any]] = {
-    "Classifier": {"criterion": "gini", "class_weight": None, "threshold": None, "pos_label": None},
-    "Regressor": {"criterion": "squared_error", "tolerance": "auto"},
-}
-# The estimators' defaults, for the command line: importing scikit-learn takes longer than fitting
-# a small table.
-DEFAULTS = {
-    f"{method}Forest{task}": _SHARED | own | {"calibrate": method == "Oblique"}
-    for method in ("Steady", "Oblique")
-    for task, own in _BY_TASK.items()
-}
 # A split in a node of under strength / 4 rows would count for 6% at most, so none is made.
 _NEGLIGIBLE = 4
 

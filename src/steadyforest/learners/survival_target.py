@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from steadyforest.data.target_input import require_target
 from steadyforest.data.targets import Target
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.concordance import concordance
@@ -83,8 +84,7 @@ def holds_outcomes(y: Any) -> bool:
 
 
 def _as_frame(y: Any) -> pd.DataFrame:
-    if y is None:
-        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    require_target(y)
     if hasattr(y, "to_pandas"):
         y = y.to_pandas()
     if isinstance(y, np.ndarray) and y.dtype.names and y.ndim == 1:

@@ -19,7 +19,7 @@ from steadyforest.growing.settings import Settings
 from steadyforest.kernels.arrays import Bytes, Floats, Words
 from steadyforest.kernels.trees import Trees
 from steadyforest.learners.learner import Learner
-from steadyforest.learners.steady import BAG_SHARE
+from steadyforest.learners.steady_defaults import BAG_SHARE
 from steadyforest.partitions.sampling import Reader
 from steadyforest.partitions.survey import Survey
 from steadyforest.partitions.tasks import client, shared
