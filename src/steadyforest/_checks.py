@@ -61,3 +61,13 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
     if not any(np.ndim(value) == 0 and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value
+
+
+def changed_parameters(estimator: Any) -> dict[str, Any]:
+    """Return those that differ from the defaults, but for the seed: each tree gets its own."""
+    defaults = type(estimator)().get_params(deep=False)
+    return {
+        name: value
+        for name, value in estimator.get_params(deep=False).items()
+        if name != "random_state" and not np.array_equal(value, defaults[name])
+    }

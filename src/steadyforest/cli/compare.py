@@ -46,5 +46,5 @@ def compare(
     if out:
         write_rows(passed, found.rows, out)
     if report:
-        write_report(report, found, dict(zip(("Old", "New"), (old, new), strict=True)), file, table)
+        write_report(report, found, {"Old": old, "New": new}, file, table)
     print_comparison(found, file, report, as_json)

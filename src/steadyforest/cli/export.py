@@ -1,4 +1,4 @@
-"""steadyforest export"""
+"""`steadyforest export`: a saved model as ONNX."""
 
 from pathlib import Path
 from typing import Annotated

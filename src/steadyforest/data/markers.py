@@ -31,7 +31,7 @@ def warn_of_markers(schema: Schema, matrix: Any) -> None:
 
 def _first_columns(schema: Schema, matrix: Any) -> dict[str, int]:
     """Return the markers that occur, each with the first column of numbers that has it."""
-    found, others = {}, {*schema.levels, *schema.dates, *schema.durations}
+    found, others = {}, schema.converted
     for text, number in missing_numbers(schema.habits.missing if schema.habits else ()).items():
         if columns := set(np.flatnonzero((matrix == number).any(axis=0)).tolist()) - others:
             found[text] = min(columns)

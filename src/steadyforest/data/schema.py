@@ -41,6 +41,11 @@ class Schema:
         """The categories that trees split into sets of levels. They cut the others as numbers."""
         return {j: levels for j, levels in self.levels.items() if j not in self.ordered}
 
+    @property
+    def converted(self) -> set[int]:
+        """The columns whose cells were categories, dates or durations, and not numbers."""
+        return {*self.levels, *self.dates, *self.durations}
+
     def name(self, column: int) -> str:
         return self.names[column] if self.names else f"x{column}"
 

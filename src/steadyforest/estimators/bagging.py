@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest._checks import one_of
+from steadyforest._checks import changed_parameters, one_of
 from steadyforest.estimators.base import Classifier, Recipe, Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
@@ -31,18 +31,11 @@ class _Bagging(Ensemble):
                 f"estimator must be None or a {wanted}, not {self.estimator!r}. To bag other "
                 "models, use scikit-learn's bagging, which sf.seed_noise takes."
             )
-        given, own = _changed(self.estimator), _changed(self)
-        given.pop("random_state", None)  # Each tree gets its own, as in scikit-learn.
+        given, own = changed_parameters(self.estimator), changed_parameters(self)
         for name in given.keys() & own.keys() - {"max_features"}:
             if not np.array_equal(given[name], own[name]):
                 raise ValueError(f"{name} is set both here and on estimator. Set it once.")
         return given
-
-
-def _changed(estimator: Any) -> dict[str, Any]:
-    defaults = type(estimator)().get_params(deep=False)
-    parameters = estimator.get_params(deep=False)
-    return {k: v for k, v in parameters.items() if not np.array_equal(v, defaults[k])}
 
 
 @documented

@@ -15,7 +15,7 @@ _CRITERIA = {"gain_ratio": "entropy", "friedman_mse": "squared_error"}  # of the
 
 
 def refuse_other_kinds(schema: Schema, asker: str, way_out: str) -> None:
-    columns = sorted({*schema.levels, *schema.dates, *schema.durations})
+    columns = sorted(schema.converted)
     if columns:
         names = ", ".join(repr(schema.name(column)) for column in columns[:10])
         raise ValueError(

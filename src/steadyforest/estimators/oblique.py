@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from steadyforest.estimators.base import Classifier, Regressor
-from steadyforest.estimators.steady import SteadyForest, described
+from steadyforest.estimators.parameters import documented_with
+from steadyforest.estimators.steady import DESCRIPTION, SteadyForest
 from steadyforest.growing.stopping import MOST_TREES
 from steadyforest.learners.steady import ObliqueLearner
 from steadyforest.learners.steady_defaults import BAG_SHARE, TOLERANCE
 
 
-@described
+@documented_with(DESCRIPTION)
 class ObliqueForestClassifier(Classifier, SteadyForest):
     """The most accurate forest for classes: a steady one that also splits on sums of columns.
 
@@ -53,7 +54,7 @@ class ObliqueForestClassifier(Classifier, SteadyForest):
         self._keep(locals())
 
 
-@described
+@documented_with(DESCRIPTION)
 class ObliqueForestRegressor(Regressor, SteadyForest):
     """The most accurate forest for numbers: a steady one that also splits on sums of columns.
 

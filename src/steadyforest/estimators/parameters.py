@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from collections.abc import Callable
 from typing import TypeVar
 
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -111,6 +112,16 @@ def documented(estimator: Class) -> Class:
     written = [f"{it}\n{'-' * len(it)}\n{text.strip()}" for it, text in sections.items() if text]
     estimator.__doc__ = "\n\n".join([summary.strip(), *written])
     return estimator
+
+
+def documented_with(shared: str) -> Callable[[Class], Class]:
+    """Do as `documented` does, with this text, which several estimators share, after their own."""
+
+    def complete(estimator: Class) -> Class:
+        estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "") + shared
+        return documented(estimator)
+
+    return complete
 
 
 def _entry(name: str, kind: str, description: str) -> str:

@@ -11,10 +11,7 @@ from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
 from steadyforest.evaluation.access import fit_of
 from steadyforest.kernels.arrays import Floats
-from steadyforest.learners.quantiles import (
-    QuantileLearner,
-    read_levels,
-)
+from steadyforest.learners.quantiles import QuantileLearner, read_levels
 from steadyforest.partitions.predicting import is_partitioned
 
 

@@ -1,12 +1,11 @@
 """Stochastic Aware Random Forests (Fernandes, Lopes, Normey and Ruiz, 2013)."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from steadyforest.estimators.base import Classifier, Regressor
 from steadyforest.estimators.ensemble import Ensemble
-from steadyforest.estimators.parameters import Class, documented
+from steadyforest.estimators.parameters import documented_with
 from steadyforest.learners.sarf import SarfLearner
 
 _PARAMETERS = """
@@ -27,18 +26,13 @@ random_state : int, default=0
     of 100 apart therefore share packs, and are not independent."""
 
 
-def _with_stream_parameters(estimator: Class) -> Class:
-    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "") + _PARAMETERS
-    return documented(estimator)
-
-
 class SARF(Ensemble):
     n_streams: int
     seeds: Sequence[int] | None
     _method = SarfLearner
 
 
-@_with_stream_parameters
+@documented_with(_PARAMETERS)
 class SARFClassifier(Classifier, SARF):
     """A random forest for classes that is reseeded for each pack of trees.
 
@@ -77,7 +71,7 @@ class SARFClassifier(Classifier, SARF):
         self._keep(locals())
 
 
-@_with_stream_parameters
+@documented_with(_PARAMETERS)
 class SARFRegressor(Regressor, SARF):
     """A random forest for numbers that is reseeded for each pack of trees."""
 

@@ -1,18 +1,17 @@
 """The steady forests."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from steadyforest.estimators.base import Classifier, Regressor
 from steadyforest.estimators.ensemble import Ensemble
-from steadyforest.estimators.parameters import Class, documented
+from steadyforest.estimators.parameters import documented_with
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.growing.stopping import MOST_TREES
 from steadyforest.learners.steady import SteadyLearner
 from steadyforest.learners.steady_defaults import BAG_SHARE, TOLERANCE
 
-_SHARED = """
+DESCRIPTION = """
 
 The forest is a mixture of kinds of tree, each grown on a subsample. Leaves are then refitted on all
 rows, shrunk toward the nodes above them and sharpened. How much of each is chosen out of bag. The
@@ -47,11 +46,6 @@ max_samples : int or float, default=0.8
     The rows that each tree is grown on, drawn without replacement, as a number or a share."""
 
 
-def described(estimator: Class) -> Class:
-    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "") + _SHARED
-    return documented(estimator)
-
-
 class SteadyForest(Ensemble):
     _method = SteadyLearner
 
@@ -78,7 +72,7 @@ class SteadyForest(Ensemble):
         return float(smoothing.strength) if smoothing else 0.0
 
 
-@described
+@documented_with(DESCRIPTION)
 class SteadyForestClassifier(Classifier, SteadyForest):
     """A forest for classes whose labels hardly depend on the seed."""
 
@@ -116,7 +110,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         self._keep(locals())
 
 
-@described
+@documented_with(DESCRIPTION)
 class SteadyForestRegressor(Regressor, SteadyForest):
     """A forest for numbers whose predictions hardly depend on the seed."""
 

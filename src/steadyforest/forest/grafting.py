@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from steadyforest.forest.storage import join_forests
+from steadyforest.forest.structure import tree_of_nodes
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.trees import BY_LEVEL, Trees
 
@@ -15,7 +16,7 @@ def grafted(top: Trees, drops: Floats, subtrees: list[Trees]) -> Trees:
     `drops` is, by node of the top tree, the impurity that its split removes for a unit of weight.
     """
     pool, n_top = join_forests([top, *subtrees]), len(top.nodes)
-    owners = np.repeat(np.arange(len(pool.roots) - 1), np.diff(pool.roots))
+    owners = tree_of_nodes(pool)
     children = pool.nodes["child"] + pool.roots[owners]
     stand_ins = np.arange(len(owners))
     stand_ins[:n_top][children[:n_top] == stand_ins[:n_top]] = pool.roots[1:-1]

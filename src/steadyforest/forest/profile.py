@@ -14,8 +14,8 @@ from steadyforest.forest.structure import impurity_importances, split_nodes
 from steadyforest.kernels.arrays import Floats, Ints
 
 QUANTILES = np.array([0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98])
-MOST_COLUMNS = 1000
-FEWEST_ROWS = 5  # beyond a point, or at a level, that is kept. So no row's extreme value is.
+_MOST_COLUMNS = 1000
+_FEWEST_ROWS = 5  # beyond a point, or at a level, that is kept. So no row's extreme value is.
 _CELLS, _ROWS = 1 << 16, (500, 2048)
 _WEIGHED_NODES, _WEIGHED_TREES = 1 << 14, (8, 32)
 _LEAST_CLEAR = 0.1  # of the root's impurity
@@ -58,7 +58,7 @@ class Profile:
     def of(cls, model: Model, examples: Examples, order: Ints | None = None) -> Self:
         """`order` lists the rows so that their order as given changes nothing."""
         importances = _importances(model, examples.n_rows)
-        columns = np.argsort(-importances, kind="stable")[:MOST_COLUMNS]
+        columns = np.argsort(-importances, kind="stable")[:_MOST_COLUMNS]
         rows = np.arange(examples.n_rows) if order is None else order
         rows = rows if examples.weights is None else rows[examples.weights[rows] > 0]
         size = int(np.clip(_CELLS // len(columns), *_ROWS))
@@ -123,14 +123,14 @@ def _importances(model: Model, n_rows: int) -> Floats:
 def _quantiles(values: Floats) -> Floats:
     """Each lies between two rows' values, and so is no cell unless two rows share it."""
     ordered, counts = np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1, keepdims=True)
-    ranks = np.clip((counts * QUANTILES).astype(np.int64), FEWEST_ROWS, counts - FEWEST_ROWS)
+    ranks = np.clip((counts * QUANTILES).astype(np.int64), _FEWEST_ROWS, counts - _FEWEST_ROWS)
     low, high = (np.take_along_axis(ordered, np.maximum(ranks - k, 0), axis=1) for k in (1, 0))
     return np.where(
-        counts >= 2 * FEWEST_ROWS, np.where(low == high, low, low / 2 + high / 2), np.nan
+        counts >= 2 * _FEWEST_ROWS, np.where(low == high, low, low / 2 + high / 2), np.nan
     )
 
 
 def _commonest(cells: Floats) -> Floats:
     counts = np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(QUANTILES))
     levels = np.argsort(-counts, kind="stable")[: len(QUANTILES)]
-    return np.where(counts[levels] >= FEWEST_ROWS, levels, np.nan)
+    return np.where(counts[levels] >= _FEWEST_ROWS, levels, np.nan)

@@ -20,7 +20,7 @@ from steadyforest.kernels.voting import ABSENT, Votes
 def votes_on(model: Model, matrix: Matrix, n_threads: int = 1) -> Iterator[Votes]:
     """Yield every tree's votes."""
     for _, trees, leaves in leaves_in_batches(model.forest, matrix, model.schema, n_threads):
-        yield leaf_votes(trees, leaves)
+        yield _leaf_votes(trees, leaves)
 
 
 def out_of_bag_votes(
@@ -34,7 +34,7 @@ def out_of_bag_votes(
         for part, trees, leaves in leaves_in_batches(forest, matrix, model.schema, n_threads):
             in_bag = bags.membership(_within(own, part), n_threads)
             if smoother is None:
-                yield leaf_votes(trees, out_of_bag_only(leaves, in_bag, listed))
+                yield _leaf_votes(trees, _out_of_bag_only(leaves, in_bag, listed))
                 continue
             held = smoother.held_out(trees, leaves, in_bag, listed)
             votes = (it.as_votes(smoother.targets.classifying) for it in held)
@@ -100,11 +100,11 @@ def blind_to_left_out_rows(model: Model, examples: Examples, n_threads: int = 1)
     return replace(model, forest=forest, smoothing=None, bags=replace(bags, cohorts=cohorts))
 
 
-def leaf_votes(trees: Trees, leaves: Indices) -> Votes:
+def _leaf_votes(trees: Trees, leaves: Indices) -> Votes:
     return Votes(trees.roots, leaves, trees.first_value, trees.slots, trees.values)
 
 
-def out_of_bag_only(leaves: Indices, in_bag: Bytes, rows: Ints) -> Indices:
+def _out_of_bag_only(leaves: Indices, in_bag: Bytes, rows: Ints) -> Indices:
     """Return `leaves` (trees by `rows`) with the rows of each tree's bag marked absent."""
     inside = np.unpackbits(in_bag, axis=1, bitorder="little").take(rows, axis=1)
     return leaves | inside * np.uint32(ABSENT)

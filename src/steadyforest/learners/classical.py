@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from steadyforest._checks import one_of
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
 from steadyforest.forest.streams import tree_streams
@@ -12,7 +11,7 @@ from steadyforest.growing.grower import Grower, grow_model
 from steadyforest.growing.settings import Settings, make_grower
 from steadyforest.growing.stopping import Goal, grow_to
 from steadyforest.kernels.arrays import Words
-from steadyforest.learners.learner import Learner, Prepared, count_of_trees
+from steadyforest.learners.learner import Learner, Prepared, size_of
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,7 @@ class ClassicalLearner(Learner):
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
-        size: int | Goal = Goal(None)
-        if isinstance(parameters["n_estimators"], str):
-            one_of("n_estimators, unless a number,", parameters["n_estimators"], ["settled"])
-        else:
-            size = count_of_trees(parameters)
+        size = size_of(parameters, settled=Goal(None))
         return cls(Settings.of(parameters), size, bool(parameters["verbose"]))
 
     def fit(

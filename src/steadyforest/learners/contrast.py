@@ -69,7 +69,7 @@ def learn_clusters(
     )
 
 
-def contrasted(schema: Schema, matrix: Matrix, seed: int, number: int) -> Examples:
+def _contrasted(schema: Schema, matrix: Matrix, seed: int, number: int) -> Examples:
     """Return the rows of a dense matrix, then their shuffled copy of this number."""
     n_rows = len(matrix)
     # numpy promises the streams of RandomState for ever, and not those of Generator.
@@ -88,13 +88,13 @@ def _grow_contrast(
     settings: Settings,
     n_trees: int,
     seed: int,
-    n_threads: int = 1,
-    verbose: bool = False,
+    n_threads: int,
+    verbose: bool,
 ) -> Model:
     """Grow each tree against a copy of its own: one copy's luck would never average away."""
 
     def grow(tree: int) -> Trees:
-        grower = make_grower(contrasted(schema, matrix, seed, tree), settings)
+        grower = make_grower(_contrasted(schema, matrix, seed, tree), settings)
         trees = grower.grow(tree_streams(seed, tree, tree + 1))
         advance(1)
         return trees
@@ -106,9 +106,9 @@ def _grow_contrast(
     return Model(schema, _TARGET, forest, bags, seed)
 
 
-def _contrast_score(model: Model, matrix: Matrix, n_threads: int = 1) -> float:
+def _contrast_score(model: Model, matrix: Matrix, n_threads: int) -> float:
     """Return the out-of-bag accuracy on the real rows and on a copy that no tree has seen."""
-    examples = contrasted(model.schema, matrix, model.seed, model.n_trees)
+    examples = _contrasted(model.schema, matrix, model.seed, model.n_trees)
     shuffled = out_of_bag_outputs(model, examples, n_threads)[:, 1]
     judged = ~np.isnan(shuffled)
     return float(((shuffled > 0.5) == examples.y[0])[judged].mean()) if judged.any() else np.nan

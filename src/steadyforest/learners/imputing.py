@@ -22,7 +22,7 @@ from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.learners.learner import count_of_trees
 from steadyforest.learners.predictors import choose_predictors
 
-MAX_LEVELS = 1000  # A column of more holds names or codes, which cannot be guessed.
+_MAX_LEVELS = 1000  # A column of more holds names or codes, which cannot be guessed.
 _DAY = 86_400
 _SWEEPS = 4  # over the columns of new rows; more change next to nothing
 _BLOCK_ROWS = 1 << 14  # Bounds the memory for class shares. A multiple of 8, as bags are bits.
@@ -119,7 +119,7 @@ def learn_imputation(
 
 
 def _start(schema: Schema, column: int, known: Floats) -> float:
-    if not known.size or len(schema.levels.get(column, ())) > MAX_LEVELS:
+    if not known.size or len(schema.levels.get(column, ())) > _MAX_LEVELS:
         return np.nan
     if column in schema.levels:
         return float(np.bincount(known.astype(np.intp)).argmax())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
-from steadyforest._checks import whole
+from steadyforest._checks import one_of, whole
 from steadyforest._limits import MAX_TREES
 from steadyforest.data.decisions import name_the_positive_class
 from steadyforest.data.examples import Examples
@@ -109,3 +109,11 @@ class Learner(ABC):
 
 def count_of_trees(parameters: Mapping[str, Any]) -> int:
     return whole("n_estimators", parameters["n_estimators"], 1, MAX_TREES)
+
+
+def size_of(parameters: Mapping[str, Any], **goals: Goal) -> int | Goal:
+    """Read `n_estimators` as a number of trees, or as the name of one of these goals."""
+    size = parameters["n_estimators"]
+    if isinstance(size, str):
+        return goals[one_of("n_estimators, unless a number,", size, goals)]
+    return count_of_trees(parameters)

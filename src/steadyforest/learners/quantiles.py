@@ -128,9 +128,7 @@ def _running_weights(members: Members) -> Floats:
     return running
 
 
-def _conformity(
-    model: Model, members: Members, examples: Examples, n_threads: int = 1
-) -> Conformity:
+def _conformity(model: Model, members: Members, examples: Examples, n_threads: int) -> Conformity:
     """Judge each training row by the trees that lack it."""
     assert model.bags is not None
     members, y = for_kernels(members), read_only(examples.y[0])

@@ -86,7 +86,7 @@ def _checked_seeds(given: Any, n_packs: int) -> tuple[int, ...]:
             f"seeds must list one whole number for each of the {n_packs} packs, not "
             f"{given!r}. n_streams sets the number of packs."
         )
-    if len({int(one) % 2**48 for one in seeds}) < n_packs:
+    if len({int(one) % _PERIOD for one in seeds}) < n_packs:
         raise ValueError("seeds must differ (in their low 48 bits), or packs would be alike.")
     return tuple(map(int, seeds))
 

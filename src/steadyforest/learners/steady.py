@@ -34,7 +34,7 @@ from steadyforest.growing.settings import Settings, make_grower
 from steadyforest.growing.stopping import Goal, empty_tally, grow_to, judged_rows
 from steadyforest.kernels.arrays import Floats, Ints, Records
 from steadyforest.learners.calibrating import fit_calibration
-from steadyforest.learners.learner import Learner, Prepared, count_of_trees
+from steadyforest.learners.learner import Learner, Prepared, size_of
 from steadyforest.learners.pilot import (
     choose_trees,
     pilot_rows,
@@ -267,8 +267,7 @@ def _rounded(value: float) -> float:
 
 def _size_of(parameters: Mapping[str, Any]) -> int | Goal:
     """Read the parameters that set the number of trees. A bad one is refused even if unused."""
-    size, seconds = parameters["n_estimators"], parameters["max_time"]
-    tolerance = parameters["tolerance"]
+    tolerance, seconds = parameters["tolerance"], parameters["max_time"]
     is_auto = isinstance(tolerance, str) and tolerance == "auto"
     goal = Goal(
         TOLERANCE if is_auto else number("tolerance, unless 'auto',", tolerance, 1e-6, 1),
@@ -276,7 +275,4 @@ def _size_of(parameters: Mapping[str, Any]) -> int | Goal:
         None if seconds is None else number("max_time", seconds, 0),
         _ERROR_SHARE * is_auto,
     )
-    if not isinstance(size, str):
-        return count_of_trees(parameters)
-    one_of("n_estimators, unless a number,", size, ("auto", "settled"))
-    return goal if size == "auto" else replace(goal, tolerance=None)
+    return size_of(parameters, auto=goal, settled=replace(goal, tolerance=None))

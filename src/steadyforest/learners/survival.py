@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from steadyforest._checks import number, one_of, whole
+from steadyforest._checks import number, whole
 from steadyforest._limits import MAX_TREES
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix
@@ -22,7 +22,7 @@ from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.kernels.members import Members, add_steps
 from steadyforest.learners.brier import integrated_brier_score, usual_times
 from steadyforest.learners.classical import ClassicalLearner
-from steadyforest.learners.learner import Prepared, count_of_trees
+from steadyforest.learners.learner import Prepared, size_of
 from steadyforest.learners.survival_target import Survival
 
 _MAX_CELLS = 1 << 29
@@ -153,10 +153,7 @@ def _size_of(parameters: Mapping[str, Any]) -> int | Goal:
         number("tolerance", parameters["tolerance"], 1e-6, 1),
         whole("max_estimators", parameters["max_estimators"], 1, MAX_TREES),
     )
-    if not isinstance(parameters["n_estimators"], str):
-        return count_of_trees(parameters)
-    one_of("n_estimators, unless a number,", parameters["n_estimators"], ["auto"])
-    return goal
+    return size_of(parameters, auto=goal)
 
 
 def _event_ranks(members: Members) -> Ints:

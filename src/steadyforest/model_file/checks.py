@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from steadyforest._checks import LARGEST
 from steadyforest._habits import Habits
 from steadyforest._limits import MAX_COLUMNS, MAX_SLOTS
 from steadyforest.data.schema import COLUMN_SETS, Schema
@@ -19,8 +20,6 @@ from steadyforest.kernels.trees import BY_LEVEL, Trees
 from steadyforest.learners.imputing import Imputation
 from steadyforest.learners.quantiles import Conformity
 from steadyforest.learners.survival_target import Survival
-
-_LARGEST = 2**31 - 1
 
 
 def require(holds: Any, fault: str) -> None:
@@ -42,6 +41,10 @@ def require_array(value: Any, dtype: type, shape: tuple[int | None, ...], name: 
 
 def _is_count(value: Any, least: int, most: int) -> bool:
     return type(value) is int and least <= value <= most
+
+
+def _are_weights(values: np.ndarray) -> bool:
+    return bool((np.isfinite(values) & (values >= 0)).all())
 
 
 def check_schema(schema: Schema) -> None:
@@ -91,13 +94,13 @@ def check_sampling(sampling: Sampling) -> None:
     chances = require_array(sampling.cumulative, np.float64, (None,), "chances")
     groups = require_array(sampling.groups, np.uint32, (None,), "groups")
     require(
-        0 < len(weights) <= _LARGEST
+        0 < len(weights) <= LARGEST
         and len(chances) in (0, len(weights))
         and len(groups) in (0, len(weights))
         and (groups <= np.arange(len(groups))).all()
-        and _is_count(sampling.n_draws, 1, _LARGEST)
+        and _is_count(sampling.n_draws, 1, LARGEST)
         and type(sampling.replace) is bool
-        and (np.isfinite(weights) & (weights >= 0)).all()
+        and _are_weights(weights)
         and np.isfinite(chances).all()
         and (np.diff(chances, prepend=0) >= 0).all(),
         "the sampling of the bags is impossible",
@@ -116,7 +119,7 @@ def check_bags(bags: Bags) -> None:
     )
     if bags.weights is not None:
         weights = require_array(bags.weights, np.float64, (bags.n_rows,), "sample weights")
-        require((np.isfinite(weights) & (weights >= 0)).all(), "a sample weight is impossible")
+        require(_are_weights(weights), "a sample weight is impossible")
     if bags.order is not None:
         order = require_array(bags.order, np.int64, (bags.n_rows,), "the rows' order")
         require((np.sort(order) == np.arange(bags.n_rows)).all(), "the rows' order is impossible")
@@ -142,8 +145,8 @@ def _check_cohort(cohort: Cohort, n_rows: int) -> None:
     weights = require_array(cohort.weights, np.float64, (n_rows,), "a cohort's weights")
     require(
         cohort.n_trees > 0
-        and (np.isfinite(weights) & (weights >= 0)).all()
-        and _is_count(cohort.n_fitted, 1, _LARGEST)
+        and _are_weights(weights)
+        and _is_count(cohort.n_fitted, 1, LARGEST)
         and type(cohort.opaque) is bool
         and (cohort.smoothing is None or (type(cohort.smoothing) is Smoothing and weights.any())),
         "a cohort is impossible",
@@ -169,7 +172,7 @@ def check_profile(profile: Profile, schema: Schema) -> None:
     for figures in (profile.points, shares.below, shares.at):
         require_array(figures, np.float64, (len(columns), len(QUANTILES)), "a profile's points")
     require(
-        _is_count(profile.n_rows, 1, _LARGEST)
+        _is_count(profile.n_rows, 1, LARGEST)
         and len(columns)
         and 0 <= columns.min() <= columns.max() < schema.n_columns
         and all(

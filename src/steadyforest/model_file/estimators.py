@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import steadyforest
-from steadyforest._checks import notify
+from steadyforest._checks import changed_parameters, notify
 from steadyforest.evaluation.access import HoldsFit, fit_of, hold
 from steadyforest.forest.fitted import Fit, FittedForest
 from steadyforest.model_file import states
@@ -68,7 +68,7 @@ def take_apart(estimator: HoldsFit) -> Parts:
         )
     # A bagging takes only the parameters of a tree, be it ours or scikit-learn's.
     if type(template := parameters.get("estimator")).__name__ in _TAGS:
-        parameters["estimator"] = Parts(type(template).__name__, _set_on(template), None)
+        parameters["estimator"] = Parts(type(template).__name__, changed_parameters(template), None)
     added = {
         name: value
         for name, value in vars(estimator).items()
@@ -120,12 +120,3 @@ def _own_class(estimator: HoldsFit) -> type:
 
 def _is_fitted_name(name: str) -> bool:
     return (name.startswith("_") or name.endswith("_")) and not name.startswith("__")
-
-
-def _set_on(template: Any) -> dict[str, Any]:
-    defaults = type(template)().get_params()
-    return {
-        name: value
-        for name, value in template.get_params().items()
-        if name != "random_state" and not np.array_equal(value, defaults[name])
-    }

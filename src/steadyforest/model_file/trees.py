@@ -118,10 +118,8 @@ def _with_projections(forest: Trees, s: StoredTrees) -> Trees:
     shape = (int(sizes.sum(dtype=np.uint64)),)
     places = require_array(s.term_places, np.uint32, shape, "term_places")
     terms = np.empty(shape, TERM)
-    terms["place"], terms["weight"] = (
-        places,
-        require_array(s.term_weights, np.float32, shape, "term_weights"),
-    )
+    terms["place"] = places
+    terms["weight"] = require_array(s.term_weights, np.float32, shape, "term_weights")
     sources = require_array(s.basis_sources, np.int64, (2, None), "basis_sources")
     figures = require_array(s.basis_figures, np.float64, (4, sources.shape[1]), "basis_figures")
     basis = np.empty(sources.shape[1], BASIS)
