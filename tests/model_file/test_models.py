@@ -3,6 +3,7 @@ import struct
 import warnings
 import zlib
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -195,6 +196,25 @@ class Shallow(sf.RandomForestRegressor):
 class Doubling(Shallow):
     def predict(self, X):
         return 2 * super().predict(X)
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("categorical_features", X.columns[:1]),
+        ("categorical_features", pd.array(["size"], "string")),
+        ("categorical_features", range(1)),
+        ("monotonic_cst", MappingProxyType({"size": 1})),
+    ],
+)
+def test_a_collection_that_fit_takes_can_be_saved(name, given, tmp_path):
+    model = sf.RandomForestRegressor(2, random_state=0, **{name: given}).fit(X, AMOUNT)
+    sf.save(model, tmp_path / "model.sf")
+
+    fitted_again = sf.load(tmp_path / "model.sf").fit(X, AMOUNT)
+
+    assert list(getattr(fitted_again, name)) == list(given)
+    np.testing.assert_array_equal(fitted_again.predict(X), model.predict(X))
 
 
 def test_a_subclass_is_saved_as_the_estimator_that_it_extends(tmp_path):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ def encode(value: Any, arrays: list[np.ndarray], place: str = "the model") -> An
         return {tag: {part: named(items) for part, items in content.items()}}
     if codec := _BY_KIND.get(type(value)):
         return {codec.tag: named(codec.write(value))}
-    if isinstance(value, np.ndarray | pd.Series):
+    if isinstance(value, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         array = np.asarray(value)
         if array.dtype.kind in "OT":
             return {"objects": {"shape": array.shape, "items": each(array.ravel().tolist())}}
@@ -47,12 +47,12 @@ def encode(value: Any, arrays: list[np.ndarray], place: str = "the model") -> An
         if _DTYPE.fullmatch(array.dtype.str):
             arrays.append(array)
             return {"array": {"dtype": array.dtype.str, "shape": array.shape}}
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {"dict": [each(pair) for pair in value.items()]}
     if isinstance(value, frozenset):
         return {"set": each(sorted(value))}
-    if type(value) in (list, tuple):
-        return each(value) if isinstance(value, list) else {"tuple": each(value)}
+    if type(value) in (list, tuple, range):
+        return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
     raise ValueError(
         f"A model file holds only plain data, but {place} holds a {type(value).__name__}. "
         "Use numbers or text there, or keep this model with pickle."
