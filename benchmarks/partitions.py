@@ -3,6 +3,8 @@
 python benchmarks/partitions.py rows    # the table exceeds the two workers together
 python benchmarks/partitions.py codes   # even at a byte a cell, it exceeds one worker
 python benchmarks/partitions.py seeds   # the stated seed noise, against refits
+
+The fits in memory take up to 7 GB for `rows`, and more for `codes`.
 """
 
 import argparse
@@ -10,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import combinations, product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,12 +30,12 @@ import steadyforest as sf
 class Size(NamedTuple):
     n_rows: int
     cell: str
-    n_trees: int
 
 
-SIZES = {"rows": Size(3_100_000, "float64", 16), "codes": Size(12_200_000, "float32", 8)}
+SIZES = {"rows": Size(3_100_000, "float64"), "codes": Size(12_200_000, "float32")}
 # By name: local workers import this file, and would then load scikit-learn, which they never need.
 FORESTS = {"classical": "RandomForestClassifier", "steady": "SteadyForestClassifier"}
+N_TREES = {"classical": 16, "steady": 8}  # Each further so many cost one more shuffle.
 TARGETS = ["additive", "interaction"]
 N_COLUMNS, FILE_BYTES, N_WORKERS, WORKER_BYTES = 50, 20e6, 2, 600e6
 MIN_LEAF = 20
@@ -68,25 +70,22 @@ def write_files(folder: Path, size: Size) -> None:
 
 @contextmanager
 def watched() -> Iterator[dict[str, float]]:
-    """Measure the time, and the CPU time and memory of our processes. A lost one is an error."""
-    me = psutil.Process()
-    processes, done = [me, *me.children(recursive=True)], threading.Event()
-    found = {"GB here": 0.0, "GB in a worker": 0.0}
+    """Measure the time and our processes' memory, and count the workers that Dask restarts."""
+    me, done = psutil.Process(), threading.Event()
+    found, first = {"GB here": 0.0, "GB in a worker": 0.0}, set(me.children())
 
     def watch() -> None:
         while not done.wait(0.1):
-            for one in processes:
+            for one in (me, *me.children()):
                 where = "GB here" if one is me else "GB in a worker"
-                found[where] = max(found[where], one.memory_info().rss / 1e9)
+                with suppress(psutil.NoSuchProcess):
+                    found[where] = max(found[where], one.memory_info().rss / 1e9)
 
-    def clocks() -> np.ndarray:
-        return np.array([time.monotonic(), sum(sum(one.cpu_times()[:2]) for one in processes)])
-
-    began = clocks()
+    began = time.monotonic()
     threading.Thread(target=watch, daemon=True).start()
     yield found
     done.set()
-    found["s"], found["CPU s"] = clocks() - began
+    found["s"], found["workers lost"] = time.monotonic() - began, len(first - set(me.children()))
 
 
 def fitted(model: Any, table: Any, target: str, test: pd.DataFrame) -> dict[str, float]:
@@ -99,8 +98,7 @@ def compare(size: Size, folder: Path, targets: list[str], forests: list[str]) ->
     cells = size.n_rows * N_COLUMNS
     print(
         f"{size.n_rows:,} rows, {cells * np.dtype(size.cell).itemsize / 1e9:.2f} GB, "
-        f"{cells / 1e9:.2f} GB as codes; {N_WORKERS} workers of {WORKER_BYTES / 1e9} GB; "
-        f"{size.n_trees} trees"
+        f"{cells / 1e9:.2f} GB as codes; {N_WORKERS} workers of {WORKER_BYTES / 1e9} GB"
     )
     if not folder.exists():
         write_files(folder, size)
@@ -114,23 +112,23 @@ def compare(size: Size, folder: Path, targets: list[str], forests: list[str]) ->
     for name in forests:  # So that no one's time is spent on compiling.
         fitted(forest(name, 2, **settings), test[:9000], targets[0], test[:10])
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    cluster = LocalCluster(n_workers=N_WORKERS, memory_limit=WORKER_BYTES, silence_logs=40, **local)
-    with cluster, Client(cluster):
-        for target, name in cases:
-            model = forest(name, size.n_trees, **settings)
+    local |= {"n_workers": N_WORKERS, "memory_limit": WORKER_BYTES, "silence_logs": 40}
+    for target, name in cases:
+        with LocalCluster(**local) as cluster, Client(cluster):
+            model = forest(name, N_TREES[name], **settings)
             tell((target, name), "cluster", fitted(model, dd.read_parquet(folder), target, test))
     table = pd.read_parquet(folder)
     for target, name in cases:
-        model = forest(name, size.n_trees, **settings)
+        model = forest(name, N_TREES[name], **settings)
         tell((target, name), "in memory", fitted(model, table, target, test))
 
 
 def check_seed_noise(n_seeds: int, forests: list[str]) -> None:
     """Parts are made small, so that the top trees are a large share of each tree."""
-    dask.config.set({"scheduler": "sync", "steadyforest.part-size": "2MB"})
+    dask.config.set({"scheduler": "sync", "steadyforest.part-size": "1MB"})
     dask.config.set({"dataframe.shuffle.method": "tasks"})
     columns = [*(f"x{j}" for j in range(10)), "label"]
-    tables = rows(60_000, 1), rows(10_000, 0)
+    tables = rows(30_000, 1), rows(10_000, 0)
     train, test = (table.rename(columns={"interaction": "label"})[columns] for table in tables)
     results = {}
     for name in forests:
@@ -139,7 +137,7 @@ def check_seed_noise(n_seeds: int, forests: list[str]) -> None:
             # A trace on one column changes no tree's view of the rows, but draws another sample.
             for table, labels in ((train, same), (train.eval(f"x9 = x9 + {seed + 1}e-12"), other)):
                 parts = dd.from_pandas(table, 4)
-                model = forest(name, 64, min_samples_leaf=5, random_state=seed)
+                model = forest(name, 32, min_samples_leaf=5, random_state=seed)
                 model.fit(parts.drop(columns="label"), parts["label"])
                 labels.append(model.predict_proba(test)[:, 1])
                 if labels is same:
@@ -165,15 +163,12 @@ if __name__ == "__main__":
     parser.add_argument("--forest", choices=FORESTS, action="append")
     parser.add_argument("--target", choices=TARGETS, action="append")
     parser.add_argument("--folder", type=Path, help="where to keep the files for another run")
-    parser.add_argument("--trees", type=int)
-    parser.add_argument("--seeds", type=int, default=12)
+    parser.add_argument("--seeds", type=int, default=8)
     given = parser.parse_args()
     forests = given.forest or [*FORESTS]
     if given.what == "seeds":
         check_seed_noise(given.seeds, forests)
     else:
-        size = SIZES[given.what]
-        size = size._replace(n_trees=given.trees or size.n_trees)
         with tempfile.TemporaryDirectory() as scratch:
             folder = (given.folder or Path(scratch)) / given.what
-            compare(size, folder, given.target or TARGETS, forests)
+            compare(SIZES[given.what], folder, given.target or TARGETS, forests)
