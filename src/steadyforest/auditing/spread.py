@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import stats
 
-Floats = NDArray[np.float64]
+from steadyforest.evaluation.intervals import LEVEL
+from steadyforest.kernels.arrays import Floats
 
-LEVEL = 0.95
 _RESAMPLES = 4000
 # Equal scores that were summed in another order differ by about this share of their size.
 _ROUNDING = 1e-13

@@ -60,3 +60,16 @@ def exportable(estimator: Any, function: str) -> FittedForest:
             f"{kind.__module__.partition('.')[0]}'s {kind.__name__}."
         )
     return fit
+
+
+def last_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """Unwrap scikit-learn's searches and pipelines, and those of other libraries."""
+    while True:
+        attributes = getattr(model, "__dict__", {})
+        if "best_estimator_" in attributes:
+            model = model.best_estimator_
+        elif "steps" in attributes:
+            X = X if X is None or len(model) == 1 else model[:-1].transform(X)
+            model = model[-1]
+        else:
+            return model, X

@@ -69,16 +69,14 @@ class Metric(NamedTuple):
 
 def metric_for(target: Target, metric: Any = None) -> Metric:
     """Read None, a score's or a scorer's name, a scorer, or a function of `y_true` and `y_pred`."""
-    ours = scores_for(target)
+    ours = _ours(target)
     if metric is None or metric == target.score_name:
         name = target.score_name
-        if name in ours:
-            return Metric(name, target, ours[name].estimate, ours[name])
-        return _plain(name, target, target.score)
+        return ours[name] if name in ours else _plain(name, target, target.score)
     if isinstance(metric, str):
         name = _SHORT_NAMES.get(metric.lower(), metric.lower())
         if name in ours and not (name in _OF_ONE_CLASS and _looks_for_one(target)):
-            return Metric(name, target, ours[name].estimate, ours[name])
+            return ours[name]
         if name.startswith("neg_") and name[4:] in ours:
             return metric_for(target, name[4:]).negated()
         return _scorer(target, metric)
@@ -96,15 +94,13 @@ def metric_for(target: Target, metric: Any = None) -> Metric:
 
 def all_metrics(target: Target) -> list[Metric]:
     """Return our scores for the target, or else its usual one."""
-    ours = [Metric(name, target, one.estimate, one) for name, one in scores_for(target).items()]
-    return ours or [metric_for(target)]
+    return list(_ours(target).values()) or [metric_for(target)]
 
 
 def check_metric(examples: Examples, metric: Any) -> None:
     """Refuse, before the work of fitting, a metric that cannot score this target."""
     if metric is not None:
-        target, y = examples.target, examples.y
-        metric_for(target, metric).of(target.restore(y), target.perfect_outputs(y))
+        metric_for(examples.target, metric).on(Predicted.perfectly(examples.target, examples.y))
 
 
 def no_skill(rows: Predicted, metric: Metric) -> float:
@@ -126,6 +122,10 @@ def seed_sd(metric: Metric, rows: Predicted, reseeded: Iterable[Floats]) -> floa
 def count_resamples(n_cells: int) -> int:
     """Return how many other seeds to imitate: on many rows, the fewest that give a useful SD."""
     return int(np.clip(4_000_000 // n_cells, 30, RESAMPLES))
+
+
+def _ours(target: Target) -> dict[str, Metric]:
+    return {name: Metric(name, target, it.estimate, it) for name, it in scores_for(target).items()}
 
 
 def _plain(name: str, target: Target, score: Callable[..., float]) -> Metric:

@@ -24,6 +24,11 @@ class Predicted:
     weights: Floats | None = None
     groups: Ints | None = None  # Rows of one group are not independent.
 
+    @classmethod
+    def perfectly(cls, target: Target, y: Floats, weights: Floats | None = None) -> Self:
+        """Return rows, from their encoded targets, as a model without error predicts them."""
+        return cls(target, target.restore(y), target.perfect_outputs(y), weights)
+
     def __len__(self) -> int:
         return len(self.outputs)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from steadyforest._checks import notify
 from steadyforest._words import shown
 from steadyforest.data.examples import Examples
-from steadyforest.data.matrix import is_sparse
+from steadyforest.data.matrix import dense_floats
 from steadyforest.kernels.arrays import Floats, Ints
 
 _FEWEST_ROWS, _FEWEST_KINDS = 40, 20
@@ -38,8 +38,7 @@ def warn_of_repeats(examples: Examples, harm: str = _FLATTERY) -> None:
     columns = list(dict.fromkeys(named[:_MOST_COLUMNS] + sorted(others)))
     # Rows that belong together tend to be next to each other, and a random sample would part them.
     n_rows = min(_MOST_ROWS, max(_MOST_CELLS // len(columns), 5000))
-    cells = examples.matrix[:n_rows][:, columns]
-    cells = np.asarray(cells.toarray() if is_sparse(cells) else cells, np.float64)
+    cells = dense_floats(examples.matrix[:n_rows][:, columns])
     y, has_classes = examples.y[0, :n_rows], examples.target.classes is not None
     y = y if has_classes else pd.Series(y).rank().to_numpy()
     if (y == y[0]).all():

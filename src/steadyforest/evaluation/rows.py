@@ -16,7 +16,7 @@ from steadyforest.evaluation.repeats import warn_of_repeats
 from steadyforest.forest.bags import Bags
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
-from steadyforest.forest.tally import Tally
+from steadyforest.forest.tally import MOST_GROUPS, Tally
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.voting import Votes
 
@@ -74,8 +74,8 @@ class Evaluation:
                 "that saw others of its group. Fit it with groups (--groups)."
             )
 
-    def tally(self) -> Tally:
-        return self.model.tally(self.examples.n_rows).add(self.votes())
+    def tally(self, most_groups: int = MOST_GROUPS) -> Tally:
+        return self.model.tally(self.examples.n_rows, most_groups).add(self.votes())
 
     def judged(self, tally: Tally) -> tuple[Ints, Predicted]:
         """Return the rows that count and that some tree has judged, and how they were."""
@@ -127,10 +127,10 @@ def evaluation_of(
     examples = read_examples(
         X, y, sample_weight, groups, kind=type(fitted.target), schema=fitted.schema
     )
-    return evaluation_on(fitted, examples)
+    return _evaluation_on(fitted, examples)
 
 
-def evaluation_on(fitted: FittedForest, examples: Examples) -> Evaluation:
+def _evaluation_on(fitted: FittedForest, examples: Examples) -> Evaluation:
     """Judge out of bag if these are the training rows in their order, and else as new rows."""
     model = fitted.model
     if examples.target.n_outputs != model.target.n_outputs:
@@ -168,3 +168,8 @@ def _likeness_to_training(examples: Examples, bags: Bags) -> str:
             "These rows have the very targets of the training rows, so they may be those, edited."
         )
     return ""
+
+
+def some_rows(rows: Ints | int, most: int) -> Ints:
+    """Draw from these rows, or from so many: in their order, and the same ones for every seed."""
+    return np.sort(np.random.RandomState(0).permutation(rows)[:most])

@@ -6,8 +6,8 @@ A column that adds nothing to those that it goes with then costs nothing, howeve
 import numpy as np
 
 from steadyforest._parallel import in_order, slices
-from steadyforest.data.matrix import is_sparse, take_rows, with_columns
-from steadyforest.evaluation.rows import Evaluation
+from steadyforest.data.matrix import dense_floats, take_rows, with_columns
+from steadyforest.evaluation.rows import Evaluation, some_rows
 from steadyforest.explain.permuting import Judge, Permuted, Rises
 from steadyforest.explain.related import Relations
 from steadyforest.forest.model import Model
@@ -31,10 +31,12 @@ def conditioned(
     """Measure again each group of columns that goes with others. Return also which those are."""
     columns = np.flatnonzero(np.isin(group_of, rises.groups))
     most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // len(columns)))
-    rows = np.sort(np.random.RandomState(0).permutation(evaluation.rows)[:most])
+    rows = some_rows(evaluation.rows, most)
     matrix = take_rows(evaluation.examples.matrix, rows)
-    cells = matrix[:, columns].toarray() if is_sparse(matrix) else matrix[:, columns]
-    cells, parts = cells.astype(np.float64), np.searchsorted(rises.groups, group_of[columns])
+    cells, parts = (
+        dense_floats(matrix[:, columns]),
+        np.searchsorted(rises.groups, group_of[columns]),
+    )
     units = rows if evaluation.groups is None else evaluation.groups[rows]
     relations = Relations.of(
         cells, np.isin(columns, list(model.schema.unordered)).tolist(), parts, units

@@ -11,9 +11,9 @@ from steadyforest._parallel import in_order, slices
 from steadyforest.data.matrix import Matrix, dense_floats, is_sparse, take_rows, with_columns
 from steadyforest.data.schema import Schema, find_columns, one_or_several, values_as_given
 from steadyforest.evaluation.access import fitted_forest
+from steadyforest.evaluation.rows import some_rows
 from steadyforest.explain.dependence_by_votes import curve_by_votes, needs_votes
 from steadyforest.explain.halves import Halves, interval
-from steadyforest.explain.ranking import LEVEL
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
@@ -89,7 +89,7 @@ def partial_dependence(
             return _surface(part.model, rows, grids, max_rows, part.n_threads)
 
         errors = Halves.of(model).sampling_se(figure, seed_se)
-        figures |= interval(values, errors, LEVEL, fitted.target.classes is not None)
+        figures |= interval(values, errors, fitted.target.classes is not None)
     return _tabulated(fitted.model, grids, figures)
 
 
@@ -105,7 +105,7 @@ def _surface(
     model: Model, matrix: Matrix, grids: dict[int, Floats], max_rows: int, n_threads: int
 ) -> tuple[Floats, Floats]:
     """Return points by slots, and their seed SEs. The last column's values change fastest."""
-    rows = np.sort(np.random.RandomState(0).permutation(matrix.shape[0])[:max_rows])
+    rows = some_rows(matrix.shape[0], max_rows)
     matrix, (*held, (column, grid)) = take_rows(matrix, rows), grids.items()
     edits: Iterable[Matrix] = (
         with_columns(matrix, [other], np.full((len(rows), 1), value))

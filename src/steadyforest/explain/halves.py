@@ -20,6 +20,7 @@ from steadyforest._checks import number, whole
 from steadyforest._parallel import progress_bar
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, take_rows
+from steadyforest.evaluation.intervals import LEVEL
 from steadyforest.evaluation.training import training_evaluation
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
@@ -43,7 +44,9 @@ def predictions_on(matrix: Matrix) -> Figure:
     return figure
 
 
-def interval(values: Floats, errors: Floats, coverage: float, shares: bool) -> dict[str, Floats]:
+def interval(
+    values: Floats, errors: Floats, shares: bool, coverage: float = LEVEL
+) -> dict[str, Floats]:
     """Return the columns that every result with sampling noise has."""
     reach = NormalDist().inv_cdf(0.5 + number("coverage", coverage, 0.01, 0.9999) / 2) * errors
     low, high = np.clip([values - reach, values + reach], *((0, 1) if shares else (None, np.inf)))

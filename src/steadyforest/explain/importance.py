@@ -12,7 +12,7 @@ from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.explain.conditional import conditioned
 from steadyforest.explain.halves import Halves, interval
 from steadyforest.explain.permuting import Judge, Rises, judge_by, loss_rises, squared_error
-from steadyforest.explain.ranking import LEVEL, ranked
+from steadyforest.explain.ranking import ranked
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
 from steadyforest.forest.structure import impurity_importances
@@ -115,7 +115,7 @@ def importance_in(
             return figures[0], figures[1]
 
         errors = halves.sampling_se(figure, table["seed_se"].to_numpy())
-        table = table.assign(**interval(table["importance"].to_numpy(), errors, LEVEL, False))
+        table = table.assign(**interval(table["importance"].to_numpy(), errors, False))
     table = table.sort_values("rank", kind="stable")
     table.attrs["out_of_bag"] = evaluation.out_of_bag
     if conditional:

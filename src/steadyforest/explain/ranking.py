@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._parallel import slices
+from steadyforest.evaluation.intervals import LEVEL
 from steadyforest.explain.faint import Faint
 from steadyforest.explain.permuting import Rises
 from steadyforest.kernels.arrays import Floats, Ints
 
-LEVEL = 0.95
 _CLEARLY = 4  # seed SEs
 _DRAWS = 1000
 _DRAWS_AT_ONCE = 100

@@ -66,7 +66,7 @@ class Refits:
             spread = [root / 3, root, math.sqrt(root * p), p]
             own = self.learner.settings.max_features
             max_features = ["sqrt" if own == "auto" else own, *(max(1, int(m)) for m in spread)]
-        return sorted({count_candidates(m, p) for m in listed("max_features", max_features)})
+        return sorted({count_candidates(m, p) for m in values_to_try("max_features", max_features)})
 
     def candidates_to_tune(self, max_features: Iterable[Any] | None) -> list[int | str]:
         """Return those numbers, after the "auto" of a steady forest, which no one number equals."""
@@ -74,7 +74,7 @@ class Refits:
             return [*self.candidate_counts(max_features)]
         if max_features is None:
             return ["auto", *self.candidate_counts(None)]
-        given = listed("max_features", max_features)
+        given = values_to_try("max_features", max_features)
         others = [m for m in given if m != "auto"]
         counts = self.candidate_counts(others) if others else []
         return ["auto", *counts] if "auto" in given else [*counts]
@@ -84,7 +84,7 @@ class Refits:
         return self.learner.prepare(self.examples, self.n_threads)
 
 
-def listed(name: str, values: Any) -> list[Any]:
+def values_to_try(name: str, values: Any) -> list[Any]:
     """Read one value or several."""
     found = [values] if np.isscalar(values) else list(values)
     if not found:

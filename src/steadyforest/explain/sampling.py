@@ -69,7 +69,7 @@ def sampling_noise(
     values, errors, seed_se = (
         np.take_along_axis(figures, slots, axis=1).ravel() for figures in (values, errors, seed_se)
     )
-    columns = {"prediction": values} | interval(values, errors, coverage, bool(target.classes))
+    columns = {"prediction": values} | interval(values, errors, bool(target.classes), coverage)
     columns |= {"seed_se": seed_se, "output": pd.Index(target.output_names())[slots.ravel()]}
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(slots))
     table = pd.DataFrame(columns, index.repeat(target.n_outputs))

@@ -106,12 +106,11 @@ def prediction_sets(
 
 def _scored(training: Evaluation) -> tuple[Floats, Ints, Floats, Ints]:
     """Return each judged row's probability of its own class; that class; its weight; its group."""
-    tally = training.model.tally(training.examples.n_rows, 1).add(training.votes())
-    rows = training.rows[tally.counts[training.rows] > 0]
-    slots = training.y[0, rows].astype(np.int64)
-    scores = _as_by_all_trees(tally, rows, slots)
-    weights = np.ones(len(rows)) if training.weights is None else training.weights[rows]
-    return scores, slots, weights, rows if training.groups is None else training.groups[rows]
+    tally = training.tally(most_groups=1)
+    rows, seen = training.judged(tally)
+    scores = _as_by_all_trees(tally, rows, seen.slots)
+    weights = np.ones(len(rows)) if seen.weights is None else seen.weights
+    return scores, seen.slots, weights, rows if seen.groups is None else seen.groups
 
 
 def _as_by_all_trees(tally: Tally, rows: Ints, slots: Ints) -> Floats:

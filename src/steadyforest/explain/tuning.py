@@ -9,12 +9,12 @@ import pandas as pd
 
 from steadyforest._checks import notify, whole
 from steadyforest._parallel import progress_bar
-from steadyforest.evaluation.metrics import Metric, metric_for, no_skill, seed_sd
+from steadyforest.evaluation.metrics import metric_for, no_skill, seed_sd
 from steadyforest.evaluation.predicted import Predicted
 from steadyforest.evaluation.repeats import warn_of_repeats
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.curve import growing_tally
-from steadyforest.explain.refits import Refits, listed
+from steadyforest.explain.refits import Refits, values_to_try
 
 _SETTINGS = ["max_features", "min_samples_leaf", "n_estimators"]
 _RESAMPLES, _GROUPS = 60, 64
@@ -79,18 +79,24 @@ def tune(
     >>> model = forest.set_params(**table.attrs["best"]).fit(X, y)
     """
     refits = Refits.of(model, X, y, sample_weight, groups)
-    sizes = sorted({whole("n_estimators", n, 10) for n in listed("n_estimators", n_estimators)})
-    leaves = {whole("min_samples_leaf", n, 1) for n in listed("min_samples_leaf", min_samples_leaf)}
+    examples = refits.examples
+    sizes = sorted(
+        {whole("n_estimators", n, 10) for n in values_to_try("n_estimators", n_estimators)}
+    )
+    leaves = {
+        whole("min_samples_leaf", n, 1) for n in values_to_try("min_samples_leaf", min_samples_leaf)
+    }
     grid = list(product(refits.candidates_to_tune(max_features), sorted(leaves)))
-    scorer, found = metric_for(refits.examples.target, metric), []
+    scorer, found = metric_for(examples.target, metric), []
     scorer = scorer.negated() if scorer.is_loss else scorer
-    if _is_loss(refits, scorer):
+    perfect = Predicted.perfectly(examples.target, examples.y, examples.weights)
+    if no_skill(perfect, scorer) > scorer.on(perfect):
         raise ValueError(
             f"tune takes a metric for which greater is better, and {scorer.name} is a loss. Negate "
             "it, or name a scorer such as 'neg_mean_squared_error'."
         )
-    warn_of_repeats(refits.examples)
-    if metric is None and _perfect(refits).is_lopsided:
+    warn_of_repeats(examples)
+    if metric is None and perfect.is_lopsided:
         notify(
             "One class is so common that accuracy hardly tells settings apart. Choose another "
             "metric (--metric), such as 'roc_auc' or 'brier_score'."
@@ -98,7 +104,7 @@ def tune(
     with progress_bar("Tuning", len(grid), verbose) as advance:
         for m, leaf in grid:
             fitted = refits.fit(refits.seed, sizes[-1], max_features=m, min_samples_leaf=leaf)
-            evaluation = Evaluation(fitted, refits.examples, True)
+            evaluation = Evaluation(fitted, examples, True)
             for tally in growing_tally(evaluation, sizes, _GROUPS):
                 rows, seen = evaluation.judged(tally)
                 others = (other[rows] for other in tally.resampled(_RESAMPLES))
@@ -113,13 +119,3 @@ def tune(
     table.attrs = {"metric": scorer.name, "best": table[_SETTINGS].iloc[0].to_dict()}
     table.attrs["pos_label"] = scorer.target.pos_label
     return table
-
-
-def _perfect(refits: Refits) -> Predicted:
-    target, y = refits.examples.target, refits.examples.y
-    return Predicted(target, target.restore(y), target.perfect_outputs(y), refits.examples.weights)
-
-
-def _is_loss(refits: Refits, scorer: Metric) -> bool:
-    perfect = _perfect(refits)
-    return no_skill(perfect, scorer) > scorer.on(perfect)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadyforest.data.targets import Classes, Target, Values
+from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.voting import ABSENT, Votes
 
@@ -27,7 +28,12 @@ def check_readable(forest: Any, function: str) -> None:
     check_is_fitted(forest)
 
 
-def target_and_rows(forest: Any, X: Any) -> tuple[Target, Any]:
+def tally_of(forest: Any, X: Any, out_of_bag: bool = False) -> Tally:
+    target, rows = _target_and_rows(forest, X)
+    return Tally(target, rows.shape[0]).add(_votes_of(forest, target, rows, out_of_bag))
+
+
+def _target_and_rows(forest: Any, X: Any) -> tuple[Target, Any]:
     """Return what the forest predicts, and the rows as it hands them to its members."""
     from sklearn.utils.validation import validate_data
 
@@ -44,7 +50,7 @@ def target_and_rows(forest: Any, X: Any) -> tuple[Target, Any]:
     return Classes(n_outputs, tuple(classes) if n_outputs > 1 else (classes,)), rows
 
 
-def votes_of(forest: Any, target: Target, rows: Any, out_of_bag: bool) -> Iterator[Votes]:
+def _votes_of(forest: Any, target: Target, rows: Any, out_of_bag: bool) -> Iterator[Votes]:
     """Yield one member's votes at a time."""
     if out_of_bag and not (forest.bootstrap and forest._n_samples == rows.shape[0]):  # noqa: SLF001
         raise ValueError("Out-of-bag results need bootstrap=True, and the training rows as X.")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from steadyforest._checks import notify, number
 from steadyforest.data.targets import Target
-from steadyforest.evaluation.access import HoldsFit, fit_of
+from steadyforest.evaluation.access import HoldsFit, fit_of, last_step
 from steadyforest.evaluation.metrics import count_resamples, metric_for, seed_sd
 from steadyforest.evaluation.predicted import Predicted
 from steadyforest.evaluation.rows import Evaluation, evaluation_of
@@ -225,19 +225,6 @@ def _predictions(target: Target, outputs: np.ndarray, choices: np.ndarray) -> np
     )
 
 
-def last_step(model: Any, X: Any) -> tuple[Any, Any]:
-    """Unwrap scikit-learn's searches and pipelines, and those of other libraries."""
-    while True:
-        attributes = getattr(model, "__dict__", {})
-        if "best_estimator_" in attributes:
-            model = model.best_estimator_
-        elif "steps" in attributes:
-            X = X if X is None or len(model) == 1 else model[:-1].transform(X)
-            model = model[-1]
-        else:
-            return model, X
-
-
 def _without_target(fitted: Clustering | FittedImputer, X: Any, index: Any) -> SeedNoise:
     if isinstance(fitted, Clustering):
         rows, n_trees = untargeted.cluster_rows(fitted, X), fitted.model.n_trees
@@ -259,10 +246,8 @@ def _of_scikit_learn(
             "A scikit-learn forest does not hold its training rows. Give new rows as X, or the "
             "training rows with out_of_bag=True."
         )
-    (target, rows), truth = foreign.target_and_rows(forest, X), None
+    tally, known = foreign.tally_of(forest, X, out_of_bag), None
     if y is not None:
-        given, encoded = target.encode(y, rows.shape[0])
-        truth = given.restore(encoded)
-    tally = Tally(target, rows.shape[0]).add(foreign.votes_of(forest, target, rows, out_of_bag))
-    known = None if truth is None else Predicted(target, truth, tally.means)
+        given, encoded = tally.target.encode(y, len(tally.counts))
+        known = Predicted(tally.target, given.restore(encoded), tally.means)
     return summarised(tally, known, metric, threshold, out_of_bag, index)

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from steadyforest.evaluation.access import fitted_forest
+from steadyforest.evaluation.rows import some_rows
 from steadyforest.explain.proximity import coordinates_of
 from steadyforest.learners.contrast import Clustering
 from steadyforest.plots.style import ACCENT, COLOURS, MAIN, axes_for, in_full, legend, plain
@@ -81,7 +82,7 @@ def residuals(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axes:
     >>> model = sf.RandomForestRegressor(oob_score=True, random_state=0).fit(X, y)
     >>> ax = sf.plots.residuals(y, model.oob_prediction_)
     """
-    rows = _some(len(y_true))
+    rows = some_rows(len(y_true), _MOST_POINTS)
     ax, predicted = axes_for(ax), np.asarray(y_pred, float)[rows]
     errors = np.asarray(y_true, float)[rows] - predicted
     ax.plot(predicted, errors, ".", color=MAIN, alpha=0.35, mew=0, rasterized=True)
@@ -127,7 +128,7 @@ def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None)
         points, y = fitted.embedding, fitted.labels if y is None else y
     else:
         points = coordinates_of(fitted, fitted.rows(X))
-    ax, rows = axes_for(ax, 4.4), _some(len(points))
+    ax, rows = axes_for(ax, 4.4), some_rows(len(points), _MOST_POINTS)
     labels = np.zeros(len(rows)) if y is None else np.asarray(y)[rows]
     groups = pd.DataFrame(points[rows, :2]).groupby(labels)
     dots = [
@@ -138,7 +139,3 @@ def scaling(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None)
         legend(ax, dots, groups.groups)
     ax.set(xlabel="First scaling coordinate", ylabel="Second scaling coordinate")
     return ax
-
-
-def _some(n_rows: int) -> np.ndarray:
-    return np.sort(np.random.RandomState(0).permutation(n_rows)[:_MOST_POINTS])

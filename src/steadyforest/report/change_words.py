@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._words import figure
 from steadyforest.data.targets import Target
 from steadyforest.evaluation.metrics import Metric, all_metrics, metric_for
 from steadyforest.report.words import Result
@@ -89,7 +88,6 @@ def moved_listing(found: Comparison) -> pd.DataFrame:
     moved = found.rows[found.rows["moved"]]
     moved = moved.iloc[np.argsort(-moved["change"].abs().to_numpy(), kind="stable")[:_MOST_ROWS]]
     table = moved.drop(columns=["changed", "moved"], errors="ignore")
-    table = table.map(lambda cell: figure(cell) if isinstance(cell, float) else str(cell))
     table.columns = [name.replace("_", " ").capitalize().replace(" se", " SE") for name in table]
     table.insert(0, "Row", [f"{place + 1:,}" for place in table.index])
     return table

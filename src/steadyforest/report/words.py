@@ -12,6 +12,7 @@ import pandas as pd
 from steadyforest._words import figure, shown
 from steadyforest.data.decisions import decision_in_words
 from steadyforest.evaluation.metrics import Metric, metric_for
+from steadyforest.evaluation.predicted import Predicted
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.forest.noise import trees_needed
 from steadyforest.forest.tally import Tally
@@ -64,9 +65,8 @@ class Result:
             known, out_of_bag = evaluation.beside(tally), evaluation.out_of_bag
             noise = summarised(tally, known, None, None, out_of_bag, None, places, scored=False)
         if lopsided and target.is_binary and target.threshold is None and rows.class_shares.all():
-            rare = int(rows.class_shares.argmin())
-            decision = target.deciding(own_rate(rows, rare), target.output_names()[rare])
-            churn = churn_at(tally, places, replace(rows, target=decision))
+            _, label, rate = _rarest(rows)
+            churn = churn_at(tally, places, replace(rows, target=target.deciding(rate, label)))
         overall = performance_in(evaluation, tally, metrics, thresholds=in_full)
         segments = [performance_in(evaluation, tally, metrics, one, False) for one in by]
         plain = lead if metric else named[-1]
@@ -141,7 +141,7 @@ class Result:
     def churn_at_rate(self) -> str:
         if math.isnan(self.rare_churn):
             return ""
-        _, label, rate = self._rare
+        _, label, rate = _rarest(self.performance.predicted)
         return (
             f"with a threshold at the rate of {shown(label)}, {rate:g}, another seed would change "
             f"about {self.rare_churn:.2%} of the labels"
@@ -152,19 +152,14 @@ class Result:
         """Suggest a threshold, if a class is rare and there is none."""
         if math.isnan(self.rare_churn):
             return ""
-        (slot, label, rate), rows = self._rare, self.performance.predicted
+        rows = self.performance.predicted
+        slot, label, rate = _rarest(rows)
         return (
             f"{shown(label)} is rare: it is the class of {rows.class_shares[slot]:.1%} of the "
             f"rows, and the likelier one in {rows.shares[rows.choices == slot].sum():.1%}. If you "
             "act at a lower probability, say which, so that scores, churn and the trees grown are "
             f"about that decision: --positive {shlex.quote(str(label))} --threshold {rate:g}"
         )
-
-    @property
-    def _rare(self) -> tuple[int, object, float]:
-        rows = self.performance.predicted
-        slot = int(rows.class_shares.argmin())
-        return slot, rows.target.output_names()[slot], own_rate(rows, slot)
 
     def sentences(self) -> list[str]:
         """Return the verdict. This needs a result in full."""
@@ -247,3 +242,9 @@ class Judged(NamedTuple):
     X: pd.DataFrame  # as they were read
     source: str
     sha256: str | None
+
+
+def _rarest(rows: Predicted) -> tuple[int, object, float]:
+    """Return the rarest class's slot, its label and its rate."""
+    slot = int(rows.class_shares.argmin())
+    return slot, rows.target.output_names()[slot], own_rate(rows, slot)

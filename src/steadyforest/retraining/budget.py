@@ -46,13 +46,7 @@ class Candidates:
     def _out_of_bag(self) -> Forecast | None:
         if not self._leaves_rows_out or len(self._rows) < _FEWEST_ROWS:
             return None
-        found = Forecast(
-            self.old,
-            self.fresh,
-            lambda model: out_of_bag_votes(model, self._examples, self._n_threads, self._rows),
-            self._weights[self._rows],
-            self._unit,
-        )
+        found = self._out_of_bag_on(self.old, self._rows)
         return found if found.n_rows >= _FEWEST_ROWS else None
 
     @cached_property
@@ -128,17 +122,19 @@ class Candidates:
 
     def _lead(self) -> Metric:
         """Accuracy says little of a rare class, or at a threshold."""
-        target, y = self.old.target, self._examples.y[:, self._all]
-        rows = Predicted(target, target.restore(y), target.perfect_outputs(y))
+        target = self.old.target
+        rows = Predicted.perfectly(target, self._examples.y[:, self._all])
         ranks = target.threshold is not None or rows.is_lopsided
         return metric_for(target, "roc_auc" if ranks else None)
 
     @cached_property
     def _fresh_alone(self) -> Forecast:
         """The fresh forest out of bag, on all rows."""
-        rows, fresh = self._all, self.fresh
+        return self._out_of_bag_on(self.fresh, self._all)
+
+    def _out_of_bag_on(self, old: Model, rows: Ints) -> Forecast:
         votes = lambda model: out_of_bag_votes(model, self._examples, self._n_threads, rows)  # noqa: E731
-        return Forecast(fresh, fresh, votes, self._weights[rows], self._unit)
+        return Forecast(old, self.fresh, votes, self._weights[rows], self._unit)
 
     def _on(self, matrix: Matrix, weights: Floats) -> Forecast:
         votes = lambda model: votes_on(model, matrix, self._n_threads)  # noqa: E731

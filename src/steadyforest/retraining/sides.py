@@ -9,13 +9,12 @@ import numpy as np
 from steadyforest.data.fingerprint import TARGET_BITS, row_hashes
 from steadyforest.data.matrix import Matrix
 from steadyforest.data.targets import Classes, Target
-from steadyforest.evaluation.access import HoldsFit, fitted_forest
+from steadyforest.evaluation.access import HoldsFit, fitted_forest, last_step
 from steadyforest.evaluation.predicted import Predicted
 from steadyforest.forest.fitted import Fit, FittedForest
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.noise import foreign
-from steadyforest.noise.seed_noise import last_step
 from steadyforest.retraining.widening import slots_in
 
 
@@ -46,10 +45,7 @@ class Side:
             tally = fitted.model.tally(matrix.shape[0]).add(fitted.votes(matrix))
             return cls(tally, X, fitted, matrix)
         foreign.check_readable(model, "compare")
-        target, rows = foreign.target_and_rows(model, X)
-        return cls(
-            Tally(target, rows.shape[0]).add(foreign.votes_of(model, target, rows, False)), X
-        )
+        return cls(foreign.tally_of(model, X), X)
 
     @property
     def target(self) -> Target:

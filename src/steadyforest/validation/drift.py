@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from steadyforest.data.matrix import Matrix
-from steadyforest.evaluation.access import fitted_forest
+from steadyforest.evaluation.access import fitted_forest, last_step
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.forest.drifting import count_watched, measure, typical, unknown_share
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.profile import spread_over
-from steadyforest.noise.seed_noise import last_step
 
 NO_PROFILE = (
     "This model has no profile of its columns, since it is from an older release. Fit it again, "

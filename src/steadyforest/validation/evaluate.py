@@ -10,6 +10,7 @@ import pandas as pd
 from steadyforest._checks import notify
 from steadyforest._words import listed
 from steadyforest.data.decisions import decision_in_words
+from steadyforest.evaluation.access import last_step
 from steadyforest.evaluation.intervals import LEVEL
 from steadyforest.evaluation.metrics import Metric, all_metrics, count_resamples, metric_for
 from steadyforest.evaluation.predicted import Predicted
@@ -17,7 +18,6 @@ from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.forest.noise import mean_flips, row_noise
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.noise.seed_noise import last_step
 from steadyforest.validation.drift import drift_in, drifted_as_html, drifted_as_text
 from steadyforest.validation.leaks import warn_of_leaks
 from steadyforest.validation.scoring import score_tables

@@ -1,11 +1,11 @@
 """Looking for columns that give the target away, in rows that came from no file."""
 
-import numpy as np
 import pandas as pd
 
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import is_sparse
 from steadyforest.data.schema import column_names
+from steadyforest.evaluation.rows import some_rows
 from steadyforest.tables.traps import warn_about_traps
 
 _MOST_CELLS = 1 << 22
@@ -16,7 +16,7 @@ def warn_of_leaks(examples: Examples) -> None:
     n_rows = _MOST_CELLS // schema.n_columns
     if target.n_outputs > 1 or target.scored_in_pairs or not n_rows:
         return
-    rows = np.sort(np.random.RandomState(0).permutation(examples.n_rows)[:n_rows])
+    rows = some_rows(examples.n_rows, n_rows)
     cells = examples.take(rows).matrix
     frame = pd.DataFrame(cells.toarray() if is_sparse(cells) else cells, None, column_names(schema))
     frame = frame.astype({schema.name(column): "category" for column in schema.unordered})

@@ -7,7 +7,7 @@ import pandas as pd
 
 from steadyforest._words import figure
 from steadyforest.data.examples import Examples
-from steadyforest.data.matrix import is_sparse
+from steadyforest.data.matrix import dense_floats
 from steadyforest.data.schema import find_columns, is_name, values_as_given
 from steadyforest.kernels.arrays import Ints
 
@@ -25,8 +25,7 @@ def column_for(by: Any, examples: Examples) -> pd.Series:
         labels = by if isinstance(by, pd.Series) else pd.Series(by)
         return labels.reset_index(drop=True)
     [column] = find_columns(examples.schema, [by])
-    cells = examples.matrix[:, [column]]
-    cells = np.asarray(cells.toarray() if is_sparse(cells) else cells, np.float64).ravel()
+    cells = dense_floats(examples.matrix[:, [column]]).ravel()
     known = np.flatnonzero(~np.isnan(cells))
     values = pd.Series(values_as_given(examples.schema, column, cells[known]), known)
     return values.reindex(range(len(cells))).rename(examples.schema.name(column))
