@@ -77,7 +77,7 @@ def audit(
     >>> result.summary["prediction_sd"].idxmin()
     'many'
     """
-    trim = check_runs(n_seeds, trim)
+    trim = _check_runs(n_seeds, trim)
     if callable(getattr(estimators, "fit", None)):
         estimators = {type(estimators).__name__: estimators}
     if not isinstance(estimators, Mapping) or not estimators:
@@ -91,7 +91,7 @@ def audit(
     return summarise(fits, trim, methods[0].score_name)
 
 
-def check_runs(n_seeds: int, trim: int | None) -> int:
+def _check_runs(n_seeds: int, trim: int | None) -> int:
     """Refuse numbers of runs that give no SD, and return the number to trim."""
     if not isinstance(n_seeds, Integral) or n_seeds < 2:
         raise ValueError(f"An SD takes at least 2 seeds, but the number of seeds is {n_seeds!r}.")

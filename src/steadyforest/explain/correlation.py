@@ -67,12 +67,7 @@ def tree_correlation(
     >>> print(table["correlation"].idxmax())  # Trees that try every column are most alike.
     10
     """
-    return correlation_in(Refits.of(model, X, y), max_features, n_samples, verbose)
-
-
-def correlation_in(
-    refits: Refits, max_features: Iterable[Any] | None, n_samples: int, verbose: bool
-) -> pd.DataFrame:
+    refits = Refits.of(model, X, y)
     examples, counts = refits.examples, refits.candidate_counts(max_features)
     n_samples, n_rows = whole("n_samples", n_samples, 2), examples.n_rows
     if n_rows < _FEWEST_ROWS:

@@ -55,11 +55,7 @@ def tree_text(model: Any, tree: int = 0, *, max_depth: int | None = 3) -> str:
     |  debt ≤ 6: good (100%), 75.0% of rows
     |  debt > 6: bad (100%), 25.0% of rows
     """
-    return text_of(outline(fitted_forest(model).model, tree, max_depth))
-
-
-def text_of(branches: list[Branch]) -> str:
-    lines = []
+    branches, lines = outline(fitted_forest(model).model, tree, max_depth), []
     for depth, column, condition, outcome, share, cut_off in branches:
         way = f"{column} {condition}".strip()
         lines.append(f"{'|  ' * depth}{way}: {outcome}, {share:.1%} of rows{' …' * cut_off}")

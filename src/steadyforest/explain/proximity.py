@@ -68,14 +68,14 @@ def proximity(
     if n_neighbors is not None:
         n_neighbors = whole("n_neighbors", n_neighbors, 1)
         check_memory(32 * n_rows * min(n_neighbors, n_rows), "So many neighbours", "Ask for fewer")
-        return proximities_of(fitted, matrix, out_of_bag).nearest(n_neighbors)
+        return _proximities_of(fitted, matrix, out_of_bag).nearest(n_neighbors)
     if n_rows > _MOST_DENSE_ROWS:
         raise ValueError(
             f"All proximities of {n_rows:,} rows would take {8e-9 * n_rows**2:,.0f} GB, and the "
             f"limit is {_MOST_DENSE_ROWS:,} rows. Pass n_neighbors for each row's closest."
         )
     check_memory(8 * n_rows**2, f"All proximities of {n_rows:,} rows", "Pass n_neighbors")
-    return proximities_of(fitted, matrix, out_of_bag).dense()
+    return _proximities_of(fitted, matrix, out_of_bag).dense()
 
 
 def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
@@ -118,7 +118,7 @@ def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
         if np.shape(y) != groups.shape:
             raise ValueError(f"y has shape {np.shape(y)}, but there are {len(groups)} rows.")
         groups = pd.factorize(np.asarray(y))[0].astype(np.int64)
-    around = proximities_of(fitted, matrix)
+    around = _proximities_of(fitted, matrix)
     # A row that never met its class counts as having half a meeting, not as infinitely far.
     closeness = np.maximum(around.sums_of_squares(groups), (2 * around.model.n_trees) ** -2)
     # Distances in median absolute deviations, as Breiman had them, are long-tailed in any class.
@@ -136,10 +136,10 @@ def coordinates_of(fitted: FittedForest, matrix: Matrix) -> Floats:
                 "These rows hold training rows that cannot be placed out of bag. Trees part those "
                 "by their labels, so even random labels would form clouds."
             )
-    return scaling(proximities_of(fitted, matrix, out_of_bag).by_leaf(), 2)
+    return scaling(_proximities_of(fitted, matrix, out_of_bag).by_leaf(), 2)
 
 
-def proximities_of(fitted: FittedForest, matrix: Matrix, out_of_bag: bool = False) -> Proximities:
+def _proximities_of(fitted: FittedForest, matrix: Matrix, out_of_bag: bool = False) -> Proximities:
     in_bag = None
     if out_of_bag:
         bags, n_rows = fitted.model.usable_bags(), fitted.n_training_rows

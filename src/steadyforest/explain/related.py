@@ -83,7 +83,7 @@ class Relations:
 
 
 def _terms(cells: Floats, category: bool) -> Floats:
-    """Return rows by terms: marks of the commonest levels, or a number and a cubic in its rank."""
+    """Return rows by terms: marks of the commonest levels, or a number, its rank and rank²."""
     column, missing = pd.Series(cells), np.isnan(cells)
     if category:
         common = column.value_counts().index[:_LEVELS].to_numpy()

@@ -17,11 +17,11 @@ from steadyforest.forest.streams import resolve_seed
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.tasks import kind_of, learner_for
 
-NULL = (
+_NULL = (
     "The null for each column is that it is unrelated to the target, alone or together with other "
     "columns. A column that merely goes with a cause is related, and may be selected."
 )
-MOST_ROUNDS = 200
+_MOST_ROUNDS = 200
 _FEWEST_ROUNDS = 30
 _SETTLED = 0.97
 _SURE = 0.95
@@ -36,7 +36,7 @@ def select(
     groups: Any = None,
     sample_weight: Any = None,
     task: str | None = None,
-    max_rounds: int = MOST_ROUNDS,
+    max_rounds: int = _MOST_ROUNDS,
     random_state: Any = 0,
     n_jobs: int | None = None,
     verbose: bool | None = None,
@@ -134,7 +134,7 @@ def selection_in(
     assert isinstance(contest.learner.size, int)
     table.attrs = {
         "fdr": fdr,
-        "null": NULL,
+        "null": _NULL,
         "task": examples.target.task,
         "n_rounds": due,
         "n_trees": due * contest.learner.size,

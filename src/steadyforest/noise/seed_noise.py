@@ -159,26 +159,18 @@ def seed_noise(
         )
         evaluation = Evaluation(fitted, evaluation.examples, False)
     evaluation.warn_of_repeats()
-    return noise_in(evaluation, metric, threshold, index)
-
-
-def noise_in(
-    evaluation: Evaluation, metric: Any = None, threshold: float | None = None, index: Any = None
-) -> SeedNoise:
     tally = evaluation.tally()
     known = evaluation.beside(tally)
-    return summarised(
-        tally, known, metric, threshold, evaluation.out_of_bag, index, evaluation.rows
-    )
+    return summarised(tally, known, metric, threshold, out_of_bag, index, evaluation.rows)
 
 
 def summarised(
     tally: Tally,
-    known: Predicted | None = None,
-    metric: Any = None,
-    threshold: float | None = None,
-    out_of_bag: bool = False,
-    index: Any = None,
+    known: Predicted | None,
+    metric: Any,
+    threshold: float | None,
+    out_of_bag: bool,
+    index: Any,
     counted: Any = slice(None),
     scored: bool = True,
 ) -> SeedNoise:

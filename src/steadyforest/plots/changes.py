@@ -20,12 +20,13 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
     ----------
     result : Comparison
         From `compare`. Of many rows, 3,000 of each colour are drawn.
-    ax : matplotlib Axes, optional
-        By default a new figure.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -70,12 +71,13 @@ def drift(table: pd.DataFrame, *, top: int = 15, ax: Axes | None = None) -> Axes
         From `drift`. The dashes mark the quarter of the rows that counts as drift.
     top : int, default=15
         How many columns to draw: those that have drifted, and then the most important.
-    ax : matplotlib Axes, optional
-        By default a new figure.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

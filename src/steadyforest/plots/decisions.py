@@ -22,12 +22,13 @@ def roc(result: Performance, *, ax: Axes | None = None) -> Axes:
     ----------
     result : Performance
         From `evaluate`, for a model of two classes. A dot marks the model's own decision.
-    ax : matplotlib Axes, optional
-        By default a new figure.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -53,12 +54,13 @@ def precision_recall(result: Performance, *, ax: Axes | None = None) -> Axes:
     ----------
     result : Performance
         From `evaluate`, for a model of two classes. A dot marks the model's own decision.
-    ax : matplotlib Axes, optional
-        By default a new figure.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -87,12 +89,13 @@ def calibration(result: Performance, *, ax: Axes | None = None) -> Axes:
     result : Performance
         From `evaluate`, for classes. Of more than two, the probability is the likeliest one's.
         The bars are 95% sampling intervals.
-    ax : matplotlib Axes, optional
-        By default a new figure.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default on a new figure.
 
     Returns
     -------
-    matplotlib Axes
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

@@ -20,7 +20,7 @@ from steadyforest.retraining.sides import Side
 from steadyforest.retraining.widening import joint_target
 from steadyforest.validation.drift import drift_table, drifted_as_html, drifted_as_text
 
-FALSE_MOVES = 0.05
+_FALSE_MOVES = 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -215,7 +215,7 @@ def _beyond_the_seed(changes: Floats, errors: Floats) -> np.ndarray:
 
     with np.errstate(divide="ignore", invalid="ignore"):
         chances = np.nan_to_num(2 * ndtr(-np.abs(changes) / errors), nan=1.0)
-    return false_discovery_control(chances) <= FALSE_MOVES
+    return false_discovery_control(chances) <= _FALSE_MOVES
 
 
 def _size(values: Any, weights: Floats | None) -> float:

@@ -1,1 +1,1 @@
-"""Judging a model as a validator does: scores with their errors, segments and thresholds."""
+"""Judging a model as a validator does: scores with errors, segments, thresholds and drift."""

@@ -12,7 +12,7 @@ from steadyforest.evaluation.predicted import Predicted
 from steadyforest.evaluation.scores import Estimate
 from steadyforest.kernels.arrays import Floats, Ints
 
-COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
+_COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
 _WITHOUT_BASELINE = ("recall", "precision", "calibration_error")
 _BOUNDS = {"share": (0, 1), "loss": (0, np.inf), "skill": (-np.inf, 1)}
 
@@ -44,7 +44,7 @@ def score_tables(
         pd.DataFrame(
             [_figures(subset, m, by_seed[:, place, k], absent) for k, m in enumerate(metrics)],
             index,
-            COLUMNS,
+            _COLUMNS,
         )
         for place, subset in enumerate(subsets)
     ]
