@@ -26,6 +26,7 @@ from steadyforest.report.page import (
     to_repeat,
 )
 from steadyforest.report.performance import performance
+from steadyforest.report.verdict import verdict_on
 from steadyforest.report.words import Judged, Result
 from steadyforest.validation.drift import drift_in
 
@@ -67,7 +68,7 @@ def model_page(
         ),
         "To repeat this": to_repeat(_facts(parameters, judged, test), X, evaluation.truth),
     }
-    verdict = leading.result.sentences()
+    verdict = verdict_on(leading.result)
     if test:
         lead = result.lead
         verdict[0] = f"On {test.source}: {verdict[0]}"

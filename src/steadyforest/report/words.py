@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._words import figure, shown
-from steadyforest.data.decisions import decision_in_words
 from steadyforest.evaluation.metrics import Metric, metric_for
 from steadyforest.evaluation.predicted import Predicted
 from steadyforest.evaluation.rows import Evaluation
-from steadyforest.forest.noise import trees_needed
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats
 from steadyforest.noise.seed_noise import SeedNoise, summarised
@@ -161,77 +159,17 @@ class Result:
             f"about that decision: --positive {shlex.quote(str(label))} --threshold {rate:g}"
         )
 
-    def sentences(self) -> list[str]:
-        """Return the verdict. This needs a result in full."""
-        lead, row = self.lead, self.row(self.lead)
-        said = [self._on_skill(), self._on_decision(), self._on_calibration()]
-        if not math.isnan(row["seed_sd"]):
-            said.append(
-                f"The seed moves the {lead.label} by about {self.spread(lead, row['seed_sd'])} "
-                "(one SD). Having only these rows to score on adds a sampling error of "
-                f"{self.spread(lead, row['sampling_se'])}, which more trees cannot remove."
-            )
-        if self.steadiness:
-            n_trees, churn = self.tally.n_trees, self.performance.churn
-            needed = trees_needed(n_trees, self.relative_se if math.isnan(churn) else churn, 0.01)
-            more = f" About {about(needed)} trees would bring that down to 1%."
-            more = (
-                f" But {self.churn_at_rate}."
-                if self.churn_at_rate
-                else more * (needed > 1.1 * n_trees)
-            )
-            said.append(f"With {n_trees:,} trees, {self.steadiness}.{more}")
-        return [sentence for sentence in said if sentence]
-
     @property
     def has_skill(self) -> bool:
         """Whether it clearly beats guessing, by its leading score or at least in ranking rows."""
         ranking = [one for one in self.metrics if one.name == "roc_auc"]
-        return any(map(self._beats_guessing, [self.lead, *ranking]))
+        return any(map(self.beats_guessing, [self.lead, *ranking]))
 
-    def _beats_guessing(self, metric: Metric) -> bool:
+    def beats_guessing(self, metric: Metric) -> bool:
         row = self.row(metric)
         return bool(
             row["high"] < row["baseline"] if metric.is_loss else row["low"] > row["baseline"]
         )
-
-    def _on_skill(self) -> str:
-        auc = next((one for one in self.metrics if one.name == "roc_auc"), self.lead)
-        judge = auc if math.isnan(self.row(self.lead)["baseline"]) else self.lead
-        figures = f"its {self.score_name(judge)} is {self.in_brief(judge)}."
-        if math.isnan(self.row(judge)["low"]):
-            return f"These rows cannot show whether the model is better than guessing: {figures}"
-        if self._beats_guessing(judge):
-            return f"The model is clearly better than guessing: {figures}"
-        if self._beats_guessing(auc):
-            return (
-                f"The model ranks rows clearly better than chance, with a ROC AUC of "
-                f"{self.written(auc, self.row(auc)['value'])}, but {figures}"
-            )
-        return f"The model is not clearly better than guessing: {figures}"
-
-    def _on_decision(self) -> str:
-        rows = self.performance.predicted
-        target, values = rows.target, self.performance.overall["value"]
-        if not target.is_binary:
-            return ""
-        flagged = rows.shares[rows.choices == target.positive].sum()
-        said = (
-            f"It predicts {decision_in_words(target)}, which is so for {flagged:.1%} of the rows."
-        )
-        if values[["recall", "precision"]].isna().any():
-            return said
-        return (
-            f"{said} Those hold {values['recall']:.1%} of all that are {shown(target.pos_label)} "
-            f"(recall), and {values['precision']:.1%} of them are (precision)."
-        )
-
-    def _on_calibration(self) -> str:
-        table = self.performance.overall
-        if "calibration_error" not in table.index or not table.loc["calibration_error", "low"] > 0:
-            return ""
-        gap = 100 * table.loc["calibration_error", "value"]
-        return f"Its probabilities are off by {gap:.1f} points on average: more than chance."
 
 
 class Judged(NamedTuple):
