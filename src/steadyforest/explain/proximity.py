@@ -62,7 +62,7 @@ def proximity(
     >>> sf.proximity(model, n_neighbors=5).nnz
     750
     """
-    fitted = fitted_forest(model)
+    fitted = fitted_forest(model).on_sample()
     matrix = fitted.rows(X)
     n_rows = matrix.shape[0]
     if n_neighbors is not None:
@@ -109,7 +109,7 @@ def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
     >>> print(sf.outlier_scores(model).argmax())
     7
     """
-    fitted = fitted_forest(model)
+    fitted = fitted_forest(model).on_sample()
     matrix = fitted.rows(X)
     if X is None and y is None and fitted.target.classes and not isinstance(fitted, Clustering):
         y = fitted.training_examples().y[0]
@@ -128,6 +128,7 @@ def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
 
 def coordinates_of(fitted: FittedForest, matrix: Matrix) -> Floats:
     """Return rows by two, close where proximity is high. Training rows are placed out of bag."""
+    fitted = fitted.on_sample()
     bags, out_of_bag = fitted.model.bags, False
     if bags is not None and not isinstance(fitted, Clustering):
         out_of_bag = bags.leave_rows_out and bags.fingerprint.same_cells(Fingerprint.of(matrix))
