@@ -179,3 +179,12 @@ def test_training_rows_keep_their_index_and_may_not_be_edited():
     X[:, 0] = 0
     with pytest.raises(ValueError, match="changed in place"):
         sf.seed_noise(model)
+
+
+def test_an_imputers_title_counts_rows_and_not_their_gaps():
+    X = np.random.default_rng(0).normal(size=(40, 4))
+    X[:3, :2] = np.nan
+    noise = sf.seed_noise(sf.ForestImputer(10, random_state=0).fit(X), X)
+
+    assert len(noise.rows) == 6
+    assert "on 3 rows" in repr(noise)

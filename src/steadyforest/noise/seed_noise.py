@@ -1,6 +1,6 @@
 """How much a fitted forest's results would change with another seed."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class SeedNoise:
     sampling_se: float
     n_trees: int
     out_of_bag: bool
-    _outputs: np.ndarray = field(compare=False)
+    _n_rows: int
 
     def trees_needed(self, tolerance: float = 0.01) -> int:
         """Return the trees at which `churn`, or in regression `relative_se`, is this small."""
@@ -72,7 +72,7 @@ class SeedNoise:
 
     @property
     def _title(self) -> str:
-        where = "out of bag" if self.out_of_bag else f"on {len(self._outputs):,} rows"
+        where = "out of bag" if self.out_of_bag else f"on {self._n_rows:,} rows"
         return f"Seed noise of {self.n_trees:,} trees, {where}"
 
     @property
@@ -205,7 +205,7 @@ def summarised(
     weights = None if known is None or known.weights is None else known.weights[measured]
     churn = mean_flips(noise.flips[measured], weights)
     return SeedNoise(
-        table, churn, relative, scorer.name, *scores, tally.n_trees, out_of_bag, outputs
+        table, churn, relative, scorer.name, *scores, tally.n_trees, out_of_bag, len(outputs)
     )
 
 
@@ -223,10 +223,10 @@ def _without_target(fitted: Clustering | FittedImputer, X: Any, index: Any) -> S
     else:
         rows = untargeted.filled_cells(fitted, X)
         n_trees = max(model.n_trees for model in fitted.imputation.models.values())
+    n_rows = rows.index.nunique()
     rows.index = rows.index if index is None else index[rows.index]
     churn, nothing = rows["flip_probability"].mean(), (np.nan, np.nan, np.nan)
-    outputs = np.empty((len(rows), 0))
-    return SeedNoise(rows, churn, np.nan, "", *nothing, n_trees, False, outputs)
+    return SeedNoise(rows, churn, np.nan, "", *nothing, n_trees, False, n_rows)
 
 
 def _of_scikit_learn(
