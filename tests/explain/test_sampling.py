@@ -119,3 +119,10 @@ def test_mistakes_are_explained():
         sf.sampling_noise(sf.UnsupervisedForest(2, n_estimators=20).fit(X), NEW)
     with pytest.raises(ValueError, match="must be the training rows"):
         sf.importance(sf.RandomForestRegressor(5).fit(X, y), NEW, NEW[:, 0], sampling=True)
+
+
+def test_an_impossible_coverage_is_refused_before_any_refit(monkeypatch):
+    model = sf.RandomForestRegressor(2).fit(*sample(0)[:2])
+    monkeypatch.delattr("steadyforest.explain.halves.Halves._refit")
+    with pytest.raises(ValueError, match="coverage must be"):
+        sf.sampling_noise(model, NEW, coverage=95)

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import number, whole
+from steadyforest._checks import whole
 from steadyforest._parallel import progress_bar
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, take_rows
@@ -48,7 +48,7 @@ def interval(
     values: Floats, errors: Floats, shares: bool, coverage: float = LEVEL
 ) -> dict[str, Floats]:
     """Return the columns that every result with sampling noise has."""
-    reach = NormalDist().inv_cdf(0.5 + number("coverage", coverage, 0.01, 0.9999) / 2) * errors
+    reach = NormalDist().inv_cdf(0.5 + coverage / 2) * errors
     low, high = np.clip([values - reach, values + reach], *((0, 1) if shares else (None, np.inf)))
     return {"sampling_se": errors, "low": low, "high": high}
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadyforest._checks import number
 from steadyforest.explain.halves import N_SAMPLES, Halves, interval, predictions_on
 
 
@@ -57,6 +58,7 @@ def sampling_noise(
     >>> print(noise["sampling_se"].mean() > 2 * noise["seed_se"].mean())
     True
     """
+    coverage = number("coverage", coverage, 0.01, 0.9999)
     halves = Halves.of(model, X_train, y_train, "X_train and y_train")
     target, figure = halves.fitted.target, predictions_on(halves.fitted.conform(X))
     values, seed_se = figure(halves.fitted)
