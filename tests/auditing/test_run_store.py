@@ -100,3 +100,9 @@ def test_a_damaged_store_is_named_and_left_alone(tmp_path):
     with pytest.raises(ValueError, match=r"runs\.sqlite"):
         run(tmp_path)
     assert store.read_text().endswith("notes")
+
+
+def test_a_folder_may_start_with_a_tilde_that_names_no_user(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("~$runs")
+    assert (tmp_path / "~$runs" / "runs.sqlite").exists()

@@ -5,7 +5,8 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+
+from steadyforest._atomic import expanded
 
 _SECONDS_BETWEEN_WRITES = 1.0
 _TABLE = """CREATE TABLE IF NOT EXISTS fits (
@@ -21,7 +22,7 @@ class RunStore:
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._path = Path(folder).expanduser() / "runs.sqlite"
+        self._path = expanded(folder) / "runs.sqlite"
         self._waiting: list[tuple[bytes, int, int, float, bytes]] = []
         self._written = time.monotonic()
         with self._transaction() as database:
