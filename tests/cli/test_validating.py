@@ -194,3 +194,20 @@ def test_hard_tables_get_honest_scores(cli):
     printed = cli("evaluate m t.csv --json")
     assert json.loads(printed.out)["score"] < 0.05
     assert "training rows" in printed.err
+
+
+def test_explain_keeps_a_report_that_it_was_not_told_to_replace(cli, loans):
+    cli(f"fit loans.csv {DECIDED} --by region --model m.sf --report m.html")
+    signed = Path("m.html").read_bytes()
+
+    assert "The earlier m.html is now m.1.html" in cli("explain m.sf loans.csv").err
+    assert Path("m.1.html").read_bytes() == signed != Path("m.html").read_bytes()
+    assert "earlier" not in cli("explain m.sf loans.csv").err
+    assert not Path("m.2.html").exists()
+
+
+def test_groups_that_span_the_split_are_noticed_whenever_it_is_scored(cli, loans):
+    loans.assign(who=np.arange(1200) % 400).to_csv("loans.csv", index=False)
+    said = "100.0% of the test rows have a 'who' that is also among the training rows"
+    assert said in cli(f"fit loans.csv {DECIDED} --test-after day=2024-07-31 --model m").err
+    assert said in cli("evaluate m loans.csv").err

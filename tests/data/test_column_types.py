@@ -128,3 +128,27 @@ def test_numbers_and_dates_held_as_text_draw_a_notice(form):
     with warnings.catch_warnings(action="error"):
         describe_frame(frame.astype("category"))
         describe_frame(pd.DataFrame({"codes": list("1234"), "words": ["a1", "2b", "c", "d"]}))
+
+
+@pytest.mark.parametrize("words", [("False", "True"), ("false", "true"), ("FALSE", "TRUE")])
+def test_booleans_and_their_words_stand_for_each_other(words):
+    flags = pd.DataFrame({"paid": pd.array([True, False, None] * 20, "boolean")})
+    texts = pd.DataFrame({"paid": pd.Categorical([words[1], words[0], None] * 20)})
+    y = np.array([1.0, 2, 3] * 20)
+    for fitted_on, given in (flags, texts), (texts, flags):
+        model = sf.DecisionTreeRegressor().fit(fitted_on, y)
+        assert model.predict(given).tolist() == y.tolist()
+        assert model.predict(given[:1].astype(object)).tolist() == [1]
+
+
+@pytest.mark.parametrize("kind", [sf.RandomForestRegressor, sf.SteadyForestRegressor])
+def test_constraints_in_a_series_go_by_its_labels(kind, tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["a", "b"])
+    signs, y = {"b": 1, "a": 0}, -X["a"] - X["b"]
+    by_dict, by_series = (
+        kind(5, monotonic_cst=given, random_state=0).fit(X, y)
+        for given in (signs, pd.Series(signs))
+    )
+    sf.save(by_series, tmp_path / "model")
+    assert np.array_equal(by_series.predict(X), by_dict.predict(X))
+    assert sf.load(tmp_path / "model").monotonic_cst == signs

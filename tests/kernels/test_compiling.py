@@ -50,7 +50,7 @@ def item(values, index: int):
 def pick(values, index):
     return item(values, index)
 """
-COMPILING, NOT_SAVED = "compiling for this machine", "could not be saved"
+COMPILING, NOT_SAVED = "once for this machine", "could not be saved"
 VALUES = np.arange(8.0)
 
 

@@ -36,11 +36,11 @@ def test_the_methods_give_a_mixture_as_shares(cli):
 def test_a_cause_is_named_with_a_caveat_and_the_methods_say_what_was_done(cli):
     written(lambda X: X[:, 0] > 0)
     cli("fit in.csv --method forest --trees 60 --min-leaf 2 --seed 7 --groups visit --model m.sf")
-    assert "That is no test" in cli("explain m.sf in.csv --conditional").out
+    assert "not a significance test" in cli("explain m.sf in.csv --conditional").out
     page = Path("m.html").read_text("utf-8")
 
     for words in (
-        "It leans most on: gene0.",
+        "Out of bag, it leans most on: gene0.",
         "steadyforest select",
         "The bands show seed noise only",
         "ill from 120 observations of 30 predictors",

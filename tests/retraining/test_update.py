@@ -43,6 +43,7 @@ def noise(n, seed=0):
 
 
 TEST, TRUTH = labels(6000, 99)
+TABLES = [labels(1800, seed) for seed in range(3)]  # On one, churn has an SD of 0.0025.
 
 
 def churn(old, new):
@@ -56,16 +57,18 @@ def churn(old, new):
 )
 @pytest.mark.parametrize("first", [0, 300], ids=["growing", "window"])
 def test_the_budget_is_kept_and_used(make, first):
-    X, y = labels(1800, 0)
-    old = make().fit(X[:1400], y[:1400])
-    before, order = pickle.dumps(old), first + np.random.default_rng(0).permutation(1800 - first)
+    churns, order = [], first + np.random.default_rng(0).permutation(1800 - first)
+    for X, y in TABLES:
+        old = make().fit(X[:1400], y[:1400])
+        before = pickle.dumps(old)
 
-    new = sf.update(old, X[order], y[order], 0.015)
+        new = sf.update(old, X[order], y[order], 0.015)
 
-    assert 0.007 < churn(old, new) < 0.021
-    assert (len(new), new.update_["rows_added"]) == (100, 400)
-    assert not new.update_["held_back"]
-    assert pickle.dumps(old) == before
+        churns.append(churn(old, new))
+        assert (len(new), new.update_["rows_added"]) == (100, 400)
+        assert not new.update_["held_back"]
+        assert pickle.dumps(old) == before
+    assert 0.008 < np.mean(churns) < 0.02
 
 
 def test_in_regression_the_budget_is_a_relative_change():
@@ -212,16 +215,19 @@ def test_an_updated_model_is_an_ordinary_one():
 
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_a_model_that_knows_its_rows_only_in_order_keeps_the_budget(shuffled):
-    X, y = labels(1800, 0)
-    old = steady().fit(X[:1400], y[:1400])
-    fitted, bags = fitted_forest(old), fitted_forest(old).model.bags
-    bags = replace(bags, fingerprint=replace(bags.fingerprint, digest=None, hashes=None, keys=None))
-    hold(old, replace(fitted, model=replace(fitted.model, bags=bags)))
-    order = np.random.default_rng(0).permutation(1800) if shuffled else np.arange(1800)
-    with warnings.catch_warnings(action="ignore"):
-        new = sf.update(old, X[order], y[order], 0.015)
-    assert 0.007 < churn(old, new) < 0.021
-    assert (new.update_["rows_scored"] == 0) == shuffled
+    churns, order = [], np.random.default_rng(0).permutation(1800) if shuffled else np.arange(1800)
+    for X, y in TABLES:
+        old = steady().fit(X[:1400], y[:1400])
+        fitted, bags = fitted_forest(old), fitted_forest(old).model.bags
+        bare = replace(bags.fingerprint, digest=None, hashes=None, keys=None)
+        hold(
+            old, replace(fitted, model=replace(fitted.model, bags=replace(bags, fingerprint=bare)))
+        )
+        with warnings.catch_warnings(action="ignore"):
+            new = sf.update(old, X[order], y[order], 0.015)
+        churns.append(churn(old, new))
+        assert (new.update_["rows_scored"] == 0) == shuffled
+    assert 0.008 < np.mean(churns) < 0.02
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -1,5 +1,6 @@
 """`steadyforest explain`: which columns a saved model uses, and the report on it."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +34,7 @@ def explain(
     from steadyforest._words import visible
     from steadyforest.cli.judging import judge_file, write_report
     from steadyforest.cli.loading import load_to_predict
-    from steadyforest.cli.outputs import check_writable
+    from steadyforest.cli.outputs import check_writable, keeping_a_copy
     from steadyforest.cli.printing import print_json, print_lines, print_table
     from steadyforest.cli.result_text import result_facts, result_lines
     from steadyforest.evaluation.access import fitted_forest
@@ -41,13 +42,14 @@ def explain(
     from steadyforest.explain.outline import tree_text
     from steadyforest.report.columns import NO_SKILL, NO_TEST
 
-    report = report or model.with_suffix(".html")
+    is_named, report = report is not None, report or model.with_suffix(".html")
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     drawn = "" if tree is None else tree_text(estimator, tree)
     judged = judge_file(fitted_forest(estimator), file, outcome, reading, roles, [], None)
     result, importance = judged.result, importance_in(judged.evaluation, None, top, conditional)
-    write_report(report, estimator.get_params(deep=False), judged, importance=importance)
+    with nullcontext() if is_named else keeping_a_copy(report):
+        write_report(report, estimator.get_params(deep=False), judged, importance=importance)
     if as_json:
         columns = importance.reset_index().to_dict("records")
         facts = {"report": str(report), "tree": drawn or None, "importance": columns}

@@ -37,7 +37,9 @@ def judge_file(
     data = read_to_judge(file, fitted.model, outcome, reading, roles, [*by, *split_column(split)])
     if split:
         notice(f"This is the file that was split at {split}, so only the later rows are judged.")
-        data = data.take(rows_after(data.aside, split))
+        later = rows_after(data.aside, split)
+        earlier, data = data.take(~later), data.take(later)
+        notice_shared_groups(earlier, data)
     judged = judge(fitted, data, file.name, digest, by, metric, True)
     judged.evaluation.warn_of_repeats()
     warn_of_leaks(judged.evaluation.examples)
@@ -83,7 +85,7 @@ def notice_shared_groups(training: Labelled, test: Labelled) -> None:
     if share:
         notice(
             f"{share:.1%} of the test rows have a {shown(test.groups.name)} that is also among the "
-            "training rows. The test score then does not tell how the model does on new ones."
+            "training rows. The test score then does not tell how the model does on new groups."
         )
 
 

@@ -3,13 +3,16 @@
 import io
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
 
-from steadyforest._atomic import is_stream, real_place
+from steadyforest._atomic import is_stream, real_place, replacing
 from steadyforest._words import visible
+from steadyforest.cli.printing import notice
 from steadyforest.tables.names import distinct
 from steadyforest.tables.writing import write_csv
 
@@ -33,6 +36,25 @@ def _is_same(one: Path, other: Path) -> bool:
     if one.exists() and other.exists():
         return one.samefile(other)
     return real_place(one) == real_place(other)
+
+
+@contextmanager
+def keeping_a_copy(path: Path) -> Iterator[None]:
+    """Keep what the block replaces in a file that the user did not name."""
+    if not path.is_file():
+        yield
+        return
+    copies = (path.with_stem(f"{path.stem}.{number}") for number in count(1))
+    copy, old = next(one for one in copies if not one.exists()), path.read_bytes()
+    with replacing(copy) as file:
+        file.write(old)
+    try:
+        yield
+    finally:
+        if path.read_bytes() == old:
+            copy.unlink()
+        else:
+            notice(f"The earlier {path} is now {copy}.")
 
 
 def write_rows(passed: pd.DataFrame, result: pd.DataFrame, out: Path | None) -> None:

@@ -10,7 +10,13 @@ from pandas.api import types
 from steadyforest._checks import notify
 from steadyforest._limits import check_memory
 from steadyforest.data.few_rows import few_rows_to_floats
-from steadyforest.data.levels import is_ordered, level_numbers, levels_of, sorted_levels
+from steadyforest.data.levels import (
+    are_truth_values,
+    is_ordered,
+    level_numbers,
+    levels_of,
+    sorted_levels,
+)
 from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.times import has_zone, seconds_long, seconds_since_1970
 from steadyforest.kernels.arrays import Floats
@@ -162,7 +168,7 @@ def _special_columns(frame: pd.DataFrame) -> list[int]:
 
 
 def _special_in(schema: Schema) -> set[int]:
-    return {*schema.levels, *schema.dates, *schema.durations, *schema.empty}
+    return schema.converted | schema.empty
 
 
 def _is_plain(dtype: Any) -> bool:
@@ -198,6 +204,8 @@ def _measurements(column: pd.Series, schema: Schema, position: int) -> Floats:
         column = column.astype(object)
     then = "duration" if position in schema.durations else schema.kind(position)
     now = _kind_of(column)
+    if (then, now) == ("number", "category") and are_truth_values(column.dropna().unique()):
+        return np.where(column.isna(), np.nan, column.astype(str).str.lower() == "true")
     if now != then and {now, then} != {"number", "duration"}:
         raise ValueError(
             f"Column {column.name!r} held {then}s in training, but now holds "

@@ -19,6 +19,11 @@ def is_ordered(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
 
 
+def are_truth_values(values: Iterable[Any]) -> bool:
+    """pandas reads a file's True and False as booleans, and `read_table` as two levels."""
+    return all(str(value).lower() in ("true", "false") for value in values)
+
+
 def levels_of(column: pd.Series) -> tuple[Level, ...]:
     """List the levels that occur or, if they have an order, all that it declares."""
     if is_ordered(column):
@@ -71,6 +76,9 @@ def level_numbers(column: pd.Series, levels: Sequence[Level], verbatim: bool) ->
         elif {isinstance(v, str) for v in found} & {isinstance(v, str) for v in levels}:
             number = {_normal(level): position for level, position in number.items()} | number
             found = found if verbatim else [v if v in number else _normal(v) for v in found]
+        elif are_truth_values(levels) and are_truth_values(found):
+            number = {str(level).lower(): position for level, position in number.items()}
+            found = [str(value).lower() for value in found]
         else:
             number = {}
         if not number:

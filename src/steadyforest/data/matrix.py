@@ -105,6 +105,11 @@ def take_rows(matrix: Matrix, rows: Any) -> Matrix:
     return taken
 
 
+def some_rows(rows: Ints | int, most: int) -> Ints:
+    """Draw from these rows, or from so many: in their order, and the same ones for every seed."""
+    return np.sort(np.random.RandomState(0).permutation(rows)[:most])
+
+
 def summed(matrix: Matrix) -> Matrix:
     """Return a CSR or CSC matrix with each cell stored once, in order. Copy it only if need be."""
     if not matrix.has_canonical_format:

@@ -168,8 +168,3 @@ def _likeness_to_training(examples: Examples, bags: Bags) -> str:
             "These rows have the very targets of the training rows, so they may be those, edited."
         )
     return ""
-
-
-def some_rows(rows: Ints | int, most: int) -> Ints:
-    """Draw from these rows, or from so many: in their order, and the same ones for every seed."""
-    return np.sort(np.random.RandomState(0).permutation(rows)[:most])

@@ -6,8 +6,8 @@ A column that adds nothing to those that it goes with then costs nothing, howeve
 import numpy as np
 
 from steadyforest._parallel import in_order, slices
-from steadyforest.data.matrix import dense_floats, take_rows, with_columns
-from steadyforest.evaluation.rows import Evaluation, some_rows
+from steadyforest.data.matrix import dense_floats, some_rows, take_rows, with_columns
+from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.permuting import Judge, Permuted, Rises
 from steadyforest.explain.related import Relations
 from steadyforest.forest.model import Model

@@ -8,10 +8,16 @@ import pandas as pd
 
 from steadyforest._checks import limit, whole
 from steadyforest._parallel import in_order, slices
-from steadyforest.data.matrix import Matrix, dense_floats, is_sparse, take_rows, with_columns
+from steadyforest.data.matrix import (
+    Matrix,
+    dense_floats,
+    is_sparse,
+    some_rows,
+    take_rows,
+    with_columns,
+)
 from steadyforest.data.schema import Schema, find_columns, one_or_several, values_as_given
 from steadyforest.evaluation.access import fitted_forest
-from steadyforest.evaluation.rows import some_rows
 from steadyforest.explain.dependence_by_votes import curve_by_votes, needs_votes
 from steadyforest.explain.halves import Halves, interval
 from steadyforest.forest.fitted import FittedForest

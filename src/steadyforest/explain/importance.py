@@ -167,7 +167,10 @@ def _judge(model: Model, evaluation: Evaluation) -> Judge:
 def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints]:
     """Return the names of the groups, then of the columns in none; and each column's place."""
     if not isinstance(groups, Mapping):
-        raise ValueError('Give the groups by name, as in {"size": ["height", "width"]}.')
+        raise ValueError(
+            "Here groups are columns to shuffle together, and not groups of rows. Give them by "
+            'name, as in {"size": ["height", "width"]}.'
+        )
     columns, names = column_names(schema), list(map(str, groups))
     group_of = np.full(len(columns), -1)
     for place, (name, members) in enumerate(groups.items()):

@@ -8,7 +8,7 @@ import numpy as np
 
 from steadyforest._limits import check_memory
 from steadyforest.data.examples import Examples
-from steadyforest.data.matrix import is_sparse
+from steadyforest.data.matrix import dense_floats, is_sparse
 from steadyforest.forest.projections import MOST_TERMS, REACH, basis_values
 from steadyforest.kernels.arrays import Floats, Ints, Records, power_of_two
 from steadyforest.kernels.trees import BASIS, NO_LEVEL
@@ -43,12 +43,8 @@ class Design:
         is_first[np.unique(places, return_index=True)[1]] = True
         is_alone = np.bincount(places)[places] == 1
         kinds = is_first & ~is_level, is_first | is_level, ~is_first | is_level | is_alone
-        values = basis_values(narrow, _dense(examples.matrix[:, used]))
+        values = basis_values(narrow, dense_floats(examples.matrix[:, used]))
         return cls(basis, np.ascontiguousarray(values), *map(np.flatnonzero, kinds))
-
-
-def _dense(part: np.ndarray) -> Floats:
-    return np.asarray(part.toarray() if is_sparse(part) else part, np.float64)  # type: ignore[attr-defined]
 
 
 def _chosen_basis(examples: Examples) -> Records:
@@ -62,7 +58,7 @@ def _chosen_basis(examples: Examples) -> Records:
         columns = np.sort(np.argsort(-np.diff(matrix.indptr), kind="stable")[:MOST_TERMS])
     found: list[tuple[int, tuple, Floats | None]] = []
     for column in columns:
-        cells = _dense(matrix[:, [column]])[:, 0]
+        cells = dense_floats(matrix[:, [column]])[:, 0]
         known = cells[~np.isnan(cells)]
         distinct, counts = np.unique(known, return_counts=True)
         if column in examples.schema.levels and column not in examples.schema.ordered:
@@ -78,7 +74,7 @@ def _chosen_basis(examples: Examples) -> Records:
     entries, spare = [found[k][1] for k in kept], _MOST_PIECES_IN_ALL
     for _, whole, quantiles in (found[k] for k in kept):
         if quantiles is not None and 2 < len(edges := np.unique(quantiles)) <= spare:
-            cells = _dense(matrix[:, [whole[0]]])[:, 0]
+            cells = dense_floats(matrix[:, [whole[0]]])[:, 0]
             ranges = pairwise(edges)
             pieces = [_standardised(whole[0], cells[~np.isnan(cells)], *ends) for ends in ranges]
             entries += filter(None, pieces)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from steadyforest._checks import LARGEST, capped, limit, notify, number, one_of, whole
 from steadyforest.data.examples import Examples
+from steadyforest.data.schema import Schema
 from steadyforest.data.weights import class_weights
 from steadyforest.growing.coding import code_table
 from steadyforest.growing.grower import Grower
@@ -245,10 +246,21 @@ def _balances_bags(settings: Settings) -> bool:
     return isinstance(settings.class_weight, str) and settings.class_weight == "balanced_subsample"
 
 
+def by_column_name(schema: Schema, constraints: Any) -> Any:
+    """Return a list of constraints as a dict. A Series that names columns is not read by place."""
+    labels = constraints.keys() if hasattr(constraints, "keys") else None
+    if labels is not None and set(labels) <= set(schema.names or ()):
+        return dict(constraints.items())
+    if schema.names and np.shape(constraints) == (schema.n_columns,):
+        return dict(zip(schema.names, constraints, strict=True))
+    return constraints
+
+
 def directions_of(examples: Examples, constraints: Any) -> Ints:
     schema, target = examples.schema, examples.target
     if constraints is None:
         return np.empty(0, np.int64)
+    constraints = by_column_name(schema, constraints)
     if isinstance(constraints, Mapping):
         names = [schema.name(column) for column in range(schema.n_columns)]
         by_place = dict(enumerate(() if schema.names else names))

@@ -9,6 +9,7 @@ import numpy as np
 
 from steadyforest._checks import notify
 from steadyforest.data.examples import Examples
+from steadyforest.data.matrix import some_rows
 from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.model import Model
 from steadyforest.forest.noise import mean_flips, relative_se, row_noise, trees_needed
@@ -142,9 +143,8 @@ def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Mo
 
 
 def judged_rows(weights: Floats, n_slots: int) -> Ints:
-    rows = np.flatnonzero(weights > 0)
     most = min(_JUDGED_ROWS, int(_JUDGED_FOR_ONE_SLOT / math.sqrt(n_slots)))
-    return np.sort(np.random.RandomState(0).permutation(rows)[:most])
+    return some_rows(np.flatnonzero(weights > 0), most)
 
 
 def _needed(goal: Goal, tally: Tally, y: Floats, weights: Floats) -> int:

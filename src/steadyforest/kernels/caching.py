@@ -53,7 +53,7 @@ class KernelCache(CompileResultCacheImpl):
                 saved_kinds, reduced = pickle.loads(_read(path))
                 if saved_kinds == kinds:  # Different types can share a name.
                     return self.rebuild(context, reduced)
-        _say_once("compiling for this machine. This takes about a minute, once.")
+        _say_once("compiling what this job needs, once for this machine. It may take a minute.")
         return None
 
     def save_overload(self, kinds: Any, result: Any) -> None:

@@ -30,7 +30,7 @@ from steadyforest.growing.mixture import (
     grower_of,
     read_mixture,
 )
-from steadyforest.growing.settings import Settings, make_grower
+from steadyforest.growing.settings import Settings, by_column_name, make_grower
 from steadyforest.growing.stopping import Goal, empty_tally, grow_to, judged_rows
 from steadyforest.kernels.arrays import Floats, Ints, Records
 from steadyforest.learners.calibrating import fit_calibration
@@ -102,7 +102,9 @@ class SteadyLearner(Learner):
         examples, table, canonical, choices = prepared
         assert canonical is not None
         kept = start and replace(canonical.adopt(start), calibration=None)
-        settings = replace(_by_column_name(self.settings, canonical.given), max_features=1)
+        # Named columns are sorted before growing, so a list of constraints would go astray.
+        constraints = by_column_name(canonical.given.schema, self.settings.monotonic_cst)
+        settings = replace(self.settings, monotonic_cst=constraints, max_features=1)
         plain = make_grower(examples, settings, n_threads, table)
         key = pickle.dumps(replace(self, size=0, verbose=False))
         if key not in choices:
@@ -250,14 +252,6 @@ def _check_for_calibration(model: Model) -> None:
             "calibrate=True needs trees that leave rows out. Lower max_samples, or set "
             "calibrate=False."
         )
-
-
-def _by_column_name(settings: Settings, given: Examples) -> Settings:
-    """Named columns are sorted before growing, so a list of constraints would go astray."""
-    names, constraints = given.schema.names, settings.monotonic_cst
-    if names and not isinstance(constraints, Mapping) and np.shape(constraints) == (len(names),):
-        return replace(settings, monotonic_cst=dict(zip(names, constraints, strict=True)))
-    return settings
 
 
 def _rounded(value: float) -> float:

@@ -39,6 +39,8 @@ def encode(value: Any, arrays: list[np.ndarray], place: str = "the model") -> An
         return {tag: {part: named(items) for part, items in content.items()}}
     if codec := _BY_KIND.get(type(value)):
         return {codec.tag: named(codec.write(value))}
+    if isinstance(value, pd.Series) and value.index.inferred_type == "string":
+        value = value.to_dict()
     if isinstance(value, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         array = np.asarray(value)
         if array.dtype.kind in "OT":

@@ -65,7 +65,8 @@ class SeedNoise:
         return trees_needed(self.n_trees, level, number("tolerance", tolerance, 1e-9, 1))
 
     def __repr__(self) -> str:
-        return f"{self._title}\n{self._figures.to_string(float_format='{:.4g}'.format)}"
+        figures = self._figures.to_string(float_format="{:.4g}".format)
+        return f"{self._title}\n{figures if len(self._figures) else 'See `rows`.'}"
 
     def _repr_html_(self) -> str:
         return self._figures.to_frame(self._title).to_html(float_format="{:.4g}".format)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from steadyforest.data.matrix import some_rows
 from steadyforest.evaluation.access import fitted_forest
-from steadyforest.evaluation.rows import some_rows
 from steadyforest.explain.proximity import coordinates_of
 from steadyforest.learners.contrast import Clustering
 from steadyforest.plots.style import ACCENT, COLOURS, MAIN, axes_for, in_full, legend, plain

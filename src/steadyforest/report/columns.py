@@ -10,11 +10,11 @@ from steadyforest.report.page import Block, picture, table
 from steadyforest.report.words import about
 
 _MOST_BARS, _MOST_PLOTS, _MOST_NAMED = 20, 4, 3
-NO_TEST = "That is no test: to list columns at a false-discovery rate, use steadyforest select."
+NO_TEST = "A ranking is not a significance test. For one, use steadyforest select."
 NO_SKILL = "The model is not clearly better than guessing, so this order may be chance."
 
 
-def leaders(importance: pd.DataFrame, has_skill: bool) -> str:
+def leaders(importance: pd.DataFrame, has_skill: bool, out_of_bag: bool) -> str:
     if not has_skill:
         return "No column is named as important: some always lead, even in pure noise."
     clear = _standing_out(importance).head(_MOST_NAMED)
@@ -22,7 +22,8 @@ def leaders(importance: pd.DataFrame, has_skill: bool) -> str:
         return f"No one column stands out from noise. {NO_TEST}"
     settled = (clear["rank_low"] == clear["rank_high"]).all()
     order = "Another seed would rank them the same." if settled else "Their ranks hang on the seed."
-    return f"It leans most on: {', '.join(map(str, clear.index))}. {order} {NO_TEST}"
+    rows, names = "Out of bag" if out_of_bag else "On these rows", ", ".join(map(str, clear.index))
+    return f"{rows}, it leans most on: {names}. {order} {NO_TEST}"
 
 
 def importance_section(importance: pd.DataFrame, has_skill: bool) -> list[Block]:

@@ -25,7 +25,7 @@ def drift_listing(table: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
     columns = {
         "Column": rows.index.to_series(),
         "Status": rows["status"],
-        "Importance": rows["importance"].map(share),
+        "Split gain": rows["importance"].map(share),
         "Moved": rows["distance"].map(share),
         "Typical": rows["typical"].str[:24],
         "Was": rows["typical_then"].str[:24],

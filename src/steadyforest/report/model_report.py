@@ -75,7 +75,7 @@ def model_page(
         verdict.insert(
             1, f"Out of bag on the training rows, its {lead.label} is {result.in_brief(lead)}."
         )
-    named = leaders(importance, result.has_skill)
+    named = leaders(importance, result.has_skill, evaluation.out_of_bag)
     title = f"Predicting {model.target.subject} in {source}"
     return Page(title, [*verdict, named], _figures(leading.result), sections)
 

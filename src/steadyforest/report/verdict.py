@@ -67,4 +67,7 @@ def _on_calibration(result: Result) -> str:
     if "calibration_error" not in table.index or not table.loc["calibration_error", "low"] > 0:
         return ""
     gap = 100 * table.loc["calibration_error", "value"]
-    return f"Its probabilities are off by {gap:.1f} points on average: more than chance."
+    return (
+        f"Its probabilities are off by {gap:.1f} points on average: more than chance. A steady "
+        "forest can be fitted with --calibrate, which may correct that."
+    )

@@ -141,8 +141,8 @@ class Result:
             return ""
         _, label, rate = _rarest(self.performance.predicted)
         return (
-            f"with a threshold at the rate of {shown(label)}, {rate:g}, another seed would change "
-            f"about {self.rare_churn:.2%} of the labels"
+            f"with a threshold of {rate:g}, the rate of class {shown(label)}, another seed would "
+            f"change about {self.rare_churn:.2%} of the labels"
         )
 
     @property
@@ -153,8 +153,8 @@ class Result:
         rows = self.performance.predicted
         slot, label, rate = _rarest(rows)
         return (
-            f"{shown(label)} is rare: it is the class of {rows.class_shares[slot]:.1%} of the "
-            f"rows, and the likelier one in {rows.shares[rows.choices == slot].sum():.1%}. If you "
+            f"Class {shown(label)} is rare: {rows.class_shares[slot]:.1%} of the rows have it, and "
+            f"it is the likelier one in {rows.shares[rows.choices == slot].sum():.1%}. If you "
             "act at a lower probability, say which, so that scores, churn and the trees grown are "
             f"about that decision: --positive {shlex.quote(str(label))} --threshold {rate:g}"
         )

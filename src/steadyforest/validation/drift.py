@@ -38,10 +38,10 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
         Indexed by column, the most important first, for up to 1,000 columns. `status` is 'ok',
         'shifted', 'blank' or 'unknown levels', and `drifted` whether it is other than 'ok'. That
         takes a quarter of the rows, and more than chance. `matters` is whether `predict` watches
-        the column, by its share of the `importance`. `distance`, from 0 to 1, is the share of the
-        known values that would have to move. `typical` and `typical_then` are the commonest level,
-        or the median of the values other than 0, as text. `missing`, `missing_then` and `unknown`
-        are shares of the rows.
+        the column, by `importance`: its share of what the splits gained, which is cruder than
+        `sf.importance`. `distance`, from 0 to 1, is the share of the known values that would have
+        to move. `typical` and `typical_then` are the commonest level, or the median of the values
+        other than 0, as text. `missing`, `missing_then` and `unknown` are shares of the rows.
 
     Raises
     ------

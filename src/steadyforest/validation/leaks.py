@@ -3,9 +3,8 @@
 import pandas as pd
 
 from steadyforest.data.examples import Examples
-from steadyforest.data.matrix import is_sparse
+from steadyforest.data.matrix import is_sparse, some_rows
 from steadyforest.data.schema import column_names
-from steadyforest.evaluation.rows import some_rows
 from steadyforest.tables.traps import warn_about_traps
 
 _MOST_CELLS = 1 << 22

@@ -8,7 +8,7 @@ import pandas as pd
 from steadyforest._words import figure
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import dense_floats
-from steadyforest.data.schema import find_columns, is_name, values_as_given
+from steadyforest.data.schema import column_names, find_columns, is_name, values_as_given
 from steadyforest.kernels.arrays import Ints
 
 _MOST_VALUES, _RANGES, _MOST_SEGMENTS = 12, 4, 60
@@ -24,6 +24,8 @@ def column_for(by: Any, examples: Examples) -> pd.Series:
             )
         labels = by if isinstance(by, pd.Series) else pd.Series(by)
         return labels.reset_index(drop=True)
+    if isinstance(by, str) and by not in column_names(examples.schema):
+        raise ValueError(f"The rows have no column {by!r}. Add it to X, or give its values as by.")
     [column] = find_columns(examples.schema, [by])
     cells = dense_floats(examples.matrix[:, [column]]).ravel()
     known = np.flatnonzero(~np.isnan(cells))
