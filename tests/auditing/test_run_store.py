@@ -77,6 +77,8 @@ def test_edited_code_has_another_fingerprint():
         "k = [2]\ndef thing(x): return x + k",
         "class thing:\n depth = 1",
         "class thing:\n depth = 2",
+        "import abc\nclass thing(abc.ABC):\n depth: int = 1\n def fit(self, X: list): pass",
+        "import abc\nclass thing(abc.ABC):\n depth: int = 2\n def fit(self, X: list): pass",
         "thing = (lambda k: lambda x: x + k)(1)",
         "thing = (lambda k: lambda x: x + k)(2)",
         "class thing:\n def fit(self): return super().fit(1)",
