@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from kernels import naive
 from kernels.tables import KINDS, categorical_columns, random_table, random_target, random_weights
+from sklearn.utils import get_tags
 
 import steadyforest as sf
 
@@ -128,4 +129,6 @@ def test_a_forest_of_medians_is_saved_and_exported(tmp_path):
 
     for other in (sf.load(tmp_path / "medians.sf"), sf.to_sklearn(model)):
         assert other.criterion == "absolute_error"
-        assert other.predict(X) == pytest.approx(model.predict(X))
+        # With this criterion, older versions of scikit-learn take no missing values.
+        rows = X if get_tags(other).input_tags.allow_nan else np.nan_to_num(X)
+        assert other.predict(rows) == pytest.approx(model.predict(rows))
