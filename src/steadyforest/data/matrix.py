@@ -14,7 +14,6 @@ from steadyforest._parallel import slices
 from steadyforest.data.declared import declares_any, with_categories
 from steadyforest.data.frames import (
     describe_frame,
-    frame_to_floats,
     frame_to_matrix,
     in_schema_order,
 )
@@ -60,7 +59,7 @@ def describe(X: Any, categorical_features: Any = None) -> tuple[Schema, Matrix]:
     if not isinstance(X, pd.DataFrame):
         return Schema(X.shape[1]), X
     schema = describe_frame(X)
-    matrix = frame_to_floats(X, schema)
+    matrix = frame_to_matrix(X, schema)
     return with_habits(schema, habits, matrix), matrix
 
 
