@@ -4,7 +4,7 @@ python benchmarks/partitions.py rows    # the table exceeds the two workers toge
 python benchmarks/partitions.py codes   # even at a byte a cell, it exceeds one worker
 python benchmarks/partitions.py seeds   # the stated seed noise, against refits
 
-The fits in memory take up to 7 GB for `rows`, and more for `codes`.
+The fits in memory take up to 7 GB for `rows`, and 17 GB for `codes`.
 """
 
 import argparse
@@ -22,6 +22,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 from distributed import Client, LocalCluster
 
 import steadyforest as sf
@@ -32,12 +33,12 @@ class Size(NamedTuple):
     cell: str
 
 
-SIZES = {"rows": Size(3_100_000, "float64"), "codes": Size(12_200_000, "float32")}
+SIZES = {"rows": Size(3_600_000, "float64"), "codes": Size(14_100_000, "float32")}
 # By name: local workers import this file, and would then load scikit-learn, which they never need.
 FORESTS = {"classical": "RandomForestClassifier", "steady": "SteadyForestClassifier"}
-N_TREES = {"classical": 16, "steady": 8}  # Each further so many cost one more shuffle.
+N_TREES = 16  # Each further so many cost one more shuffle.
 TARGETS = ["additive", "interaction"]
-N_COLUMNS, FILE_BYTES, N_WORKERS, WORKER_BYTES = 50, 20e6, 2, 600e6
+N_COLUMNS, FILE_BYTES, N_WORKERS, WORKER_BYTES = 50, 20e6, 2, 700e6
 MIN_LEAF = 20
 
 
@@ -94,6 +95,14 @@ def fitted(model: Any, table: Any, target: str, test: pd.DataFrame) -> dict[str,
     return {"accuracy": 100 * model.score(test, test[target]), **found}
 
 
+def in_one_block(folder: Path) -> pd.DataFrame:
+    """Read the table so that a fit need not copy its columns to make a matrix of them."""
+    cells = pd.read_parquet(folder).drop(columns=TARGETS).to_numpy()
+    pa.default_memory_pool().release_unused()
+    labels = pd.read_parquet(folder, columns=TARGETS)
+    return pd.DataFrame(cells, copy=False).add_prefix("x").assign(**labels)
+
+
 def compare(size: Size, folder: Path, targets: list[str], forests: list[str]) -> None:
     cells = size.n_rows * N_COLUMNS
     print(
@@ -115,11 +124,11 @@ def compare(size: Size, folder: Path, targets: list[str], forests: list[str]) ->
     local |= {"n_workers": N_WORKERS, "memory_limit": WORKER_BYTES, "silence_logs": 40}
     for target, name in cases:
         with LocalCluster(**local) as cluster, Client(cluster):
-            model = forest(name, N_TREES[name], **settings)
+            model = forest(name, N_TREES, **settings)
             tell((target, name), "cluster", fitted(model, dd.read_parquet(folder), target, test))
-    table = pd.read_parquet(folder)
+    table = in_one_block(folder)
     for target, name in cases:
-        model = forest(name, N_TREES[name], **settings)
+        model = forest(name, N_TREES, **settings)
         tell((target, name), "in memory", fitted(model, table, target, test))
 
 

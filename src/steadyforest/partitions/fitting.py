@@ -59,7 +59,7 @@ def _fit_in_parts(
     top_grower = TopGrower(sample._replace(examples=guide), n_rows, settings.criterion, room)
 
     def tops(first: int, stop: int) -> list[Top]:
-        numbers = range(first, first + plan.count_tops(job, room, stop - first))
+        numbers = range(first, first + plan.count_tops(room, stop - first))
         grown = list(in_order(top_grower.grow, numbers, n_threads))
         if not first:
             plan.warn_of_random_parts(grown, settings, room, survey.schema.n_columns)

@@ -13,7 +13,6 @@ from steadyforest.data.weights import class_weights
 from steadyforest.growing.settings import Settings, directions_of
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.learner import Learner
-from steadyforest.partitions.parts import Job
 from steadyforest.partitions.survey import Survey
 from steadyforest.partitions.tops import Room, Top
 
@@ -21,7 +20,7 @@ _PART_SIZE = "steadyforest.part-size"  # in Dask's configuration
 _USUAL_PART, _MOST_USUAL_PARTS = 64e6, 256
 _ROW_OVERHEAD = 256  # bytes that growing takes for a row, beside its cells
 _SMALLEST_PART = 500  # rows
-_TREES_PER_TOP, _STEADY_TREES_PER_TOP = 16, 8  # A steady tree takes longer, and has less noise.
+_TREES_PER_TOP = 16
 _DEEPEST_TOP = 64
 _ROOM_FOR_LEAVES = 3  # Some rows are out of the bag, and a sample tells sizes only roughly.
 _NEARLY_ALL = 0.9
@@ -59,10 +58,9 @@ def rows_in_a_part(survey: Survey) -> int:
     return int(max(n_bytes // row_bytes, _SMALLEST_PART))
 
 
-def count_tops(job: Job, room: Room, n_trees: int) -> int:
+def count_tops(room: Room, n_trees: int) -> int:
     """More top trees average out their own luck, but each costs a shuffle."""
-    per_top = _TREES_PER_TOP if job.mixture is None else _STEADY_TREES_PER_TOP
-    return max(round(n_trees / per_top), 1) if room.max_depth else 1
+    return max(round(n_trees / _TREES_PER_TOP), 1) if room.max_depth else 1
 
 
 def class_factors(settings: Settings, survey: Survey) -> Floats:
