@@ -68,6 +68,6 @@ def _on_calibration(result: Result) -> str:
         return ""
     gap = 100 * table.loc["calibration_error", "value"]
     return (
-        f"Its probabilities are off by {gap:.1f} points on average: more than chance. A steady "
-        "forest can be fitted with --calibrate, which may correct that."
+        f"Its probabilities are off by {gap:.1f} points on average: more than chance. The steady "
+        "forest's calibrate setting may correct that."
     )
