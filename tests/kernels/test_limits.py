@@ -50,7 +50,7 @@ def test_huge_tables_are_refused(X, message, small_machine):
 
 
 def test_a_frame_too_large_to_convert_is_refused(small_machine):
-    X = pd.DataFrame(np.zeros((100_000, 100), bool))
+    X = pd.DataFrame(np.zeros((100_000, 100), bool)).astype({99: "int8"})
     with pytest.raises(ValueError, match="100,000 rows by 100 columns would need"):
         sf.RandomForestRegressor().fit(X, X[0])
 
