@@ -11,7 +11,7 @@ from steadyforest.cli.options import Outcome, Reading, Roles, Seed, flag
 
 
 def demo(
-    folder: Annotated[Path, flag("Where its files go.", "FOLDER")] = Path("steadyforest-demo"),
+    folder: Annotated[Path, flag("Where its files go.", "DIR")] = Path("steadyforest-demo"),
     seed: Seed = 0,
 ) -> None:
     """Fit the Wisconsin breast cancer data, and save the table, the model and a report."""

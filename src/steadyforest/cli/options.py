@@ -19,7 +19,7 @@ class TaskName(StrEnum):
 
 
 def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
-    """Describe an option."""
+    """Describe an option. Some Typers rename one whose metavar is its own name in capitals."""
     return typer.Option(*names, help=help, metavar=metavar, **more)
 
 
@@ -90,7 +90,7 @@ class Reading:
     missing: Annotated[
         list[str] | None, flag("One more spelling of a missing value. Repeatable.", "TEXT")
     ] = None
-    sheet: Annotated[str | None, flag("A workbook's sheet, by name or from 1.", "SHEET")] = None
+    sheet: Annotated[str | None, flag("A workbook's sheet, by name or from 1.", "NAME|N")] = None
     encoding: Annotated[str | None, flag("A text's encoding, as in windows-1250.", "NAME")] = None
     separator: Annotated[
         str | None, flag("The character between cells, tab or spaces.", "MARK")
