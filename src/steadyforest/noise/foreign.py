@@ -75,7 +75,9 @@ def _votes_of(forest: Any, target: Target, rows: Any, out_of_bag: bool) -> Itera
 
 
 def _is_bagging(forest: Any) -> bool:
-    return hasattr(forest, "estimators_features_")
+    from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+
+    return isinstance(forest, BaggingClassifier | BaggingRegressor)
 
 
 def _node_values(tree: Any, sizes: Ints) -> Floats:

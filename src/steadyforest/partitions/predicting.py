@@ -19,8 +19,9 @@ def is_partitioned(X: Any) -> bool:
 def predict_partitions(fitted: FittedForest, X: Any, probabilities: bool) -> Any:
     """Return a lazy series of predictions, or a frame of probabilities, with the index of X."""
     import dask
+    from dask.dataframe.utils import make_meta
 
-    target, no_rows = fitted.target, X._meta.index  # noqa: SLF001
+    target, no_rows = fitted.target, make_meta(X).index
     if target.n_outputs > 1:
         raise ValueError("A Dask DataFrame can be predicted only by a model of one output.")
     nothing = np.empty((0, target.n_slots))
