@@ -163,7 +163,7 @@ def sealed(content):
     [
         (pickle.dumps([1]), "pickle"),
         (b"a,b\n1,2\n", "not a steadyforest model"),
-        (sealed(container.MARK + struct.pack("<I", 3)), "format 3.*upgrade"),
+        (sealed(container.MARK + struct.pack("<I", 4)), "format 4.*upgrade"),
         (sealed(container.MARK + struct.pack("<IQQB", 1, 2**50, 0, 1)), "MB of memory"),
     ],
 )

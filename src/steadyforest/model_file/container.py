@@ -14,7 +14,7 @@ import pyarrow as pa
 from steadyforest._atomic import expanded, replacing
 from steadyforest._limits import memory
 
-FORMAT = 2
+FORMAT = 3
 MARK = b"\x89steadyforest\r\n\x1a"
 
 _WORD = struct.Struct("<I")
