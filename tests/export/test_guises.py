@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 import steadyforest as sf
 
-pytestmark = pytest.mark.filterwarnings("error:shap rounds", "error:This tree no longer")
+pytestmark = pytest.mark.filterwarnings("error:This tree no longer")
 FAMILIES = ["DecisionTree", "Bagging", "RandomForest", "ExtraTrees", "SARF", "SteadyForest"]
 
 
@@ -65,10 +65,27 @@ def test_shap_takes_a_saved_frame_model_of_several_values(numbers, tmp_path):
     np.testing.assert_allclose(found, sf.shap_values(model, X[:20]).values, atol=1e-6)
 
 
-def test_shap_warns_of_what_float32_changes():
-    model = small("RandomForestRegressor").fit(1.7e9 + np.arange(60)[:, None], np.arange(60))
-    with pytest.warns(UserWarning, match=r"shap rounds .* changes .* sf\.shap_values"):
-        shap.TreeExplainer(model)
+@pytest.mark.parametrize("name", ["DecisionTreeRegressor", "RandomForestClassifier"])
+@pytest.mark.parametrize("explainer", [shap.TreeExplainer, shap.Explainer])
+def test_shap_takes_a_frames_columns_by_name(numbers, name, explainer):
+    X = pd.DataFrame(numbers[0], columns=list("abcd"))
+    model = small(name, max_depth=4).fit(X, numbers[1] > 0)
+    moved, order = X[:9][list("cadb")].assign(note="text"), [2, 0, 3, 1]
+    ours = sf.shap_values(model, X[:9]).values[:, order]
+    theirs = pickle.loads(pickle.dumps(explainer(model)))
+
+    assert theirs(moved).feature_names == [*"cadb", "note"]
+    np.testing.assert_allclose(theirs(moved).values[:, :4], ours, atol=1e-6)
+    assert not theirs(moved).values[:, 4].any()
+    np.testing.assert_allclose(theirs.shap_values(moved.iloc[0])[:4], ours[0], atol=1e-6)
+    pairs = theirs.shap_interaction_values(X[:9])[:, order][:, :, order]
+    np.testing.assert_array_equal(theirs.shap_interaction_values(moved)[:, :4, :4], pairs)
+    with pytest.raises(ValueError, match="lack: 'd'"):
+        theirs(X.rename(columns={"d": "e"}))
+    with pytest.raises(ValueError, match=r"background\[model.feature_names_in_\]"):
+        explainer(model, X[:20][list("dcba")])
+    against = explainer(model, X[:20])
+    np.testing.assert_array_equal(against(moved).values[:, :4], against(X[:9]).values[:, order])
 
 
 def refused_models(X, signal):
@@ -81,6 +98,7 @@ def refused_models(X, signal):
     yield small("ExtraTreesClassifier").fit(X, np.c_[signal > 0, signal > 1]), "shap_values"
     yield small("SteadyForestClassifier", calibrate=True).fit(X, signal > 0), "reasons"
     yield oblique(X, signal), "importance"
+    yield small("RandomForestRegressor").fit(1.7e9 + 10 * X, signal), "shap_values"
 
 
 def oblique(X, signal):
@@ -138,7 +156,7 @@ def test_a_saved_tree_is_drawn_with_its_weights_as_samples(numbers, tmp_path):
 
 
 @pytest.mark.parametrize("draw", [drawn, tree.export_text, tree.export_graphviz])
-def test_a_drawing_that_would_mislead_is_refused_or_flagged(numbers, draw):
+def test_a_drawing_that_would_mislead_is_refused(numbers, draw):
     X, y = pd.DataFrame({"grade": list("abc") * 4}), np.arange(12) % 3 == 1
     ordered = X.astype(pd.CategoricalDtype(list("cab"), ordered=True))
     for model in (small("DecisionTreeClassifier").fit(it, y) for it in (X, ordered)):
@@ -146,8 +164,10 @@ def test_a_drawing_that_would_mislead_is_refused_or_flagged(numbers, draw):
             draw(model)
     with pytest.raises(ValueError, match=r"sf\.tree_text"):
         draw(oblique(*numbers)[0])
-    with pytest.warns(UserWarning, match=r"threshold=0\.1"):
-        draw(sf.DecisionTreeClassifier(threshold=0.1).fit([[0], [1]], [0, 1]))
+    cautious = sf.DecisionTreeClassifier(threshold=0.1)
+    assert draw(cautious.fit([[0], [1]], [0, 1]))
+    with pytest.raises(ValueError, match=r"threshold=0\.1"):
+        draw(cautious.fit([[0], [0], [0], [1]], [0, 0, 1, 1]))
 
 
 def test_to_all_other_code_a_model_is_of_its_own_class(numbers):

@@ -11,7 +11,6 @@ from sklearn import ensemble, tree
 
 import steadyforest as sf
 
-pytestmark = pytest.mark.filterwarnings("error:scikit-learn rounds")
 FAMILIES = ["DecisionTree", "Bagging", "RandomForest"]
 
 
@@ -78,15 +77,55 @@ def test_the_rows_given_reach_the_same_leaves(numbers, convert):
     np.testing.assert_array_equal(sf.to_sklearn(ours, X).apply(X), ours.apply(X))
 
 
-@pytest.mark.parametrize("values", [1.7e9 + np.arange(60), 1 + 1e-12 * np.arange(60)])
-def test_it_says_when_float32_changes_a_split(values):
-    X, y = pd.DataFrame({"time": values}), np.arange(60) // 20
-    forest = sf.RandomForestClassifier(3, random_state=0).fit(X, y)
-    with pytest.warns(UserWarning, match="float32, which changes .* on 'time'"):
-        assert sf.to_sklearn(forest).score(X, y) < forest.score(X, y)
-    without_rows = pickle.loads(pickle.dumps(forest))
-    with pytest.warns(UserWarning, match="float32, which may change .* on 'time'"):
-        sf.to_sklearn(without_rows)
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize(
+    ("start", "spread"), [(1.7e9, 600), (1.7e9, 1e6), (1, 1e-10), (1, 3e-5), (0, 1e60), (0, 1e-60)]
+)
+def test_a_column_too_fine_for_float32_is_converted_exactly(start, spread, named):
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 4))
+    y = np.sin(20 * X[:, 1]) + X[:, 3] > 0.5
+    X[:, 1] = np.where(rng.random(3000) < 0.1, np.nan, start + spread * X[:, 1])
+    X = pd.DataFrame(X, columns=["a", "time", "b", "c"]) if named else X
+    ours = sf.RandomForestClassifier(8, threshold=0.25, random_state=0).fit(X[:200], y[:200])
+
+    for model in (ours, pickle.loads(pickle.dumps(ours))):  # A pickle has no training rows.
+        pickled = pickle.dumps(sf.to_sklearn(model))
+        assert b"steadyforest" not in pickled
+        theirs = pickle.loads(pickled)
+        np.testing.assert_array_equal(theirs.predict_proba(X), ours.predict_proba(X))
+        np.testing.assert_array_equal(theirs.predict(X), ours.predict(X))
+
+
+def test_a_few_rows_that_float32_merges_are_kept_apart():
+    X = np.r_[np.linspace(-50, 50, 90), 1 + 1e-12 * np.arange(10)][:, None]
+    y = np.r_[np.zeros(90), np.arange(10)]
+    ours = sf.DecisionTreeRegressor().fit(X, y)
+    np.testing.assert_array_equal(sf.to_sklearn(ours, X).predict(X), y)
+
+
+def test_ordinary_columns_give_a_plain_forest():
+    rng = np.random.default_rng(0)
+    years, prices = rng.integers(2020, 2024, 5000), rng.lognormal(15, 1, 5000).round()
+    X = np.c_[rng.normal(100, 15, 5000), years, prices, rng.normal(37, 0.3, 5000).round(1)]
+    ours = sf.RandomForestRegressor(5, random_state=0).fit(X, rng.normal(size=5000))
+    for model in (ours, pickle.loads(pickle.dumps(ours))):
+        assert type(sf.to_sklearn(model)) is ensemble.RandomForestRegressor
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("labels", [("bad", "good"), (2, 1), (False, True)])
+def test_a_threshold_is_kept(numbers, family, labels):
+    X, signal = numbers
+    y = np.where(signal + np.random.default_rng(0).normal(size=len(X)) > 1, *labels)
+    # Of ten pure leaves, three give a probability that lies on the threshold.
+    size = {"max_depth": 3} if family == "DecisionTree" else {"n_estimators": 10}
+    ours = getattr(sf, family + "Classifier")(threshold=0.3, pos_label=labels[0], **size)
+    ours.set_params(random_state=0).fit(X[:150], y[:150])
+    theirs = sf.to_sklearn(ours)
+
+    np.testing.assert_array_equal(theirs.predict(X), ours.predict(X))
+    np.testing.assert_array_equal(theirs.classes_, ours.classes_)
 
 
 def test_categories_and_dates_are_refused(mixed):

@@ -1,5 +1,6 @@
 """Our trees as scikit-learn's own, for columns of numbers, which they round to float32."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from steadyforest.data.matrix import Matrix
 from steadyforest.data.schema import Schema
 from steadyforest.estimators.base import Supervised, fitted_setting
 from steadyforest.forest.model import Model
+from steadyforest.forest.single_precision import blurred_columns, thresholds_for_float32
 from steadyforest.forest.structure import NO_CHILD, NO_FEATURE, Tree
 from steadyforest.kernels.arrays import Floats, Ints
 
 _CRITERIA = {"gain_ratio": "entropy", "friedman_mse": "squared_error"}  # of the same impurity
+_ROWS_MOVED = 0.001  # In any large table, a few rows lie within rounding of some tree's threshold.
 
 
 def refuse_other_kinds(schema: Schema, asker: str, way_out: str) -> None:
@@ -25,14 +28,31 @@ def refuse_other_kinds(schema: Schema, asker: str, way_out: str) -> None:
         )
 
 
-def float32_notice(library: str, model: Model, nodes: Ints, matrix: Matrix | None) -> str:
-    columns = np.unique(model.forest.nodes["feature"][nodes])
-    names = ", ".join(repr(model.schema.name(column)) for column in columns[:10])
-    return (
-        f"{library} rounds its input to float32, which "
-        f"{'may change' if matrix is None else 'changes'} {len(nodes):,} split(s), on {names}: "
-        "values on both sides become the same, so some predictions can differ."
-    )
+def float32_thresholds(model: Model, *tables: Matrix | None) -> tuple[Floats, Ints]:
+    """Return thresholds for rounded input, and the columns that rounding would harm.
+
+    `tables` are the training rows and then any on which the user asks for agreement. A column is
+    harmed if float32 blurs it, or if a split on it changes the answers for some of those rows.
+    """
+    harmed = blurred_columns(model.forest, tables[0])
+    for matrix in [table for table in tables if table is not None] or [None]:
+        thresholds, changed = thresholds_for_float32(model.forest, matrix)
+        columns = np.setdiff1d(model.forest.nodes["feature"][changed], harmed)
+        if len(columns) and matrix is not None and _answers_change(model, thresholds, matrix):
+            harmed = np.union1d(harmed, columns)
+    return thresholds, harmed
+
+
+def _answers_change(model: Model, thresholds: Floats, matrix: Matrix) -> bool:
+    nodes = model.forest.nodes.copy()
+    nodes["threshold"] = thresholds
+    rounded = replace(model, forest=model.forest._replace(nodes=nodes))
+    with np.errstate(over="ignore"):
+        theirs = rounded.outputs(matrix.astype(np.float32))
+    ours, decide = model.outputs(matrix), model.target.decide
+    if model.target.classes and (decide(ours) != decide(theirs)).any():
+        return True
+    return bool((ours != theirs).any(axis=1).mean() > _ROWS_MOVED)
 
 
 def converted_trees(estimator: Supervised, model: Model, thresholds: Floats) -> list[Any]:

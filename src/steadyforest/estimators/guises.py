@@ -9,16 +9,21 @@ refusal. To all other code, an estimator is of its own class.
 import importlib
 import sys
 from functools import partial
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from steadyforest._checks import notify
 from steadyforest.estimators.base import Classifier, Regressor, Supervised
-from steadyforest.estimators.conversion import converted_trees, float32_notice, refuse_other_kinds
+from steadyforest.estimators.conversion import (
+    converted_trees,
+    float32_thresholds,
+    refuse_other_kinds,
+)
 from steadyforest.evaluation.access import exportable, fit_of
 from steadyforest.forest.model import Model
-from steadyforest.forest.single_precision import as_float32, thresholds_for_float32
+from steadyforest.forest.single_precision import as_float32
 from steadyforest.forest.structure import NO_CHILD, Tree, split_nodes
 from steadyforest.kernels.arrays import Ints
 
@@ -52,7 +57,7 @@ class InGuise(Supervised):
 
 def trees_for_shap(estimator: Supervised) -> tuple[Any, ...]:
     """Return scikit-learn's own trees, whose mean is the model's output on float32 rows."""
-    fit_of(estimator)
+    schema = fit_of(estimator).schema
     cache = estimator._fit.cache  # noqa: SLF001
     if "shap" not in cache:
         try:
@@ -60,7 +65,23 @@ def trees_for_shap(estimator: Supervised) -> tuple[Any, ...]:
         except ValueError as refusal:
             notify(str(refusal))  # shap.Explainer hides the error behind one of its own.
             raise
+    if (explainer := _explainer_being_built()) is not None:
+        from steadyforest.estimators.shap_by_name import match_by_name
+
+        match_by_name(explainer, schema)
     return cache["shap"]
+
+
+def _explainer_being_built() -> Any:
+    """Return the TreeExplainer whose constructor is reading the model, if one is."""
+    frame: FrameType | None = sys._getframe()  # noqa: SLF001
+    while frame:
+        if frame.f_globals.get("__name__") == "shap.explainers._tree":
+            owner = frame.f_locals.get("self")
+            if isinstance(owner, frame.f_globals["TreeExplainer"]):
+                return owner
+        frame = frame.f_back
+    return None
 
 
 def _trees_for_shap(estimator: Supervised) -> tuple[Any, ...]:
@@ -70,9 +91,13 @@ def _trees_for_shap(estimator: Supervised) -> tuple[Any, ...]:
     if model.target.classes and model.target.n_outputs > 1:
         raise ValueError(f"shap mixes up the classes of several outputs. {way_out}.")
     matrix = fitted.training.matrix if fitted.training else None
-    thresholds, changed = thresholds_for_float32(model.forest, matrix)
-    if len(changed):
-        notify(f"{float32_notice('shap', model, changed, matrix)} {way_out}, which keeps float64.")
+    thresholds, harmed = float32_thresholds(model, matrix)
+    if len(harmed):
+        names = ", ".join(repr(model.schema.name(column)) for column in harmed[:10])
+        raise ValueError(
+            f"shap rounds its input to float32, which is too coarse for {names}: it would explain "
+            f"other predictions than the model's. {way_out}, which keeps float64."
+        )
     return tuple(converted_trees(estimator, model, as_float32(thresholds)))
 
 
@@ -86,12 +111,16 @@ def tree_to_draw(estimator: Supervised) -> Tree:
             "scikit-learn draws only cuts of single numeric columns, and this tree splits on "
             "categories or on mixes of columns. Use sf.plots.tree or sf.tree_text."
         )
+    tree = Tree(model, count_rows=fitted.count_rows or partial(_weights_as_rows, model))
     if model.target.threshold is not None:
-        notify(
-            "scikit-learn labels each node with its likelier class, which with "
-            f"threshold={model.target.threshold} is not always the class that is predicted."
-        )
-    return Tree(model, count_rows=fitted.count_rows or partial(_weights_as_rows, model))
+        shares = tree.value[tree.children_left == NO_CHILD, 0]
+        if (model.target.choose(shares) != shares.argmax(axis=1)).any():
+            raise ValueError(
+                "scikit-learn labels each leaf with its likelier class, and with "
+                f"threshold={model.target.threshold} this tree predicts the other in some. Use "
+                "sf.plots.tree or sf.tree_text."
+            )
+    return tree
 
 
 def _weights_as_rows(model: Model) -> Ints:

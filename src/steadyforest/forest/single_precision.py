@@ -4,6 +4,8 @@ All values that round to the same float32 as a threshold must go one way there, 
 may lie among them. Data in decimals meet this often: 0.2 is halfway between 0.1 and 0.3.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,10 @@ from steadyforest.kernels.arrays import Floats, Ints, Singles
 from steadyforest.kernels.trees import Trees
 
 _WHOLE_NUMBERS_UP_TO = 2**24
+# With so many float32 values across the middle half of a column, hardly a row lies close enough
+# to a threshold for rounding to move it across.
+_FINE_STEPS = 100_000
+_FEW_STEPS = 1_000  # Thresholds this close together are suspect even if none of them merge.
 _SURE_DIGITS = 6  # Decimals of so many digits are several float32 values apart.
 
 
@@ -38,6 +44,46 @@ def thresholds_for_float32(forest: Trees, matrix: Matrix | None) -> tuple[Floats
         moved = np.where(goes_left, rounded, below)
         thresholds[nodes] = np.where(goes_left == (rounded <= exact), exact, moved)
     return thresholds, nodes[changed]
+
+
+def blurred_columns(forest: Trees, matrix: Matrix | None) -> Ints:
+    """Return the columns that are split on, and whose spread is too small for float32 to resolve.
+
+    Times near 1.7e9 are such a column: float32 keeps every 128th second. The rows of `matrix` tell
+    the spread. Without them, the thresholds stand in.
+    """
+    nodes = np.flatnonzero(np.isfinite(forest.nodes["threshold"]))
+    thresholds, columns = forest.nodes["threshold"][nodes], forest.nodes["feature"][nodes]
+    blurred = []
+    if matrix is None:
+        suspects = _suspects(thresholds, columns, tree_of_nodes(forest)[nodes])
+        for column, splits in _by_column(columns):
+            cuts = np.unique(thresholds[splits])
+            needed = _FINE_STEPS if suspects[splits].any() else _FEW_STEPS * (len(cuts) > 2)
+            if _is_blurred(cuts, needed):
+                blurred.append(column)
+    else:
+        matrix = matrix.tocsc() if is_sparse(matrix) else matrix
+        used = np.unique(columns)
+        blurred = [j for j in used if _is_blurred(_distinct(matrix, j), _FINE_STEPS)]
+    return np.array(blurred, np.int64)
+
+
+def _is_blurred(values: Floats, steps_needed: int) -> bool:
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return False
+    rounded = _rounded(values)
+    if np.isinf(rounded).any():
+        return True
+    low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
+    if high - low >= steps_needed * float(np.spacing(np.float32(abs(middle)))):
+        return False
+    if np.abs(values).max() > _WHOLE_NUMBERS_UP_TO:
+        return True
+    # Years and short decimals lose nothing, however small their spread.
+    as_written = np.isclose(_shortest_decimals(rounded), values, rtol=1e-14, atol=0)
+    return not (as_written | (rounded == values)).all()
 
 
 def as_float32(thresholds: Floats) -> Floats:
@@ -69,15 +115,24 @@ def _neighbours(thresholds: Floats, columns: Ints, matrix: Matrix) -> NDArray[np
     """Tell whether a value on the left rounds as each threshold does, and one on the right."""
     matrix = matrix.tocsc() if is_sparse(matrix) else matrix
     alike = np.zeros((2, len(thresholds)), bool)
-    order = np.argsort(columns)
-    used, starts = np.unique(columns[order], return_index=True)
-    for column, splits in zip(used, np.split(order, starts[1:]), strict=False):
-        cells = matrix[:, [column]].toarray() if is_sparse(matrix) else matrix[:, column]
-        values = np.unique(cells).astype(np.float64)
+    for column, splits in _by_column(columns):
+        values = _distinct(matrix, column)
         above = np.searchsorted(values, thresholds[splits], side="right")
         padded = _rounded(np.pad(values, 1, constant_values=np.nan))
         alike[:, splits] = padded[[above, above + 1]] == _rounded(thresholds[splits])
     return alike
+
+
+def _by_column(columns: Ints) -> Iterator[tuple[int, Ints]]:
+    """Yield each column, and the places at which it occurs."""
+    order = np.argsort(columns)
+    used, starts = np.unique(columns[order], return_index=True)
+    return zip(used.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+def _distinct(matrix: Matrix, column: int) -> Floats:
+    cells = matrix[:, [column]].toarray() if is_sparse(matrix) else matrix[:, column]
+    return np.unique(cells).astype(np.float64)
 
 
 def _suspects(thresholds: Floats, columns: Ints, trees: Ints) -> NDArray[np.bool_]:
