@@ -162,6 +162,29 @@ def test_the_file_describes_itself(mixed):
     assert said["columns"][1]["levels"] == ["None", "grün", "nan", "red"]
 
 
+@pytest.mark.parametrize("others", [{"size": 1.0}, {"shop": "a"}])
+def test_a_duration_is_named_with_its_unit(others):
+    waits = pd.DataFrame({"wait": pd.to_timedelta(np.arange(40), unit="min")}).assign(**others)
+    model = sf.DecisionTreeRegressor().fit(waits, np.arange(40))
+    converted = sf.to_onnx(model)
+    columns = json.loads({it.key: it.value for it in converted.metadata_props}["columns"])
+
+    assert (columns[0]["kind"], columns[0]["unit"]) == ("duration", "seconds")
+    assert "duration" in converted.graph.input[0].doc_string
+    in_seconds = waits.assign(wait=60.0 * np.arange(40))
+    assert run(converted, in_seconds)["prediction"].tolist() == list(range(40))
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "SteadyForest"])
+def test_a_threshold_and_large_values_change_no_label(family):
+    rng = np.random.default_rng(0)
+    X = 1.7e9 + rng.integers(600, size=(600, 2))
+    y = np.where(X[:, 0] - 1.7e9 + rng.normal(0, 150, 600) > 450, "bad", "good")
+    model = make(family, "Classifier").set_params(threshold=0.3, pos_label="bad")
+    model.fit(X[:200], y[:200])
+    np.testing.assert_array_equal(run(sf.to_onnx(model), X)["label"], model.predict(X))
+
+
 def test_refusals(monkeypatch):
     X, y = [[0], [1]], [0, 1]
     with pytest.raises(NotFittedError):

@@ -22,17 +22,19 @@ if TYPE_CHECKING:
 _MEANINGS = {
     "number": "A number; NaN if missing.",
     "date": "Seconds since 1970-01-01 UTC; NaN if missing.",
+    "duration": "A duration in seconds (a time of day counts from midnight); NaN if missing.",
     "category": "A category. Any value that is not among its levels counts as missing.",
 }
+_UNITS = {"date": "seconds since 1970-01-01 UTC", "duration": "seconds"}
 
 
 def to_onnx(model: Any) -> "onnx.ModelProto":
     """Convert a fitted tree or forest to ONNX, in float64, so that no split changes.
 
     A model whose columns are all numbers takes one matrix, `X`. Any other takes one vector for each
-    column, under the column's name: text as text, and dates as seconds since 1970. A classifier
-    gives `label` and `probabilities`, a regressor `prediction`. The metadata describe the columns,
-    the classes and the threshold that `label` follows, in JSON.
+    column, under the column's name: text as text, and dates as seconds since 1970. Durations are
+    in seconds. A classifier gives `label` and `probabilities`, a regressor `prediction`. The
+    metadata describe the columns, the classes and the threshold that `label` follows, in JSON.
 
     Parameters
     ----------
@@ -64,6 +66,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     else:
         graph, places = Graph(reserved=["X"]), np.arange(schema.n_columns)
         meaning = "Numbers, in the order of 'columns' in the metadata; NaN if missing."
+        if durations := [repr(it["name"]) for it in columns if it["kind"] == "duration"]:
+            meaning += f" These are durations, in seconds: {', '.join(durations)}."
         matrix = graph.input("X", np.float64, ["rows", schema.n_columns], meaning)
     means = mean_of_leaves(graph, matrix, fitted.forest, target.n_slots, places)
     if fitted.calibration:
@@ -88,7 +92,10 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 
 
 def _describe(schema: Schema, column: int) -> dict[str, Any]:
-    description: dict[str, Any] = {"name": schema.name(column), "kind": schema.kind(column)}
+    kind = "duration" if column in schema.durations else schema.kind(column)
+    description: dict[str, Any] = {"name": schema.name(column), "kind": kind}
+    if kind in _UNITS:
+        description["unit"] = _UNITS[kind]
     if column in schema.levels:
         description["levels"] = _keys(schema.levels[column], schema.name(column))
     if column in schema.ordered:
