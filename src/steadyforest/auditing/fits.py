@@ -13,7 +13,6 @@ from sklearn.metrics import check_scoring
 from steadyforest._checks import notify, whole
 from steadyforest._parallel import count_threads
 from steadyforest.auditing.data import Fold, Places
-from steadyforest.data.examples import read_examples
 from steadyforest.data.matrix import Matrix, conform
 from steadyforest.estimators.base import Supervised, recipe_of
 from steadyforest.estimators.sarf import SARF, SARFClassifier, SARFRegressor
@@ -119,12 +118,10 @@ def prepare(methods: list[Method], fold: Fold, where: str) -> dict[str, Fold | C
     for method in filter(lambda method: method.takes_coded_folds, methods):
         with _blaming(method, where):
             learner, kind = recipe_of(method.estimator)
-            declared = learner.settings.categorical_features
+            declared = learner.settings.categorical_features, learner.settings.identifiers
             key = (kind, learner.preparation, joblib.hash(declared))
             if key not in codings:
-                examples = read_examples(
-                    fold.X_train, fold.y_train, kind=kind, categorical=declared
-                )
+                examples = learner.read(fold.X_train, fold.y_train, None, None, kind)
                 raw = (None, np.asarray(fold.y_test)) if method.scoring == "accuracy" else fold[2:]
                 codings[key] = CodedFold(
                     learner.prepare(examples), conform(fold.X_test, examples.schema), *raw

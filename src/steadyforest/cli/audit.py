@@ -98,7 +98,7 @@ def audit(
     An interrupted audit resumes when it is run again.
     """
     from steadyforest.auditing import audit as study
-    from steadyforest.auditing.methods import named_method
+    from steadyforest.auditing.methods import are_the_papers, named_method
     from steadyforest.cli.audit_text import print_audit
     from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.study_files import list_tables
@@ -111,6 +111,8 @@ def audit(
     check_writable([*vars(exports).values(), report], [source.path for source in sources.values()])
     data, classifying = _read(sources, reading, target, task, groups)
     estimators = {name: named_method(name, trees, generator.value, classifying) for name in names}
+    if are_the_papers(names):
+        _keep_identifiers(estimators, data)
     with on_cluster(scheduler):
         result = study.audit(
             estimators,
@@ -191,3 +193,20 @@ def _with_rows_as_read(result: "AuditResult", data: DataSets) -> "AuditResult":
 
 def _default_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "steadyforest/audits"
+
+
+def _keep_identifiers(estimators: dict[str, Any], data: DataSets) -> None:
+    """The paper learned from the identifiers in its tables, and so its protocol does."""
+    from steadyforest._words import listed, shown
+    from steadyforest.cli.printing import notice
+    from steadyforest.data.identifiers import find_identifiers
+
+    for estimator in estimators.values():
+        estimator.set_params(identifiers=[])
+    for name, (X, *_) in data.items():
+        if found := list(X.columns[find_identifiers(X)]):
+            notice(
+                f"{name}: the SARF paper's protocol learns from every column, even from the "
+                f"identifier {listed(found)}. For scores that hold on new rows, add "
+                f"--drop {shown(found[0])}."
+            )

@@ -118,13 +118,12 @@ def _fit_file(
 ) -> _Fit:
     from steadyforest._parallel import count_threads
     from steadyforest.cli.fit_text import Size
-    from steadyforest.data.examples import read_examples
     from steadyforest.evaluation.metrics import check_metric
     from steadyforest.evaluation.repeats import warn_of_repeats
 
     data, later = _read(file, outcome, roles, scoring, reading)
     learner, parameters = forest.recipe(data)
-    examples = read_examples(data.X, data.y, data.weights, data.groups, kind=data.kind)
+    examples = learner.read(data.X, data.y, data.weights, data.groups, data.kind)
     check_metric(examples, scoring.metric)
     # Now, so that a mistake in it does not cost the fit.
     later = later or _read_test(examples, outcome, roles, scoring, reading)
@@ -163,7 +162,7 @@ def _fit_folder(
         X, y, weights, data = read_folder(folder, outcome, reading, roles)
         learner, parameters = forest.recipe(data)
         check_for_partitions(learner, forest.name(data), groups=False, warm_start=False)
-        check_metric(read_examples(data.X, data.y, kind=data.kind), scoring.metric)
+        check_metric(read_examples(data.X, data.y, kind=data.kind, identifiers=[]), scoring.metric)
         # Such a fit takes long, so progress is shown in a log too.
         learner, n_threads = replace(learner, verbose=True), count_threads(forest.jobs)
         fitted, survey = fit_partitions(learner, data.kind, X, y, weights, forest.seed, n_threads)

@@ -14,6 +14,8 @@ from steadyforest.data.schema import column_names
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.report.words import Judged
 
+_LABELS = {"number": "Numbers", "category": "Categories", "date": "Dates", "identifier": "Left out"}
+
 
 class Size(NamedTuple):
     """Of the training table."""
@@ -25,6 +27,7 @@ class Size(NamedTuple):
     @classmethod
     def of(cls, examples: Examples) -> Self:
         n_missing = int(np.isnan(examples.matrix).sum())
+        n_missing -= examples.n_rows * len(examples.schema.left_out)
         return cls(examples.n_rows, n_missing, examples.target.restore(examples.y))
 
 
@@ -40,6 +43,7 @@ def print_fit(
     assert examples is not None
     assert origin is not None
     types = {name: model.schema.kind(j) for j, name in enumerate(column_names(model.schema))}
+    types |= {model.schema.name(j): "identifier" for j in model.schema.left_out}
     target, result = model.target, judged.result if judged else None
     if as_json:
         facts: dict[str, Any] = {k: v and str(v) for k, v in files.items()}
@@ -53,7 +57,7 @@ def print_fit(
         return
     read = f"{size.n_rows:,} rows, {len(types):,} columns, {size.n_missing:,} missing cells"
     lines = {"Read": f"{files['file']}: {read}"}
-    for kind, label in {"number": "Numbers", "category": "Categories", "date": "Dates"}.items():
+    for kind, label in _LABELS.items():
         names = [name for name in types if types[name] == kind]
         lines |= {label: f"{len(names):,}: {listed(names, 4)}"} if names else {}
     if examples.groups is not None:

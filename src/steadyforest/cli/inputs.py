@@ -1,7 +1,7 @@
 """From a command's file and flags to its data. This imports pandas: import it inside a command."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,12 +15,13 @@ from steadyforest.cli.printing import notice
 from steadyforest.cli.roles import groups_in, keeping, set_aside, weights_in
 from steadyforest.cli.survival_input import TargetColumns, survival_columns
 from steadyforest.data.examples import Examples
+from steadyforest.data.identifiers import announce, find_identifiers
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.forest.model import Model
 from steadyforest.learners.survival_target import Survival
 from steadyforest.tables.labels import as_target
-from steadyforest.tables.names import find_column, folded
+from steadyforest.tables.names import IfPresent, find_column, folded
 from steadyforest.tables.options import KINDS, Kind, Options
 from steadyforest.tables.reading import read_file
 from steadyforest.tables.traps import rows_with_target, warn_about_traps
@@ -147,7 +148,19 @@ def read_like(
 ) -> pd.DataFrame:
     """Read every row of some columns as the model's table was, unless a flag says otherwise."""
     usual = schema.habits or Habits()
-    return read(path, reading, types=types, columns=columns, keep_empty_rows=True, usual=usual)
+    spared = {schema.name(j) for j in schema.left_out}
+    dropped = {folded(part) for one in reading.drop or () for part in (one, *one.split(","))}
+    wanted = [
+        IfPresent(name) if name in spared else name
+        for name in columns
+        if name not in spared or folded(name) not in dropped
+    ]
+    types = {IfPresent(name) if name in spared else name: kind for name, kind in types.items()}
+    table = read(path, reading, types=types, columns=wanted, keep_empty_rows=True, usual=usual)
+    for place, name in enumerate(columns):
+        if name in spared and name not in table:
+            table.insert(min(place, table.shape[1]), name, np.nan)
+    return table
 
 
 def typed_as(schema: Schema, names: Sequence[str]) -> dict[str, Kind]:
@@ -170,9 +183,20 @@ def labelled(table: pd.DataFrame, target: str | None, task: str | None = None) -
     known, weights = rows_with_target(table, name), table.attrs.pop("weights", None)
     table = table if known.all() else table[known]
     y, classifying = as_target(table[name], task)
-    warn_about_traps(table, name)
+    X = table.drop(columns=name)
+    warn_about_traps(table.drop(columns=X.columns[find_identifiers(X)]), name)
     weights = None if weights is None else np.asarray(weights)[known]
-    return Labelled(table.drop(columns=name), y, weights, Classes if classifying else Values)
+    return Labelled(X, y, weights, Classes if classifying else Values)
+
+
+def all_but(X: pd.DataFrame, keep: Sequence[str] | None) -> Any:
+    """Return the `identifiers` that --keep stands for."""
+    if not keep:
+        return "auto"
+    kept = {find_column(X, name) for name in keep}
+    found = [str(name) for name in X.columns[find_identifiers(X)] if name not in kept]
+    announce(found)
+    return found
 
 
 def read_for_model(
@@ -195,6 +219,9 @@ def read_for_model(
     types |= {name: kind for name in others if (kind := also[name]) is not None}
     table = read_like(path, schema, reading, [*names, *others], types)
     table.attrs.pop("weights", None)
+    for name in filter(lambda name: not isinstance(name, IfPresent), also):
+        if table[find_column(table, name)].isna().all():  # Perhaps an identifier that it lacks.
+            read_like(path, replace(schema, left_out=frozenset()), reading, [name], {})
     for j, levels in schema.levels.items():
         column = table[names[j]]
         known = _without_unseen(column, levels, unseen == "learned")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import steadyforest
 from steadyforest.cli.flag_values import find_class, number_or_word
-from steadyforest.cli.options import Jobs, Positive, Seed, Threshold, flag
+from steadyforest.cli.options import Jobs, Keep, Positive, Seed, Threshold, flag
 
 if TYPE_CHECKING:
     from steadyforest.cli.inputs import Labelled
@@ -94,6 +94,7 @@ class ForestFlags:
     positive: Positive = None
     threshold: Threshold = None
     jobs: Jobs = -1
+    keep: Keep = None
 
     def name(self, data: "Labelled") -> str:
         """Return the name of the estimator's class."""
@@ -133,6 +134,8 @@ class ForestFlags:
         return DEFAULTS.get(name) or getattr(steadyforest, name)().get_params(deep=False)
 
     def _chosen(self, data: "Labelled") -> dict[str, Any]:
+        from steadyforest.cli.inputs import all_but
+
         values = vars(self) | {
             "trees": self.trees and number_or_word(self.trees),
             "max_features": self.max_features and number_or_word(self.max_features),
@@ -144,7 +147,7 @@ class ForestFlags:
         chosen = {name: values[k] for k, name in _PARAMETERS.items() if values[k] is not None}
         if chosen.get("n_estimators") == "auto" and "tolerance" not in self._defaults(data):
             chosen["n_estimators"] = "settled"
-        return chosen | {"random_state": self.seed}
+        return chosen | {"random_state": self.seed, "identifiers": all_but(data.X, self.keep)}
 
 
 def _direction(setting: str, data: "Labelled") -> tuple[Any, int]:

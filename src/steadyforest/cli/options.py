@@ -51,6 +51,9 @@ MetricName = Annotated[
     str | None, flag("The score to lead with, such as roc_auc, or a scikit-learn scorer.", "NAME")
 ]
 By = Annotated[list[str] | None, flag("Score each segment of a column. Repeatable.", "COLUMN")]
+Keep = Annotated[
+    list[str] | None, flag("Learn from a column that looks like an ID. Repeatable.", "COLUMN")
+]
 Ids = Annotated[list[str] | None, flag("Pass a column through. Repeatable.", "COLUMN", "--id")]
 
 

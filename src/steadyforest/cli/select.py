@@ -3,7 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from steadyforest.cli.options import Jobs, Json, Outcome, Reading, Roles, Seed, TableFile, flag
+from steadyforest.cli.options import (
+    Jobs,
+    Json,
+    Keep,
+    Outcome,
+    Reading,
+    Roles,
+    Seed,
+    TableFile,
+    flag,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,13 +35,14 @@ def select(
         int, flag("When to stop if some columns stay borderline.", "N", min=1)
     ] = 200,
     csv: Annotated[Path | None, flag("Write the results for all columns as CSV.", "FILE")] = None,
+    keep: Keep = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
     as_json: Json = False,
 ) -> None:
     """List the columns that go with the target, at a false-discovery rate."""
     from steadyforest._parallel import count_threads
-    from steadyforest.cli.inputs import read_outcome
+    from steadyforest.cli.inputs import all_but, read_outcome
     from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.printing import print_json
     from steadyforest.data.examples import read_examples
@@ -40,7 +51,8 @@ def select(
 
     check_writable([csv], [file])
     data = read_outcome(file, outcome, reading, roles)
-    examples = read_examples(data.X, data.y, data.weights, data.groups, kind=data.kind)
+    rows = (data.X, data.y, data.weights, data.groups)
+    examples = read_examples(*rows, kind=data.kind, identifiers=all_but(data.X, keep))
     table = selection_in(examples, fdr, max_rounds, seed, count_threads(jobs), None)
     if csv:
         write_csv(table.reset_index(), csv)

@@ -12,6 +12,7 @@ from steadyforest.cli.methods import ForestFlags, Method
 from steadyforest.cli.options import (
     Jobs,
     Json,
+    Keep,
     Outcome,
     Positive,
     Reading,
@@ -49,6 +50,7 @@ def tune(
     positive: Positive = None,
     threshold: Threshold = None,
     csv: Annotated[Path | None, flag("Write all results as CSV.", "FILE")] = None,
+    keep: Keep = None,
     seed: Seed = 0,
     jobs: Jobs = -1,
     as_json: Json = False,
@@ -67,6 +69,7 @@ def tune(
         positive=positive,
         threshold=threshold,
         jobs=jobs,
+        keep=keep,
     )
     name = flags.name(data)
     model = getattr(steadyforest, name)(**flags.recipe(data)[1])

@@ -1,5 +1,6 @@
 """Training data, checked and converted."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,15 @@ import pandas as pd
 
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.groups import encode_groups
-from steadyforest.data.matrix import Matrix, conform, describe, is_sparse, summed, take_rows
+from steadyforest.data.matrix import (
+    Matrix,
+    blanked,
+    conform,
+    describe,
+    is_sparse,
+    summed,
+    take_rows,
+)
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.data.weights import encode_weights
@@ -37,6 +46,11 @@ class Examples:
         groups = None if self.groups is None else self.groups[rows]
         return replace(self, matrix=matrix, y=y, weights=weights, index=None, groups=groups)
 
+    def leaving_out(self, columns: Collection[int]) -> "Examples":
+        """Return the rows with these columns as identifiers, which are blank."""
+        schema, matrix = self.schema.leaving_out(columns), blanked(self.matrix, columns)
+        return replace(self, schema=schema, matrix=summed(matrix) if is_sparse(matrix) else matrix)
+
     @cached_property
     def _fingerprint(self) -> Fingerprint:
         return Fingerprint.of(self.matrix, self.y)
@@ -55,9 +69,13 @@ def read_examples(
     kind: type[Target],
     schema: Schema | None = None,
     categorical: Any = None,
+    identifiers: Any = "auto",
 ) -> Examples:
     """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
-    schema, matrix = describe(X, categorical) if schema is None else (schema, conform(X, schema))
+    if schema is None:
+        schema, matrix = describe(X, categorical, identifiers)
+    else:
+        matrix = conform(X, schema)
     if is_sparse(matrix):
         matrix = summed(matrix.tocsc())
     n_rows = matrix.shape[0]

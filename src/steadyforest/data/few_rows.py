@@ -21,7 +21,12 @@ def few_rows_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats | None:
     for position, cells in enumerate(columns):
         levels = schema.levels.get(position)
         for row, cell in enumerate(cells):
-            if cell is None or cell is pd.NA or (type(cell) is float and cell != cell):
+            if (
+                position in schema.left_out
+                or cell is None
+                or cell is pd.NA
+                or (type(cell) is float and cell != cell)
+            ):
                 cells[row] = np.nan
             elif position in not_numbers:
                 return None

@@ -30,11 +30,11 @@ _KINDS = (
 )
 
 
-def describe_frame(frame: pd.DataFrame) -> Schema:
+def describe_frame(frame: pd.DataFrame, left_out: frozenset[int] = frozenset()) -> Schema:
     levels, sets = {}, {name: set[int]() for name in COLUMN_SETS}
     for position in _special_columns(frame):
         column = without_arrow(frame.iloc[:, position])
-        if column.isna().all():
+        if position in left_out or column.isna().all():
             continue
         kind = _kind_of(column)
         if kind == "category":
@@ -51,7 +51,7 @@ def describe_frame(frame: pd.DataFrame) -> Schema:
         suspects = np.flatnonzero(frame.iloc[:1].isna().to_numpy()[0])
         sets["empty"] = set(suspects[frame.iloc[:, suspects].isna().all().to_numpy()].tolist())
     frozen: dict[str, Any] = {name: frozenset(columns) for name, columns in sets.items()}
-    return Schema(frame.shape[1], _names(frame), levels, **frozen)
+    return Schema(frame.shape[1], names_of(frame), levels, **frozen).leaving_out(left_out)
 
 
 def joint_schema(schemas: list[Schema]) -> Schema:
@@ -81,6 +81,7 @@ def joint_schema(schemas: list[Schema]) -> Schema:
         name: frozenset().union(*(getattr(schema, name) for schema in schemas))
         for name in ("dates", "durations", "zoned")
     }
+    sets["left_out"] = first.left_out
     sets["empty"] = frozenset.intersection(*(schema.empty for schema in schemas))
     return Schema(first.n_columns, first.names, levels, ordered=frozenset(ordered), **sets)
 
@@ -124,12 +125,15 @@ def in_schema_order(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
     Columns without names are called 0, 1, ..., and go by position if those names do not match.
     """
-    names = _names(frame)
+    names = names_of(frame)
     if names == schema.names:
         return frame
     wanted = schema.names or tuple(map(str, range(schema.n_columns)))
     position = {str(name): index for index, name in enumerate(frame.columns)}
-    absent = [name for name in wanted if name not in position]
+    spared = {wanted[column] for column in schema.left_out}
+    absent = [name for name in wanted if name not in position and name not in spared]
+    if schema.names is None and len(position) < len(wanted) and names is None:
+        return frame  # Its numbers are places, and do not say which column is lacking.
     if absent and (names is None or schema.names is None):
         return frame
     if absent:
@@ -137,6 +141,10 @@ def in_schema_order(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
             f"The model needs {len(absent)} column(s) that the data lack: "
             f"{', '.join(map(repr, absent[:10]))}. Add them; their cells may be empty."
         )
+    if lacking := sorted(spared - position.keys()):
+        position |= {name: frame.shape[1] + place for place, name in enumerate(lacking)}
+        blanks = pd.DataFrame(np.nan, frame.index, lacking)
+        frame = pd.concat([frame, blanks], axis=1)
     return frame.iloc[:, [position[name] for name in wanted]]
 
 
@@ -150,7 +158,7 @@ def without_arrow(column: pd.Series) -> pd.Series:
     return cells.set_axis(column.index).rename(column.name)
 
 
-def _names(frame: pd.DataFrame) -> tuple[str, ...] | None:
+def names_of(frame: pd.DataFrame) -> tuple[str, ...] | None:
     labels = frame.columns.tolist()
     has_text = bool(labels) and isinstance(labels[0], str)
     if not has_text and frame.columns.equals(pd.RangeIndex(len(labels))):

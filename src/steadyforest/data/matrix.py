@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from steadyforest.data.frames import (
     describe_frame,
     frame_to_matrix,
     in_schema_order,
+    names_of,
 )
+from steadyforest.data.identifiers import identifiers_in
 from steadyforest.data.markers import warn_of_markers, with_habits
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Indices, Ints, read_only
@@ -48,7 +51,9 @@ def is_thin(matrix: Matrix) -> bool:
     return True
 
 
-def describe(X: Any, categorical_features: Any = None) -> tuple[Schema, Matrix]:
+def describe(
+    X: Any, categorical_features: Any = None, identifiers: Any = ()
+) -> tuple[Schema, Matrix]:
     """Learn the schema of training data, and convert them."""
     declared = declares_any(categorical_features)
     X = _as_table(X, parse_text=not declared)
@@ -56,9 +61,11 @@ def describe(X: Any, categorical_features: Any = None) -> tuple[Schema, Matrix]:
     if declared:
         frame = pd.DataFrame(dense_floats(X) if is_sparse(X) else X)
         X = with_categories(frame, categorical_features)
+    bare = Schema(X.shape[1], names_of(X) if isinstance(X, pd.DataFrame) else None)
+    left_out = identifiers_in(X, bare, identifiers)
     if not isinstance(X, pd.DataFrame):
-        return Schema(X.shape[1]), X
-    schema = describe_frame(X)
+        return bare.leaving_out(left_out), blanked(X, left_out)
+    schema = describe_frame(X, left_out)
     matrix = frame_to_matrix(X, schema)
     return with_habits(schema, habits, matrix), matrix
 
@@ -81,7 +88,8 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
         )
     if not isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):
         X = pd.DataFrame(X.toarray() if is_sparse(X) else X)
-    matrix = frame_to_matrix(X, schema) if isinstance(X, pd.DataFrame) else X
+    is_frame = isinstance(X, pd.DataFrame)
+    matrix = frame_to_matrix(X, schema) if is_frame else blanked(X, schema.left_out)
     if schema.habits and not is_sparse(matrix):
         warn_of_markers(schema, matrix)
     return matrix
@@ -142,6 +150,18 @@ def with_columns(matrix: Matrix, columns: Any, cells: Any) -> Matrix:
     source = np.arange(matrix.shape[1])
     source[columns] = matrix.shape[1] + np.arange(len(columns))
     return hstack([matrix.tocsc(), csc_array(cells)], format="csc")[:, source]
+
+
+def blanked(matrix: Matrix, columns: Collection[int]) -> Matrix:
+    """Return a copy in which these columns are missing; without any, the matrix itself."""
+    if not columns:
+        return matrix
+    if is_sparse(matrix):
+        blanks = np.full((matrix.shape[0], len(columns)), np.nan)
+        return with_columns(matrix, sorted(columns), blanks)
+    edited = matrix.astype(np.result_type(matrix.dtype, np.float32))
+    edited[:, sorted(columns)] = np.nan
+    return edited
 
 
 def refuse_infinity(matrix: Any, schema: Schema) -> Any:

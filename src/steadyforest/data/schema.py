@@ -1,7 +1,7 @@
 """What a model knows about its columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from steadyforest.kernels.arrays import Floats
 
 Level = str | int | float | bool
 Kind = Literal["number", "date", "category"]
-COLUMN_SETS = ("dates", "empty", "ordered", "durations", "zoned")  # of a `Schema`
+COLUMN_SETS = ("dates", "empty", "ordered", "durations", "zoned", "left_out")  # of a `Schema`
 _CLOSE_NAMES = 3
 
 
@@ -35,6 +35,8 @@ class Schema:
     # From format 1, which lacks those three, and tells apart levels that look the same.
     verbatim: bool = False
     habits: Habits | None = field(default=None, compare=False)  # of the file that was trained on
+    # Identifiers. They are also `empty`, whatever they held, and new tables may lack them.
+    left_out: frozenset[int] = frozenset()
 
     @property
     def unordered(self) -> dict[int, tuple[Level, ...]]:
@@ -53,6 +55,14 @@ class Schema:
         if column in self.levels:
             return "category"
         return "date" if column in self.dates else "number"
+
+    def leaving_out(self, columns: Iterable[int]) -> "Schema":
+        """Return the schema with these columns as identifiers, and nothing kept of their values."""
+        gone = frozenset(map(int, columns))
+        sets: dict[str, Any] = {name: getattr(self, name) - gone for name in COLUMN_SETS}
+        sets |= {"empty": self.empty | gone, "left_out": self.left_out | gone}
+        levels = {j: own for j, own in self.levels.items() if j not in gone}
+        return replace(self, levels=levels, **sets)
 
     def take(self, columns: Iterable[int]) -> "Schema":
         """Return the types of these columns, without their names."""

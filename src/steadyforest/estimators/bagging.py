@@ -83,6 +83,7 @@ class BaggingClassifier(Classifier, _Bagging):
         threshold: float | None = None,
         pos_label: Any = None,
         categorical_features: Any = None,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -127,5 +128,6 @@ class BaggingRegressor(Regressor, _Bagging):
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
         categorical_features: Any = None,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())

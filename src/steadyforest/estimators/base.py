@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from steadyforest import __version__
 from steadyforest._checks import one_of
 from steadyforest._parallel import count_threads
-from steadyforest.data.examples import read_examples
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.evaluation.access import HoldsFit, fit_of, fitted_forest, hold
 from steadyforest.evaluation.out_of_bag import score_out_of_bag
@@ -34,9 +33,17 @@ class Partitioned(Protocol):
 class Estimator(HoldsFit, BaseEstimator):
     """Parameters and one fitted field, from which all fitted attributes are read."""
 
+    identifiers: Any = "auto"
+
     @property
     def n_features_in_(self) -> int:
         return int(fit_of(self).schema.n_columns)
+
+    @property
+    def identifiers_(self) -> list[Any]:
+        """The columns that were left out as identifiers: their names, or else their positions."""
+        schema = fit_of(self).schema
+        return [schema.names[j] if schema.names else j for j in sorted(schema.left_out)]
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
@@ -101,10 +108,7 @@ class Supervised(Estimator):
             fitted, n_rows = replace(fitted, grown_with=learner.grown_with), survey.n_rows
         else:
             start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
-            schema, declared = start and start.schema, learner.settings.categorical_features
-            examples = read_examples(
-                X, y, sample_weight, groups, kind=kind, schema=schema, categorical=declared
-            )
+            examples = learner.read(X, y, sample_weight, groups, kind, start and start.schema)
             if start:
                 _check_same_target(start.target, examples.target)
             fitted, n_rows = learner.learn(examples, seed, n_threads, start), examples.n_rows

@@ -50,6 +50,7 @@ class ObliqueForestClassifier(Classifier, SteadyForest):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = None,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -90,5 +91,6 @@ class ObliqueForestRegressor(Regressor, SteadyForest):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = None,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())

@@ -67,6 +67,7 @@ class SARFClassifier(Classifier, SARF):
         voting: str = "soft",
         threshold: float | None = None,
         pos_label: Any = None,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -99,5 +100,6 @@ class SARFRegressor(Regressor, SARF):
         max_samples: int | float | None = None,
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())

@@ -106,6 +106,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = None,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -141,5 +142,6 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = None,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())

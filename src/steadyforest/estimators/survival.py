@@ -78,6 +78,7 @@ class SurvivalForest(Ensemble):
         verbose: int = 0,
         max_samples: int | float | None = None,
         max_bins: int | None = 256,
+        identifiers: Any = "auto",
     ) -> None:
         self._keep(locals())
 

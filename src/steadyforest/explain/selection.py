@@ -40,6 +40,7 @@ def select(
     random_state: Any = 0,
     n_jobs: int | None = None,
     verbose: bool | None = None,
+    identifiers: Any = "auto",
 ) -> pd.DataFrame:
     """List the columns that are related to the target, with few false ones among them.
 
@@ -73,6 +74,8 @@ def select(
         The number of threads. It never changes a result.
     verbose : bool, optional
         Whether to show progress on standard error. By default, if that is a terminal.
+    identifiers : 'auto' or list, default='auto'
+        The columns to leave out, as in the estimators. They are never selected.
 
     Returns
     -------
@@ -95,7 +98,9 @@ def select(
     >>> found["selected"][["x3", "x7", "x0"]].tolist()
     [True, True, False]
     """
-    examples = read_examples(X, y, sample_weight, groups, kind=kind_of(y, task))
+    examples = read_examples(
+        X, y, sample_weight, groups, kind=kind_of(y, task), identifiers=identifiers
+    )
     seed, n_threads = resolve_seed(random_state), count_threads(n_jobs)
     return selection_in(examples, fdr, max_rounds, seed, n_threads, verbose)
 

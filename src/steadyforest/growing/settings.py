@@ -63,6 +63,7 @@ class Settings:
     threshold: float | None = None
     pos_label: Any = None
     categorical_features: Any = None
+    identifiers: Any = "auto"
 
     @property
     def node_sizes(self) -> tuple[int | float, int | float]:

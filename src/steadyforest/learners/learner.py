@@ -8,7 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 from steadyforest._checks import one_of, whole
 from steadyforest._limits import MAX_TREES
 from steadyforest.data.decisions import name_the_positive_class
-from steadyforest.data.examples import Examples
+from steadyforest.data.examples import Examples, read_examples
+from steadyforest.data.schema import Schema
+from steadyforest.data.targets import Target
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
 from steadyforest.forest.profile import Profile
@@ -50,6 +52,27 @@ class Learner(ABC):
         self, prepared: Prepared, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
         """Grow a forest, or add to the trees of `start`."""
+
+    def read(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        kind: type[Target],
+        schema: Schema | None = None,
+    ) -> Examples:
+        """Check and convert training rows as the settings say, or else by a given schema."""
+        return read_examples(
+            X,
+            y,
+            weights,
+            groups,
+            kind=kind,
+            schema=schema,
+            categorical=self.settings.categorical_features,
+            identifiers=self.settings.identifiers,
+        )
 
     @staticmethod
     def sort(examples: Examples, n_threads: int, /) -> Canonical | None:

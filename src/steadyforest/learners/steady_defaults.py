@@ -23,6 +23,7 @@ _SHARED = {
     "max_bins": 256,
     "monotonic_cst": None,
     "categorical_features": None,
+    "identifiers": "auto",
     "oob_score": False,
     "n_jobs": None,
     "random_state": None,

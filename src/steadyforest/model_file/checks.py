@@ -67,6 +67,7 @@ def check_schema(schema: Schema) -> None:
         "a type is given for a column that does not exist",
     )
     require(isinstance(schema.habits, Habits | None), "the way of reading is of the wrong kind")
+    require(schema.left_out <= schema.empty - schema.converted, "an identifier has a type")
     require(schema.ordered <= set(schema.levels), "an order is given for no category")
     for levels in schema.levels.values():
         require(

@@ -59,9 +59,10 @@ def _read_schema(
     zoned: Any = frozenset(),
     verbatim: bool = True,
     reading: Any = None,
+    left_out: Any = frozenset(),
 ) -> Schema:
     sets = (dates, empty, ordered, durations, zoned)
-    return Schema(n_columns, names, levels, *sets, verbatim, reading)
+    return Schema(n_columns, names, levels, *sets, verbatim, reading, left_out)
 
 
 def _read_bags(
@@ -113,6 +114,7 @@ CODECS = [
             "zoned": it.zoned,
             "verbatim": it.verbatim,
             "reading": it.habits,
+            "left_out": it.left_out,
         },
         _read_schema,
         checks.check_schema,

@@ -37,7 +37,7 @@ def wider_schema(schema: Schema, X: Any) -> Schema:
                 f"Column {schema.name(j)!r} has an order that lacks {listed(new)}. Those "
                 "cells count as missing; fit afresh to learn them."
             )
-    columns = sorted({*schema.unordered, *schema.empty})
+    columns = sorted({*schema.unordered, *schema.empty} - schema.left_out)
     if not columns:
         return schema
     frame = frame.iloc[:, columns].copy()
@@ -50,7 +50,7 @@ def wider_schema(schema: Schema, X: Any) -> Schema:
         levels[columns[place]] = old + new_levels(found, old, schema.verbatim)
     were_empty = [(place, j) for place, j in enumerate(columns) if j in schema.empty]
     sets: dict[str, Any] = {
-        name: (getattr(schema, name) - schema.empty)
+        name: (getattr(schema, name) - (schema.empty - schema.left_out))
         | {j for place, j in were_empty if place in getattr(today, name)}
         for name in COLUMN_SETS
     }

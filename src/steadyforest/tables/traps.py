@@ -1,6 +1,5 @@
 """Warnings about tables that give a fine score and a useless model."""
 
-import re
 from collections.abc import Hashable
 
 import numpy as np
@@ -13,7 +12,6 @@ from steadyforest.tables.options import notify
 _FEWEST_ROWS = 20
 _SAMPLE_ROWS = 3000
 _BLOCK_COLUMNS = 500
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr)\W*$)|[a-z]I[Dd]$")
 
 # The most that rows next to each other by a column may differ in their target, as a share of
 # how much any two rows do, for the column to count as giving it away.
@@ -33,7 +31,7 @@ def rows_with_target(frame: pd.DataFrame, target: Hashable) -> np.ndarray:
 
 
 def warn_about_traps(frame: pd.DataFrame, target: Hashable) -> None:
-    """Warn of each column that looks like a row ID or that gives the target away."""
+    """Warn of each column that gives the target away."""
     frame = frame[frame[target].notna()]
     if len(frame) < _FEWEST_ROWS:
         return
@@ -52,20 +50,17 @@ def warn_about_traps(frame: pd.DataFrame, target: Hashable) -> None:
         ties = values[:, 1:] == values[:, :-1]
         ordered = np.array([_is_ordered(dtype) for dtype in block.dtypes])
         leaks = _gives_away(outcome[order], ties, ordered, has_classes)
-        may_be_id = (ties.mean(axis=1) <= 0.05) & (values == np.floor(values)).all(axis=1)
         marks = block.columns.isin(list(marking))
-        for j in np.flatnonzero(leaks | may_be_id | marks):
+        for j in np.flatnonzero(leaks | marks):
             name = block.columns[j]
-            faults = ["looks like a row ID"] if may_be_id[j] and _is_id(frame[name]) else []
             if leaks[j]:
-                faults.append(f"gives the target {shown(target)} away almost by itself")
-            elif marks[j]:
-                faults.append(f"nearly gives the target {shown(target)} away: {marking[name]}")
-            if faults:
-                notify(
-                    f"Column {shown(name)} {' and '.join(faults)}. Unless it will mean the same "
-                    f"for new rows, leave it out with --drop {shown(name)}."
-                )
+                fault = f"gives the target {shown(target)} away almost by itself"
+            else:
+                fault = f"nearly gives the target {shown(target)} away: {marking[name]}"
+            notify(
+                f"Column {shown(name)} {fault}. Unless it will mean the same for new rows, "
+                f"leave it out with --drop {shown(name)}."
+            )
 
 
 def _marks_of_a_class(frame: pd.DataFrame, target: Hashable) -> dict[Hashable, str]:
@@ -131,13 +126,3 @@ def _gives_away(
     by_order = ordered & (gaps.sum(axis=1) - unavoidable <= residue * chance * n_pairs)
     by_value = (n_ties >= 0.8 * n_pairs) & ((gaps * ties).sum(axis=1) <= residue * chance * n_ties)
     return by_order | by_value
-
-
-def _is_id(column: pd.Series) -> bool:
-    """Whether nearly every row has a label, or a counter's value, of its own."""
-    n_distinct = column.nunique()
-    if column.dtype.kind in "Mm" or n_distinct < 0.95 * len(column):
-        return False
-    if not is_numeric_dtype(column.dtype) or _ID_NAME.search(str(column.name)):
-        return True
-    return float(column.max()) - float(column.min()) < 1.5 * n_distinct
