@@ -56,7 +56,7 @@ def test_any_loss_can_judge(mixed):
     fitted = forest(y, 3).fit(X, y)
     model, matrix, trees = fitted._fit.model, fitted._fit.training.matrix, fitted._fit.model.forest
 
-    def loss(tree, rows, leaves):
+    def loss(tree, rows, leaves, weights):
         values = trees.values[trees.first_value[trees.roots[tree] + leaves]]
         return np.mean((values - y.to_numpy()[rows]) ** 2)
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest.data.matrix import as_array
+from steadyforest.data.matrix import as_array, some_rows
 from steadyforest.data.targets import Target
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, Ints
 
 
 def encode_weights(sample_weight: Any, n_rows: int) -> Floats | None:
@@ -25,6 +25,60 @@ def encode_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if not weights.any():
         raise ValueError("sample_weight must hold a weight above zero, but all weights are zero.")
     return weights
+
+
+def counted_rows(weights: Floats | None, n_rows: int) -> Ints:
+    """Return the rows that have a say: all but those of weight 0."""
+    return np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+
+
+def effective_size(weights: Floats) -> float:
+    """Return how many rows of equal weight these are worth (Kish, 1965)."""
+    shares = weights / weights.max()
+    return float(shares.sum() ** 2 / np.square(shares).sum())
+
+
+def spread_over(n_rows: int, most: int) -> Ints:
+    """Pick one row from each of equal stretches, at places that follow no period of a table."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return (_places(most) * (n_rows / most)).astype(np.int64)
+
+
+def spread_by_weight(weights: Floats, most: int) -> tuple[Ints, Floats]:
+    """Return at most so many rows that stand for all, and their weights, of which the most is 1.
+
+    Of too many rows, one is picked from each of equal stretches of the total weight.
+    """
+    rows = np.flatnonzero(weights)
+    shares = weights[rows] / weights.max()
+    if len(rows) <= most:
+        return rows, shares
+    ends = shares.cumsum()
+    picked = ends.searchsorted(_places(most) * (ends[-1] / most), "right")
+    picked, counts = np.unique(picked, return_counts=True)
+    return rows[picked], counts / counts.max()
+
+
+def representative_rows(weights: Floats | None, n_rows: int, most: int) -> tuple[Ints, Floats]:
+    """Do likewise, or without weights draw the rows at random."""
+    if weights is not None:
+        return spread_by_weight(weights, most)
+    rows = some_rows(n_rows, most)
+    return rows, np.ones(len(rows))
+
+
+def _places(n_places: int) -> Floats:
+    steps = np.arange(n_places)
+    return steps + steps * 0.6180339887498949 % 1
+
+
+def quantiles(values: Floats, levels: Any, weights: Floats | None) -> Floats:
+    """Return the population's quantiles. With unequal weights, each is one of the values."""
+    if weights is None or weights.min() == weights.max():
+        return np.quantile(values, levels)
+    counted = weights > 0
+    return np.quantile(values[counted], levels, weights=weights[counted], method="inverted_cdf")
 
 
 def class_weights(class_weight: Any, target: Target, y: Floats, weights: Floats | None) -> Floats:

@@ -28,7 +28,8 @@ def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
     score = np.nan
     if counted.any():
         truth = target.restore(examples.y[:, counted])
-        score = metric_for(target, metric).of(truth, outputs[counted])
+        weights = None if examples.weights is None else examples.weights[counted]
+        score = metric_for(target, metric).of(truth, outputs[counted], weights)
     if target.classes is None:
         return OutOfBag(score, target.decide(outputs))
     shares = target.by_output(outputs)

@@ -59,7 +59,9 @@ def conditioned(
         generator = np.random.RandomState(rises.groups[part])
         lenders = relations.lenders(part, related, generator)
         for batch, forest in zip(batches, forests, strict=True):
-            lender = np.choose(generator.randint(lenders.shape[1], size=len(rows)), lenders.T)
+            lender = _one_of_each(
+                lenders, None if evaluation.weights is None else weights, generator
+            )
             edited = with_columns(matrix, columns[parts == part], cells[:, parts == part][lender])
             leaves = leaves_of(forest, edited, model.schema)
             moved = (leaves != homes[batch]) & judging[batch]
@@ -69,7 +71,8 @@ def conditioned(
                 places = np.flatnonzero(moved[place, listed]).astype(np.uint32)
                 moves = Moves(places, np.zeros_like(places), leaves[place, listed][places])
                 own = rows[listed].astype(np.uint32)
-                judge(Permuted(tree, own, homes[tree, listed], moves), by_tree[tree])
+                counts = None if evaluation.weights is None else weights[listed]
+                judge(Permuted(tree, own, homes[tree, listed], moves, counts), by_tree[tree])
         return related, by_tree[judged] / totals
 
     by_tree, given = rises.by_tree[: len(totals)].copy(), {}
@@ -79,3 +82,12 @@ def conditioned(
             by_tree[:, part] = found[: len(by_tree), 0]
             given[int(rises.groups[part])] = rises.groups[related].tolist()
     return Rises(rises.groups, by_tree), given
+
+
+def _one_of_each(lenders: Ints, weights: Floats | None, generator: np.random.RandomState) -> Ints:
+    """Draw one of each row's neighbours, at chances that follow their weights."""
+    if weights is None:
+        return np.choose(generator.randint(lenders.shape[1], size=len(lenders)), lenders.T)
+    ends = weights[lenders].cumsum(axis=1)
+    places = (ends < generator.random_sample((len(ends), 1)) * ends[:, -1:]).sum(axis=1)
+    return np.choose(places, lenders.T)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from steadyforest._checks import whole
 from steadyforest._parallel import progress_bar
-from steadyforest.data.matrix import Matrix
+from steadyforest.data.examples import Examples
 from steadyforest.explain.refits import Refits
 from steadyforest.forest.model import Model
 from steadyforest.forest.storage import take_trees
@@ -25,6 +25,7 @@ def tree_correlation(
     X: Any,
     y: Any,
     *,
+    sample_weight: Any = None,
     max_features: Iterable[Any] | None = None,
     n_samples: int = 10,
     verbose: bool = False,
@@ -42,6 +43,8 @@ def tree_correlation(
         Its settings, seed and threads are used. It need not be fitted, and is left unchanged.
     X, y : table and target
         The rows to resample.
+    sample_weight : array_like, optional
+        How much each row counts, in the trees and in the averages over rows.
     max_features : list, optional
         The numbers m of candidate columns to try. By default several, up to all columns.
     n_samples : int, default=10
@@ -67,7 +70,7 @@ def tree_correlation(
     >>> print(table["correlation"].idxmax())  # Trees that try every column are most alike.
     10
     """
-    refits = Refits.of(model, X, y)
+    refits = Refits.of(model, X, y, sample_weight)
     examples, counts = refits.examples, refits.candidate_counts(max_features)
     n_samples, n_rows = whole("n_samples", n_samples, 2), examples.n_rows
     if n_rows < _FEWEST_ROWS:
@@ -80,7 +83,7 @@ def tree_correlation(
     with progress_bar("Resampling", n_samples * len(counts), verbose) as advance:
         for sample in range(n_samples):
             order = generator.permutation(n_rows)
-            probes = examples.matrix[order[2 * half :]]
+            probes = examples.take(order[2 * half :])
             halves = [
                 replace(refits, examples=examples.take(np.sort(rows)))
                 for rows in (order[:half], order[half : 2 * half])
@@ -92,7 +95,7 @@ def tree_correlation(
                 )
                 within[place, sample] = (spread + other_spread) / 2
                 # The two forests differ by their samples, and by the luck of their few trees.
-                apart = np.square(first - second).sum(axis=1).mean() / 2
+                apart = np.average(np.square(first - second).sum(axis=1), 0, probes.weights) / 2
                 between[place, sample] = apart - within[place, sample] / _TREES
                 advance(1)
     sampling, seed = np.maximum(between.mean(axis=1), 0), within.mean(axis=1)
@@ -110,8 +113,9 @@ def tree_correlation(
     return pd.DataFrame(columns, pd.Index(counts, name="max_features"))
 
 
-def _moments(model: Model, probes: Matrix) -> tuple[Floats, float]:
+def _moments(model: Model, probes: Examples) -> tuple[Floats, float]:
     """Return the trees' mean output for each row, and their variance about it."""
     trees = (take_trees(model.forest, tree, tree + 1) for tree in range(model.n_trees))
-    outputs = np.array([replace(model, forest=tree).outputs(probes) for tree in trees])
-    return outputs.mean(axis=0), float(outputs.var(axis=0, ddof=1).sum(axis=1).mean())
+    outputs = np.array([replace(model, forest=tree).outputs(probes.matrix) for tree in trees])
+    variances = outputs.var(axis=0, ddof=1).sum(axis=1)
+    return outputs.mean(axis=0), float(np.average(variances, weights=probes.weights))

@@ -13,7 +13,13 @@ from steadyforest.forest.tally import Tally
 
 
 def oob_curve(
-    model: Any, X: Any = None, y: Any = None, *, metric: Any = None, n_points: int = 200
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    metric: Any = None,
+    n_points: int = 200,
 ) -> pd.DataFrame:
     """Score the first tree, the first two and so on, in one pass over the forest.
 
@@ -24,6 +30,8 @@ def oob_curve(
     X, y : table and target, optional
         The training rows, which are the default, are judged out of bag. Other rows are judged by
         all the trees so far, which gives a test curve.
+    sample_weight : array_like, optional
+        How much each row counts. Training rows count as they did in `fit`.
     metric : str, scorer or function, optional
         A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``.
     n_points : int, default=200
@@ -46,7 +54,7 @@ def oob_curve(
     >>> print(error[100] < error[5])
     True
     """
-    evaluation = evaluation_of(model, X, y)
+    evaluation = evaluation_of(model, X, y, sample_weight)
     evaluation.warn_of_repeats()
     return curve_in(evaluation, metric, whole("n_points", n_points, 2))
 

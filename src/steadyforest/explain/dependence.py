@@ -8,15 +8,16 @@ import pandas as pd
 
 from steadyforest._checks import limit, whole
 from steadyforest._parallel import in_order, slices
+from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import (
     Matrix,
     dense_floats,
     is_sparse,
-    some_rows,
     take_rows,
     with_columns,
 )
 from steadyforest.data.schema import Schema, find_columns, one_or_several, values_as_given
+from steadyforest.data.weights import encode_weights, representative_rows
 from steadyforest.evaluation.access import fitted_forest
 from steadyforest.explain.dependence_by_votes import curve_by_votes, needs_votes
 from steadyforest.explain.halves import Halves, interval
@@ -35,6 +36,7 @@ def partial_dependence(
     column: Any,
     X: Any = None,
     *,
+    sample_weight: Any = None,
     n_values: int = 25,
     max_rows: int = 1000,
     sampling: bool = False,
@@ -50,6 +52,9 @@ def partial_dependence(
         row has, where the model can only guess.
     X : table, optional
         The rows to average over. By default the training rows.
+    sample_weight : array_like, optional
+        How much each row counts, in the mean and in the choice of values. Training rows count as
+        they did in `fit`.
     n_values : int, default=25
         The most values to try: quantiles from 2.5% to 97.5%, or the commonest categories.
     max_rows : int, default=1000
@@ -81,53 +86,82 @@ def partial_dependence(
     """
     fitted = fitted_forest(model)
     matrix = fitted.rows(X)
+    weights = encode_weights(sample_weight, matrix.shape[0])
+    if weights is None:
+        weights = _weights_in_training(fitted, None if X is None else matrix)
     columns = find_columns(fitted.schema, one_or_several(fitted.schema, column))
     if len(columns) not in (1, 2) or len(set(columns)) < len(columns):
         raise ValueError(f"Give one column, or a pair of different ones, not {column!r}.")
     n_values, max_rows = whole("n_values", n_values, 2, 1000), limit("max_rows", max_rows, 1)
-    grids = {j: _grid(matrix, fitted.schema, j, n_values) for j in columns}
-    values, seed_se = _surface(fitted.model, matrix, grids, max_rows, fitted.n_threads)
+    grids = {j: _grid(matrix, weights, fitted.schema, j, n_values) for j in columns}
+    values, seed_se = _surface(fitted.model, matrix, weights, grids, max_rows, fitted.n_threads)
     figures = {"dependence": values, "seed_se": seed_se}
     if sampling:
 
         def figure(part: FittedForest) -> tuple[Floats, Floats]:
-            rows = matrix if X is not None or part.training is None else part.training.matrix
-            return _surface(part.model, rows, grids, max_rows, part.n_threads)
+            own = part.training if X is None and sample_weight is None else None
+            rows, counts = (matrix, weights) if own is None else (own.matrix, own.weights)
+            return _surface(part.model, rows, counts, grids, max_rows, part.n_threads)
 
         errors = Halves.of(model).sampling_se(figure, seed_se)
         figures |= interval(values, errors, fitted.target.classes is not None)
     return _tabulated(fitted.model, grids, figures)
 
 
+def _weights_in_training(fitted: FittedForest, matrix: Matrix | None) -> Floats | None:
+    """Return the weights of the fit, unless other rows than its own are given."""
+    if matrix is None:
+        training = fitted.on_sample().training
+        return None if training is None else training.weights
+    bags = fitted.model.bags
+    if bags is None or bags.weights is None or bags.n_rows != matrix.shape[0]:
+        return None
+    return bags.sample_weight if bags.fingerprint.same_cells(Fingerprint.of(matrix)) else None
+
+
 def dependence_in(
-    model: Model, matrix: Matrix, column: int, n_values: int, max_rows: int, n_threads: int
+    model: Model,
+    matrix: Matrix,
+    weights: Floats | None,
+    column: int,
+    n_values: int,
+    max_rows: int,
+    n_threads: int,
 ) -> pd.DataFrame:
-    grids = {column: _grid(matrix, model.schema, column, n_values)}
-    values, seed_se = _surface(model, matrix, grids, max_rows, n_threads)
+    grids = {column: _grid(matrix, weights, model.schema, column, n_values)}
+    values, seed_se = _surface(model, matrix, weights, grids, max_rows, n_threads)
     return _tabulated(model, grids, {"dependence": values, "seed_se": seed_se})
 
 
 def _surface(
-    model: Model, matrix: Matrix, grids: dict[int, Floats], max_rows: int, n_threads: int
+    model: Model,
+    matrix: Matrix,
+    weights: Floats | None,
+    grids: dict[int, Floats],
+    max_rows: int,
+    n_threads: int,
 ) -> tuple[Floats, Floats]:
     """Return points by slots, and their seed SEs. The last column's values change fastest."""
-    rows = some_rows(matrix.shape[0], max_rows)
+    rows, shares = representative_rows(weights, matrix.shape[0], max_rows)
     matrix, (*held, (column, grid)) = take_rows(matrix, rows), grids.items()
     edits: Iterable[Matrix] = (
         with_columns(matrix, [other], np.full((len(rows), 1), value))
         for other, values in held
         for value in values
     )
-    curves = [_curve(model, one, column, grid, n_threads) for one in (edits if held else [matrix])]
+    tables = edits if held else [matrix]
+    curves = [_curve(model, one, shares, column, grid, n_threads) for one in tables]
     values, seed_se = np.concatenate(curves, axis=1)
     return values, seed_se
 
 
 def _curve(
-    model: Model, matrix: Matrix, column: int, grid: Floats, n_threads: int
+    model: Model, matrix: Matrix, weights: Floats, column: int, grid: Floats, n_threads: int
 ) -> tuple[Floats, Floats]:
     if needs_votes(model):
-        return curve_by_votes(model, np.array(dense_floats(matrix)), column, grid, n_threads)
+        return curve_by_votes(
+            model, np.array(dense_floats(matrix)), weights, column, grid, n_threads
+        )
     rows = np.arange(matrix.shape[0])
     narrow = narrowed(model.forest, matrix.shape[1])
     cells = narrow.cells(matrix.tocsr() if is_sparse(matrix) else matrix, rows, model.schema)
@@ -136,8 +170,8 @@ def _curve(
     def by_tree(trees: slice) -> Floats:
         sums = np.zeros((trees.stop - trees.start, len(grid), model.target.n_slots))
         order, stack = np.arange(len(grid)), np.empty((len(grid), 3), np.int64)
-        add_over_grid(narrow.forest, trees.start, cells, place, grid, order, stack, sums)
-        return sums / len(rows)
+        add_over_grid(narrow.forest, trees.start, cells, weights, place, grid, order, stack, sums)
+        return sums / weights.sum()
 
     # Measured from the first tree, so that an offset in the target costs no accuracy.
     first = by_tree(slice(0, 1))[0]
@@ -166,12 +200,17 @@ def _tabulated(model: Model, grids: dict[int, Floats], figures: dict[str, Floats
     return table
 
 
-def _grid(matrix: Matrix, schema: Schema, column: int, n_values: int) -> Floats:
+def _grid(
+    matrix: Matrix, weights: Floats | None, schema: Schema, column: int, n_values: int
+) -> Floats:
     cells = matrix.tocsc()[:, [column]].toarray() if is_sparse(matrix) else matrix[:, column]
-    cells = cells[np.isfinite(cells)].astype(np.float64)
+    cells, weights = cells.ravel(), np.ones(len(cells)) if weights is None else weights
+    known = np.isfinite(cells) & (weights > 0)
+    cells, weights = cells[known].astype(np.float64), weights[known]
     if not len(cells):
         raise ValueError(f"Column {schema.name(column)!r} has no values in these rows.")
-    distinct, counts = np.unique(cells, return_counts=True)
+    distinct, places = np.unique(cells, return_inverse=True)
+    counts = np.bincount(places, weights / weights.mean())
     if len(distinct) <= n_values:
         return distinct
     if column in schema.levels:
@@ -179,5 +218,5 @@ def _grid(matrix: Matrix, schema: Schema, column: int, n_values: int) -> Floats:
     # A value that fills most of a column, often 0, would take up the whole grid.
     ceiling = max(1, (len(cells) - counts.max()) // n_values)
     shares = np.linspace(_TAIL, 1 - _TAIL, n_values)
-    weights = np.minimum(counts, max(ceiling, np.sort(counts)[-2]))
-    return np.unique(np.quantile(distinct, shares, weights=weights, method="inverted_cdf"))
+    capped = np.minimum(counts, max(ceiling, np.sort(counts)[-2]))
+    return np.unique(np.quantile(distinct, shares, weights=capped, method="inverted_cdf"))

@@ -14,14 +14,14 @@ def needs_votes(model: Model) -> bool:
 
 
 def curve_by_votes(
-    model: Model, cells: Floats, column: int, grid: Floats, n_threads: int
+    model: Model, cells: Floats, weights: Floats, column: int, grid: Floats, n_threads: int
 ) -> tuple[Floats, Floats]:
     """Return values by slots, and their seed SEs. `cells` is a copy of the rows, to write on."""
     means, seed_se = np.empty((2, len(grid), model.target.n_slots))
     for place, value in enumerate(grid):
         cells[:, column] = value
         tally = model.tally(len(cells), _GROUPS).add(votes_on(model, cells, n_threads))
-        means[place] = tally.means.mean(axis=0)
-        others = np.array([other.mean(axis=0) for other in tally.resampled(_RESEEDINGS)])
+        means[place] = np.average(tally.means, 0, weights)
+        others = np.array([np.average(other, 0, weights) for other in tally.resampled(_RESEEDINGS)])
         seed_se[place] = (others - means[place]).std(axis=0) if model.n_trees > 1 else np.nan
     return means, seed_se

@@ -50,7 +50,8 @@ def importance(
     top_k : int, default=5
         The number of leading places that `top_k_probability` and `trees_needed` are about.
     sample_weight : array_like, optional
-        How much each row's error counts. Training rows count as they did in `fit`.
+        How much each row counts, in the error and as a source of permuted values. Training rows
+        count as they did in `fit`.
     conditional : bool, default=False
         Permute a column only among rows that are alike in the columns that it goes with. This
         measures what it adds to those: nothing for a mere proxy, and little for either of two
@@ -150,18 +151,16 @@ def _rises(
 
 
 def _judge(model: Model, evaluation: Evaluation) -> Judge:
-    forest, target, weights = model.forest, model.target, evaluation.weights
+    forest, target = model.forest, model.target
     if not target.scored_in_pairs:
-        return squared_error(forest, evaluation.y, target.classes is not None, weights)
+        return squared_error(forest, evaluation.y, target.classes is not None)
     truth = evaluation.truth
 
-    def error(tree: int, rows: Indices, leaves: Indices) -> float:
+    def error(tree: int, rows: Indices, leaves: Indices, weights: Floats | None) -> float:
         values = forest.values[forest.first_value[forest.roots[tree] + leaves]]
-        return target.error(
-            truth[rows], values[:, None], None if weights is None else weights[rows]
-        )
+        return target.error(truth[rows], values[:, None], weights)
 
-    return judge_by(error, weights)
+    return judge_by(error)
 
 
 def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints]:

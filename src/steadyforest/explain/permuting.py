@@ -29,6 +29,7 @@ class Permuted(NamedTuple):
     rows: Indices  # of the matrix
     homes: Indices  # the leaf of each of `rows` before, counted from the tree's root
     moves: Moves
+    weights: Floats | None = None  # of each of `rows`, with the value that it was lent
 
 
 # Adds, for each group, the rise in the loss summed over the rows.
@@ -40,32 +41,32 @@ class Rises(NamedTuple):
     by_tree: Floats  # (trees that had rows to judge, groups) rise in the mean loss
 
 
-def squared_error(
-    forest: Trees, y: Floats, classifying: bool, weights: Floats | None = None
-) -> Judge:
+def squared_error(forest: Trees, y: Floats, classifying: bool) -> Judge:
     """Judge by squared error, summed over outputs. At pure leaves that counts wrong classes."""
     y = read_only(np.ascontiguousarray(y))
-    counts = read_only(np.ones(y.shape[1]) if weights is None else weights)
+    ones = read_only(np.ones(y.shape[1]))
 
     def judge(permuted: Permuted, rises: Floats) -> None:
-        tree, rows, homes, moves = permuted
-        add_error_rises(forest, tree, y, counts, classifying, rows, homes, moves, rises)
+        tree, rows, homes, moves, weights = permuted
+        truth, counts = y, ones
+        if weights is not None:  # They are by place, so the targets must be too.
+            truth, counts = read_only(y.take(rows, axis=1)), read_only(weights)
+            rows = np.arange(len(rows), dtype=np.uint32)
+        add_error_rises(forest, tree, truth, counts, classifying, rows, homes, moves, rises)
 
     return judge
 
 
-def judge_by(
-    loss: Callable[[int, Indices, Indices], float], weights: Floats | None = None
-) -> Judge:
-    """Judge by any mean `loss(tree, rows, leaves)`. Where that is NaN, nothing is added."""
+def judge_by(loss: Callable[[int, Indices, Indices, Floats | None], float]) -> Judge:
+    """Judge by any mean `loss(tree, rows, leaves, weights)`. A NaN adds nothing."""
 
     def judge(permuted: Permuted, rises: Floats) -> None:
-        tree, rows, homes, moves = permuted
-        before, total = loss(tree, rows, homes), _total(weights, rows)
+        tree, rows, homes, moves, weights = permuted
+        before, total = loss(tree, rows, homes, weights), _total(permuted)
         for group in np.unique(moves.groups):
             leaves, moved = homes.copy(), moves.groups == group
             leaves[moves.places[moved]] = moves.leaves[moved]
-            rises[group] += np.nan_to_num(loss(tree, rows, leaves) - before) * total
+            rises[group] += np.nan_to_num(loss(tree, rows, leaves, weights) - before) * total
 
     return judge
 
@@ -83,7 +84,8 @@ def loss_rises(
     """Permute each group of columns among `rows`, or given `in_bag` among those a tree left out.
 
     `group_of` numbers each column's group. Rows are taken a block at a time and permuted within
-    it, so blocks are drawn at random: a table may well be sorted. `weights` are the judge's.
+    it, so blocks are drawn at random: a table may well be sorted. A row that borrows
+    another's value counts by the product of their `weights`, as that pair would in the population.
     """
     narrow = narrowed(model.forest, matrix.shape[1])
     groups, places = np.unique(group_of[narrow.columns], return_inverse=True)
@@ -93,6 +95,7 @@ def loss_rises(
     blocks = np.array_split(np.random.RandomState(0).permutation(rows), n_blocks)
     streams = tree_streams(model.seed, _FIRST_STREAM, _FIRST_STREAM + model.n_trees)
     rises, counts = np.zeros((model.n_trees, len(groups))), np.zeros(model.n_trees)
+    shares = None if weights is None else weights / weights.max()
 
     def judge_trees(block: Indices, cells: Floats, trees: slice) -> None:
         byte, bit = (block >> 3).astype(np.intp), (1 << (block & 7)).astype(np.uint8)
@@ -103,8 +106,11 @@ def loss_rises(
             if len(listed) < 2:
                 continue
             shuffled, homes, moves = finder.find(tree, streams[tree], listed)
-            judge(Permuted(tree, block[shuffled], homes, moves), rises[tree])
-            counts[tree] += _total(weights, block[listed])
+            own = None if shares is None else shares[block[shuffled]]
+            pairs = None if own is None else own * np.roll(own, -1)  # Each borrows from the next.
+            permuted = Permuted(tree, block[shuffled], homes, moves, pairs)
+            judge(permuted, rises[tree])
+            counts[tree] += _total(permuted)
 
     for block in map(np.sort, blocks):
         cells = narrow.cells(matrix, block, model.schema).reshape(-1)
@@ -114,8 +120,8 @@ def loss_rises(
     return Rises(groups, rises[judged] / counts[judged, None])
 
 
-def _total(weights: Floats | None, rows: Indices) -> float:
-    return len(rows) if weights is None else float(weights[rows].sum())
+def _total(permuted: Permuted) -> float:
+    return len(permuted.rows) if permuted.weights is None else float(permuted.weights.sum())
 
 
 class _Finder:

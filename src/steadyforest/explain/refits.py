@@ -44,6 +44,8 @@ class Refits:
         settings = learner.settings
         declared = settings.categorical_features
         examples = read_examples(X, y, sample_weight, groups, kind=kind, categorical=declared)
+        if examples.weights is not None and not examples.weights.all():
+            examples = examples.take(np.flatnonzero(examples.weights))
         target = examples.target.deciding(settings.threshold, settings.pos_label)
         seed = resolve_seed(copy.deepcopy(estimator.random_state))
         return cls(

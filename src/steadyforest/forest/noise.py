@@ -71,13 +71,16 @@ def trees_needed(n_trees: int, noise: float, tolerance: float) -> int:
     return max(1, math.ceil(n_trees * min(noise / tolerance, 1e6) ** 2))
 
 
-def relative_se(seed_se: Floats, values: Floats) -> float:
+def relative_se(seed_se: Floats, values: Floats, weights: Floats | None = None) -> float:
     """Return the root mean square seed SE over the SD of `values`; both are rows by outputs."""
     deviations = values - values[0]
     unit = np.abs(deviations).max(axis=0)
     varied = unit > 0
-    ratios = seed_se[:, varied] / unit[varied] / (deviations[:, varied] / unit[varied]).std(axis=0)
-    return float(np.sqrt(np.square(ratios).mean())) if ratios.size else 0.0
+    if not varied.any():
+        return 0.0
+    deviations, errors = deviations[:, varied] / unit[varied], seed_se[:, varied] / unit[varied]
+    variances = np.average(np.square(deviations - np.average(deviations, 0, weights)), 0, weights)
+    return float(np.sqrt((np.average(np.square(errors), 0, weights) / variances).mean()))
 
 
 def _against_threshold(

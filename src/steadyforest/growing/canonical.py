@@ -13,6 +13,8 @@ from steadyforest._parallel import run_all, slices
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, is_sparse, stored_cells, take_rows
 from steadyforest.data.schema import Schema
+from steadyforest.data.weights import counted_rows
+from steadyforest.forest.bags import Bags
 from steadyforest.forest.model import Model
 from steadyforest.forest.storage import renumbered
 from steadyforest.forest.streams import tree_streams
@@ -27,7 +29,7 @@ _KEYS_AT_ONCE = 1 << 13
 class Canonical:
     given: Examples
     examples: Examples  # in canonical order
-    rows: Ints  # the given position of each of its rows
+    rows: Ints  # the given position of each of its rows; any that are left out have weight 0
     columns: Ints
 
     @classmethod
@@ -37,7 +39,9 @@ class Canonical:
         columns = np.arange(schema.n_columns)
         if schema.names:
             columns = np.array(sorted(columns, key=schema.names.__getitem__))
-        return cls.by(given, np.argsort(_hashes(given, columns, n_threads)), columns)
+        # Rows of weight 0 are left out, or they would move the bins and the other rows' places.
+        rows = counted_rows(given.weights, given.n_rows)
+        return cls.by(given, rows[np.argsort(_hashes(given, columns, n_threads)[rows])], columns)
 
     @classmethod
     def by(cls, given: Examples, rows: Ints, columns: Ints) -> Self:
@@ -52,7 +56,9 @@ class Canonical:
         It takes over the nodes of `model`, which must be a new one: a copy would double the memory.
         """
         bags = model.bags and replace(
-            model.bags, fingerprint=self.given.fingerprint(), order=self.rows
+            _resized(model.bags, self.given.n_rows),
+            fingerprint=self.given.fingerprint(),
+            order=self._all_rows,
         )
         model = self._renumbered(model, self.columns, in_place=True)
         return replace(model, schema=self.given.schema, bags=bags)
@@ -61,10 +67,21 @@ class Canonical:
         """Undo `restore`. Trees that were grown on other rows lose their bags."""
         bags = None
         same_rows = model.bags and model.bags.fingerprint.matches(self.given.fingerprint())
-        if model.bags and same_rows and not model.cohorts:
-            bags = replace(model.bags, fingerprint=self.examples.fingerprint(), order=None)
+        if model.bags and same_rows and not model.cohorts and self._has_order_of(model.bags):
+            bags = _resized(model.bags, len(self.rows))
+            bags = replace(bags, fingerprint=self.examples.fingerprint(), order=None)
         model = self._renumbered(model, np.argsort(self.columns))
         return replace(model, schema=self.examples.schema, bags=bags)
+
+    @property
+    def _all_rows(self) -> Ints:
+        """Its rows, and then those that it leaves out."""
+        left_out = np.ones(self.given.n_rows, bool)
+        left_out[self.rows] = False
+        return np.append(self.rows, np.flatnonzero(left_out))
+
+    def _has_order_of(self, bags: Bags) -> bool:
+        return bags.order is not None and np.array_equal(bags.order, self._all_rows)
 
     def _renumbered(self, model: Model, numbers: Ints, in_place: bool = False) -> Model:
         if self.examples.schema is self.given.schema:
@@ -75,6 +92,20 @@ class Canonical:
             smoothing = replace(smoothing, directions=tuple(directions.tolist()))
         forest = renumbered(model.forest, numbers, len(numbers), in_place)
         return replace(model, forest=forest, smoothing=smoothing)
+
+
+def _resized(bags: Bags, n_rows: int) -> Bags:
+    """Add or remove rows of weight 0 at the end. Bags without replacement are drawn as before."""
+    if n_rows == bags.n_rows:
+        return bags
+
+    def resized(by_row: np.ndarray) -> np.ndarray:
+        return np.pad(by_row[:n_rows], (0, max(n_rows - len(by_row), 0))) if len(by_row) else by_row
+
+    drawn = bags.sampling
+    sampling = drawn._replace(weights=resized(drawn.weights), groups=resized(drawn.groups))
+    weights = None if bags.weights is None else resized(bags.weights)
+    return replace(bags, sampling=sampling, weights=weights)
 
 
 def _gathered(matrix: Matrix, rows: Ints, columns: Ints) -> Matrix:

@@ -152,10 +152,11 @@ def _needed(goal: Goal, tally: Tally, y: Floats, weights: Floats) -> int:
     if not judged.any():
         return 2 * tally.n_trees
     if goal.tolerance is None:
-        return math.ceil(_excess_loss(tally, y, judged) / SETTLED)
+        return math.ceil(_excess_loss(tally, y, judged, weights) / SETTLED)
     noise = row_noise(tally)
     if tally.target.classes is None:
-        level = relative_se(noise.seed_se[judged], tally.target.yardstick(y.T, tally.means[judged]))
+        values = tally.target.yardstick(y.T, tally.means)
+        level = relative_se(noise.seed_se[judged], values[judged], weights[judged])
         if goal.error_share:
             for_error = _variance_over_error(tally, y, judged, weights) / goal.error_share**2
             return math.ceil(min(for_error, trees_needed(tally.n_trees, level, goal.tolerance)))
@@ -166,11 +167,14 @@ def _needed(goal: Goal, tally: Tally, y: Floats, weights: Floats) -> int:
     return trees_needed(tally.n_trees, level, goal.tolerance)
 
 
-def _excess_loss(tally: Tally, y: Floats, judged: np.ndarray) -> float:
+def _excess_loss(tally: Tally, y: Floats, judged: np.ndarray, weights: Floats) -> float:
     """B trees have the squared error of an endless forest plus 1 / B of one tree's variance."""
     errors = residuals(tally, y)[judged]
     unit = power_of_two(np.abs(errors).max())
-    loss, variance = np.square(errors / unit).sum(), np.square(tally.spreads[judged] / unit).sum()
+    shares = weights[judged, None] / weights.max()
+    loss, variance = (
+        (np.square(it / unit) * shares).sum() for it in (errors, tally.spreads[judged])
+    )
     return float(variance / loss) if loss else 0.0
 
 

@@ -7,13 +7,14 @@ from steadyforest.kernels.trees import Trees, goes_right
 
 @kernel
 def add_over_grid(
-    forest: Trees, first_tree: int, cells: Floats, column: int, grid: Floats, order: Ints,
-    stack: Ints, sums: Floats,
+    forest: Trees, first_tree: int, cells: Floats, weights: Floats, column: int, grid: Floats,
+    order: Ints, stack: Ints, sums: Floats,
 ) -> None:  # fmt: skip
     """Add to `sums` (trees by grid by slots) the leaf values of all `cells` (rows by columns).
 
-    The grid's values walk together until a split on `column` parts them. `order` holds the grid's
-    positions in any order, and `stack` is (len(grid), 3) of scratch.
+    Each row's values are multiplied by its weight. The grid's values walk together until a split
+    on `column` parts them. `order` holds the grid's positions in any order, and `stack` is
+    (len(grid), 3) of scratch.
     """
     for t in range(len(sums)):
         root = forest.roots[first_tree + t]
@@ -44,5 +45,6 @@ def add_over_grid(
                         stop = middle
                 leaf = root + place
                 for j in range(forest.first_value[leaf], forest.first_value[leaf + 1]):
+                    value = forest.values[j] * weights[row]
                     for k in range(start, stop):
-                        sums[t, at(order[at(k)]), forest.slots[j]] += forest.values[j]
+                        sums[t, at(order[at(k)]), forest.slots[j]] += value

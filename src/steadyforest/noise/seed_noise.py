@@ -8,6 +8,7 @@ import pandas as pd
 
 from steadyforest._checks import notify, number
 from steadyforest.data.targets import Target
+from steadyforest.data.weights import encode_weights
 from steadyforest.evaluation.access import HoldsFit, fit_of, last_step
 from steadyforest.evaluation.metrics import count_resamples, metric_for, seed_sd
 from steadyforest.evaluation.predicted import Predicted
@@ -15,6 +16,7 @@ from steadyforest.evaluation.rows import Evaluation, evaluation_of
 from steadyforest.forest.fitted import Fit
 from steadyforest.forest.noise import mean_flips, relative_se, row_noise, trees_needed
 from steadyforest.forest.tally import Tally
+from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.contrast import Clustering
 from steadyforest.learners.imputing import FittedImputer
 from steadyforest.noise import foreign, untargeted
@@ -44,8 +46,7 @@ class SeedNoise:
     n_trees : int
     out_of_bag : bool
         If so, `score` and `score_sd` are those of the out-of-bag score, and the other figures are
-        forecasts for all trees on new rows like these. The score and churn then follow
-        the weights that the forest was fitted with.
+        forecasts for all trees on new rows like these.
     """
 
     rows: pd.DataFrame
@@ -93,6 +94,7 @@ def seed_noise(
     X: Any = None,
     y: Any = None,
     *,
+    sample_weight: Any = None,
     metric: Any = None,
     threshold: float | None = None,
     out_of_bag: bool = False,
@@ -108,6 +110,9 @@ def seed_noise(
         The rows to predict. By default the training rows, out of bag.
     y : array_like, optional
         Their targets, for the score.
+    sample_weight : array_like, optional
+        How much each row counts in the figures over all rows. Out of bag, the training rows of
+        our forests count as they did in `fit`.
     metric : str, scorer or function, optional
         A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. By default accuracy, R²
         or concordance.
@@ -139,18 +144,19 @@ def seed_noise(
     index = X.index if isinstance(X, pd.DataFrame) else None
     model, X = last_step(model, X)
     if not isinstance(model, HoldsFit | Fit):
-        return _of_scikit_learn(model, X, y, metric, threshold, out_of_bag, index)
+        return _of_scikit_learn(model, X, y, sample_weight, metric, threshold, out_of_bag, index)
     fitted: Any = fit_of(model) if isinstance(model, HoldsFit) else model
     if isinstance(fitted, Clustering | FittedImputer):
-        return _without_target(fitted, X, index)
+        return _without_target(fitted, X, sample_weight, index)
     if X is not None and y is None and not out_of_bag:
         matrix = fitted.conform(X)
         tally = fitted.model.tally(matrix.shape[0]).add(fitted.votes(matrix))
-        return summarised(tally, None, metric, threshold, False, index)
+        weights = encode_weights(sample_weight, matrix.shape[0])
+        return summarised(tally, None, metric, threshold, False, index, weights=weights)
     if X is None and y is None:
         remedy = "Give new rows as X, or the training X and y with out_of_bag=True."
         index, out_of_bag = fitted.on_sample().training_examples(remedy).index, True
-    evaluation = evaluation_of(fitted, X, y)
+    evaluation = evaluation_of(fitted, X, y, sample_weight)
     if out_of_bag and not evaluation.out_of_bag:
         raise ValueError("out_of_bag=True needs the training rows, exactly as they were fitted.")
     if evaluation.out_of_bag and not out_of_bag:
@@ -174,18 +180,25 @@ def summarised(
     index: Any,
     counted: Any = slice(None),
     scored: bool = True,
+    weights: Floats | None = None,
 ) -> SeedNoise:
-    """Work out the figures. Only the `counted` rows enter those that are over all rows."""
+    """Work out the figures. Only the `counted` rows enter those that are over all rows.
+
+    `weights` are for rows whose targets are not `known`.
+    """
     tally = tally.with_target(tally.target.at(threshold))
     target, outputs, everyone = tally.target, tally.means, np.arange(len(tally.counts))
-    measured, judged = (everyone[counted][tally.counts[counted] > least] for least in (1, 0))
+    weights, counted = weights if known is None else known.weights, everyone[counted]
+    counted = counted if weights is None else counted[weights[counted] > 0]
+    measured, judged = (counted[tally.counts[counted] > least] for least in (1, 0))
     if not len(measured):
         raise ValueError("Seed noise is measured from two trees or more for a row. Grow more.")
     noise, scorer = row_noise(tally), metric_for(target, metric)
+    weights = None if weights is None else weights[measured]
     relative, scores = np.nan, (np.nan, np.nan, np.nan)
     if target.classes is None:
         values = target.yardstick(None if known is None else known.truth, outputs)
-        relative = relative_se(noise.seed_se[measured], values[measured])
+        relative = relative_se(noise.seed_se[measured], values[measured], weights)
     if known is not None and scored:
         rows = slice(None) if len(judged) == len(everyone) else judged
         others = (other[rows] for other in tally.resampled(count_resamples(outputs.size)))
@@ -203,7 +216,6 @@ def summarised(
     table.index = (table.index[: len(outputs)] if index is None else index).repeat(target.n_outputs)
     if target.n_outputs > 1:
         table.insert(0, "output", np.tile(np.arange(target.n_outputs), len(outputs)))
-    weights = None if known is None or known.weights is None else known.weights[measured]
     churn = mean_flips(noise.flips[measured], weights)
     return SeedNoise(
         table, churn, relative, scorer.name, *scores, tally.n_trees, out_of_bag, len(outputs)
@@ -218,7 +230,11 @@ def _predictions(target: Target, outputs: np.ndarray, choices: np.ndarray) -> np
     )
 
 
-def _without_target(fitted: Clustering | FittedImputer, X: Any, index: Any) -> SeedNoise:
+def _without_target(
+    fitted: Clustering | FittedImputer, X: Any, weights: Any, index: Any
+) -> SeedNoise:
+    if weights is not None:
+        raise ValueError("Clusters and imputation count each row once. Leave out sample_weight.")
     if isinstance(fitted, Clustering):
         rows, n_trees = untargeted.cluster_rows(fitted, X), fitted.model.n_trees
     else:
@@ -231,7 +247,14 @@ def _without_target(fitted: Clustering | FittedImputer, X: Any, index: Any) -> S
 
 
 def _of_scikit_learn(
-    forest: Any, X: Any, y: Any, metric: Any, threshold: float | None, out_of_bag: bool, index: Any
+    forest: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    metric: Any,
+    threshold: float | None,
+    out_of_bag: bool,
+    index: Any,
 ) -> SeedNoise:
     foreign.check_readable(forest, "seed_noise")
     if X is None:
@@ -240,7 +263,8 @@ def _of_scikit_learn(
             "training rows with out_of_bag=True."
         )
     tally, known = foreign.tally_of(forest, X, out_of_bag), None
+    weights = encode_weights(sample_weight, len(tally.counts))
     if y is not None:
         given, encoded = tally.target.encode(y, len(tally.counts))
-        known = Predicted(tally.target, given.restore(encoded), tally.means)
-    return summarised(tally, known, metric, threshold, out_of_bag, index)
+        known = Predicted(tally.target, given.restore(encoded), tally.means, weights)
+    return summarised(tally, known, metric, threshold, out_of_bag, index, weights=weights)

@@ -62,7 +62,13 @@ def dependence_section(
     for name in _standing_out(importance).index[: _MOST_PLOTS * has_skill]:
         column = column_names(model.schema).index(name)
         found = dependence_in(
-            model, evaluation.examples.matrix, column, 16, 300, evaluation.n_threads
+            model,
+            evaluation.examples.matrix,
+            evaluation.weights,
+            column,
+            16,
+            300,
+            evaluation.n_threads,
         )
         pictures.append(
             picture(f"Dependence on {name}", (4.6, 3.4), plots.partial_dependence, found)
