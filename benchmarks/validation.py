@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import steadyforest as sf
 from steadyforest.evaluation.metrics import metric_for
-from steadyforest.evaluation.rows import evaluation_of
+from steadyforest.evaluation.training import evaluation_of
 from steadyforest.validation.evaluate import performance_in
 from steadyforest.validation.scoring import score_tables
 

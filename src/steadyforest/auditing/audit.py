@@ -52,8 +52,9 @@ def audit(
     scoring : str or callable, optional
         A scikit-learn scorer. By default accuracy for classifiers and R² for regressors.
         A run's score is the mean over folds, weighted by their test rows.
-    groups : array_like, optional
-        Rows of one group are never in both training and test.
+    groups : array_like or False, optional
+        Rows of one group are never in both training and test, and our forests are fitted with the
+        groups. By default they are found as in `fit`. False takes the rows to be independent.
     n_jobs : int, optional
         Fits to run at once, through joblib. The result does not depend on it.
     cache : path, optional
@@ -113,11 +114,11 @@ def _data_sets(X: Any, y: Any, groups: Any, cv: Any, classify: bool) -> list[Aud
     parts = list(X.values()) if isinstance(X, Mapping) else []
     if not parts or not all(isinstance(part, tuple) and len(part) in (2, 3) for part in parts):
         raise ValueError("Give X and y, or several data sets as {name: (X, y)}.")
-    if groups is not None:
+    if not isinstance(groups, bool | None):
         raise ValueError("With several data sets, give each its groups: {name: (X, y, groups)}.")
     data = []
     for name, part in X.items():
-        features, target, own_groups = (*part, None)[:3]
+        features, target, own_groups = (*part, groups)[:3]
         try:
             data.append(split(name, features, target, own_groups, cv, classify))
         except ValueError as error:

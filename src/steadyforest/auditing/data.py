@@ -10,6 +10,11 @@ from numpy.typing import NDArray
 from sklearn import model_selection
 from sklearn.utils import _safe_indexing, indexable
 
+from steadyforest.data.examples import read_examples
+from steadyforest.data.targets import Classes, Values
+from steadyforest.learners.grouping import with_groups
+from steadyforest.learners.survival_target import Survival, holds_outcomes
+
 Rows = NDArray[np.intp]
 Places = dict[Any, int]  # each label's place in sorted order
 
@@ -19,6 +24,7 @@ class Fold(NamedTuple):
     y_train: Any
     X_test: Any
     y_test: Any
+    groups: Any = None  # of the training rows
 
 
 class AuditData(NamedTuple):
@@ -27,18 +33,26 @@ class AuditData(NamedTuple):
     y: Any
     splits: list[tuple[Rows, Rows]]
     classes: Places | None  # None when predictions are numbers
+    groups: Rows | None = None
 
     def fold(self, index: int) -> Fold:
-        parts = (self.X, self.y)
-        return Fold(*(_safe_indexing(part, rows) for rows in self.splits[index] for part in parts))
+        split, parts = self.splits[index], (self.X, self.y)
+        fold = Fold(*(_safe_indexing(part, rows) for rows in split for part in parts))
+        return fold if self.groups is None else fold._replace(groups=self.groups[split[0]])
 
 
 def split(name: str, X: Any, y: Any, groups: Any, cv: Any, classify: bool) -> AuditData:
     """Draw the folds once, so that even a splitter without a seed gives fixed ones."""
+    searches, groups = (
+        groups is None or groups is True,
+        None if isinstance(groups, bool) else groups,
+    )
     X, y, groups = indexable(X, y, groups)
     target = np.asarray(y)
     if target.dtype.names is None and (n_missing := pd.isna(target).sum()):
         raise ValueError(f"The target is missing in {n_missing} rows. Drop those rows first.")
+    if searches:
+        groups = _found_groups(X, y, classify)
     classes, strata = None, None
     if classify:
         codes, labels = pd.factorize(target.ravel(), sort=True)
@@ -53,8 +67,18 @@ def split(name: str, X: Any, y: Any, groups: Any, cv: Any, classify: bool) -> Au
     if not splits or not all(len(train) and len(test) for train, test in splits):
         raise ValueError("Every fold needs rows to train on and rows to test. Use fewer folds.")
     if groups is not None:
-        _check_groups_whole(splits, pd.factorize(np.asarray(groups))[0])
-    return AuditData(name, X, y, splits, classes)
+        groups = pd.factorize(np.asarray(groups))[0]
+        _check_groups_whole(splits, groups)
+    return AuditData(name, X, y, splits, classes, groups)
+
+
+def _found_groups(X: Any, y: Any, classify: bool) -> Rows | None:
+    kind = Classes if classify else Survival if holds_outcomes(y) else Values
+    try:
+        examples = read_examples(X, y, kind=kind, keep=None)
+    except (TypeError, ValueError):  # Other estimators take input that is no table, such as texts.
+        return None
+    return with_groups(examples, X, None, None).groups
 
 
 def _default_folds(n_folds: int, n_rows: int, strata: Rows | None, groups: Any) -> Any:
@@ -82,5 +106,6 @@ def _check_groups_whole(splits: list[tuple[Rows, Rows]], groups: Rows) -> None:
     if any(np.isin(groups[test], groups[train]).any() for train, test in splits):
         raise ValueError(
             "These folds put rows of one group in both training and test. "
-            "Give cv a number of folds or a splitter that takes groups, such as GroupKFold."
+            "Give cv a number of folds or a splitter that takes groups, such as GroupKFold. "
+            "If the rows are independent, pass groups=False."
         )

@@ -3,12 +3,15 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import signature
 from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
 
 from steadyforest._checks import notify, whole
 from steadyforest._parallel import count_threads
@@ -118,11 +121,11 @@ def prepare(methods: list[Method], fold: Fold, where: str) -> dict[str, Fold | C
     for method in filter(lambda method: method.takes_coded_folds, methods):
         with _blaming(method, where):
             learner, kind = recipe_of(method.estimator)
-            declared = learner.settings.categorical_features, learner.settings.identifiers
+            declared = learner.settings.categorical_features, learner.settings.keep_features
             key = (kind, learner.preparation, joblib.hash(declared))
             if key not in codings:
-                examples = learner.read(fold.X_train, fold.y_train, None, None, kind)
-                raw = (None, np.asarray(fold.y_test)) if method.scoring == "accuracy" else fold[2:]
+                examples = learner.read(fold.X_train, fold.y_train, None, _groups_of(fold), kind)
+                raw = (None, np.asarray(fold.y_test)) if method.scoring == "accuracy" else fold[2:4]
                 codings[key] = CodedFold(
                     learner.prepare(examples), conform(fold.X_test, examples.schema), *raw
                 )
@@ -151,7 +154,7 @@ def fit_team(
     with _blaming(team[0], where):
         if isinstance(fold, Fold):
             # Copies, as some estimators (copy=False) change what they are given.
-            models[0].fit(_copy(fold.X_train), _copy(fold.y_train))
+            models[0].fit(_copy(fold.X_train), _copy(fold.y_train), **_passing(models[0], fold))
         else:
             for model, fitted in zip(models, _fit_coded(models, fold.prepared, seed), strict=True):
                 hold(model, fitted)
@@ -164,6 +167,21 @@ def _fit_coded(models: list[Any], prepared: Prepared, seed: int) -> list[FittedF
     if len(learners) == 1:
         return [learners[0].fit(prepared, seed, n_threads)]
     return fit_together(learners, prepared, seed, n_threads)
+
+
+def _groups_of(fold: Fold) -> Any:
+    """The whole table has been searched, so a fold need not be."""
+    return False if fold.groups is None else fold.groups
+
+
+def _passing(model: Any, fold: Fold) -> dict[str, Any]:
+    """Return the argument of `fit` that gives one of our estimators the fold's groups."""
+    name, last = model.steps[-1] if isinstance(model, Pipeline) else (None, model)
+    if not isinstance(last, Supervised) or "groups" not in signature(last.fit).parameters:
+        return {}
+    if name and (get_config()["enable_metadata_routing"] or type(model) is not Pipeline):
+        return {}
+    return {f"{name}__groups" if name else "groups": _groups_of(fold)}
 
 
 def _test(

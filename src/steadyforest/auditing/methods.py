@@ -18,11 +18,6 @@ def paper_methods(n_trees: int = 30) -> list[str]:
     return ["bagging", "forest", *(f"sarf{n}" for n in (2, 6, 10, 15, 30) if n <= n_trees)]
 
 
-def are_the_papers(names: list[str]) -> bool:
-    """Tell whether these make the paper's protocol, which learns from every column of a table."""
-    return all(name in ("bagging", "forest") or name.startswith("sarf") for name in names)
-
-
 def is_method(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
 

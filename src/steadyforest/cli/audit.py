@@ -81,6 +81,14 @@ def audit(
     groups: Annotated[
         str | None, flag("A column whose equal values stay in one fold.", "COLUMN")
     ] = None,
+    as_published: Annotated[
+        bool,
+        flag(
+            "As in the SARF paper: keep identifiers, and look for no groups.",
+            None,
+            "--as-published",
+        ),
+    ] = False,
     jobs: Annotated[
         int, flag("Fits at once; -1 is one for each core. It changes no result.", "N")
     ] = -1,
@@ -98,7 +106,7 @@ def audit(
     An interrupted audit resumes when it is run again.
     """
     from steadyforest.auditing import audit as study
-    from steadyforest.auditing.methods import are_the_papers, named_method
+    from steadyforest.auditing.methods import named_method
     from steadyforest.cli.audit_text import print_audit
     from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.study_files import list_tables
@@ -111,8 +119,8 @@ def audit(
     check_writable([*vars(exports).values(), report], [source.path for source in sources.values()])
     data, classifying = _read(sources, reading, target, task, groups)
     estimators = {name: named_method(name, trees, generator.value, classifying) for name in names}
-    if are_the_papers(names):
-        _keep_identifiers(estimators, data)
+    for estimator in estimators.values():
+        estimator.set_params(keep_features=as_published or None)
     with on_cluster(scheduler):
         result = study.audit(
             estimators,
@@ -121,6 +129,7 @@ def audit(
             cv=folds,
             trim=trim,
             scoring=scoring,
+            groups=False if as_published else None,
             n_jobs=jobs,
             cache=None if no_cache else cache or _default_cache(),
             verbose=True,
@@ -193,20 +202,3 @@ def _with_rows_as_read(result: "AuditResult", data: DataSets) -> "AuditResult":
 
 def _default_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "steadyforest/audits"
-
-
-def _keep_identifiers(estimators: dict[str, Any], data: DataSets) -> None:
-    """The paper learned from the identifiers in its tables, and so its protocol does."""
-    from steadyforest._words import listed, shown
-    from steadyforest.cli.printing import notice
-    from steadyforest.data.identifiers import find_identifiers
-
-    for estimator in estimators.values():
-        estimator.set_params(identifiers=[])
-    for name, (X, *_) in data.items():
-        if found := list(X.columns[find_identifiers(X)]):
-            notice(
-                f"{name}: the SARF paper's protocol learns from every column, even from the "
-                f"identifier {listed(found)}. For scores that hold on new rows, add "
-                f"--drop {shown(found[0])}."
-            )

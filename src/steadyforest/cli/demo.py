@@ -33,7 +33,7 @@ def demo(
         Scoring(),
         Reading(),
         model,
-        report,
+        report=report,
     )
     print("\nOpen the report, then try:")
     _show("predict", model, table, "--seed-noise")

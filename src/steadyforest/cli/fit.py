@@ -51,6 +51,9 @@ def fit(
     scoring: Scoring,
     reading: Reading,
     model: Annotated[Path | None, flag("Where to save the model.", "FILE")] = None,
+    share: Annotated[
+        bool, flag("Save it without the hashes of its training rows.", None, "--share")
+    ] = False,
     report: Report = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -76,7 +79,7 @@ def fit(
     fitted = replace(fitted, name=name, provenance=origin)
     if model:
         any_cores = {"n_jobs": -1} if "n_jobs" in parameters else {}
-        save(Parts(name, parameters | any_cores, fitted), model)
+        save(Parts(name, parameters | any_cores, fitted), model, share=share)
     else:
         notice("The model was not saved. To keep it, add --model FILE.")
     judged, test = _out_of_bag(fitted.on_sample(), data, scoring, report), None
@@ -119,16 +122,13 @@ def _fit_file(
     from steadyforest._parallel import count_threads
     from steadyforest.cli.fit_text import Size
     from steadyforest.evaluation.metrics import check_metric
-    from steadyforest.evaluation.repeats import warn_of_repeats
 
     data, later = _read(file, outcome, roles, scoring, reading)
     learner, parameters = forest.recipe(data)
-    examples = learner.read(data.X, data.y, data.weights, data.groups, data.kind)
+    examples = learner.read(data.X, data.y, data.weights, data.groups_or(roles), data.kind)
     check_metric(examples, scoring.metric)
     # Now, so that a mistake in it does not cost the fit.
     later = later or _read_test(examples, outcome, roles, scoring, reading)
-    if learner.size != 1:
-        warn_of_repeats(examples)
     with on_cluster(scheduler):
         fitted = learner.learn(examples, forest.seed, count_threads(forest.jobs))
     return _Fit(replace(fitted, training=examples), parameters, Size.of(examples), data, later)
@@ -150,7 +150,6 @@ def _fit_folder(
     from steadyforest.cli.folders import read_folder, refuse_for_folders
     from steadyforest.data.examples import read_examples
     from steadyforest.evaluation.metrics import check_metric
-    from steadyforest.evaluation.repeats import warn_of_repeats
     from steadyforest.partitions.fitting import fit_partitions
     from steadyforest.partitions.plan import check_for_partitions
 
@@ -162,12 +161,11 @@ def _fit_folder(
         X, y, weights, data = read_folder(folder, outcome, reading, roles)
         learner, parameters = forest.recipe(data)
         check_for_partitions(learner, forest.name(data), groups=False, warm_start=False)
-        check_metric(read_examples(data.X, data.y, kind=data.kind, identifiers=[]), scoring.metric)
+        check_metric(read_examples(data.X, data.y, kind=data.kind), scoring.metric)
         # Such a fit takes long, so progress is shown in a log too.
         learner, n_threads = replace(learner, verbose=True), count_threads(forest.jobs)
         fitted, survey = fit_partitions(learner, data.kind, X, y, weights, forest.seed, n_threads)
     examples = fitted.on_sample().training_examples()
-    warn_of_repeats(examples)
     size = Size(survey.n_rows, survey.n_missing, np.array(survey.values))
     return _Fit(
         fitted, parameters, size, data, _read_test(examples, outcome, roles, scoring, reading)
@@ -217,8 +215,10 @@ def _out_of_bag(
     examples, origin, bags = fitted.training, fitted.provenance, fitted.model.bags
     assert examples is not None
     assert origin is not None
-    if bags is None or not bags.leave_rows_out or fitted.model.n_trees < 2 or bags.n_rows < 2:
-        said = "There is no out-of-bag score: that takes several trees that leave rows out."
+    said = "There is no out-of-bag score: that takes several trees that leave rows out."
+    if bags and bags.leave_rows_out and fitted.model.n_trees > 1 and bags.n_rows > 1:
+        said = bags.obstacle
+    if said:
         if report or scoring.oob:
             raise ValueError(f"{said} So there is no {'report' if report else '--oob'} either.")
         notice(said)

@@ -51,6 +51,7 @@ def print_fit(
         facts |= {"task": target.task, "classes": target.classes and target.classes[0]}
         facts |= {"positive": target.pos_label, "threshold": target.threshold}
         facts |= {"method": fitted.name, "trees": model.n_trees, "seed": model.seed}
+        facts |= {"groups": None if examples.units is None else examples.units.max() + 1}
         facts |= {"judged_rows": examples.n_rows} if result and fitted.sample else {}
         tested = test and {"rows": test.result.performance.n_rows} | result_facts(test.result)
         print_json(facts | result_facts(result) | {"test": tested})
@@ -60,10 +61,9 @@ def print_fit(
     for kind, label in _LABELS.items():
         names = [name for name in types if types[name] == kind]
         lines |= {label: f"{len(names):,}: {listed(names, 4)}"} if names else {}
-    if examples.groups is not None:
-        lines["Groups"] = (
-            f"{examples.groups.max() + 1:,} by {shown(origin.groups)}, each kept whole"
-        )
+    if examples.units is not None:
+        by = examples.found_by or shown(origin.groups)
+        lines["Groups"] = f"{examples.units.max() + 1:,} by {by}, each kept whole"
     if origin.weights:
         lines["Weights"] = f"{shown(origin.weights)}, in fitting and in the scores"
     summary = target.summary(size.truth)

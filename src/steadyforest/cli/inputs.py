@@ -15,7 +15,7 @@ from steadyforest.cli.printing import notice
 from steadyforest.cli.roles import groups_in, keeping, set_aside, weights_in
 from steadyforest.cli.survival_input import TargetColumns, survival_columns
 from steadyforest.data.examples import Examples
-from steadyforest.data.identifiers import announce, find_identifiers
+from steadyforest.data.identifiers import find_identifiers
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.forest.model import Model
@@ -41,6 +41,10 @@ class Labelled(NamedTuple):
     kind: type[Target]
     groups: pd.Series | None = None
     aside: Any = None  # a frame of the columns that flags name, such as --by
+
+    def groups_or(self, roles: Roles) -> Any:
+        """Return `groups` as the estimators take it."""
+        return roles.find_groups if self.groups is None else self.groups
 
     def take(self, rows: np.ndarray) -> "Labelled":
         """Return the rows that are marked."""
@@ -99,7 +103,7 @@ def read_to_judge(
     X, y = columns.split(require_rows(table, path))
     X = model_columns(X, schema)
     found, present = {}, set(map(folded, table.columns))
-    for role, name in vars(roles).items():
+    for role, name in ("groups", roles.groups), ("weights", roles.weights):
         if name and folded(name) in present:
             found[role] = name
         elif name:
@@ -187,16 +191,6 @@ def labelled(table: pd.DataFrame, target: str | None, task: str | None = None) -
     warn_about_traps(table.drop(columns=X.columns[find_identifiers(X)]), name)
     weights = None if weights is None else np.asarray(weights)[known]
     return Labelled(X, y, weights, Classes if classifying else Values)
-
-
-def all_but(X: pd.DataFrame, keep: Sequence[str] | None) -> Any:
-    """Return the `identifiers` that --keep stands for."""
-    if not keep:
-        return "auto"
-    kept = {find_column(X, name) for name in keep}
-    found = [str(name) for name in X.columns[find_identifiers(X)] if name not in kept]
-    announce(found)
-    return found
 
 
 def read_for_model(

@@ -13,7 +13,7 @@ from steadyforest.cli.outputs import write_rows
 from steadyforest.cli.printing import NOTICES, notice
 from steadyforest.cli.recording import sha256_of
 from steadyforest.cli.roles import rows_after, split_column
-from steadyforest.evaluation.rows import evaluation_of
+from steadyforest.evaluation.training import evaluation_of
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.report.words import Judged, Result
 from steadyforest.tables.names import IfPresent, find_column
@@ -41,7 +41,6 @@ def judge_file(
         earlier, data = data.take(~later), data.take(later)
         notice_shared_groups(earlier, data)
     judged = judge(fitted, data, file.name, digest, by, metric, True)
-    judged.evaluation.warn_of_repeats()
     warn_of_leaks(judged.evaluation.examples)
     advise(judged.result)
     return judged
@@ -65,8 +64,11 @@ def judge(
     in_full: bool,
 ) -> Judged:
     evaluation = evaluation_of(fitted, data.X, data.y, data.weights, data.groups)
-    result = Result.of(evaluation, metric, segment_columns(data, by), in_full)
-    return Judged(evaluation, result, data.X, source, sha256)
+    labels = [evaluation.aligned(column) for column in segment_columns(data, by)]
+    X = data.X
+    if evaluation.places is not None:
+        X = X.set_axis(evaluation.places).reindex(range(evaluation.examples.n_rows))
+    return Judged(evaluation, Result.of(evaluation, metric, labels, in_full), X, source, sha256)
 
 
 def segment_columns(data: Labelled, by: list[str]) -> list[pd.Series]:
@@ -99,7 +101,7 @@ def notice_a_fall(training: Result, test: Result) -> None:
     if fall > 2.5 * math.hypot(own["sampling_se"], new["sampling_se"]):
         notice(
             f"The {lead.label} is clearly worse on the test rows than out of bag. They may be of "
-            "another population, or training rows that belong together may lack --groups."
+            "another population: see steadyforest drift."
         )
 
 

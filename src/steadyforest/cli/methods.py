@@ -89,8 +89,14 @@ class ForestFlags:
         list[str] | None, flag("Let predictions only rise, or fall. Repeatable.", "COLUMN=up|down")
     ] = None
     calibrate: Annotated[
-        bool, flag("Calibrate the steady forest's probabilities out of bag.", None, "--calibrate")
-    ] = False
+        bool | None,
+        flag(
+            "Calibrate out of bag. By default for classes, and for rows with weights.",
+            None,
+            "--calibrate/--no-calibrate",
+            show_default=False,
+        ),
+    ] = None
     positive: Positive = None
     threshold: Threshold = None
     jobs: Jobs = -1
@@ -134,12 +140,11 @@ class ForestFlags:
         return DEFAULTS.get(name) or getattr(steadyforest, name)().get_params(deep=False)
 
     def _chosen(self, data: "Labelled") -> dict[str, Any]:
-        from steadyforest.cli.inputs import all_but
+        from steadyforest.tables.names import find_column
 
         values = vars(self) | {
             "trees": self.trees and number_or_word(self.trees),
             "max_features": self.max_features and number_or_word(self.max_features),
-            "calibrate": self.calibrate or None,
             "balanced": "balanced" if self.balanced else None,
             "monotonic": dict(_direction(one, data) for one in self.monotonic or ()) or None,
             "positive": self.positive and find_class(data.y, self.positive),
@@ -147,7 +152,8 @@ class ForestFlags:
         chosen = {name: values[k] for k, name in _PARAMETERS.items() if values[k] is not None}
         if chosen.get("n_estimators") == "auto" and "tolerance" not in self._defaults(data):
             chosen["n_estimators"] = "settled"
-        return chosen | {"random_state": self.seed, "identifiers": all_but(data.X, self.keep)}
+        kept = [find_column(data.X, name) for name in self.keep or ()]
+        return chosen | {"random_state": self.seed, "keep_features": kept or None}
 
 
 def _direction(setting: str, data: "Labelled") -> tuple[Any, int]:

@@ -77,6 +77,15 @@ class Roles:
         str | None, flag("Rows with one value, such as a customer's, belong together.", "COLUMN")
     ] = None
     weights: Annotated[str | None, flag("How much each row counts.", "COLUMN")] = None
+    find_groups: Annotated[
+        bool | None,
+        flag(
+            "Draw the groups that are found whole, even in a classical forest; or look for none.",
+            None,
+            "--find-groups/--no-groups",
+            show_default=False,
+        ),
+    ] = None
 
 
 @dataclass(frozen=True)

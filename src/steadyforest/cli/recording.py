@@ -11,6 +11,12 @@ from steadyforest.cli.options import Roles
 from steadyforest.cli.printing import NOTICES
 from steadyforest.forest.provenance import Provenance
 
+_OPPOSITES = {
+    "--day-first": "--month-first",
+    "--find-groups": "--no-groups",
+    "--calibrate": "--no-calibrate",
+}
+
 
 def provenance_of(
     file: Path,
@@ -44,7 +50,7 @@ def _typed(group: Any) -> list[str]:
         if field.name == "jobs" or (value == field.default and field.name != "seed"):
             continue
         if isinstance(value, bool):
-            words.append(flag if value else "--month-first")  # No other flag is an opposite.
+            words.append(flag if value else _OPPOSITES[flag])
         else:
             for one in value if isinstance(value, list) else [value]:
                 words += [flag, str(one)]

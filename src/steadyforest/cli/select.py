@@ -42,17 +42,20 @@ def select(
 ) -> None:
     """List the columns that go with the target, at a false-discovery rate."""
     from steadyforest._parallel import count_threads
-    from steadyforest.cli.inputs import all_but, read_outcome
+    from steadyforest.cli.inputs import read_outcome
     from steadyforest.cli.outputs import check_writable
     from steadyforest.cli.printing import print_json
     from steadyforest.data.examples import read_examples
     from steadyforest.explain.selection import selection_in
+    from steadyforest.learners.grouping import with_groups
+    from steadyforest.tables.names import find_column
     from steadyforest.tables.writing import write_csv
 
     check_writable([csv], [file])
     data = read_outcome(file, outcome, reading, roles)
-    rows = (data.X, data.y, data.weights, data.groups)
-    examples = read_examples(*rows, kind=data.kind, identifiers=all_but(data.X, keep))
+    kept = [find_column(data.X, name) for name in keep or ()]
+    examples = read_examples(data.X, data.y, data.weights, data.groups, kind=data.kind, keep=kept)
+    examples = with_groups(examples, data.X, data.groups_or(roles), kept)
     table = selection_in(examples, fdr, max_rounds, seed, count_threads(jobs), None)
     if csv:
         write_csv(table.reset_index(), csv)

@@ -79,7 +79,7 @@ def tune(
     }
     how: dict[str, Any] = {
         "sample_weight": data.weights,
-        "groups": data.groups,
+        "groups": data.groups_or(roles),
         "metric": scoring,
         "verbose": sys.stderr.isatty(),
     }

@@ -55,13 +55,18 @@ def update(
     estimator = load_to_predict(old, jobs)
     before = updatable(estimator)
     if origin := before.provenance:
-        roles = Roles(roles.groups or origin.groups, roles.weights or origin.weights)
+        groups, weights = roles.groups or origin.groups, roles.weights or origin.weights
+        roles = replace(roles, groups=groups, weights=weights)
         if origin.test_after:
             notice(f"The old model held out the rows after {origin.test_after}. All are used now.")
     outcome = Outcome(updating.target)
     data = read_to_judge(file, before.model, outcome, reading, roles, unseen="learned")
     y = typed_like(data.y, before.target.output_names()) if before.target.classes else data.y
-    more = {"sample_weight": data.weights, "groups": data.groups, "random_state": updating.seed}
+    more = {
+        "sample_weight": data.weights,
+        "groups": data.groups_or(roles),
+        "random_state": updating.seed,
+    }
     estimator = steadyforest.update(estimator, data.X, y, updating.max_churn, **more)
     fitted = fitted_forest(estimator)
     known = before.target.output_names()

@@ -35,16 +35,23 @@ class Examples:
     weights: Floats | None = None
     index: Any = None  # of the user's frame
     groups: Ints | None = None  # numbers, equal for rows that go into a bag together
+    linked: Ints | None = None  # likewise, for rows that belong together but are drawn one by one
+    found_by: str | None = None  # what showed either, in words; None if the user gave them
 
     @property
     def n_rows(self) -> int:
         return int(self.y.shape[1])
 
+    @property
+    def units(self) -> Ints | None:
+        """Each row's group, whether or not the bags keep it whole."""
+        return self.linked if self.groups is None else self.groups
+
     def take(self, rows: Ints) -> "Examples":
-        matrix, weights = take_rows(self.matrix, rows), self.weights
-        y, weights = self.y.take(rows, axis=1), None if weights is None else weights[rows]
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(self, matrix=matrix, y=y, weights=weights, index=None, groups=groups)
+        by_row = {"weights": self.weights, "groups": self.groups, "linked": self.linked}
+        taken: dict[str, Any] = {k: None if it is None else it[rows] for k, it in by_row.items()}
+        matrix, y = take_rows(self.matrix, rows), self.y.take(rows, axis=1)
+        return replace(self, matrix=matrix, y=y, index=None, **taken)
 
     def leaving_out(self, columns: Collection[int]) -> "Examples":
         """Return the rows with these columns as identifiers, which are blank."""
@@ -69,11 +76,11 @@ def read_examples(
     kind: type[Target],
     schema: Schema | None = None,
     categorical: Any = None,
-    identifiers: Any = "auto",
+    keep: Any = True,
 ) -> Examples:
     """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
     if schema is None:
-        schema, matrix = describe(X, categorical, identifiers)
+        schema, matrix = describe(X, categorical, keep)
     else:
         matrix = conform(X, schema)
     if is_sparse(matrix):

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from steadyforest._parallel import slices
 from steadyforest.data.matrix import Matrix, is_sparse, summed
-from steadyforest.kernels.arrays import Floats, Words
+from steadyforest.kernels.arrays import Floats, Indices, Ints, Words
 
 TARGET_BITS = np.uint64(16)
 _SAMPLED = 64
-_MOST_HASHES = 1 << 15
+_RARE_TWINS = 0.02
 _BLOCK_CELLS = 1 << 15
 
 
@@ -23,9 +25,6 @@ class Fingerprint:
 
     checksums: tuple[int, ...]  # of the target, then of some cells in each of some rows
     digest: int | None = None  # of every cell, in its place
-    # The least of the rows' hashes, ascending and with repeats. They are a random sample of the
-    # rows, and the same rule picks the matching sample out of any other table.
-    hashes: Words | None = field(default=None, compare=False)
     keys: Words | None = field(default=None, compare=False)  # `row_keys`, in the rows' order
 
     @classmethod
@@ -33,11 +32,9 @@ class Fingerprint:
         hashes = row_hashes(matrix)
         digest = int(hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()[:15], 16)
         keys = None if y is None else row_keys(hashes, y)
-        if len(hashes) > _MOST_HASHES:
-            hashes = np.partition(hashes, _MOST_HASHES)[:_MOST_HASHES]
         sampled = _row_checksums(matrix[:: 1 + matrix.shape[0] // _SAMPLED])
         checksums = (0 if y is None else zlib.crc32(y.tobytes()), *sampled)
-        return cls(checksums, digest, np.sort(hashes), keys)
+        return cls(checksums, digest, keys)
 
     def matches(self, other: "Fingerprint") -> bool:
         return self.same_target(other) and self.same_cells(other)
@@ -46,58 +43,98 @@ class Fingerprint:
         return self.checksums[:1] == other.checksums[:1]
 
     def same_cells(self, other: "Fingerprint") -> bool:
-        digests = {self.digest, other.digest} - {None}
-        return self.checksums[1:] == other.checksums[1:] and len(digests) < 2
+        if None in (self.digest, other.digest):
+            return self.checksums[1:] == other.checksums[1:]
+        return self.digest == other.digest
 
-    def share_in(self, matrix: Matrix, n_rows: int) -> float:
-        """Return the share of a table's rows that are among these `n_rows`.
+    def seen_among(self, hashes: Words, groups: Indices | None) -> NDArray[np.bool_]:
+        """Mark the training rows among some rows, unless no more match than new rows would.
 
-        It is 0 unless that is more than new rows would show: where there are few possible rows,
-        a new one is as likely to have been seen as a training row is to have a twin.
+        Where there are few possible rows, a new one is as likely to have been seen as a training
+        row is to have a twin outside its own group.
         """
-        if self.hashes is None:
-            return self._share_by_checksums(matrix, n_rows)
-        theirs = row_hashes(matrix)
-        theirs = theirs if len(self.hashes) == n_rows else theirs[theirs <= self.hashes[-1]]
-        if not len(theirs):
-            return 0.0
-        counts = np.unique(self.hashes, return_counts=True)[1]
-        by_chance = (counts[counts > 1].sum() + 1) / (len(self.hashes) + 1)
-        spread = np.sqrt(by_chance * (1 - by_chance) * (1 / len(theirs) + 2 / len(self.hashes)))
-        share = np.isin(theirs, self.hashes).mean()
-        return float(share) if share > by_chance + 3 * spread + 0.01 else 0.0
+        assert self.keys is not None
+        known, theirs = self.keys >> TARGET_BITS, hashes >> TARGET_BITS
+        if groups is not None:
+            known = (
+                pd.DataFrame({"key": known, "group": groups}).drop_duplicates()["key"].to_numpy()
+            )
+        distinct, counts = np.unique(known, return_counts=True)
+        by_chance = counts[counts > 1].sum() / len(known)
+        spread = np.sqrt(by_chance * (1 - by_chance) * (1 / len(theirs) + 2 / len(known)))
+        seen = np.isin(theirs, distinct)
+        if seen.mean() <= by_chance + 3 * spread + 0.1 * by_chance:
+            return np.zeros(len(theirs), bool)
+        # If new rows have twins too, dropping all of those would leave only the unusual ones.
+        return seen if by_chance < _RARE_TWINS else paired(theirs, self.keys >> TARGET_BITS) >= 0
 
-    def _share_by_checksums(self, matrix: Matrix, n_rows: int) -> float:
+    def holds_sampled_rows(self, matrix: Matrix, n_rows: int) -> bool:
+        """Without keys, tell whether much of a table is among the `n_rows` training rows."""
         sampled = set(self.checksums[1:])
         n_found = len(sampled.intersection(_row_checksums(matrix)))
         if n_found < 2 or len(sampled) < 0.95 * (len(self.checksums) - 1):
-            return 0.0
-        share = min(1, n_found / len(sampled) * n_rows / matrix.shape[0])
-        return float(share) if share > 0.2 else 0.0
+            return False
+        return n_found / len(sampled) * n_rows / matrix.shape[0] > 0.2
+
+    def of_whole_table(self) -> "Fingerprint":
+        """Return only what tells the whole table again, and says nothing of any one row."""
+        return Fingerprint(self.checksums[:1], self.digest)
 
 
 def row_hashes(matrix: Matrix) -> Words:
     """Hash each row's values. A zero adds nothing, so sparse and dense rows agree."""
     n_rows, n_columns = matrix.shape
-    keys = _mixed(np.arange(1, n_columns + 1, dtype=np.uint64)) | np.uint64(1)
+    keys = mixed(np.arange(1, n_columns + 1, dtype=np.uint64)) | np.uint64(1)
     if is_sparse(matrix):
         stored = summed(matrix if matrix.format == "csc" else matrix.tocsr())
         words = np.empty(len(stored.data), np.uint64)
         for part in slices(len(words), _BLOCK_CELLS):
-            words[part] = _words(stored.data[part])
-        return _mixed(type(stored)((words, stored.indices, stored.indptr), stored.shape) @ keys)
+            words[part] = cell_words(stored.data[part])
+        return mixed(type(stored)((words, stored.indices, stored.indptr), stored.shape) @ keys)
     parts = slices(n_rows, 1 + _BLOCK_CELLS // n_columns)
-    return _mixed(np.concatenate([_words(matrix[part]) @ keys for part in parts]))
+    return mixed(np.concatenate([cell_words(matrix[part]) @ keys for part in parts]))
 
 
 def row_keys(hashes: Words, y: Floats) -> Words:
     """Return the rows' hashes, with one of each row's first target in the `TARGET_BITS` lowest."""
-    return hashes >> TARGET_BITS << TARGET_BITS | _mixed(_words(y[0]) ^ hashes) >> (
+    return hashes >> TARGET_BITS << TARGET_BITS | mixed(cell_words(y[0]) ^ hashes) >> (
         64 - TARGET_BITS
     )
 
 
-def _words(cells: np.ndarray) -> Words:
+def paired(keys: Words, known: Words) -> Ints:
+    """Pair the k-th row that has a key with the k-th known one. Twins beyond those are new."""
+    order = np.argsort(known, kind="stable")
+    places = known[order].searchsorted(keys) + pd.Series(keys).groupby(keys).cumcount().to_numpy()
+    found = places < known[order].searchsorted(keys, "right")
+    return np.append(order, -1)[np.where(found, places, -1)]
+
+
+def content_hashes(matrix: Matrix, y: Floats) -> tuple[Words, Words, Ints]:
+    """Hash each row and each column by its content alone. Also count each column's non-zeros.
+
+    A column's key is a hash of its cells, each with the unordered cells and target of its row.
+    """
+    n_rows, n_columns = matrix.shape
+    targets = cell_words(y) + np.uint64(1)
+    if is_sparse(matrix):
+        words = type(matrix)((cell_words(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+        keys = mixed(words.T @ mixed(words @ np.ones(n_columns, np.uint64) + targets))
+        counts = np.asarray((matrix != 0).sum(axis=0), np.int64).ravel()
+        return words @ (keys | np.uint64(1)), keys, counts
+    parts = slices(n_rows, 1 + _BLOCK_CELLS // n_columns)
+    keys, counts = np.zeros(n_columns, np.uint64), np.zeros(n_columns, np.int64)
+    for part in parts:
+        block = cell_words(matrix[part])
+        keys += np.einsum("i,ij->j", mixed(block.sum(axis=1) + targets[part]), block)
+        counts += np.count_nonzero(block, axis=0)
+    keys = mixed(keys)
+    odd = keys | np.uint64(1)
+    hashes = [np.einsum("ij,j->i", cell_words(matrix[part]), odd) for part in parts]
+    return np.concatenate(hashes), keys, counts
+
+
+def cell_words(cells: np.ndarray) -> Words:
     """Return a word for each distinct value, whose low bits vary: products lose the high ones."""
     values = np.add(cells, 0.0, dtype=np.float64)  # which turns -0.0 into 0.0
     np.copyto(values, np.inf, where=np.isnan(values))
@@ -106,7 +143,7 @@ def _words(cells: np.ndarray) -> Words:
     return words
 
 
-def _mixed(words: Words) -> Words:
+def mixed(words: Words) -> Words:
     for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
         words = words * np.uint64(factor)
         words ^= words >> np.uint64(31)

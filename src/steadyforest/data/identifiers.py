@@ -1,9 +1,10 @@
 """Finding the columns that only tell rows apart: row numbers, names, addresses and keys.
 
-Only the cells are read, never a column's name. A label is an identifier if nearly every row has
-its own. Whole numbers are often distinct by chance, so they must also be unlike measurements.
+A label is an identifier if nearly every row has its own. Whole numbers are often distinct by
+chance, so they must also be unlike measurements.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 from steadyforest._checks import notify
 from steadyforest._words import listed, text_holds
 from steadyforest.data.levels import is_ordered
-from steadyforest.data.schema import Schema, find_columns
+from steadyforest.data.schema import Schema, find_columns, one_or_several
 from steadyforest.kernels.arrays import Floats
 
 _FEWEST_LABELS, _FEWEST_NUMBERS = 10, 20
@@ -27,62 +28,55 @@ _LONG_KEY, _EXACT = 1e8, 2**53
 _YEARS = (1800, 2050)
 _CLOCK = (6.3e8, 2.5e9)  # seconds since 1970, from 1990 to 2049
 _LEAST_TICK = 10  # seconds
+# Times and doses can rise in even steps, as a row number does. Only a name tells them from one.
+TIME_NAME = re.compile(r"(?i)t|(time|step|period|hour|day|week|month|quarter|year)s?")
+_QUANTITY_NAME = re.compile(r"[abxyz]|(?i:age|dose|depth|distance|size|temperature)")
 
 
-def identifiers_in(table: Any, bare: Schema, identifiers: Any) -> frozenset[int]:
-    """Return the positions of the columns that an estimator's `identifiers` leaves out."""
-    if not is_automatic(identifiers):
-        return listed_columns(bare, identifiers)
-    found = find_identifiers(table)
-    announce(list(map(bare.name, found)))
-    return frozenset(found)
-
-
-def is_automatic(identifiers: Any) -> bool:
-    return isinstance(identifiers, str) and identifiers == "auto"
-
-
-def announce(names: list[str]) -> None:
-    if names:
+def identifiers_in(table: Any, bare: Schema, keep: Any) -> frozenset[int]:
+    """Return the columns to leave out of a fit, and tell the user of them."""
+    if keep is True:
+        return frozenset()
+    found = sorted(set(find_identifiers(table)) - kept_columns(bare, keep))
+    if names := [bare.name(column) for column in found]:
         it, is_one = ("it", "is an identifier") if len(names) == 1 else ("them", "are identifiers")
         notify(
             f"Left out {listed(names)}, which {is_one}: nearly every row has a value of its own. "
-            f"To learn from {it} all the same, use --keep {names[0]!r} (identifiers=[])."
+            f"To learn from {it} all the same, use --keep {names[0]!r} (keep_features)."
         )
+    return frozenset(found)
 
 
-def listed_columns(schema: Schema, identifiers: Any) -> frozenset[int]:
-    """Return the positions of columns that are listed by name or by position."""
-    if isinstance(identifiers, str) or not np.iterable(identifiers):
-        raise ValueError(
-            "identifiers must be 'auto', or a list of the columns to leave out ([] for none), "
-            f"not {identifiers!r}."
-        )
-    wanted = list(identifiers)
+def kept_columns(schema: Schema, keep: Any) -> set[int]:
+    """Read `keep_features` as positions."""
+    if keep is None or isinstance(keep, bool):
+        return set(range(schema.n_columns) if keep else ())
+    wanted = one_or_several(schema, keep)
     if any(isinstance(one, bool | np.bool_) for one in wanted):
-        raise ValueError("identifiers takes the names or positions of columns, and not booleans.")
-    return frozenset(find_columns(schema, wanted) if wanted else ())
+        raise ValueError("keep_features takes the names or positions of columns, not booleans.")
+    return set(find_columns(schema, wanted))
 
 
 def find_identifiers(table: Any) -> list[int]:
     """Return their positions in a frame, a numeric array or a sparse matrix."""
     if table.shape[0] < _FEWEST_LABELS:
         return []
-    labels, numbers = candidates(table)
-    return chosen(labels, numbers, table.shape[1])
-
-
-def chosen(labels: list[int], numbers: dict[int, Floats], n_columns: int) -> list[int]:
-    """Join the columns of distinct labels, and those of the whole numbers that are keys."""
+    labels, numbers = _candidates(table)
     keys = [j for j, values in numbers.items() if _are_keys(values)]
     if len(keys) > _MOST_COUNTERS:
         keys = [j for j in keys if _rise(numbers[j])]
-    if len(labels) + len(keys) == n_columns:  # With nothing else to learn from, it is a dose.
+    if len(labels) + len(keys) == table.shape[1]:  # With nothing else to learn from, it is a dose.
         keys = []
+    if isinstance(table, pd.DataFrame):
+        keys = [j for j in keys if not is_measured(str(table.columns[j]))]
     return sorted(labels + keys)
 
 
-def candidates(table: Any) -> tuple[list[int], dict[int, Floats]]:
+def is_measured(name: str) -> bool:
+    return bool(TIME_NAME.fullmatch(name) or _QUANTITY_NAME.fullmatch(name))
+
+
+def _candidates(table: Any) -> tuple[list[int], dict[int, Floats]]:
     """Return the columns of nearly distinct labels, and the filled cells of those of numbers."""
     labels, numbers = [], {}
     if isinstance(table, pd.DataFrame):

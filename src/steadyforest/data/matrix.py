@@ -51,9 +51,7 @@ def is_thin(matrix: Matrix) -> bool:
     return True
 
 
-def describe(
-    X: Any, categorical_features: Any = None, identifiers: Any = ()
-) -> tuple[Schema, Matrix]:
+def describe(X: Any, categorical_features: Any = None, keep: Any = True) -> tuple[Schema, Matrix]:
     """Learn the schema of training data, and convert them."""
     declared = declares_any(categorical_features)
     X = _as_table(X, parse_text=not declared)
@@ -62,7 +60,7 @@ def describe(
         frame = pd.DataFrame(dense_floats(X) if is_sparse(X) else X)
         X = with_categories(frame, categorical_features)
     bare = Schema(X.shape[1], names_of(X) if isinstance(X, pd.DataFrame) else None)
-    left_out = identifiers_in(X, bare, identifiers)
+    left_out = identifiers_in(X, bare, keep)
     if not isinstance(X, pd.DataFrame):
         return bare.leaving_out(left_out), blanked(X, left_out)
     schema = describe_frame(X, left_out)

@@ -1,7 +1,7 @@
 """What a model predicts: classes or numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -31,7 +31,7 @@ class Target(ABC):
     chosen: int | None = field(default=None, kw_only=True)  # the slot that was named as positive
 
     task: ClassVar[str]
-    criteria: ClassVar[Collection[str]]
+    criteria: ClassVar[Sequence[str]]
     score_name: ClassVar[str]
     error_name: ClassVar[str]
     baseline_name: ClassVar[str]

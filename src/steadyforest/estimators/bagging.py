@@ -83,7 +83,7 @@ class BaggingClassifier(Classifier, _Bagging):
         threshold: float | None = None,
         pos_label: Any = None,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -128,6 +128,6 @@ class BaggingRegressor(Regressor, _Bagging):
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())

@@ -33,7 +33,7 @@ class Partitioned(Protocol):
 class Estimator(HoldsFit, BaseEstimator):
     """Parameters and one fitted field, from which all fitted attributes are read."""
 
-    identifiers: Any = "auto"
+    keep_features: Any = None
 
     @property
     def n_features_in_(self) -> int:
@@ -92,10 +92,13 @@ class Supervised(Estimator):
         y : array_like of shape (n_rows,) or (n_rows, n_outputs)
         sample_weight : array_like of shape (n_rows,), optional
             With a bootstrap, each row's chance of being drawn. Otherwise its weight.
-        groups : array_like of shape (n_rows,), optional
+        groups : array_like of shape (n_rows,) or bool, optional
             Rows with the same label, such as one customer's, go into a bag together, so that
             out-of-bag results hold for new groups. `max_samples` then counts groups, and
             `sample_weight` is always a weight. A single tree has no bag, and ignores them.
+            By default they are found from an ID that repeats, from copies or from near copies.
+            A classical forest then still draws rows one by one, and judges each row by the trees
+            that saw none of its group; True makes it draw whole groups. False looks for none.
         """
         (learner, kind), seed = recipe_of(self), resolve_seed(self.random_state)
         metric = self.oob_score if callable(self.oob_score) else None
@@ -103,7 +106,9 @@ class Supervised(Estimator):
         warm = one_of("warm_start", self.warm_start, (True, False))
         n_threads = count_threads(vars(self).get("n_jobs", 1))
         if is_partitioned(X):
-            check_for_partitions(learner, type(self).__name__, groups is not None, warm)
+            check_for_partitions(
+                learner, type(self).__name__, not isinstance(groups, bool | None), warm
+            )
             fitted, survey = fit_partitions(learner, kind, X, y, sample_weight, seed, n_threads)
             fitted, n_rows = replace(fitted, grown_with=learner.grown_with), survey.n_rows
         else:

@@ -38,6 +38,12 @@ class Ensemble(InGuise):
         return converged
 
     @property
+    def groups_(self) -> Ints | None:
+        """Each training row's group, as given or found, or None if the rows are independent."""
+        bags = fitted_forest(self).model.bags
+        return None if bags is None or bags.units is None else bags.units.astype(np.int64)
+
+    @property
     def update_(self) -> dict[str, Any]:
         """What `update` did and measured, if it made this model."""
         update = fitted_forest(self).update
@@ -128,8 +134,8 @@ class Ensemble(InGuise):
             raise AttributeError(f"There is no {name}. Fit with oob_score=True.")
         if for_classes is not None and fitted.out_of_bag.predictions is None:
             raise AttributeError(
-                f"There is no {name}: of a large Dask DataFrame, only a sample is judged out of "
-                "bag. seed_noise(model).rows has its predictions."
+                f"There is no {name}: the model was saved for sharing, or was fitted to a large "
+                "Dask DataFrame, of which seed_noise(model).rows has a sample's predictions."
             )
         return fitted.out_of_bag
 

@@ -43,7 +43,7 @@ class ExtraTreesClassifier(Classifier, _ExtraTrees):
         threshold: float | None = None,
         pos_label: Any = None,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -75,6 +75,6 @@ class ExtraTreesRegressor(Regressor, _ExtraTrees):
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())

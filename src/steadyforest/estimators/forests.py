@@ -38,7 +38,7 @@ class RandomForestClassifier(Classifier, RandomisedTrees):
         threshold: float | None = None,
         pos_label: Any = None,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -81,6 +81,6 @@ class RandomForestRegressor(Regressor, RandomisedTrees):
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())

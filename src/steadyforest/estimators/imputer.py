@@ -66,7 +66,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         random_state: Any = None,
         verbose: int = 0,
         max_predictors: int | None = 32,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -75,7 +75,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column from the others. `y` is ignored."""
-        schema, matrix = describe(X, identifiers=self.identifiers)
+        schema, matrix = describe(X, keep=self.keep_features)
         matrix = refuse_infinity(dense_floats(matrix), schema)
         seed, n_threads = resolve_seed(self.random_state), count_threads(self.n_jobs)
         return hold(self, learn_imputation(schema, matrix, vars(self), seed, n_threads))

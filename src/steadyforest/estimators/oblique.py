@@ -50,7 +50,7 @@ class ObliqueForestClassifier(Classifier, SteadyForest):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -91,6 +91,6 @@ class ObliqueForestRegressor(Regressor, SteadyForest):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())

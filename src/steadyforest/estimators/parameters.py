@@ -40,9 +40,9 @@ _DESCRIPTIONS = {
     "categorical_features": "Further columns to take as categories, such as whole-number codes: "
     "their names, their positions, or a boolean for each column. Text and categorical columns "
     "always are, so 'from_dtype' is the same as None.",
-    "identifiers": "The columns to leave out. 'auto' finds row numbers, and values that are "
-    "unique to each row. A list of names or positions leaves out exactly those, so [] keeps all. "
-    "Such a column keeps its place, none of its values is stored, and new frames may lack it.",
+    "keep_features": "Columns to learn from even if they look like identifiers: their names or "
+    "positions, or True for all. Otherwise a row number, a value that is unique to each row, and "
+    "an ID that repeats are left out. No value of theirs is stored, and new frames may lack them.",
     "threshold": "For two classes: predict pos_label from this probability on, and not the "
     "likelier class. Labels, churn, scores and exports all follow it. Setting it on a fitted "
     "model takes effect at once, though the trees and oob_score_ stay as they were fitted.",

@@ -53,7 +53,7 @@ class QuantileForestRegressor(Regressor, Ensemble):
         verbose: int = 0,
         max_samples: int | float | None = None,
         max_bins: int | None = 256,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 

@@ -67,7 +67,7 @@ class SARFClassifier(Classifier, SARF):
         voting: str = "soft",
         threshold: float | None = None,
         pos_label: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -100,6 +100,6 @@ class SARFRegressor(Regressor, SARF):
         max_samples: int | float | None = None,
         monotonic_cst: Any = None,
         max_bins: int | None = 256,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())

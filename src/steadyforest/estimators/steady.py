@@ -15,7 +15,7 @@ DESCRIPTION = """
 
 The forest is a mixture of kinds of tree, each grown on a subsample. Leaves are then refitted on all
 rows, shrunk toward the nodes above them and sharpened. How much of each is chosen out of bag. The
-order of rows, and of named columns, changes nothing.
+order of rows, and the names and order of columns, change nothing.
 
 Parameters
 ----------
@@ -37,8 +37,9 @@ strength : float or 'auto', default='auto'
 sharpness : float or 'auto', default='auto'
     From 0 to 3. After shrinking, a leaf's class shares are raised to the power 1 + this, and its
     values are stretched from the mean by that factor. With `calibrate`, 'auto' is 0.
-calibrate : bool, default=False for steady forests, True for oblique ones
-    Whether to pass the mean of the trees through a monotone map that is fitted out of bag.
+calibrate : bool or 'auto', default='auto' for steady forests, True for oblique ones
+    Whether to pass the mean of the trees through a monotone map that is fitted out of bag. 'auto'
+    does so for classes, unless they have a `class_weight`, and for numbers if rows have weights.
 max_features : int, float, str or None, default='auto'
     The columns tried at each node: a number, a share, 'sqrt', 'log2', 'log2+1' or None for all.
     With 'auto' each kind of tree has its own. One that is constant in the node is replaced.
@@ -86,7 +87,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         mixture: Mapping[str, float] | str = "auto",
         strength: float | str = "auto",
         sharpness: float | str = "auto",
-        calibrate: bool = False,
+        calibrate: bool | str = "auto",
         criterion: str = "gini",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
@@ -106,7 +107,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -125,7 +126,7 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         mixture: Mapping[str, float] | str = "auto",
         strength: float | str = "auto",
         sharpness: float | str = "auto",
-        calibrate: bool = False,
+        calibrate: bool | str = "auto",
         criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
@@ -142,6 +143,6 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())

@@ -10,8 +10,7 @@ from steadyforest.estimators.curves import Curves
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
 from steadyforest.evaluation.access import fit_of, fitted_forest
-from steadyforest.evaluation.rows import evaluation_of
-from steadyforest.evaluation.training import training_evaluation
+from steadyforest.evaluation.training import evaluation_of, training_evaluation
 from steadyforest.growing.stopping import MOST_TREES
 from steadyforest.kernels.arrays import Bytes, Floats
 from steadyforest.learners.concordance import concordance
@@ -78,7 +77,7 @@ class SurvivalForest(Ensemble):
         verbose: int = 0,
         max_samples: int | float | None = None,
         max_bins: int | None = 256,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 

@@ -89,7 +89,7 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         confidence_factor: float | None = None,
         max_bins: int | None = None,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -119,6 +119,6 @@ class DecisionTreeRegressor(Regressor, _DecisionTree):
         monotonic_cst: Any = None,
         max_bins: int | None = None,
         categorical_features: Any = None,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())

@@ -67,7 +67,7 @@ class UnsupervisedForest(ClusterMixin, Estimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
-        identifiers: Any = "auto",
+        keep_features: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -76,7 +76,7 @@ class UnsupervisedForest(ClusterMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Grow the trees, and cluster the rows of X. `y` is ignored."""
-        schema, matrix = describe(X, identifiers=self.identifiers)
+        schema, matrix = describe(X, keep=self.keep_features)
         seed, n_threads = resolve_seed(self.random_state), count_threads(self.n_jobs)
         return hold(self, learn_clusters(schema, dense_floats(matrix), vars(self), seed, n_threads))
 

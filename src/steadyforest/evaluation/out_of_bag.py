@@ -6,7 +6,6 @@ import numpy as np
 
 from steadyforest._checks import notify
 from steadyforest.evaluation.metrics import metric_for
-from steadyforest.evaluation.repeats import warn_of_repeats
 from steadyforest.forest.fitted import FittedForest, OutOfBag
 from steadyforest.forest.votes import out_of_bag_outputs
 
@@ -15,7 +14,6 @@ def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
     if fitted.sample is not None:
         return OutOfBag(score_out_of_bag(fitted.on_sample(), metric).score, None)
     target, examples = fitted.target, fitted.training_examples()
-    warn_of_repeats(examples)
     outputs = out_of_bag_outputs(fitted.model, examples, fitted.n_threads)
     judged = ~np.isnan(outputs[:, 0])
     if not judged.all():

@@ -8,7 +8,8 @@ import pandas as pd
 
 from steadyforest._checks import whole
 from steadyforest.evaluation.metrics import metric_for
-from steadyforest.evaluation.rows import Evaluation, evaluation_of
+from steadyforest.evaluation.rows import Evaluation
+from steadyforest.evaluation.training import evaluation_of
 from steadyforest.forest.tally import Tally
 
 
@@ -55,7 +56,6 @@ def oob_curve(
     True
     """
     evaluation = evaluation_of(model, X, y, sample_weight)
-    evaluation.warn_of_repeats()
     return curve_in(evaluation, metric, whole("n_points", n_points, 2))
 
 

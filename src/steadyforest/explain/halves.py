@@ -72,7 +72,7 @@ class Halves:
         training = training_evaluation(estimator, X, y, names)
         fitted, examples = training.fitted, training.examples
         if X is not None and (bags := fitted.model.bags):
-            groups = None if bags.groups is None else bags.groups.astype(np.int64)
+            groups = None if bags.units is None else bags.units.astype(np.int64)
             examples = replace(examples, weights=bags.sample_weight, groups=groups)
         counted = slice(None) if examples.weights is None else examples.weights > 0
         labels = np.arange(examples.n_rows) if examples.groups is None else examples.groups

@@ -8,7 +8,8 @@ import pandas as pd
 
 from steadyforest._checks import limit
 from steadyforest.data.schema import Schema, column_names, find_columns, one_or_several
-from steadyforest.evaluation.rows import Evaluation, evaluation_of
+from steadyforest.evaluation.rows import Evaluation
+from steadyforest.evaluation.training import evaluation_of
 from steadyforest.explain.conditional import conditioned
 from steadyforest.explain.halves import Halves, interval
 from steadyforest.explain.permuting import Judge, Rises, judge_by, loss_rises, squared_error
@@ -87,7 +88,6 @@ def importance(
     ['bmi', 's5']
     """
     evaluation = evaluation_of(model, X, y, sample_weight)
-    evaluation.warn_of_repeats()
     halves = Halves.of(model, X, y, "X and y") if sampling else None
     return importance_in(evaluation, groups, top_k, conditional, halves)
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from steadyforest._parallel import count_threads
-from steadyforest.data.examples import Examples, read_examples
+from steadyforest.data.examples import Examples
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.streams import resolve_seed
 from steadyforest.growing.settings import count_candidates
@@ -42,8 +42,7 @@ class Refits:
             )
         learner, kind = recipe_of(estimator)
         settings = learner.settings
-        declared = settings.categorical_features
-        examples = read_examples(X, y, sample_weight, groups, kind=kind, categorical=declared)
+        examples = learner.read(X, y, sample_weight, groups, kind)
         if examples.weights is not None and not examples.weights.all():
             examples = examples.take(np.flatnonzero(examples.weights))
         target = examples.target.deciding(settings.threshold, settings.pos_label)

@@ -10,11 +10,11 @@ from steadyforest._checks import limit, notify, number
 from steadyforest._parallel import count_threads, progress_bar
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.schema import column_names
-from steadyforest.evaluation.repeats import warn_of_repeats
 from steadyforest.explain.discoveries import evidence, other_seeds, overlap
 from steadyforest.explain.shadows import Contest
 from steadyforest.forest.streams import resolve_seed
 from steadyforest.kernels.arrays import Floats
+from steadyforest.learners.grouping import with_groups
 from steadyforest.learners.tasks import kind_of, learner_for
 
 _NULL = (
@@ -40,7 +40,7 @@ def select(
     random_state: Any = 0,
     n_jobs: int | None = None,
     verbose: bool | None = None,
-    identifiers: Any = "auto",
+    keep_features: Any = None,
 ) -> pd.DataFrame:
     """List the columns that are related to the target, with few false ones among them.
 
@@ -59,9 +59,9 @@ def select(
         Classes, numbers, or events and times as `SurvivalForest` takes them.
     fdr : float, default=0.1
         The false-discovery rate: the share of the list that may be false, on average over studies.
-    groups : array_like, optional
+    groups : array_like or False, optional
         Labels of rows that belong together, such as one patient's. They are shuffled as a whole.
-        Without this, rows are taken to be independent, and repeated ones make noise look real.
+        By default they are found as in `fit`. False takes the rows to be independent.
     sample_weight : array_like, optional
         How much each row counts in a split. A weight is not a number of observations.
     task : {'classification', 'regression', 'survival'}, optional
@@ -74,8 +74,8 @@ def select(
         The number of threads. It never changes a result.
     verbose : bool, optional
         Whether to show progress on standard error. By default, if that is a terminal.
-    identifiers : 'auto' or list, default='auto'
-        The columns to leave out, as in the estimators. They are never selected.
+    keep_features : list or True, optional
+        Columns to test even if they look like identifiers, which are otherwise never selected.
 
     Returns
     -------
@@ -98,9 +98,8 @@ def select(
     >>> found["selected"][["x3", "x7", "x0"]].tolist()
     [True, True, False]
     """
-    examples = read_examples(
-        X, y, sample_weight, groups, kind=kind_of(y, task), identifiers=identifiers
-    )
+    examples = read_examples(X, y, sample_weight, groups, kind=kind_of(y, task), keep=keep_features)
+    examples = with_groups(examples, X, groups, keep_features)
     seed, n_threads = resolve_seed(random_state), count_threads(n_jobs)
     return selection_in(examples, fdr, max_rounds, seed, n_threads, verbose)
 
@@ -112,7 +111,6 @@ def selection_in(
     # A lone finding has a q-value of at least 1 / rounds.
     due = max(_FEWEST_ROUNDS, math.ceil(3 / fdr))
     most = max(limit("max_rounds", max_rounds, 1), due)
-    warn_of_repeats(examples, "unrelated columns will be selected")
     contest = Contest.of(_counted(examples, n_threads), n_threads)
     if not len(contest.columns):
         raise ValueError("Every column is the same in all rows, so there is nothing to select.")

@@ -11,7 +11,6 @@ from steadyforest._checks import notify, whole
 from steadyforest._parallel import progress_bar
 from steadyforest.evaluation.metrics import metric_for, no_skill, seed_sd
 from steadyforest.evaluation.predicted import Predicted
-from steadyforest.evaluation.repeats import warn_of_repeats
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.curve import growing_tally
 from steadyforest.explain.refits import Refits, values_to_try
@@ -45,6 +44,7 @@ def tune(
         For fitting and for the score.
     groups : array_like, optional
         Rows of one group go into a bag together, so that settings are chosen for new groups.
+        By default they are found as in `fit`.
     max_features : list, optional
         The numbers m of candidate columns. By default several, up to all, which is bagging.
         Steady and oblique forests also try their default, 'auto', which wins a tie.
@@ -95,7 +95,6 @@ def tune(
             f"tune takes a metric for which greater is better, and {scorer.name} is a loss. Negate "
             "it, or name a scorer such as 'neg_mean_squared_error'."
         )
-    warn_of_repeats(examples)
     if metric is None and perfect.is_lopsided:
         notify(
             "One class is so common that accuracy hardly tells settings apart. Choose another "

@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 
 from steadyforest._parallel import run_all, slices
 from steadyforest.data.fingerprint import Fingerprint
+from steadyforest.data.groups import sizes_by_row, spread_to_groups
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.arrays import Array, Bytes, Floats, Indices, Ints, Words, read_only
 from steadyforest.kernels.draws import Sampling, redraw_bags
+
+_FEWEST_JUDGES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,9 @@ class Bags:
     order: Ints | None = None
     weights: Floats | None = None  # the user's own, which scores follow; in the order of `sampling`
     cohorts: tuple[Cohort, ...] = ()  # of the first trees, oldest first; in the user's order
+    # Groups that the bags ignore, in the user's order. A tree has seen all or none of each.
+    linked: Indices | None = None
+    found_by: str | None = None  # what showed the groups, in words, if the user gave none
 
     # Whether leaves that were refitted owe nothing to the rows that are out of the bag.
     blind: ClassVar[bool] = False
@@ -66,6 +72,32 @@ class Bags:
     def groups(self) -> Indices | None:
         """Each row's group, if the bags hold whole groups."""
         return self._as_given(self.sampling.groups) if len(self.sampling.groups) else None
+
+    @property
+    def units(self) -> Indices | None:
+        """Each row's group, whether or not the bags hold it whole."""
+        return self.linked if self.groups is None else self.groups
+
+    @property
+    def obstacle(self) -> str:
+        """Why no row can be judged out of bag, or nothing if rows can be."""
+        if not self.leave_rows_out:
+            return (
+                "Out of bag estimation needs trees that leave rows out: a max_samples below all "
+                "rows or, in a classical forest, bootstrap=True."
+            )
+        if self.linked is not None and self._usual_judges(self.linked) < _FEWEST_JUDGES:
+            return (
+                f"There are no out-of-bag results. The rows come in groups, by {self.found_by}, "
+                "and too few trees saw none of a group. Keep each group whole in the bags with "
+                "--find-groups (groups=True), or use the steady forest, which does so."
+            )
+        if self.cohorts and self.barred.all():
+            return (
+                "There are no out-of-bag results, since the trees that an update kept may have "
+                "seen every row. Score the model on rows that it has not seen."
+            )
+        return ""
 
     @property
     def row_weights(self) -> Floats:
@@ -103,16 +135,17 @@ class Bags:
         return streams[0]
 
     def membership(self, trees: slice = slice(None), n_threads: int = 1) -> Bytes:
-        """Return trees by rows, packed into bits (little-endian): set for the rows in a bag."""
+        """Return trees by rows, packed into bits (little-endian): set for the rows that it saw."""
         streams = self.streams[trees].copy()
         in_bag = self._no_members(len(streams))
         parts = slices(len(streams), 1 + (1 << 20) // self.n_rows)
 
         def draw(part: slice) -> None:
             self._redraw(streams[part], in_bag[part])
-            if self.order is not None:
+            if self.order is not None or self.linked is not None:
                 bits = np.unpackbits(in_bag[part], axis=1, count=self.n_rows, bitorder="little")
-                in_bag[part] = np.packbits(self._as_given(bits), axis=1, bitorder="little")
+                seen = spread_to_groups(self._as_given(bits).view(bool), self.linked)
+                in_bag[part] = np.packbits(seen, axis=1, bitorder="little")
 
         run_all(draw, parts, n_threads)
         if self.cohorts:
@@ -133,6 +166,12 @@ class Bags:
         restored = np.empty_like(by_row)
         restored[..., self.order] = by_row
         return restored
+
+    def _usual_judges(self, linked: Indices) -> float:
+        """Return how many trees saw nothing of the median row's group."""
+        share, size = self.sampling.n_draws / self.n_rows, np.median(sizes_by_row(linked))
+        left_out = np.exp(-share) if self.sampling.replace else 1 - share
+        return np.inf if size == 1 else float(len(self.streams) * left_out**size)
 
     def _no_members(self, n_trees: int) -> Bytes:
         return np.zeros((n_trees, (self.n_rows + 7) // 8), np.uint8)

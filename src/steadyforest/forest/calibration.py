@@ -13,15 +13,20 @@ TRACE = 2.0**-10  # shared among the classes, so that one that got no vote has a
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A value becomes offset + slope × mean. Classes get the softmax of that of log(mean)."""
+    """A value becomes offset + slope × mean, within bounds.
+
+    Classes get the softmax of that of log(mean).
+    """
 
     slopes: Floats  # by output; above 0
     offsets: Floats  # by slot
+    bounds: Floats | None = None  # of values: the least and the greatest target, by output
 
     def apply(self, target: Target, means: Floats) -> Floats:
         """Map rows by slots."""
         if target.classes is None:
-            return self.offsets + self.slopes * means
+            line = self.offsets + self.slopes * means
+            return line if self.bounds is None else line.clip(*self.bounds)
         mapped = np.empty_like(means)
         for slope, (start, stop) in zip(self.slopes, pairwise(target.slot_bounds), strict=True):
             logits = slope * log_shares(means[:, start:stop]) + self.offsets[start:stop]
@@ -32,7 +37,7 @@ class Calibration:
     def derivatives(self, target: Target, means: Floats) -> Floats:
         """Return how fast each slot's result rises with its own mean, at the others' expense."""
         if target.classes is None:
-            return np.broadcast_to(self.slopes, means.shape)
+            return self.slopes * (self.apply(target, means) == self.offsets + self.slopes * means)
         sizes, mapped = np.diff(target.slot_bounds), self.apply(target, means)
         own = means + TRACE / sizes.repeat(sizes)
         rest = np.maximum(1 + TRACE - own, TRACE / 2)

@@ -91,6 +91,17 @@ class FittedForest(Fit):
         """Return this forest, grown on some of the other's rows, with outputs that compare."""
         return self
 
+    def for_sharing(self) -> Self:
+        """Return the forest without what tells whether a given row was in training."""
+        bags, origin, scored = self.model.bags, self.provenance, self.out_of_bag
+        bags = bags and replace(bags, fingerprint=bags.fingerprint.of_whole_table())
+        return replace(
+            self,
+            model=replace(self.model, bags=bags),
+            provenance=origin and replace(origin, notices=()),
+            out_of_bag=scored and OutOfBag(scored.score, None),
+        )
+
     def watched(self, X: Any) -> Matrix:
         """Convert rows that the user wants predicted, with a notice if they have drifted."""
         matrix = self.conform(X)

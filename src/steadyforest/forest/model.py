@@ -94,16 +94,8 @@ class Model:
                 "There are no out-of-bag results, since the trees were not all drawn from the same "
                 "rows in the same way. Score the model on rows that it has not seen."
             )
-        if not self.bags.leave_rows_out:
-            raise ValueError(
-                "Out of bag estimation needs trees that leave rows out: a max_samples below all "
-                "rows or, in a classical forest, bootstrap=True."
-            )
-        if self.cohorts and self.bags.barred.all():
-            raise ValueError(
-                "There are no out-of-bag results, since the trees that an update kept may have "
-                "seen every row. Score the model on rows that it has not seen."
-            )
+        if self.bags.obstacle:
+            raise ValueError(self.bags.obstacle)
         return self.bags
 
     def extended(self, more: "Model") -> "Model":

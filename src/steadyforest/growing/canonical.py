@@ -11,6 +11,7 @@ import numpy as np
 
 from steadyforest._parallel import run_all, slices
 from steadyforest.data.examples import Examples
+from steadyforest.data.fingerprint import content_hashes
 from steadyforest.data.matrix import Matrix, is_sparse, stored_cells, take_rows
 from steadyforest.data.schema import Schema
 from steadyforest.data.weights import counted_rows
@@ -34,13 +35,10 @@ class Canonical:
 
     @classmethod
     def of(cls, given: Examples, n_threads: int) -> Self:
-        """Sort columns by name, and rows by a hash. Rows that tie are the same in every cell."""
-        schema = given.schema
-        columns = np.arange(schema.n_columns)
-        if schema.names:
-            columns = np.array(sorted(columns, key=schema.names.__getitem__))
+        """Sort columns and rows by hashes. Rows that tie are the same in every cell."""
         # Rows of weight 0 are left out, or they would move the bins and the other rows' places.
         rows = counted_rows(given.weights, given.n_rows)
+        columns = _column_order(given if len(rows) == given.n_rows else given.take(rows))
         return cls.by(given, rows[np.argsort(_hashes(given, columns, n_threads)[rows])], columns)
 
     @classmethod
@@ -106,6 +104,12 @@ def _resized(bags: Bags, n_rows: int) -> Bags:
     sampling = drawn._replace(weights=resized(drawn.weights), groups=resized(drawn.groups))
     weights = None if bags.weights is None else resized(bags.weights)
     return replace(bags, sampling=sampling, weights=weights)
+
+
+def _column_order(examples: Examples) -> Ints:
+    """Only columns that the data cannot tell apart, such as copies, go by name or else by place."""
+    keys = content_hashes(examples.matrix, examples.y[0])[1]
+    return np.lexsort((examples.schema.names or np.arange(len(keys)), keys))
 
 
 def _gathered(matrix: Matrix, rows: Ints, columns: Ints) -> Matrix:

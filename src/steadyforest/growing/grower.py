@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from steadyforest._parallel import Shared, dask_client, in_order, progress_bar, slices
 from steadyforest.data.examples import Examples
@@ -193,7 +194,16 @@ def grow_model(
         with np.errstate(over="ignore"):
             squared = 1.0 if grower.task.criterion in UNSQUARED else unit
             forest = forest._replace(impurities=forest.impurities * unit * squared)
-    bags = Bags(grower.sampling, streams, examples.fingerprint(), weights=examples.weights)
+    bags = Bags(
+        grower.sampling,
+        streams,
+        examples.fingerprint(),
+        weights=examples.weights,
+        linked=None
+        if examples.linked is None
+        else pd.factorize(examples.linked)[0].astype(np.uint32),
+        found_by=examples.found_by,
+    )
     smoothing = refit.smoother.smoothing if refit else None
     return Model(examples.schema, examples.target, forest, bags, seed, smoothing)
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from steadyforest._checks import LARGEST, capped, limit, notify, number, one_of, whole
 from steadyforest.data.examples import Examples
-from steadyforest.data.schema import Schema
+from steadyforest.data.schema import Schema, column_names
 from steadyforest.data.weights import class_weights
 from steadyforest.growing.coding import code_table
 from steadyforest.growing.grower import Grower
@@ -63,7 +63,7 @@ class Settings:
     threshold: float | None = None
     pos_label: Any = None
     categorical_features: Any = None
-    identifiers: Any = "auto"
+    keep_features: Any = None
 
     @property
     def node_sizes(self) -> tuple[int | float, int | float]:
@@ -252,8 +252,11 @@ def by_column_name(schema: Schema, constraints: Any) -> Any:
     labels = constraints.keys() if hasattr(constraints, "keys") else None
     if labels is not None and set(labels) <= set(schema.names or ()):
         return dict(constraints.items())
-    if schema.names and np.shape(constraints) == (schema.n_columns,):
-        return dict(zip(schema.names, constraints, strict=True))
+    if np.shape(constraints) == (schema.n_columns,):
+        return dict(zip(column_names(schema), constraints, strict=True))
+    if isinstance(constraints, Mapping) and not schema.names:
+        by_place = dict(enumerate(column_names(schema)))
+        return {by_place.get(key, key): sign for key, sign in constraints.items()}
     return constraints
 
 
@@ -264,8 +267,7 @@ def directions_of(examples: Examples, constraints: Any) -> Ints:
     constraints = by_column_name(schema, constraints)
     if isinstance(constraints, Mapping):
         names = [schema.name(column) for column in range(schema.n_columns)]
-        by_place = dict(enumerate(() if schema.names else names))
-        constraints = {by_place.get(key, str(key)): sign for key, sign in constraints.items()}
+        constraints = {str(key): sign for key, sign in constraints.items()}
         unknown = set(constraints) - set(names)
         if unknown:
             raise ValueError(f"monotonic_cst names {unknown.pop()!r}, which is not a column.")

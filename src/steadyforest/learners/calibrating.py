@@ -9,6 +9,7 @@ from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats
 
 _SLOPES = (0.25, 8.0)
+_CLIPPING_ROUNDS = 8
 _SLOPE_STIFFNESS = 0.25  # beside an offset's
 _DOUBT = 2.0  # as many rows' worth of belief that the forest is calibrated as it is
 
@@ -17,8 +18,9 @@ def fit_calibration(tally: Tally, y: Floats, weights: Floats) -> Calibration:
     """`y` and `weights` are those of the tally's rows."""
     target, judged = tally.target, tally.counts > 1
     slopes, offsets = np.ones(target.n_outputs), np.zeros(target.n_slots)
+    bounds = None if target.classes else np.array([y.min(axis=1), y.max(axis=1)])
     if judged.sum() < 2:
-        return Calibration(slopes, offsets)
+        return Calibration(slopes, offsets, bounds)
     means, y, shares = (
         tally.mean_votes[judged],
         y[:, judged],
@@ -33,7 +35,7 @@ def fit_calibration(tally: Tally, y: Floats, weights: Floats) -> Calibration:
         else:
             fit = _softmax(means[:, start:stop], y[output].astype(np.intp) - start, shares, doubt)
         slopes[output], offsets[start:stop] = fit
-    return Calibration(slopes, offsets)
+    return Calibration(slopes, offsets, bounds)
 
 
 def _line(
@@ -46,7 +48,12 @@ def _line(
     signal = max(np.average(np.square(means - centre) - np.square(noise), weights=shares), 0)
     agreement = np.average((means - centre) * (y - aim), weights=shares)
     slope = float(np.clip((agreement + prior) / (signal + prior), *_SLOPES))
-    return slope, np.atleast_1d((aim - slope * centre) * scale)
+    offset = aim - slope * centre
+    for _ in range(
+        _CLIPPING_ROUNDS
+    ):  # What is cut off at the target's ends must not move the mean.
+        offset += aim - np.average((offset + slope * means).clip(y.min(), y.max()), weights=shares)
+    return slope, np.atleast_1d(offset * scale)
 
 
 def _softmax(

@@ -17,6 +17,7 @@ from steadyforest.learners.learner import Learner, Prepared, size_of
 @dataclass(frozen=True)
 class ClassicalLearner(Learner):
     takes_partitions = True
+    bags_found_groups = False
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:

@@ -21,6 +21,7 @@ from steadyforest.growing.settings import Settings, make_grower
 from steadyforest.growing.stopping import Goal, grow_to
 from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.binning import BinnedTable
+from steadyforest.learners.grouping import with_groups
 
 
 class Prepared(NamedTuple):
@@ -41,6 +42,8 @@ class Learner(ABC):
     verbose: bool = False
 
     takes_partitions: ClassVar[bool] = False
+    # Breiman's forests draw rows one by one, unless the user gives groups.
+    bags_found_groups: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -62,17 +65,12 @@ class Learner(ABC):
         kind: type[Target],
         schema: Schema | None = None,
     ) -> Examples:
-        """Check and convert training rows as the settings say, or else by a given schema."""
-        return read_examples(
-            X,
-            y,
-            weights,
-            groups,
-            kind=kind,
-            schema=schema,
-            categorical=self.settings.categorical_features,
-            identifiers=self.settings.identifiers,
+        """Check and convert training rows, and find their groups. A given schema is kept."""
+        categorical, keep = self.settings.categorical_features, self.settings.keep_features
+        examples = read_examples(
+            X, y, weights, groups, kind=kind, schema=schema, categorical=categorical, keep=keep
         )
+        return with_groups(examples, X, groups, bool(schema) or keep, self.bags_found_groups)
 
     @staticmethod
     def sort(examples: Examples, n_threads: int, /) -> Canonical | None:

@@ -158,7 +158,7 @@ class Jury:
         assert sums is not None
         totals, within = sums.totals[..., :n_slots], sums.within
         typical = np.ones(len(within))
-        if self.examples.target.classes is None:
+        if self.examples.target.classes is None and not _mostly_equal(self.targets, self.shares):
             errors = totals.mean(axis=2) / self.counts[:, None, None] - targets[:, None] / unit
             typical = _trimmed_means(np.abs(errors).sum(axis=2), self.shares)
         return Moments(
@@ -174,6 +174,12 @@ def _trimmed_means(errors: Floats, shares: Floats) -> Floats:
     order = np.argsort(errors, axis=0, kind="stable")
     kept = np.diff(np.minimum(shares[order].cumsum(axis=0), 0.75), axis=0, prepend=0)
     return (np.take_along_axis(errors, order, axis=0) * kept).sum(axis=0)
+
+
+def _mostly_equal(targets: Floats, shares: Floats) -> bool:
+    """Of rare counts or amounts, the typical row is a 0, and its error says nothing of a model."""
+    values = np.unique(targets[:, 0], return_inverse=True)[1]
+    return bool(np.bincount(values, shares).max() > 0.5)
 
 
 def _products(values: Floats, weights: Floats) -> Floats:

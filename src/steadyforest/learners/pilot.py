@@ -10,8 +10,10 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from steadyforest.data.examples import Examples
+from steadyforest.data.groups import sizes_by_row
 from steadyforest.forest.bags import count_units
 from steadyforest.forest.streams import tree_streams
 from steadyforest.growing.grower import Grower
@@ -23,6 +25,7 @@ from steadyforest.learners.moments import Jury
 _FIRST_STREAM = 1 << 49  # beyond those that any forest uses
 _ENOUGH_ROWS, _FEWEST_GROUPS, _LEAST_INFORMATION = 4000, 50, 0.2
 _MANY_ROWS = 3000
+_MOSTLY = 0.45
 _BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for each tree.
 _STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
@@ -68,6 +71,18 @@ def pilot_rows(examples: Examples, sampling: Sampling) -> Ints:
         # One group may fill the sample, and then no bag could leave another out.
         return np.union1d(rows[:size], rows[sampling.groups[rows] == 1][:1])
     return rows[:size]
+
+
+def mostly_grouped(examples: Examples) -> bool:
+    """Tell whether most rows have a mate, or most of the average class.
+
+    Where only a few have, new rows are as likely to be mates of old ones. Choices that were made
+    for new groups alone would then smooth away what those have to tell.
+    """
+    assert examples.groups is not None
+    has_mate = pd.Series(sizes_by_row(examples.groups) > 1)
+    by_class = has_mate.groupby(examples.y[0]).mean() if examples.target.classes else has_mate
+    return bool(max(has_mate.mean(), by_class.mean()) >= _MOSTLY)
 
 
 def choose_trees(

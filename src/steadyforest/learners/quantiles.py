@@ -97,6 +97,7 @@ class FittedQuantiles(FittedForest):
 @dataclass(frozen=True)
 class QuantileLearner(ClassicalLearner):
     takes_partitions = False
+    bags_found_groups = True
 
     def fit(
         self, prepared: Prepared, seed: int, n_threads: int = 1, start: Model | None = None

@@ -37,6 +37,7 @@ from steadyforest.learners.calibrating import fit_calibration
 from steadyforest.learners.learner import Learner, Prepared, size_of
 from steadyforest.learners.pilot import (
     choose_trees,
+    mostly_grouped,
     pilot_rows,
     rehearse,
     strength_for_all_rows,
@@ -57,7 +58,7 @@ class SteadyLearner(Learner):
     mixture: dict[str, float] | None = None
     strength: float | None = None
     sharpness: float | None = None
-    calibrate: bool = False
+    calibrate: bool | None = None  # None to go by the data
 
     kinds: ClassVar[dict[str, Kind]] = AXIS_ALIGNED
     sort = staticmethod(Canonical.of)
@@ -92,7 +93,9 @@ class SteadyLearner(Learner):
             unless_auto(
                 "sharpness", lambda it: number("sharpness, unless 'auto',", it, 0, MOST_SHARPNESS)
             ),
-            bool(one_of("calibrate", parameters["calibrate"], (True, False))),
+            unless_auto(
+                "calibrate", lambda it: bool(one_of("calibrate", it, ("auto", True, False)))
+            ),
         )
 
     @one_blas_thread()
@@ -102,7 +105,7 @@ class SteadyLearner(Learner):
         examples, table, canonical, choices = prepared
         assert canonical is not None
         kept = start and replace(canonical.adopt(start), calibration=None)
-        # Named columns are sorted before growing, so a list of constraints would go astray.
+        # Columns are sorted before growing, so a list of constraints would go astray.
         constraints = by_column_name(canonical.given.schema, self.settings.monotonic_cst)
         settings = replace(self.settings, monotonic_cst=constraints, max_features=1)
         plain = make_grower(examples, settings, n_threads, table)
@@ -116,7 +119,7 @@ class SteadyLearner(Learner):
         refits = bool(smoothing.strength or smoothing.sharpness or plain.task.classifying)
 
         row_weights, rows = plain.sampling.weights, None
-        if refits and not kept and (self.calibrate or isinstance(self.size, Goal)):
+        if refits and not kept and (self._calibrates(examples) or isinstance(self.size, Goal)):
             rows = judged_rows(row_weights, examples.target.n_slots)
         groups = plain.sampling.groups if len(plain.sampling.groups) else None
         refit = Refit(Smoother.of(examples, row_weights, smoothing, 1, groups), rows)
@@ -145,11 +148,15 @@ class SteadyLearner(Learner):
         tally: Tally | None = None,
     ) -> tuple[Model, bool | None]:
         rows = judged_rows(row_weights, examples.target.n_slots)
-        calibrate = partial(fit_calibration, y=examples.y[:, rows], weights=row_weights[rows])
-        judged_as = calibrate if self.calibrate else None
+        # Classes that the user asked to balance are calibrated to the rows, if at all.
+        weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
+        calibrate = partial(fit_calibration, y=examples.y[:, rows], weights=weights)
+        calibrates = self._calibrates(examples)
+        judged_as = calibrate if calibrates else None
         model, converged = grow_to(self.size, grow, examples, n_threads, start, judged_as, tally)
-        if self.calibrate and len(rows) > 1:
+        if self.calibrate:
             _check_for_calibration(model)
+        if calibrates and len(rows) > 1 and model.bags and not model.bags.obstacle:
             if tally is None:
                 votes = out_of_bag_votes(model, examples, n_threads, rows)
                 tally = model.tally(len(rows), 1).add(votes)
@@ -157,13 +164,24 @@ class SteadyLearner(Learner):
             model = replace(model, calibration=calibrate(tally))
         return model, converged
 
+    def _calibrates(self, examples: Examples) -> bool:
+        """Numbers need it only if rows have weights, which small leaves all but ignore."""
+        if self.calibrate is not None:
+            return self.calibrate
+        if examples.target.classes:
+            return self.settings.class_weight is None
+        return examples.weights is not None and bool(np.ptp(examples.weights))
+
     def _choose(
         self, examples: Examples, settings: Settings, plain: Grower, n_threads: int
     ) -> tuple[dict[str, float], Smoothing]:
+        if examples.found_by and not mostly_grouped(examples):
+            examples = replace(examples, groups=None)
+            plain = make_grower(examples, settings, n_threads, plain.table)
         rows = pilot_rows(examples, plain.sampling)
         share = len(rows) / np.count_nonzero(plain.sampling.weights)
         mixture, strength = self._choose_trees(examples, rows, settings, plain, n_threads)
-        revises, sharpens = self.strength is None and share < 1, self._sharpens(plain)
+        revises, sharpens = self.strength is None and share < 1, self._sharpens(examples)
         sharpness, tilts, jury = self.sharpness or 0.0, tuple[float, ...](), None
         if revises or sharpens:
             trimmed = strength if share == 1 else 0.0  # A strength that may yet fall trims no node.
@@ -175,11 +193,11 @@ class SteadyLearner(Learner):
             sharpness, tilts = choose_sharpening(jury, strength, self.sharpness)
         return mixture, Smoothing(strength, sharpness, tilts, tuple(plain.task.directions.tolist()))
 
-    def _sharpens(self, plain: Grower) -> bool:
+    def _sharpens(self, examples: Examples) -> bool:
         """Tell whether there is a sharpness to choose, or classes to tilt."""
-        if self.calibrate and not self.sharpness:
+        if self._calibrates(examples) and not self.sharpness:
             return False
-        return self.sharpness is None or plain.task.classifying
+        return self.sharpness is None or examples.target.classes is not None
 
     def as_chosen_for(self, model: Model) -> Self:
         smoothing = model.smoothing or Smoothing(0.0, 0.0)

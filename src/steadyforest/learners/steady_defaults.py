@@ -23,7 +23,7 @@ _SHARED = {
     "max_bins": 256,
     "monotonic_cst": None,
     "categorical_features": None,
-    "identifiers": "auto",
+    "keep_features": None,
     "oob_score": False,
     "n_jobs": None,
     "random_state": None,
@@ -37,7 +37,7 @@ _BY_TASK: dict[str, dict[str, Any]] = {
 # The estimators' defaults, for the command line: importing scikit-learn takes longer than fitting
 # a small table.
 DEFAULTS = {
-    f"{method}Forest{task}": _SHARED | own | {"calibrate": method == "Oblique"}
+    f"{method}Forest{task}": _SHARED | own | {"calibrate": True if method == "Oblique" else "auto"}
     for method in ("Steady", "Oblique")
     for task, own in _BY_TASK.items()
 }

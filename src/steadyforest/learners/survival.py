@@ -114,6 +114,7 @@ def _by_time(examples: Examples, n_threads: int) -> Canonical:
 class SurvivalLearner(ClassicalLearner):
     sort = staticmethod(_by_time)
     takes_partitions = False
+    bags_found_groups = True
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:

@@ -110,12 +110,11 @@ def check_sampling(sampling: Sampling) -> None:
 
 def check_bags(bags: Bags) -> None:
     require(type(bags.sampling) is Sampling, "the bags have no sampling")
-    checksums, hashes = bags.fingerprint.checksums, bags.fingerprint.hashes
+    checksums = bags.fingerprint.checksums
     require(
         type(checksums) is tuple
         and all(type(x) is int for x in checksums)
-        and type(bags.fingerprint.digest) in (int, type(None))
-        and (hashes is None or len(require_array(hashes, np.uint64, (None,), "row hashes"))),
+        and type(bags.fingerprint.digest) in (int, type(None)),
         "the bags have no fingerprint",
     )
     if bags.weights is not None:
@@ -133,6 +132,10 @@ def check_bags(bags: Bags) -> None:
     )
     if bags.fingerprint.keys is not None:
         require_array(bags.fingerprint.keys, np.uint64, (bags.n_rows,), "row keys")
+    if bags.linked is not None:
+        linked = require_array(bags.linked, np.uint32, (bags.n_rows,), "linked rows")
+        require(linked.max() < bags.n_rows, "a group is impossible")
+    require(isinstance(bags.found_by, str | None), "the source of the groups is no text")
     require(type(bags.cohorts) is tuple, "the cohorts are of the wrong kind")
     for cohort in bags.cohorts:
         _check_cohort(cohort, bags.n_rows)

@@ -71,13 +71,15 @@ def _read_bags(
     fingerprint: tuple[int, ...],
     order: Any,
     digest: int | None = None,
-    hashes: Any = None,
+    hashes: Any = None,  # Format 2 has a sample of the keys here.
     weights: Any = None,
     keys: Any = None,
     cohorts: tuple[Cohort, ...] = (),
+    linked: Any = None,
+    found_by: str | None = None,
 ) -> Bags:
-    known = Fingerprint(fingerprint, digest, hashes, keys)
-    return Bags(sampling, streams, known, order, weights, cohorts)
+    known = Fingerprint(fingerprint, digest, keys)
+    return Bags(sampling, streams, known, order, weights, cohorts, linked, found_by)
 
 
 CODECS = [
@@ -145,8 +147,8 @@ CODECS = [
     Codec(  # It is checked with the model that it belongs to.
         "mean-calibration",
         (Calibration,),
-        lambda it: {"slopes": it.slopes, "offsets": it.offsets},
-        lambda slopes, offsets: Calibration(slopes, offsets),
+        lambda it: {"slopes": it.slopes, "offsets": it.offsets, "bounds": it.bounds},
+        lambda slopes, offsets, bounds=None: Calibration(slopes, offsets, bounds),
     ),
     Codec(
         "provenance",
@@ -193,11 +195,12 @@ CODECS = [
             "streams": it.streams,
             "fingerprint": it.fingerprint.checksums,
             "digest": it.fingerprint.digest,
-            "hashes": it.fingerprint.hashes,
             "order": it.order,
             "weights": it.weights,
             "keys": it.fingerprint.keys,
             "cohorts": it.cohorts,
+            "linked": it.linked,
+            "found_by": it.found_by,
         },
         _read_bags,
         checks.check_bags,

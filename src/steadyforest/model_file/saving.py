@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from steadyforest import __version__
 from steadyforest.evaluation.access import HoldsFit
+from steadyforest.forest.fitted import FittedForest
 from steadyforest.model_file.checks import require
 from steadyforest.model_file.container import Block, NewerFile, read_blocks, write_blocks
 from steadyforest.model_file.estimators import Parts, take_apart
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 _MALFORMED = (TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError, StopIteration)
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str], *, share: bool = False) -> None:
     """Write a fitted model to a file that every later release can load.
 
     The file is compressed, holds no code, and replaces an older one only once it is whole.
@@ -38,6 +39,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         One of a class that is derived from ours is saved as ours.
     path : str or Path
         The file to write.
+    share : bool, default=False
+        Leave out what tells of single training rows: their hashes, their out-of-bag predictions
+        and the notices of the fit. The model then recognises its training table only as a whole.
 
     Raises
     ------
@@ -62,6 +66,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
                 "save the forest within."
             )
         model = take_apart(model)
+    if share and isinstance(model.fit, FittedForest):
+        model = model._replace(fit=model.fit.for_sharing())
     arrays: list[np.ndarray] = []
     text = json.dumps(encode(model, arrays), separators=(",", ":"))
     write_blocks(path, [np.frombuffer(text.encode(), np.uint8), *arrays])

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import notify, number
+from steadyforest._checks import number
 from steadyforest.data.targets import Target
 from steadyforest.data.weights import encode_weights
 from steadyforest.evaluation.access import HoldsFit, fit_of, last_step
 from steadyforest.evaluation.metrics import count_resamples, metric_for, seed_sd
+from steadyforest.evaluation.pipelines import check_out_of_bag
 from steadyforest.evaluation.predicted import Predicted
-from steadyforest.evaluation.rows import Evaluation, evaluation_of
+from steadyforest.evaluation.training import evaluation_of
 from steadyforest.forest.fitted import Fit
 from steadyforest.forest.noise import mean_flips, relative_se, row_noise, trees_needed
 from steadyforest.forest.tally import Tally
@@ -120,8 +121,8 @@ def seed_noise(
         For two classes: a row is of the positive one from this probability on. By default the
         model's own decision holds.
     out_of_bag : bool, default=False
-        `X` and `y` are the training rows, in their order, to be judged out of bag. This is for a
-        model that does not hold them: a loaded one, or scikit-learn's.
+        `X` and `y` are the training rows, in their order, to be judged out of bag. This is for
+        scikit-learn's forests. Ours recognise their training rows when `y` is given.
 
     Returns
     -------
@@ -142,6 +143,7 @@ def seed_noise(
     0           0      0.0               0.0
     """
     index = X.index if isinstance(X, pd.DataFrame) else None
+    check_out_of_bag(model, None if out_of_bag else X, y)
     model, X = last_step(model, X)
     if not isinstance(model, HoldsFit | Fit):
         return _of_scikit_learn(model, X, y, sample_weight, metric, threshold, out_of_bag, index)
@@ -158,17 +160,16 @@ def seed_noise(
         index, out_of_bag = fitted.on_sample().training_examples(remedy).index, True
     evaluation = evaluation_of(fitted, X, y, sample_weight)
     if out_of_bag and not evaluation.out_of_bag:
-        raise ValueError("out_of_bag=True needs the training rows, exactly as they were fitted.")
-    if evaluation.out_of_bag and not out_of_bag:
-        notify(
-            "These are the training rows, which flatter the score and hide churn. Pass "
-            "out_of_bag=True, or new rows."
-        )
-        evaluation = Evaluation(fitted, evaluation.examples, False)
-    evaluation.warn_of_repeats()
+        raise ValueError("out_of_bag=True needs the training rows, as they were fitted.")
     tally = evaluation.tally()
     known = evaluation.beside(tally)
-    return summarised(tally, known, metric, threshold, out_of_bag, index, evaluation.rows)
+    out_of_bag, places = evaluation.out_of_bag, evaluation.places
+    if places is None:
+        return summarised(tally, known, metric, threshold, out_of_bag, index, evaluation.rows)
+    found = summarised(tally, known, metric, threshold, out_of_bag, None, evaluation.rows)
+    rows = found.rows.loc[places]
+    labels = pd.RangeIndex(len(places)) if index is None else index
+    return replace(found, rows=rows.set_axis(labels.repeat(tally.target.n_outputs)))
 
 
 def summarised(

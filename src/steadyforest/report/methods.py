@@ -92,8 +92,10 @@ def _on_bags(bags: Bags) -> str:
         f"Each tree was grown on {sampling.n_draws:,} draws, "
         f"{'with' if sampling.replace else 'without'} replacement, from the "
         f"{count_units(sampling):,} {'groups, each kept whole' if grouped else 'observations'}."
-        + " Observations were weighted."
-        * (bags.sample_weight is not None)
+        + f" Observations were found to belong together by {bags.found_by}, and each was judged "
+        "only by trees that saw none of its group."
+        * bool(bags.found_by)
+        + " Observations were weighted." * (bags.sample_weight is not None)
     )
 
 

@@ -143,7 +143,7 @@ class Candidates:
     def _pair(self, rows: Ints, first: Floats, second: Floats) -> tuple[Predicted, Predicted]:
         known, examples = ~np.isnan(first + second).any(axis=1), self._examples
         rows, target = rows[known], self.old.target
-        groups = None if examples.groups is None else examples.groups[rows]
+        groups = None if examples.units is None else examples.units[rows]
         truth = target.restore(examples.y[:, rows])
         one = Predicted(target, truth, first[known], self._weights[rows], groups)
         return one, replace(one, outputs=second[known])

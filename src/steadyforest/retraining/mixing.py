@@ -47,9 +47,11 @@ def calibration_between(old: Model, fresh: Model, share: float) -> Calibration |
         return None
     plain = Calibration(np.ones(1), np.zeros(fresh.target.n_slots))
     a, b = old.calibration or plain, fresh.calibration or plain
-    return Calibration(
-        a.slopes + share * (b.slopes - a.slopes), a.offsets + share * (b.offsets - a.offsets)
-    )
+    bounds = b.bounds
+    if a.bounds is not None and bounds is not None:
+        bounds = np.array([np.minimum(a.bounds, bounds)[0], np.maximum(a.bounds, bounds)[1]])
+    slopes, offsets = a.slopes + share * (b.slopes - a.slopes), a.offsets
+    return Calibration(slopes, offsets + share * (b.offsets - offsets), bounds)
 
 
 def _joined(old: Trees, new: Trees) -> Trees:

@@ -4,15 +4,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from steadyforest._parallel import slices
-from steadyforest.data.fingerprint import TARGET_BITS, Fingerprint, row_hashes, row_keys
+from steadyforest.data.fingerprint import TARGET_BITS, Fingerprint, paired, row_hashes, row_keys
+from steadyforest.data.groups import spread_to_groups
 from steadyforest.data.matrix import Matrix, take_rows
 from steadyforest.forest.bags import Bags, Cohort
 from steadyforest.forest.model import Model
-from steadyforest.kernels.arrays import Bytes, Floats, Ints, Words
+from steadyforest.kernels.arrays import Bytes, Floats, Ints
 
 # A row is taken out of a refitted leaf by fitting the leaf to the others. With fewer of them left
 # than this, that would be another tree.
@@ -35,20 +35,12 @@ def find_training_rows(bags: Bags | None, matrix: Matrix, y: Floats) -> Matches 
         if not bags.fingerprint.matches(Fingerprint.of(take_rows(matrix, first), y[:, first])):
             return None
         known = keys[first]
-    places = _paired(keys, known)
+    places = paired(keys, known)
     intact = places >= 0
     spare = np.setdiff1d(np.arange(len(known)), places)
-    relabelled = _paired(keys[~intact] >> TARGET_BITS, known[spare] >> TARGET_BITS)
+    relabelled = paired(keys[~intact] >> TARGET_BITS, known[spare] >> TARGET_BITS)
     places[~intact] = np.append(spare, -1)[relabelled]
     return Matches(places, intact)
-
-
-def _paired(keys: Words, known: Words) -> Ints:
-    """Pair the k-th row that has a key with the k-th known one. Twins beyond those are new."""
-    order = np.argsort(known, kind="stable")
-    places = known[order].searchsorted(keys) + pd.Series(keys).groupby(keys).cumcount().to_numpy()
-    found = places < known[order].searchsorted(keys, "right")
-    return np.append(order, -1)[np.where(found, places, -1)]
 
 
 def cohorts_of(model: Model, matches: Matches | None, today: Bags) -> tuple[Cohort, ...]:
@@ -66,7 +58,7 @@ def cohorts_of(model: Model, matches: Matches | None, today: Bags) -> tuple[Coho
         not bags.leave_rows_out,
     )
     return tuple(
-        _carried_over(cohort, matches, today.membership(trees), today.groups)
+        _carried_over(cohort, matches, today.membership(trees), today.units)
         for cohort, trees in zip([*bags.cohorts, latest], bags.strata, strict=True)
         if cohort.n_trees
     )
@@ -75,10 +67,10 @@ def cohorts_of(model: Model, matches: Matches | None, today: Bags) -> tuple[Coho
 def _carried_over(cohort: Cohort, matches: Matches, lent: Bytes, groups: Any) -> Cohort:
     places, n_rows = matches.places, len(matches.places)
     known = (places >= 0) & cohort.seen[places]
-    seen = _by_group(known[None], groups)[0]
+    seen = spread_to_groups(known[None], groups)[0]
     in_bag = np.empty_like(lent)
     for part in slices(cohort.n_trees, 1 + _BITS_AT_ONCE // max(n_rows, len(cohort.seen))):
-        own = _by_group(_bits(cohort.in_bag[part])[:, places] & known, groups)
+        own = spread_to_groups(_bits(cohort.in_bag[part])[:, places] & known, groups)
         bits = np.where(seen, own, _bits(lent[part])[:, :n_rows])
         in_bag[part] = np.packbits(bits, axis=1, bitorder="little")
     weights = cohort.weights[places] * matches.intact
@@ -90,13 +82,3 @@ def _carried_over(cohort: Cohort, matches: Matches, lent: Bytes, groups: Any) ->
 
 def _bits(packed: Bytes) -> NDArray[np.bool_]:
     return np.unpackbits(packed, axis=1, bitorder="little").view(bool)
-
-
-def _by_group(marks: NDArray[np.bool_], groups: Any) -> NDArray[np.bool_]:
-    """Spread each mark, in trees by rows, to the row's whole group."""
-    if groups is None:
-        return marks
-    marked = np.zeros((len(marks), int(groups.max()) + 1), bool)
-    trees, rows = marks.nonzero()
-    marked[trees, groups[rows]] = True
-    return marked[:, groups]

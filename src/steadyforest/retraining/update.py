@@ -18,6 +18,7 @@ from steadyforest.forest.drifting import warn_of_drift
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.streams import resolve_seed
+from steadyforest.learners.grouping import with_groups
 from steadyforest.partitions.predicting import is_partitioned
 from steadyforest.retraining.budget import Candidates
 from steadyforest.retraining.mixing import mixed, on_todays_rows
@@ -89,6 +90,8 @@ def update(
         raise ValueError("An update needs the table in memory. Pass X.compute() and y.compute().")
     examples, matches = _read(fitted, X, y, sample_weight, groups)
     learner, n_threads = recipe_of(model).learner, fitted.n_threads
+    was_whole = fitted.model.bags is not None and fitted.model.bags.groups is not None
+    examples = with_groups(examples, X, groups, True, was_whole or learner.bags_found_groups)
     seed = _next_seed(fitted.model.seed, 0 if random_state is None else resolve_seed(random_state))
     fresh = replace(learner, size=fitted.model.n_trees).learn(examples, seed, n_threads)
     old = widened(fitted.model, fresh.schema, fresh.target)
@@ -159,10 +162,13 @@ def _read(
             f"The model's threshold or positive class is for two classes, and y now has "
             f"{listed(new)} too. Correct those labels, or fit afresh without that decision."
         )
-    if bags and groups is None and bags.groups is not None:
+    if bags and groups is None and bags.groups is not None and not bags.found_by:
         raise ValueError("The model was fitted with groups. Give them for today's rows (--groups).")
-    if bags and weights is None and bags.weights is not None:
-        notify("The model was fitted with weights, but today's rows have none (--weights).")
+    if bags and weights is None and bags.weights is not None and np.ptp(bags.weights):
+        raise ValueError(
+            "The model was fitted with weights. Give them for today's rows (--weights), even if "
+            "they are all 1."
+        )
     matches = find_training_rows(bags, known.matrix, Evaluation(fitted, known, False).y)
     # Once it is learned from, a change of units would be in the profile, and pass for normal.
     added = np.arange(known.n_rows) if matches is None else np.flatnonzero(matches.places < 0)

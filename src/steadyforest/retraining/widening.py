@@ -14,7 +14,6 @@ from steadyforest.data.levels import new_levels
 from steadyforest.data.matrix import describe, in_model_order
 from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.targets import Target
-from steadyforest.forest.calibration import Calibration
 from steadyforest.forest.model import Model
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.arrays import Ints
@@ -111,5 +110,5 @@ def widened(model: Model, schema: Schema, target: Target) -> Model:
         forest=model.forest._replace(slots=slots.astype(np.uint16)[model.forest.slots]),
         bags=model.bags and replace(model.bags, cohorts=cohorts),
         smoothing=tilted(model.smoothing),
-        calibration=line and Calibration(line.slopes, spread(line.offsets, 0.0)),
+        calibration=line and replace(line, offsets=spread(line.offsets, 0.0)),
     )

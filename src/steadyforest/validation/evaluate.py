@@ -13,8 +13,10 @@ from steadyforest.data.decisions import decision_in_words
 from steadyforest.evaluation.access import last_step
 from steadyforest.evaluation.intervals import LEVEL
 from steadyforest.evaluation.metrics import Metric, all_metrics, count_resamples, metric_for
+from steadyforest.evaluation.pipelines import check_out_of_bag
 from steadyforest.evaluation.predicted import Predicted
-from steadyforest.evaluation.rows import Evaluation, evaluation_of
+from steadyforest.evaluation.rows import Evaluation
+from steadyforest.evaluation.training import evaluation_of
 from steadyforest.forest.noise import mean_flips, row_noise
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
@@ -141,11 +143,11 @@ def evaluate(
     """
     if isinstance(X, pd.DataFrame) and by is not None and not np.ndim(by) and by in X.columns:
         by = X[by]  # before a pipeline changes it, and with categories that the model lacks
+    check_out_of_bag(model, X, y)
     model, X = last_step(model, X)
     evaluation = evaluation_of(model, X, y, sample_weight, groups)
-    labels = None if by is None else column_for(by, evaluation.examples)
+    labels = None if by is None else column_for(by, evaluation)
     metrics = metrics_with(evaluation, metric)
-    evaluation.warn_of_repeats()
     warn_of_leaks(evaluation.examples)
     found = performance_in(evaluation, evaluation.tally(), metrics, labels)
     return replace(found, drift=drift_in(evaluation, X))

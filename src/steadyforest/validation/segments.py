@@ -6,24 +6,26 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._words import figure
-from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import dense_floats
 from steadyforest.data.schema import column_names, find_columns, is_name, values_as_given
+from steadyforest.evaluation.rows import Evaluation
 from steadyforest.kernels.arrays import Ints
 
 _MOST_VALUES, _RANGES, _MOST_SEGMENTS = 12, 4, 60
 
 
-def column_for(by: Any, examples: Examples) -> pd.Series:
+def column_for(by: Any, evaluation: Evaluation) -> pd.Series:
     """Read a column's name or position, or a label for each row."""
+    examples, places = evaluation.examples, evaluation.places
     if np.ndim(by) and not is_name(examples.schema, by):
-        if np.shape(by) != (examples.n_rows,):
+        n_rows = examples.n_rows if places is None else len(places)
+        if np.shape(by) != (n_rows,):
             raise ValueError(
-                f"by must be one column's name, or a label for each of the {examples.n_rows:,} "
+                f"by must be one column's name, or a label for each of the {n_rows:,} "
                 f"rows, but has shape {np.shape(by)}."
             )
         labels = by if isinstance(by, pd.Series) else pd.Series(by)
-        return labels.reset_index(drop=True)
+        return evaluation.aligned(labels.reset_index(drop=True))
     if isinstance(by, str) and by not in column_names(examples.schema):
         raise ValueError(f"The rows have no column {by!r}. Add it to X, or give its values as by.")
     [column] = find_columns(examples.schema, [by])
@@ -43,7 +45,10 @@ def segments_of(labels: pd.Series) -> dict[Any, Ints]:
     sizes = np.bincount(codes[codes >= 0], minlength=len(names))
     kept = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_SEGMENTS])
     found = {names[code]: codes == code for code in kept}
-    found |= {"(other)": (codes >= 0) & ~np.isin(codes, kept), "(missing)": codes < 0}
+    for name, rows in ("other", (codes >= 0) & ~np.isin(codes, kept)), ("missing", codes < 0):
+        while (name := f"({name})") in names:  # The user's own label keeps its spelling.
+            pass
+        found[name] = rows
     return {name: np.flatnonzero(rows) for name, rows in found.items() if rows.any()}
 
 
