@@ -13,6 +13,10 @@ _DATE = re.compile(
     r"(\d{4}-\d\d(-\d\d)?|\d{4}/\d\d?/\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d\d?:.*)?"
 )
 _NUMBER = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[)%$€£\s]*")
+_QUOTED = re.compile(
+    r"""(?P<flag>--[a-z-]+[ =]|[a-z_]=\[?)?(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+)
+FEWEST_TO_NAME = 5  # rows of a level, for it to stand in what is passed on
 _FEW_LEVELS = 10  # So few codes lose little by having no order.
 _LEVELS_SAMPLED = 200
 
@@ -38,6 +42,14 @@ def text_holds(levels: Sequence[object]) -> str | None:
     return None
 
 
+def spells_date(text: str) -> bool:
+    return bool(_DATE.fullmatch(text))
+
+
+def spells_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
 def visible(text: object) -> str:
     """Return text with its control characters spelled out, so that no terminal obeys them."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
@@ -52,6 +64,13 @@ def listed(values: Iterable[object], most: int = 5) -> str:
     """Quote the first few values."""
     first = list(islice(values, most + 1))
     return ", ".join(map(shown, first[:most])) + (", ..." if len(first) > most else "")
+
+
+def without_cells(message: str, allowed: Iterable[object]) -> str:
+    """Blank whatever a message quotes, but for these values and what follows a flag."""
+    kept = {*map(shown, allowed)}
+    blanked = _QUOTED.sub(lambda it: it[0] if it[0] in kept or it["flag"] else "…", message)
+    return re.sub(r"…(, (…|\.\.\.))+", "…", blanked)
 
 
 def figure(value: float) -> str:

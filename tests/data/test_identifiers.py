@@ -61,7 +61,7 @@ def predictors() -> dict[str, object]:
 
 @pytest.mark.parametrize("shape", keys())
 def test_an_identifier_is_found_in_any_shape(shape: str) -> None:
-    assert find_identifiers(pd.DataFrame({"a": 0.5, "b": keys()[shape]})) == [1]
+    assert find_identifiers(pd.DataFrame({"a": 0.5, "c": keys()[shape]})) == [1]
 
 
 @pytest.mark.parametrize("shape", predictors())
@@ -127,12 +127,17 @@ def test_an_address_tells_nothing_and_new_tables_may_lack_it(kind, tmp_path: Pat
         assert np.array_equal(model.predict_proba(other[:2]), model.predict_proba(X)[:2])
 
 
-def test_a_list_names_exactly_the_columns_to_leave_out() -> None:
+def test_a_column_can_be_kept() -> None:
     X, y = sorted_by_class(200, 0)
     forest = sf.RandomForestClassifier(5, random_state=0)
 
-    assert forest.set_params(identifiers=[]).fit(X, y).feature_importances_[0] > 0.5
-    assert forest.set_params(identifiers=["noise", 1]).fit(X, y).identifiers_ == ["signal", "noise"]
-    for wrong, said in (("n", "a list"), (["m"], "no column 'm'"), ([True], "booleans")):
+    for keep in (True, ["n"], [0], "n"):
+        assert forest.set_params(keep_features=keep).fit(X, y).feature_importances_[0] > 0.5
+    for wrong, said in ((["m"], "no column 'm'"), ([True], "booleans")):
         with pytest.raises(ValueError, match=said):
-            forest.set_params(identifiers=wrong).fit(X, y)
+            forest.set_params(keep_features=wrong).fit(X, y)
+
+
+@pytest.mark.parametrize("name", ["day", "t", "dose", "x"])
+def test_a_time_or_a_dose_in_even_steps_is_told_by_its_name(name: str) -> None:
+    assert find_identifiers(pd.DataFrame({"other": 0.5, name: np.arange(N)})) == []

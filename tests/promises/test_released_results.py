@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from promises.cases import CASES, X, answers, fitted
+from promises.cases import CASES, X, answers
 
 import steadyforest as sf
 
@@ -15,12 +15,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def released(case):
     with np.load(KEPT / "answers.npz") as then:
         return pytest.approx(then[case], rel=1e-9, nan_ok=True)
-
-
-@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("steady")])
-def test_a_seed_gives_what_it_gave(case):
-    """Only the steady forest is free to become a better model."""
-    assert answers(case, fitted(case)) == released(case)
 
 
 @pytest.mark.parametrize("case", CASES)

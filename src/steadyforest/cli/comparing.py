@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._habits import Habits
-from steadyforest._words import listed
+from steadyforest._words import listed, without_cells
 from steadyforest.cli.drift_text import drift_facts, print_drift
 from steadyforest.cli.inputs import model_columns, read_for_model, require_rows, target_columns
 from steadyforest.cli.judging import if_present
@@ -120,4 +120,6 @@ def write_report(
         digest = sha256_of(source)
         facts[role] = source.name + (f", SHA-256 {digest}" if digest else "")
     title = f"From {models['Old'].name} to {models['New'].name}, on {file.name}"
-    comparison_page(found, title, facts, table)._replace(notices=list(NOTICES)).write(path)
+    comparison_page(found, title, facts, table)._replace(
+        notices=[without_cells(it, table.columns) for it in NOTICES]
+    ).write(path)

@@ -38,12 +38,11 @@ def evaluate(
     from steadyforest.cli.judging import judge_file, write_report
     from steadyforest.cli.loading import decide_as, load_to_predict
     from steadyforest.cli.outputs import check_writable
-    from steadyforest.evaluation.access import fitted_forest
 
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     decide_as(estimator, positive, threshold)
-    judged = judge_file(fitted_forest(estimator), file, outcome, reading, roles, by or [], metric)
+    judged = judge_file(estimator, file, outcome, reading, roles, by or [], metric)
     if report:
         write_report(report, estimator.get_params(deep=False), judged)
     print_evaluation(judged, report, as_json)

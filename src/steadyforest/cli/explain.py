@@ -37,7 +37,6 @@ def explain(
     from steadyforest.cli.outputs import check_writable, keeping_a_copy
     from steadyforest.cli.printing import print_json, print_lines, print_table
     from steadyforest.cli.result_text import result_facts, result_lines
-    from steadyforest.evaluation.access import fitted_forest
     from steadyforest.explain.importance import importance_in
     from steadyforest.explain.outline import tree_text
     from steadyforest.report.columns import NO_SKILL, NO_TEST
@@ -46,8 +45,9 @@ def explain(
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     drawn = "" if tree is None else tree_text(estimator, tree)
-    judged = judge_file(fitted_forest(estimator), file, outcome, reading, roles, [], None)
-    result, importance = judged.result, importance_in(judged.evaluation, None, top, conditional)
+    judged = judge_file(estimator, file, outcome, reading, roles, [], None)
+    result, evaluation = judged.result, (judged.interpolation or judged).evaluation
+    importance = importance_in(evaluation, None, top, conditional)
     with nullcontext() if is_named else keeping_a_copy(report):
         write_report(report, estimator.get_params(deep=False), judged, importance=importance)
     if as_json:

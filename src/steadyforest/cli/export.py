@@ -1,5 +1,6 @@
 """`steadyforest export`: a saved model as ONNX."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -16,12 +17,12 @@ def export(
     """Convert a saved model to ONNX."""
     from steadyforest import load, to_onnx
     from steadyforest._atomic import replacing
-    from steadyforest.cli.outputs import check_writable
+    from steadyforest.cli.outputs import check_writable, keeping_a_copy
 
-    out = out or model.with_suffix(".onnx")
+    is_named, out = out is not None, out or model.with_suffix(".onnx")
     check_writable([out], [model])
     converted = to_onnx(load(model))
-    with replacing(out) as file:
+    with nullcontext() if is_named else keeping_a_copy(out), replacing(out) as file:
         file.write(converted.SerializeToString())
     inputs, outputs = converted.graph.input, converted.graph.output
     takes = "one matrix, X" if len(inputs[0].type.tensor_type.shape.dim) == 2 else "columns by name"

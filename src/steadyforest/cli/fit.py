@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from steadyforest.cli.inputs import Labelled
     from steadyforest.data.examples import Examples
     from steadyforest.forest.fitted import FittedForest
+    from steadyforest.learners.learner import Learner
     from steadyforest.report.words import Judged
 
 _TABLE = "CSV, Excel, Parquet, ARFF and more, or a folder of Parquet files; - is standard input."
@@ -71,11 +72,11 @@ def fit(
     if report and file.is_dir():
         raise ValueError("--report does not apply to a folder. Use evaluate MODEL FILE --report.")
     learn = _fit_folder if file.is_dir() else _fit_file
-    fitted, parameters, size, data, later = learn(
+    fitted, learner, parameters, size, data, later = learn(
         file, outcome, forest, roles, scoring, reading, scheduler
     )
     flags, name, by = (outcome, forest, reading), forest.name(data), scoring.by or []
-    origin = provenance_of(file, size.n_rows, roles, scoring.test_after, *flags)
+    origin = provenance_of(file, fitted.model, size.n_rows, roles, scoring.test_after, *flags)
     fitted = replace(fitted, name=name, provenance=origin)
     if model:
         any_cores = {"n_jobs": -1} if "n_jobs" in parameters else {}
@@ -96,6 +97,8 @@ def fit(
         judging.advise(judged.result)
     if judged and scoring.oob:
         judging.write_out_of_bag(scoring.oob, judged, data)
+    if judged and not scoring.test_after:
+        judged = judging.in_time_order(judged, learner, data, by, scoring.metric, bool(report))
     if judged and report:
         judging.write_report(report, parameters, judged, test)
     files = {"file": file, "model": model, "report": report, "oob": scoring.oob}
@@ -104,6 +107,7 @@ def fit(
 
 class _Fit(NamedTuple):
     fitted: "FittedForest"
+    learner: "Learner"
     parameters: dict[str, Any]
     size: "Size"
     data: "Labelled"  # of a folder, only some rows
@@ -131,7 +135,9 @@ def _fit_file(
     later = later or _read_test(examples, outcome, roles, scoring, reading)
     with on_cluster(scheduler):
         fitted = learner.learn(examples, forest.seed, count_threads(forest.jobs))
-    return _Fit(replace(fitted, training=examples), parameters, Size.of(examples), data, later)
+    return _Fit(
+        replace(fitted, training=examples), learner, parameters, Size.of(examples), data, later
+    )
 
 
 def _fit_folder(
@@ -164,11 +170,18 @@ def _fit_folder(
         check_metric(read_examples(data.X, data.y, kind=data.kind), scoring.metric)
         # Such a fit takes long, so progress is shown in a log too.
         learner, n_threads = replace(learner, verbose=True), count_threads(forest.jobs)
-        fitted, survey = fit_partitions(learner, data.kind, X, y, weights, forest.seed, n_threads)
+        fitted, survey = fit_partitions(
+            learner, data.kind, X, y, weights, roles.find_groups, forest.seed, n_threads
+        )
     examples = fitted.on_sample().training_examples()
     size = Size(survey.n_rows, survey.n_missing, np.array(survey.values))
     return _Fit(
-        fitted, parameters, size, data, _read_test(examples, outcome, roles, scoring, reading)
+        fitted,
+        learner,
+        parameters,
+        size,
+        data,
+        _read_test(examples, outcome, roles, scoring, reading),
     )
 
 

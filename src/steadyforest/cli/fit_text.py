@@ -7,7 +7,13 @@ import numpy as np
 
 from steadyforest._words import listed, shown
 from steadyforest.cli.printing import print_json, print_lines
-from steadyforest.cli.result_text import print_segments, result_facts, result_lines
+from steadyforest.cli.result_text import (
+    print_segments,
+    result_facts,
+    result_lines,
+    time_facts,
+    time_lines,
+)
 from steadyforest.data.decisions import decision_in_words
 from steadyforest.data.examples import Examples
 from steadyforest.data.schema import column_names
@@ -42,7 +48,9 @@ def print_fit(
     model, examples, origin = fitted.model, fitted.on_sample().training, fitted.provenance
     assert examples is not None
     assert origin is not None
-    types = {name: model.schema.kind(j) for j, name in enumerate(column_names(model.schema))}
+    types: dict[str, str] = {
+        name: model.schema.kind(j) for j, name in enumerate(column_names(model.schema))
+    }
     types |= {model.schema.name(j): "identifier" for j in model.schema.left_out}
     target, result = model.target, judged.result if judged else None
     if as_json:
@@ -54,7 +62,7 @@ def print_fit(
         facts |= {"groups": None if examples.units is None else examples.units.max() + 1}
         facts |= {"judged_rows": examples.n_rows} if result and fitted.sample else {}
         tested = test and {"rows": test.result.performance.n_rows} | result_facts(test.result)
-        print_json(facts | result_facts(result) | {"test": tested})
+        print_json(facts | result_facts(result) | time_facts(judged) | {"test": tested})
         return
     read = f"{size.n_rows:,} rows, {len(types):,} columns, {size.n_missing:,} missing cells"
     lines = {"Read": f"{files['file']}: {read}"}
@@ -73,8 +81,8 @@ def print_fit(
     lines["Model"] = f"{fitted.name}, {model.n_trees:,} trees, seed {model.seed}"
     if result and fitted.sample:
         lines["Judged on"] = f"a random {examples.n_rows:,} of the rows"
-    lines |= result_lines(result) if result else {}
-    written = {"Saved": files["model"], "Report": files["report"], "Out of bag": files["oob"]}
+    lines |= result_lines(judged.result) | time_lines(judged) if judged else {}
+    written = {"Saved": files["model"], "Report": files["report"], "Rows": files["oob"]}
     print_lines(lines | {label: str(path) for label, path in written.items() if path})
     if test:
         print()

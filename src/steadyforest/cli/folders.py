@@ -21,7 +21,7 @@ from steadyforest.tables.numerals import number_text
 from steadyforest.tables.options import Options
 from steadyforest.tables.traps import warn_about_traps
 
-_FLAGS = ("target", "task", "drop", "types", "weights", "metric", "test")
+_FLAGS = ("target", "task", "drop", "types", "weights", "find_groups", "metric", "test")
 _ENDINGS = (".parquet", ".parq", ".pq")
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 _GLIMPSED_ROWS, _GLIMPSED_LABELS = 3000, 100
@@ -42,7 +42,8 @@ def refuse_for_folders(flags: Any) -> None:
         if value is not None and name not in _FLAGS:
             raise ValueError(
                 f"--{name.replace('_', '-')} does not apply to a folder. Besides the forest's "
-                f"settings, one takes {', '.join(f'--{flag}' for flag in _FLAGS)}."
+                "settings, one takes "
+                f"{', '.join('--' + flag.replace('_', '-') for flag in _FLAGS)}."
             )
 
 

@@ -1,10 +1,13 @@
 """`steadyforest impute`: a table with its gaps filled."""
 
 import sys
+import warnings
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import steadyforest
+from steadyforest._habits import Habits
 from steadyforest.cli.options import Ids, Jobs, Out, Reading, Report, Seed, TableFile, flag
 
 
@@ -23,13 +26,22 @@ def impute(
     jobs: Jobs = -1,
 ) -> None:
     """Fill each missing cell from the rest of its row, and write the table as CSV."""
-    from steadyforest.cli.inputs import read_like, read_with_ids, require_rows, typed_as
+    from steadyforest.cli.inputs import (
+        read,
+        read_like,
+        read_with_ids,
+        readable_twice,
+        require_rows,
+        typed_as,
+    )
     from steadyforest.cli.outputs import check_writable, write_rows
     from steadyforest.cli.printing import notice
     from steadyforest.evaluation.access import fit_of
     from steadyforest.report.other_reports import imputation_page
+    from steadyforest.tables.filled_cells import as_written
 
     check_writable([out, model, report], [file, *filter(None, [using])])
+    source, file = file.name, readable_twice(file)
     if using:
         imputer = steadyforest.load(using)
         if not isinstance(imputer, steadyforest.ForestImputer) or not fit_of(imputer).schema.names:
@@ -44,32 +56,16 @@ def impute(
         verbose = sys.stderr.isatty()
         imputer = steadyforest.ForestImputer(trees, n_jobs=jobs, random_state=seed, verbose=verbose)
         imputer.fit(X)
-    _refuse_long_numbers(X)
     filled = imputer.transform(X)
-    page = imputation_page(imputer, X, filled, file.name)
+    page = imputation_page(imputer, X, filled, source)
     notice(page.verdict[0])
     if model:
         steadyforest.save(imputer, model)
     if report:
         page.write(report)
-    zoned = {name: filled[name].dt.tz_localize("UTC") for name in X.attrs.get("utc", ())}
-    write_rows(passed, filled.assign(**zoned).apply(_whole_if_it_was), out)
-
-
-def _whole_if_it_was(column: Any) -> Any:
-    """Gaps had made floats of whole numbers."""
-    return column.astype("Int64") if column.dtype.kind == "f" and _all_whole(column) else column
-
-
-def _refuse_long_numbers(X: Any) -> None:
-    for name, column in X.select_dtypes("float").items():
-        if column.abs().max() >= 2**53 and column.abs().max() < 1e20:
-            raise ValueError(
-                f"Column {name!r} has numbers too long to be written back exactly. If they are "
-                f"codes, pass them through with --id {name!r}."
-            )
-
-
-def _all_whole(column: Any) -> bool:
-    known = column.dropna()
-    return bool(((known % 1 == 0) & (known.abs() < 2**53)).all())
+    as_text = replace(reading, types=None)
+    with warnings.catch_warnings(action="ignore"):  # They were given when it was first read.
+        usual = fit_of(imputer).schema.habits or Habits()
+        how = {"columns": list(X), "keep_empty_rows": True, "usual": usual}
+        cells = read(file, as_text, types=dict.fromkeys(X, "text"), **how)
+    write_rows(passed, as_written(cells, X, filled), out)

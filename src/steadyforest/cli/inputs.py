@@ -1,5 +1,8 @@
 """From a command's file and flags to its data. This imports pandas: import it inside a command."""
 
+import atexit
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,6 +19,7 @@ from steadyforest.cli.roles import groups_in, keeping, set_aside, weights_in
 from steadyforest.cli.survival_input import TargetColumns, survival_columns
 from steadyforest.data.examples import Examples
 from steadyforest.data.identifiers import find_identifiers
+from steadyforest.data.markers import AS_GIVEN, refuse_markers
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.forest.model import Model
@@ -24,6 +28,7 @@ from steadyforest.tables.labels import as_target
 from steadyforest.tables.names import IfPresent, find_column, folded
 from steadyforest.tables.options import KINDS, Kind, Options
 from steadyforest.tables.reading import read_file
+from steadyforest.tables.source import read_bytes
 from steadyforest.tables.traps import rows_with_target, warn_about_traps
 
 # What becomes of a category that a model lacks. One that is kept still counts as missing to it.
@@ -59,6 +64,16 @@ def read(path: Path, reading: Reading, **more: Any) -> pd.DataFrame:
     return read_file(path, Options.of(**keywords))
 
 
+def readable_twice(path: Path) -> Path:
+    """Return the path or, for a pipe, that of a copy which lasts as long as the command."""
+    if str(path) != "-" and (path.is_file() or not path.exists()):
+        return path
+    copy = Path(tempfile.mkdtemp()) / "input"
+    atexit.register(shutil.rmtree, copy.parent, ignore_errors=True)
+    copy.write_bytes(read_bytes(str(path)))
+    return copy
+
+
 def read_outcome(
     path: Path,
     outcome: Outcome,
@@ -82,6 +97,8 @@ def read_outcome(
         data = Labelled(*columns.split(table), None, Survival)
     else:
         data = labelled(table, outcome.target, outcome.task)
+    if data.kind is not Survival:
+        _check_markers(data.y, reading)
     weights = None if weights is None else np.asarray(weights)[data.X.index]
     return _with_roles(data._replace(weights=weights), aside, roles)
 
@@ -101,18 +118,33 @@ def read_to_judge(
     more = dict.fromkeys(filter(None, [*also, roles.groups])) | _types_of(roles) | columns.types
     table = read_for_model(path, schema, keeping(reading, more), more, unseen)
     X, y = columns.split(require_rows(table, path))
-    X = model_columns(X, schema)
+    X, y.attrs[AS_GIVEN] = model_columns(X, schema), _is_typed(y, reading)
     found, present = {}, set(map(folded, table.columns))
     for role, name in ("groups", roles.groups), ("weights", roles.weights):
         if name and folded(name) in present:
             found[role] = name
         elif name:
             notice(f"{path.name} has no column {shown(name)}, so it is read without {role}.")
-    return _with_roles(Labelled(X, y, None, type(model.target)), table, Roles(**found))
+    return _with_roles(
+        Labelled(X, y, None, type(model.target)),
+        table,
+        Roles(found.get("groups"), found.get("weights")),
+    )
 
 
 def target_columns(target: Target, outcome: Outcome) -> TargetColumns:
     return _TARGET_COLUMNS.get(target.task, _one_column)(target, outcome)
+
+
+def _is_typed(y: Any, reading: Reading) -> bool:
+    return folded(getattr(y, "name", "")) in map(folded, kinds_in(reading.types or ()))
+
+
+def _check_markers(y: pd.Series, reading: Reading) -> None:
+    """Numbers that are taken as classes may hold a code for a missing value too."""
+    y.attrs[AS_GIVEN] = _is_typed(y, reading)
+    if y.dtype.kind in "iuf":
+        refuse_markers(y.to_numpy(float)[None], y)
 
 
 def _types_of(roles: Roles) -> dict[str, Kind]:

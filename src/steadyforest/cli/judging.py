@@ -10,18 +10,21 @@ from steadyforest._words import shown
 from steadyforest.cli.inputs import Labelled, read_to_judge
 from steadyforest.cli.options import Outcome, Reading, Roles
 from steadyforest.cli.outputs import write_rows
-from steadyforest.cli.printing import NOTICES, notice
-from steadyforest.cli.recording import sha256_of
+from steadyforest.cli.printing import notice
+from steadyforest.cli.recording import notices_to_pass_on, sha256_of
 from steadyforest.cli.roles import rows_after, split_column
+from steadyforest.evaluation.access import fitted_forest, learner_of
 from steadyforest.evaluation.training import evaluation_of
 from steadyforest.forest.fitted import FittedForest
+from steadyforest.learners.learner import Learner
 from steadyforest.report.words import Judged, Result
 from steadyforest.tables.names import IfPresent, find_column
+from steadyforest.validation.later_rows import on_later_rows
 from steadyforest.validation.leaks import warn_of_leaks
 
 
 def judge_file(
-    fitted: FittedForest,
+    estimator: Any,
     file: Path,
     outcome: Outcome,
     reading: Reading,
@@ -30,6 +33,7 @@ def judge_file(
     metric: str | None,
 ) -> Judged:
     """Read a file as a saved model's was, and judge it out of bag if it holds the training rows."""
+    fitted = fitted_forest(estimator)
     origin, digest, split = fitted.provenance, sha256_of(file), None
     if origin:
         roles = if_present(Roles(origin.groups, origin.weights), roles)
@@ -43,7 +47,7 @@ def judge_file(
     judged = judge(fitted, data, file.name, digest, by, metric, True)
     warn_of_leaks(judged.evaluation.examples)
     advise(judged.result)
-    return judged
+    return in_time_order(judged, learner_of(estimator), data, by, metric, True)
 
 
 def if_present(usual: Roles, given: Roles) -> Roles:
@@ -69,6 +73,23 @@ def judge(
     if evaluation.places is not None:
         X = X.set_axis(evaluation.places).reindex(range(evaluation.examples.n_rows))
     return Judged(evaluation, Result.of(evaluation, metric, labels, in_full), X, source, sha256)
+
+
+def in_time_order(
+    judged: Judged,
+    learner: Learner,
+    data: Labelled,
+    by: list[str],
+    metric: str | None,
+    in_full: bool,
+) -> Judged:
+    """Lead with the later rows, if out-of-bag results are interpolation."""
+    later = on_later_rows(judged.evaluation, learner)
+    if later is None:
+        return judged
+    labels = [later.aligned(column) for column in segment_columns(data, by)]
+    result = Result.of(later, metric, labels, in_full)
+    return judged._replace(evaluation=later, result=result, interpolation=judged)
 
 
 def segment_columns(data: Labelled, by: list[str]) -> list[pd.Series]:
@@ -111,9 +132,12 @@ def write_report(
     """Write the report, with the notices of this command and those given when fitting."""
     from steadyforest.report.model_report import model_page
 
+    if judged.interpolation:
+        judged, test = judged.interpolation, test or judged
     page, origin = model_page(parameters, judged, test, **more), judged.evaluation.fitted.provenance
-    earlier = [said for said in (origin.notices if origin else ()) if said not in NOTICES]
-    page._replace(notices=[*NOTICES, *(f"When it was fitted: {x}" for x in earlier)]).write(path)
+    notices = notices_to_pass_on(judged.evaluation.model)
+    earlier = [said for said in (origin.notices if origin else ()) if said not in notices]
+    page._replace(notices=[*notices, *(f"When it was fitted: {x}" for x in earlier)]).write(path)
 
 
 def write_out_of_bag(path: Path, judged: Judged, data: Labelled) -> None:

@@ -67,6 +67,9 @@ class Outcome:
     event: Annotated[
         str | None, flag("For survival, the event: 1 or true, or else VALUE.", "COLUMN[=VALUE]")
     ] = None
+    censored: Annotated[
+        str | None, flag("For survival, the other values, if there are several.", "VALUE,VALUE")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) 
         place, replaced = real_place(output), not is_stream(output)
         if replaced and any(_is_same(output, other) for other in taken):
             raise ValueError(f"{output} is already an input or an output. Choose another name.")
+        if replaced and (folder := _folder_of_tables(place, taken)):
+            raise ValueError(
+                f"{output} would be among the tables in {folder}. Choose another place."
+            )
         if replaced and (place.is_dir() or not place.parent.is_dir()):
             raise ValueError(f"Cannot write {output}. Name a file in a folder that exists.")
         needed = [output] * output.exists() + [place.parent] * replaced
@@ -36,6 +40,12 @@ def _is_same(one: Path, other: Path) -> bool:
     if one.exists() and other.exists():
         return one.samefile(other)
     return real_place(one) == real_place(other)
+
+
+def _folder_of_tables(place: Path, inputs: list[Path]) -> Path | None:
+    """Return an input folder in which this file is read as data, or would be from then on."""
+    is_table = place.suffix.lower() not in (".sf", ".html", ".json")
+    return next((it for it in inputs if is_table and real_place(it) in place.parents), None)
 
 
 @contextmanager

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from steadyforest import __version__
+from steadyforest._words import without_cells
 from steadyforest.cli.options import Roles
 from steadyforest.cli.printing import NOTICES
+from steadyforest.data.schema import column_names
+from steadyforest.forest.model import Model
 from steadyforest.forest.provenance import Provenance
 
 _OPPOSITES = {
@@ -20,6 +23,7 @@ _OPPOSITES = {
 
 def provenance_of(
     file: Path,
+    model: Model,
     n_rows: int,
     roles: Roles,
     test_after: str | None,
@@ -32,7 +36,14 @@ def provenance_of(
     words += ["--test-after", test_after] if test_after else []
     command = shlex.join(words)
     known = (file.name, sha256_of(file), command, roles.groups, roles.weights, test_after)
-    return Provenance(__version__, n_rows, *known, tuple(NOTICES))
+    return Provenance(__version__, n_rows, *known, tuple(notices_to_pass_on(model)))
+
+
+def notices_to_pass_on(*models: Model) -> list[str]:
+    """Return the notices so far for a page or a model file, which must quote no cell of a table."""
+    names = [name for it in models for name in (*column_names(it.schema), it.target.name)]
+    labels = [label for it in models for label in it.target.output_names()]
+    return [without_cells(said, [*names, *labels]) for said in NOTICES]
 
 
 def sha256_of(file: Path) -> str | None:

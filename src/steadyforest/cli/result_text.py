@@ -6,7 +6,7 @@ import numpy as np
 
 from steadyforest.cli.printing import print_listing
 from steadyforest.report.listings import segment_listing
-from steadyforest.report.words import Result
+from steadyforest.report.words import Judged, Result
 from steadyforest.validation.evaluate import Performance
 
 _FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
@@ -62,3 +62,25 @@ def result_lines(result: Result) -> dict[str, str]:
     if result.steadiness:
         lines["Churn" if lead.target.classes else "Steadiness"] = result.steadiness
     return lines | ({"Rare class": result.churn_at_rate} if result.churn_at_rate else {})
+
+
+def time_lines(judged: Judged) -> dict[str, str]:
+    """Say which rows were the later ones, and set the out-of-bag score beside theirs."""
+    if judged.interpolation is None:
+        return {}
+    found, result = judged.result.performance, judged.interpolation.result
+    score = result.written(result.lead, result.row(result.lead)["value"])
+    return {
+        "Later rows": f"the {found.n_rows:,} with {found.later}, by a forest fitted to the others",
+        "Out of bag": f"{score} {result.lead.label}, which is interpolation: neighbours in time "
+        "share their errors",
+    }
+
+
+def time_facts(judged: Judged | None) -> dict[str, Any]:
+    if judged is None or judged.interpolation is None:
+        return {"later": None, "interpolation": None}
+    return {
+        "later": judged.evaluation.later,
+        "interpolation": result_facts(judged.interpolation.result),
+    }

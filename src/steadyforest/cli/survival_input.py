@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from steadyforest._checks import notify
 from steadyforest._words import listed, shown
 from steadyforest.cli.options import Outcome
 from steadyforest.data.targets import Target
@@ -34,12 +33,12 @@ def survival_columns(known: Target | None, outcome: Outcome) -> TargetColumns:
     name, _, value = event.partition("=")
     if folded(name) == folded(time):
         raise ValueError("--time and --event must be different columns.")
-    split = partial(_split, time=time, event=name, value=value or None)
+    split = partial(_split, time=time, event=name, value=value or None, censored=outcome.censored)
     return TargetColumns({time: "number", name: "text"}, split)
 
 
 def _split(
-    table: pd.DataFrame, time: str, event: str, value: str | None
+    table: pd.DataFrame, time: str, event: str, value: str | None, censored: str | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the other columns and the outcomes, of the rows that have a time and an event."""
     times, events = find_column(table, time), find_column(table, event)
@@ -48,18 +47,29 @@ def _split(
     for name in (times, events):
         table = table[rows_with_target(table, name)]
     found = sorted(table[events].unique())
-    seen = _SEEN if value is None else {_mark(value)}
+    seen = _SEEN if value is None else _marks(value, found)
     if not (set(found) <= _SEEN | _CENSORED if value is None else seen & set(found)):
         raise ValueError(
             f"The event {shown(events)} holds {listed(found)}. Say which of these is the event, as "
-            f"in --event {shown(f'{events}={found[-1]}')}. All other rows count as censored."
+            f"in --event {shown(f'{events}={found[-1]}')}."
         )
-    if len(others := sorted(set(found) - seen)) > 1 and not set(others) <= _CENSORED:
+    others = sorted(set(found) - seen)
+    if len(others) > 1 and not set(others) <= _CENSORED | _marks(censored or "", found):
         counts = ", ".join(f"{shown(v)} ({(table[events] == v).sum():,} rows)" for v in others[:5])
-        notify(f"Besides the event, {shown(events)} holds {counts}. {COMPETING_RISKS}")
+        raise ValueError(
+            f"Besides the event, {shown(events)} holds {counts}. {COMPETING_RISKS} To count "
+            "several values as the event, list them, as in --event "
+            f"{shown(f'{events}={value},{others[-1]}')}. If all the others are censoring, say so "
+            f"with --censored {shown(','.join(others))}."
+        )
     outcomes = pd.DataFrame({events: table[events].isin(seen), times: table[times]})
     return table.drop(columns=[times, events]), outcomes
 
 
 def _mark(cell: object) -> str:
     return folded(cell).removesuffix(".0").removesuffix(",0")
+
+
+def _marks(values: str, found: list[str]) -> set[str]:
+    """Read one value, or several with commas between them."""
+    return {_mark(values)} if _mark(values) in found else set(map(_mark, values.split(",")))

@@ -74,7 +74,9 @@ def update(
         new = [label for label in fitted.target.output_names() if label not in known]
         notice(f"The target has classes that the old model lacks: {listed(new)}.")
     warn_of_leaks(fitted.training_examples())
-    origin = provenance_of(file, len(y), roles, None, updating, reading, start=("update", old.name))
+    origin = provenance_of(
+        file, fitted.model, len(y), roles, None, updating, reading, start=("update", old.name)
+    )
     estimator.n_jobs = -1
     steadyforest.save(hold(estimator, replace(fitted, provenance=origin)), model)
     record, n_trees = estimator.update_, fitted.model.n_trees

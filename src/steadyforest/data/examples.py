@@ -9,6 +9,7 @@ import pandas as pd
 
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.groups import encode_groups
+from steadyforest.data.markers import refuse_markers
 from steadyforest.data.matrix import (
     Matrix,
     blanked,
@@ -19,7 +20,7 @@ from steadyforest.data.matrix import (
     take_rows,
 )
 from steadyforest.data.schema import Schema
-from steadyforest.data.targets import Target
+from steadyforest.data.targets import Target, Values
 from steadyforest.data.weights import encode_weights
 from steadyforest.kernels.arrays import Floats, Ints
 
@@ -87,6 +88,8 @@ def read_examples(
         matrix = summed(matrix.tocsc())
     n_rows = matrix.shape[0]
     target, encoded = kind.encode(y, n_rows)
+    if kind is Values:
+        refuse_markers(encoded, y)
     index = X.index if isinstance(X, pd.DataFrame) else None
     weights, groups = encode_weights(sample_weight, n_rows), encode_groups(groups, n_rows)
     return Examples(schema, matrix, target, encoded, weights, index, groups)

@@ -29,6 +29,7 @@ class Fingerprint:
 
     @classmethod
     def of(cls, matrix: Matrix, y: Floats | None = None) -> Self:
+        matrix = matrix.tocsr() if is_sparse(matrix) and matrix.format != "csc" else matrix
         hashes = row_hashes(matrix)
         digest = int(hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()[:15], 16)
         keys = None if y is None else row_keys(hashes, y)
@@ -151,6 +152,7 @@ def mixed(words: Words) -> Words:
 
 
 def _row_checksums(matrix: Matrix) -> list[int]:
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     cells = matrix[:, :: 1 + matrix.shape[1] // _SAMPLED]
     cells = np.array(cells.toarray() if is_sparse(cells) else cells, np.float64, order="C") + 0.0
     cells[np.isnan(cells)] = np.inf

@@ -1,6 +1,7 @@
 """Typing the columns of a pandas frame, and turning them into floats."""
 
 import numbers
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pandas.api import types
 
 from steadyforest._checks import notify
 from steadyforest._limits import check_memory
+from steadyforest._words import spells_date, spells_number
 from steadyforest.data.few_rows import few_rows_to_floats
 from steadyforest.data.levels import (
     are_truth_values,
@@ -18,6 +20,7 @@ from steadyforest.data.levels import (
     sorted_levels,
 )
 from steadyforest.data.schema import COLUMN_SETS, Schema
+from steadyforest.data.text_values import holds_values, parsed
 from steadyforest.data.times import has_zone, seconds_long, seconds_since_1970
 from steadyforest.kernels.arrays import Floats
 
@@ -36,6 +39,8 @@ def describe_frame(frame: pd.DataFrame, left_out: frozenset[int] = frozenset()) 
         column = without_arrow(frame.iloc[:, position])
         if position in left_out or column.isna().all():
             continue
+        if _is_text(column) and (held := holds_values(column)):
+            column = parsed(column, held)
         kind = _kind_of(column)
         if kind == "category":
             levels[position] = levels_of(column)
@@ -207,10 +212,27 @@ def _kind_of(column: pd.Series) -> str:
     return "category"
 
 
+def _is_text(column: pd.Series) -> bool:
+    """Tell whether it holds text, perhaps among numbers and dates."""
+    content = types.infer_dtype(column)
+    if content in ("mixed", "mixed-integer"):
+        return all(isinstance(cell, str | numbers.Number | date) for cell in column.dropna())
+    return content == "string"
+
+
+def _spells(column: pd.Series, kind: str) -> bool:
+    """Tell whether text is meant as the numbers or dates that the column held in training."""
+    texts = column.dropna().astype(str)
+    is_value = spells_date if kind == "date" else spells_number
+    return any(is_value(text.strip()) for text in texts.unique()[:100])
+
+
 def _measurements(column: pd.Series, schema: Schema, position: int) -> Floats:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     then = "duration" if position in schema.durations else schema.kind(position)
+    if then != "duration" and _is_text(column) and _spells(column, then):
+        column = parsed(column, then)
     now = _kind_of(column)
     if (then, now) == ("number", "category") and are_truth_values(column.dropna().unique()):
         return np.where(column.isna(), np.nan, column.astype(str).str.lower() == "true")

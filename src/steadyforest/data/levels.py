@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._checks import notify
-from steadyforest._words import normal_spelling, shown, text_holds
+from steadyforest._words import normal_spelling
 from steadyforest.data.schema import Level
 from steadyforest.kernels.arrays import Floats
-
-_HOW_TO_CONVERT = {"number": "pd.to_numeric", "date": "pd.to_datetime"}
 
 
 def is_ordered(column: pd.Series) -> bool:
@@ -34,14 +32,6 @@ def levels_of(column: pd.Series) -> tuple[Level, ...]:
         notify(
             f"Column {column.name!r} spells some categories in two ways that look the same, as in "
             f"{min(found.difference(levels))!a}. They were taken as one."
-        )
-    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
-    if not is_declared and (kind := text_holds(levels)):
-        notify(
-            f"Column {column.name!r} holds {kind}s as text, such as "
-            f"{shown(levels[len(levels) // 2])}, which are taken as categories without an order. "
-            f"Convert it with {_HOW_TO_CONVERT[kind]}, or read its file with sf.read_table. If "
-            "these are codes, use .astype('category')."
         )
     return levels
 

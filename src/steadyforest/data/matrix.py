@@ -20,7 +20,7 @@ from steadyforest.data.frames import (
     names_of,
 )
 from steadyforest.data.identifiers import identifiers_in
-from steadyforest.data.markers import warn_of_markers, with_habits
+from steadyforest.data.markers import with_habits, without_markers
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Indices, Ints, read_only
 
@@ -89,7 +89,7 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
     is_frame = isinstance(X, pd.DataFrame)
     matrix = frame_to_matrix(X, schema) if is_frame else blanked(X, schema.left_out)
     if schema.habits and not is_sparse(matrix):
-        warn_of_markers(schema, matrix)
+        matrix = without_markers(schema, matrix)
     return matrix
 
 
@@ -180,6 +180,8 @@ def _as_table(X: Any, parse_text: bool = True) -> Any:
     """Return a pandas frame, a numeric array or a sparse matrix, with rows and columns."""
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
+    elif hasattr(X, "npartitions"):
+        X = X.compute()
     if not isinstance(X, pd.DataFrame) and not is_sparse(X):
         X = as_array(X)
     if X.ndim != 2:

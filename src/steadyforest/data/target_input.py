@@ -11,6 +11,8 @@ from steadyforest._checks import WrongType
 from steadyforest.data.matrix import as_array, is_sparse
 from steadyforest.kernels.arrays import Floats
 
+MOST_NUMBERED_CLASSES = 20
+
 
 def require_target(y: Any) -> None:
     if y is None:
@@ -73,3 +75,20 @@ def encode_classes(labels: NDArray[Any], said: str) -> tuple[NDArray[Any], NDArr
             "Use a regressor, or turn the labels into text."
         )
     return classes, codes
+
+
+def are_class_codes(values: pd.Series) -> bool:
+    """Tell whether numbers stand for classes: they are whole and few, and are no counts."""
+    counts = values.value_counts().sort_index()
+    most = max(2, min(MOST_NUMBERED_CLASSES, len(values) // 3))
+    return len(counts) <= most and not (counts.index % 1).any() and not _are_counts(counts)
+
+
+def _are_counts(counts: pd.Series) -> bool:
+    """Counts thin out from their commonest value, until their greatest is hardly met."""
+    values, sizes = counts.index.to_numpy(), counts.to_numpy()
+    if len(sizes) < 3 or values[0] < 0 or (values[0] > 1 and len(sizes) < 9):
+        return False
+    tail = sizes[sizes.argmax() :]
+    thins_out = (np.diff(tail) <= 3 * np.sqrt(tail[:-1] + 1)).all() and tail[-1] < tail[0] / 4
+    return bool(thins_out and tail[-1] <= max(5, sizes.sum() / 100) and np.diff(values).min() == 1)

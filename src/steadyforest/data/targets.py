@@ -14,6 +14,8 @@ from steadyforest._words import figure, listed, shown
 from steadyforest.data.target_input import encode_classes, encode_values, read_outputs
 from steadyforest.kernels.arrays import Floats, power_of_two
 
+_PLAINLY_POSITIVE = {"1", "true", "t", "yes", "y", "positive", "pos"}
+
 
 @dataclass(frozen=True)
 class Target(ABC):
@@ -91,10 +93,6 @@ class Target(ABC):
     def summary(self, truth: Any) -> str:
         """Say in a few words what the rows hold."""
 
-    def side_by_side(self, truth: Any, predictions: Any) -> dict[str, Any]:
-        """Return the two as headed columns of a table."""
-        return {"True": truth, "Predicted": predictions}
-
     def at(self, threshold: float | None) -> "Target":
         """Return the target with another threshold for its positive class, if one is given."""
         return self if threshold is None else self.deciding(threshold, self.named_label)
@@ -103,6 +101,19 @@ class Target(ABC):
     def named_label(self) -> Any:
         """The positive class if the user named it, and else None."""
         return None if self.chosen is None else self.pos_label
+
+    @property
+    def lacks_positive(self) -> bool:
+        """Whether only the order of the alphabet says which of two classes is the positive one."""
+        label = self.pos_label if self.chosen is None else None
+        return isinstance(label, str) and label.strip().lower() not in _PLAINLY_POSITIVE
+
+    def require_positive(self, use: str) -> None:
+        if self.lacks_positive:
+            raise ValueError(
+                f"{use} is for the probability of one class. Say which of "
+                f"{listed(self.output_names())} that is, with pos_label (--positive)."
+            )
 
     @property
     def is_binary(self) -> bool:
@@ -187,6 +198,8 @@ class Classes(Target):
                     f"{shown(pos_label)}."
                 )
             chosen = labels.index(pos_label)
+        if threshold is not None and chosen is None:
+            replace(self, chosen=None).require_positive("A threshold")
         same = (threshold, chosen) == (self.threshold, self.chosen)
         return self if same else replace(self, threshold=threshold, chosen=chosen)
 

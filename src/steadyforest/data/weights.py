@@ -32,12 +32,6 @@ def counted_rows(weights: Floats | None, n_rows: int) -> Ints:
     return np.arange(n_rows) if weights is None else np.flatnonzero(weights)
 
 
-def effective_size(weights: Floats) -> float:
-    """Return how many rows of equal weight these are worth (Kish, 1965)."""
-    shares = weights / weights.max()
-    return float(shares.sum() ** 2 / np.square(shares).sum())
-
-
 def spread_over(n_rows: int, most: int) -> Ints:
     """Pick one row from each of equal stretches, at places that follow no period of a table."""
     if n_rows <= most:
@@ -73,14 +67,6 @@ def _places(n_places: int) -> Floats:
     return steps + steps * 0.6180339887498949 % 1
 
 
-def quantiles(values: Floats, levels: Any, weights: Floats | None) -> Floats:
-    """Return the population's quantiles. With unequal weights, each is one of the values."""
-    if weights is None or weights.min() == weights.max():
-        return np.quantile(values, levels)
-    counted = weights > 0
-    return np.quantile(values[counted], levels, weights=weights[counted], method="inverted_cdf")
-
-
 def class_weights(class_weight: Any, target: Target, y: Floats, weights: Floats | None) -> Floats:
     """Return each row's factor from "balanced", a dict, or one dict for each output."""
     assert target.classes is not None
@@ -113,3 +99,16 @@ def class_weights(class_weight: Any, target: Target, y: Floats, weights: Floats 
     if not all(0 <= factor < np.inf for factor in by_slot):
         raise ValueError(f"class_weight must be finite and 0 or more, not {class_weight!r}.")
     return np.array(by_slot, np.float64)[slots].prod(axis=0)
+
+
+def typical_rows(n_rows: int, weights: Floats | None, most: int) -> Ints:
+    """Return rows that stand for the population as they are. A heavy one may come several times."""
+    if weights is None or weights.min() == weights.max():
+        return spread_over(n_rows, most)
+    ends = (weights / weights.max()).cumsum()
+    return ends.searchsorted(_places(most) * (ends[-1] / most), "right")
+
+
+def effective_rows(rows: Ints) -> int:
+    """Return how many rows of equal weight a list with repeats is worth (Kish, 1965)."""
+    return round(len(rows) ** 2 / np.square(np.unique(rows, return_counts=True)[1]).sum())

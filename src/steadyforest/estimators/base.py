@@ -1,7 +1,7 @@
 """What all estimators share: scikit-learn's methods, on top of a learner."""
 
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple, Protocol, Self, cast, overload
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,15 @@ from steadyforest import __version__
 from steadyforest._checks import one_of
 from steadyforest._parallel import count_threads
 from steadyforest.data.targets import Classes, Target, Values
-from steadyforest.evaluation.access import HoldsFit, fit_of, fitted_forest, hold
+from steadyforest.estimators.recoded_labels import original_labels
+from steadyforest.evaluation.access import HoldsFit, fit_of, fitted_forest, hold, parameters_of
 from steadyforest.evaluation.out_of_bag import score_out_of_bag
 from steadyforest.forest.provenance import Provenance
 from steadyforest.forest.streams import resolve_seed
 from steadyforest.forest.structure import impurity_importances
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.learner import Learner
+from steadyforest.learners.time_order import notice_interpolation
 from steadyforest.partitions.fitting import fit_partitions
 from steadyforest.partitions.plan import check_for_partitions
 from steadyforest.partitions.predicting import is_partitioned, predict_partitions
@@ -64,6 +66,7 @@ class Estimator(HoldsFit, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
     def _keep(self, arguments: dict[str, Any]) -> None:
@@ -81,6 +84,7 @@ class Supervised(Estimator):
     random_state: Any
     oob_score: Any = False
     warm_start: bool = False
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from rows X and their targets y.
@@ -100,6 +104,9 @@ class Supervised(Estimator):
             A classical forest then still draws rows one by one, and judges each row by the trees
             that saw none of its group; True makes it draw whole groups. False looks for none.
         """
+        self.__dict__.pop("_original_labels", None)
+        if vars(self).get("pos_label") is not None and (labels := original_labels(y)):
+            self._original_labels = labels
         (learner, kind), seed = recipe_of(self), resolve_seed(self.random_state)
         metric = self.oob_score if callable(self.oob_score) else None
         scored = metric or one_of("oob_score", self.oob_score, (True, False))
@@ -109,7 +116,9 @@ class Supervised(Estimator):
             check_for_partitions(
                 learner, type(self).__name__, not isinstance(groups, bool | None), warm
             )
-            fitted, survey = fit_partitions(learner, kind, X, y, sample_weight, seed, n_threads)
+            fitted, survey = fit_partitions(
+                learner, kind, X, y, sample_weight, groups, seed, n_threads
+            )
             fitted, n_rows = replace(fitted, grown_with=learner.grown_with), survey.n_rows
         else:
             start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
@@ -118,6 +127,7 @@ class Supervised(Estimator):
                 _check_same_target(start.target, examples.target)
             fitted, n_rows = learner.learn(examples, seed, n_threads, start), examples.n_rows
         if scored:
+            notice_interpolation(fitted.on_sample().training_examples())
             fitted = replace(fitted, out_of_bag=score_out_of_bag(fitted, metric))
         return hold(self, replace(fitted, provenance=Provenance(__version__, n_rows)))
 
@@ -161,7 +171,7 @@ class Supervised(Estimator):
         return tags
 
     def _recipe(self) -> "Recipe":
-        return Recipe(self._method.of(vars(self)), self._kind)
+        return Recipe(self._method.of(parameters_of(self)), self._kind)
 
 
 class Classifier(ClassifierMixin, Supervised):

@@ -57,7 +57,7 @@ class InGuise(Supervised):
 
 def trees_for_shap(estimator: Supervised) -> tuple[Any, ...]:
     """Return scikit-learn's own trees, whose mean is the model's output on float32 rows."""
-    schema = fit_of(estimator).schema
+    model = fit_of(estimator).model
     cache = estimator._fit.cache  # noqa: SLF001
     if "shap" not in cache:
         try:
@@ -68,7 +68,7 @@ def trees_for_shap(estimator: Supervised) -> tuple[Any, ...]:
     if (explainer := _explainer_being_built()) is not None:
         from steadyforest.estimators.shap_by_name import match_by_name
 
-        match_by_name(explainer, schema)
+        match_by_name(explainer, model)
     return cache["shap"]
 
 

@@ -12,13 +12,29 @@ import shap
 
 from steadyforest.data.frames import in_schema_order
 from steadyforest.data.matrix import conform
-from steadyforest.data.schema import Schema
+from steadyforest.forest.model import Model
 
 
 class TreeExplainer(shap.TreeExplainer):
-    """Values come in the order of the frame that was given. A spare column gets 0."""
+    """Values come in the order of the frame that was given. A spare column gets 0.
 
-    schema: Schema
+    They add up to the calibrated output, as those of `shap_values` do.
+    """
+
+    source: Model
+    _explaining = False
+
+    @property
+    def expected_value(self) -> Any:
+        """shap checks its own sums against the mean of the trees, before any calibration."""
+        base = self._base
+        if self._explaining or base is None or not self.source.calibration:
+            return base
+        return self.source.calibrated(np.reshape(base, (1, -1))).reshape(np.shape(base))[()]
+
+    @expected_value.setter
+    def expected_value(self, base: Any) -> None:
+        self._base = base
 
     def shap_values(self, X: Any, *args: Any, **options: Any) -> Any:
         return self._by_name(super().shap_values, X, 1, args, options)
@@ -30,18 +46,36 @@ class TreeExplainer(shap.TreeExplainer):
         is_row = isinstance(X, pd.Series)
         frame = X.to_frame().T.infer_objects() if is_row else X
         if not isinstance(frame, pd.DataFrame):
-            return explain(X, *args, **options)
-        values = explain(np.ascontiguousarray(conform(frame, self.schema)), *args, **options)
-        places = frame.columns.get_indexer(in_schema_order(frame, self.schema).columns)
+            values = self._calibrated(explain, np.atleast_2d(X), args, options)
+            return values[0] if np.ndim(X) == 1 else values
+        schema = self.source.schema
+        values = self._calibrated(
+            explain, np.ascontiguousarray(conform(frame, schema)), args, options
+        )
+        places = frame.columns.get_indexer(in_schema_order(frame, schema).columns)
+        known = np.flatnonzero(places >= 0)  # A frame may lack an identifier.
         for axis in range(1, 1 + n_column_axes):
             placed = np.zeros((*values.shape[:axis], frame.shape[1], *values.shape[axis + 1 :]))
-            placed.swapaxes(0, axis)[places] = values.swapaxes(0, axis)
+            placed.swapaxes(0, axis)[places[known]] = values.swapaxes(0, axis)[known]
             values = placed
         return values[0] if is_row else values
 
+    def _calibrated(self, explain: Any, X: Any, args: Any, options: Any) -> Any:
+        self._explaining = True
+        try:
+            values, base = explain(X, *args, **options), np.ravel(self.expected_value)
+        finally:
+            self._explaining = False
+        calibration, target = self.source.calibration, self.source.target
+        if calibration is None:
+            return values
+        parts = values.reshape(len(values), -1, target.n_slots)
+        return calibration.share_out(target, parts, base + parts.sum(1), base).reshape(values.shape)
 
-def match_by_name(explainer: Any, schema: Schema) -> None:
+
+def match_by_name(explainer: Any, model: Model) -> None:
     """Make an explainer that is being built follow the schema's names."""
+    schema = model.schema
     background = getattr(explainer.masker, "feature_names", None)
     if background is not None:
         given = pd.DataFrame(columns=background)
@@ -52,4 +86,11 @@ def match_by_name(explainer: Any, schema: Schema) -> None:
             )
     if type(explainer) is shap.TreeExplainer:
         explainer.__class__ = TreeExplainer
-    explainer.schema = schema
+    if model.calibration and not (
+        isinstance(explainer, TreeExplainer) and explainer.model_output in ("raw", "probability")
+    ):
+        raise ValueError(
+            "Of a calibrated model, shap's plain TreeExplainer can explain the output, and nothing "
+            "else. Fit with calibrate=False."
+        )
+    explainer.source = model

@@ -22,6 +22,13 @@ def hold(estimator: HoldsFit, fit: Fit) -> Any:
     return estimator
 
 
+def parameters_of(estimator: HoldsFit) -> dict[str, Any]:
+    """Return its attributes, with `pos_label` as its number if the classes were renumbered."""
+    given = vars(estimator)
+    labels, label = given.get("_original_labels", ()), given.get("pos_label")
+    return given | {"pos_label": labels.index(label)} if labels and label in labels else given
+
+
 def fit_of(estimator: HoldsFit) -> Any:
     """Return the fitted state, with the threads and the decision that the parameters now say."""
     if not estimator.__sklearn_is_fitted__():
@@ -32,9 +39,14 @@ def fit_of(estimator: HoldsFit) -> Any:
         )
     fit, n_threads = estimator._fit, count_threads(vars(estimator).get("n_jobs", 1))  # noqa: SLF001
     if isinstance(fit, FittedForest) and fit.target.classes:
-        decision = (vars(estimator).get(name) for name in ("threshold", "pos_label"))
+        decision = (parameters_of(estimator).get(name) for name in ("threshold", "pos_label"))
         fit = fit.with_target(fit.target.deciding(*decision))
     return fit if fit.n_threads == n_threads else replace(fit, n_threads=n_threads)
+
+
+def learner_of(estimator: Any) -> Any:
+    """Return the learner that a supervised estimator's parameters stand for."""
+    return estimator._recipe().learner  # noqa: SLF001
 
 
 def fitted_forest(estimator: Any) -> FittedForest:

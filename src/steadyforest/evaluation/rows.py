@@ -26,6 +26,7 @@ class Evaluation:
     out_of_bag: bool  # They are the training rows, so only trees that left a row out may judge it.
     skipped: NDArray[np.bool_] | None = None  # rows that do not count, such as training rows
     places: Ints | None = None  # of the user's rows among `examples`, if those are other rows
+    later: str | None = None  # which training rows were held out from a refit, in words
 
     @property
     def model(self) -> Model:

@@ -10,6 +10,7 @@ from steadyforest._checks import notify
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.fingerprint import Fingerprint, paired, row_hashes, row_keys
 from steadyforest.data.groups import encode_groups, sizes_by_row
+from steadyforest.data.linkage.ids import left_out_ids
 from steadyforest.data.linkage.search import find_groups
 from steadyforest.data.weights import encode_weights
 from steadyforest.evaluation.access import fitted_forest
@@ -43,9 +44,14 @@ def evaluation_of(
         evaluation = _recognised(evaluation, bags)
     if evaluation.out_of_bag:
         return _out_of_bag(evaluation)
-    if groups is None and bags and bags.units is not None and (found := find_groups(examples, X)):
-        return replace(evaluation, examples=replace(examples, groups=found.groups))
-    return evaluation
+    found = None
+    if groups is None and bags and bags.units is not None:
+        found = find_groups(examples, dict(left_out_ids(X, fitted.schema)))
+    return (
+        replace(evaluation, examples=replace(examples, groups=found.groups))
+        if found
+        else evaluation
+    )
 
 
 def training_evaluation(estimator: Any, X: Any, y: Any, names: str) -> Evaluation:
@@ -124,7 +130,8 @@ def _among_training_rows(evaluation: Evaluation, places: Ints) -> Evaluation:
     skipped = np.ones(training.n_rows, bool)
     skipped[places] = False
     if given.weights is not None:
-        training = replace(training, weights=np.bincount(places, given.weights, training.n_rows))
+        weights = np.bincount(places, given.weights, training.n_rows).astype(np.float64)
+        training = replace(training, weights=weights)
     return Evaluation(evaluation.fitted, training, True, skipped, places)
 
 

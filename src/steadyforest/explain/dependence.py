@@ -11,7 +11,6 @@ from steadyforest._parallel import in_order, slices
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import (
     Matrix,
-    dense_floats,
     is_sparse,
     take_rows,
     with_columns,
@@ -24,7 +23,7 @@ from steadyforest.explain.halves import Halves, interval
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
 from steadyforest.forest.narrowing import narrowed
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, power_of_two
 from steadyforest.kernels.dependence import add_over_grid
 
 _TREES_IN_A_TASK = 16
@@ -159,9 +158,7 @@ def _curve(
     model: Model, matrix: Matrix, weights: Floats, column: int, grid: Floats, n_threads: int
 ) -> tuple[Floats, Floats]:
     if needs_votes(model):
-        return curve_by_votes(
-            model, np.array(dense_floats(matrix)), weights, column, grid, n_threads
-        )
+        return curve_by_votes(model, matrix, weights, column, grid, n_threads)
     rows = np.arange(matrix.shape[0])
     narrow = narrowed(model.forest, matrix.shape[1])
     cells = narrow.cells(matrix.tocsr() if is_sparse(matrix) else matrix, rows, model.schema)
@@ -176,11 +173,12 @@ def _curve(
     # Measured from the first tree, so that an offset in the target costs no accuracy.
     first = by_tree(slice(0, 1))[0]
     total, squares, n_trees = np.zeros_like(first), np.zeros_like(first), model.n_trees
+    unit = power_of_two(np.abs(model.forest.values).max(initial=0))
     for part in in_order(by_tree, slices(n_trees, _TREES_IN_A_TASK), n_threads):
-        total += (part - first).sum(axis=0)
-        squares += np.square(part - first).sum(axis=0)
+        total += ((part - first) / unit).sum(axis=0)
+        squares += np.square((part - first) / unit).sum(axis=0)
     variance = np.maximum(squares - total**2 / n_trees, 0) / (n_trees - 1 or np.nan)
-    return first + total / n_trees, np.sqrt(variance / n_trees)
+    return first + total / n_trees * unit, np.sqrt(variance / n_trees) * unit
 
 
 def _tabulated(model: Model, grids: dict[int, Floats], figures: dict[str, Floats]) -> pd.DataFrame:
@@ -203,6 +201,11 @@ def _tabulated(model: Model, grids: dict[int, Floats], figures: dict[str, Floats
 def _grid(
     matrix: Matrix, weights: Floats | None, schema: Schema, column: int, n_values: int
 ) -> Floats:
+    if column in schema.left_out:
+        raise ValueError(
+            f"Column {schema.name(column)!r} was left out as an identifier, so nothing depends on "
+            "it. To learn from it, fit with keep_features (--keep)."
+        )
     cells = matrix.tocsc()[:, [column]].toarray() if is_sparse(matrix) else matrix[:, column]
     cells, weights = cells.ravel(), np.ones(len(cells)) if weights is None else weights
     known = np.isfinite(cells) & (weights > 0)

@@ -132,7 +132,7 @@ def coordinates_of(fitted: FittedForest, matrix: Matrix) -> Floats:
     bags, out_of_bag = fitted.model.bags, False
     if bags is not None and not isinstance(fitted, Clustering):
         out_of_bag = bags.leave_rows_out and bags.fingerprint.same_cells(Fingerprint.of(matrix))
-        if not out_of_bag and bags.fingerprint.share_in(matrix, bags.n_rows):
+        if not out_of_bag and bags.training_rows(matrix).any():
             notify(
                 "These rows hold training rows that cannot be placed out of bag. Trees part those "
                 "by their labels, so even random labels would form clouds."

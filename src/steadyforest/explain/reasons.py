@@ -1,13 +1,14 @@
 """Reason codes: the columns that lead each row's prediction."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import limit
+from steadyforest._checks import limit, notify
 from steadyforest._parallel import progress_bar
-from steadyforest.data.decisions import name_the_positive_class
+from steadyforest._words import shown
 from steadyforest.data.matrix import Matrix
 from steadyforest.data.schema import Schema, column_names, values_as_given
 from steadyforest.evaluation.access import exportable
@@ -85,12 +86,17 @@ def explainable(model: Any, asker: str) -> FittedForest:
 def reasons_in(fitted: FittedForest, matrix: Matrix, top: int, verbose: bool) -> pd.DataFrame:
     """Return the table that `reasons` documents, indexed by the rows' positions."""
     target, parts = fitted.target, []
-    name_the_positive_class(target, "Each reason")
-    slots = _slots_to_explain(fitted.model, fitted.outputs(matrix))
+    if target.lacks_positive:
+        notify(
+            f"Each reason is for the probability of {shown(target.pos_label)}, the later class by "
+            "name. For the other, use pos_label (--positive)."
+        )
+    votes = replace(fitted.model, calibration=None).outputs(matrix, fitted.n_threads)
+    slots = _slots_to_explain(fitted.model, fitted.model.calibrated(votes))
     finder = _Finder(fitted.model, top)
 
     def find(rows: slice, cells: Floats) -> tuple[int, dict[str, Any]]:
-        found = finder.find(cells, slots[rows])
+        found = finder.find(cells, slots[rows], votes[rows])
         return len(cells), found | {"row": found["row"] + rows.start}
 
     with progress_bar("Finding reasons", len(slots), verbose) as advance:
@@ -140,12 +146,12 @@ class _Finder:
         n_groups = self.mixtures.n_groups if self.mixtures else 1
         self.groups = [range(first, model.n_trees, n_groups) for first in range(n_groups)]
 
-    def find(self, cells: Floats, slots: Ints) -> dict[str, Any]:
+    def find(self, cells: Floats, slots: Ints, forest_votes: Floats) -> dict[str, Any]:
         """Return arrays with an entry for each reason of these rows."""
         everyone, sums, votes = np.arange(len(cells)), [], []
         for trees in self.groups:
             summed = self.shares.summed(cells, trees)
-            sums.append(summed[everyone, :, slots])
+            sums.append(self._calibrated(summed, forest_votes)[everyone, :, slots])
             # Added in order, so that a row's bits do not depend on the rows beside it.
             votes.append(summed.cumsum(axis=1)[:, -1] + self.shares.bases[trees].sum(axis=0))
         (means, deviations), (mean_votes, vote_deviations) = map(self._moments, (sums, votes))
@@ -164,7 +170,7 @@ class _Finder:
             "rank": ranks + 1,
             "column": self.shares.columns[places],
             "cell": cells[rows, places],
-            "contribution": means[rows, places] * self._stretches(mean_votes, slots)[rows],
+            "contribution": means[rows, places],
             "chance": chances[rows, places],
         }
 
@@ -176,24 +182,8 @@ class _Finder:
         deviations = np.stack([total - len(trees) * mean for total, trees in pairs], axis=1)
         return mean, deviations * len(self.groups) / n_trees
 
-    def _stretches(self, votes: Floats, slots: Ints) -> Floats:
-        """Return how far each row's output is from the average row's, for each unit of its vote.
-
-        One positive factor for a row keeps the order of its contributions, and lets them add up to
-        a calibrated output.
-        """
-        calibration, target = self.model.calibration, self.model.target
-        if calibration is None:
-            return np.ones(len(votes))
-        own, base = (np.arange(len(votes)), slots), self.shares.bases.mean(axis=0)
-        slopes = calibration.derivatives(target, votes)[own]
-        if target.classes is None or target.n_slots == 1:
-            return slopes
-        # The class is set back to its average vote, and the others keep their proportions.
-        start = np.maximum(votes, _NO_STEP**2)
-        start[own] = 0
-        start *= ((1 - base[slots]) / start.sum(axis=1))[:, None]
-        start[own] = base[slots]
-        step = (votes - start)[own]
-        rise = (self.model.calibrated(votes) - self.model.calibrated(start))[own]
-        return np.divide(rise, step, out=slopes, where=np.abs(step) > _NO_STEP)
+    def _calibrated(self, parts: Floats, votes: Floats) -> Floats:
+        calibration, base = self.model.calibration, self.shares.bases.mean(axis=0)
+        return (
+            calibration.share_out(self.model.target, parts, votes, base) if calibration else parts
+        )

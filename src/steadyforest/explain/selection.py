@@ -65,7 +65,7 @@ def select(
     sample_weight : array_like, optional
         How much each row counts in a split. A weight is not a number of observations.
     task : {'classification', 'regression', 'survival'}, optional
-        By default, text and up to 20 whole numbers are classes.
+        By default, text and up to 20 whole numbers are classes, unless they look like counts.
     max_rounds : int, default=200
         When to stop if some columns stay borderline. There are always at least 3 / fdr.
     random_state : int, default=0

@@ -94,6 +94,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 def _describe(schema: Schema, column: int) -> dict[str, Any]:
     kind = "duration" if column in schema.durations else schema.kind(column)
     description: dict[str, Any] = {"name": schema.name(column), "kind": kind}
+    if column in schema.left_out:
+        description["kind"] = "identifier"
     if kind in _UNITS:
         description["unit"] = _UNITS[kind]
     if column in schema.levels:
@@ -145,7 +147,12 @@ def _coded(graph: Graph, column: dict[str, Any]) -> str:
 
 def _calibrated(graph: Graph, means: str, calibration: Calibration, target: Target) -> str:
     if target.classes is None:
-        return graph.add("Add", graph.add("Mul", means, calibration.slopes), calibration.offsets)
+        line = graph.add("Add", graph.add("Mul", means, calibration.slopes), calibration.offsets)
+        if calibration.bounds is None:
+            return line
+        return graph.add(
+            "Min", graph.add("Max", line, calibration.bounds[0]), calibration.bounds[1]
+        )
     sizes = np.diff(target.slot_bounds)
     logs = graph.add("Log", graph.add("Add", means, TRACE / sizes.repeat(sizes)))
     logits = graph.add(

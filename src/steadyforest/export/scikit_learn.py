@@ -5,12 +5,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import (
+    RandomForestClassifier,
+    RandomForestRegressor,
+    StackingClassifier,
+    StackingRegressor,
+)
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
@@ -22,6 +30,7 @@ from steadyforest.estimators.conversion import (
 )
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.evaluation.access import exportable
+from steadyforest.forest.calibration import TRACE, Calibration
 from steadyforest.forest.model import Model
 from steadyforest.kernels.arrays import Floats
 
@@ -32,7 +41,8 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     The result makes the same decisions. A model with a threshold comes inside a
     `FixedThresholdClassifier`. scikit-learn's trees round their input to float32; where that is too
     coarse for a column, they come in a `Pipeline` whose first step ranks that column in float64. A
-    model with categories, dates or durations is refused.
+    calibrated model comes inside a `StackingClassifier` or `StackingRegressor`, whose final step
+    is the calibration. A model with categories, dates or durations is refused.
 
     Parameters
     ----------
@@ -76,6 +86,8 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
         result = Pipeline([("ranks", _ranking_step(fitted.schema, cuts)), ("trees", result)])
     elif fitted.schema.names is not None:
         result.feature_names_in_ = model.feature_names_in_
+    if calibration := source.model.calibration:
+        result = _with_calibration(result, calibration, fitted)
     return result if fitted.target.threshold is None else _with_threshold(result, fitted.target)
 
 
@@ -109,6 +121,47 @@ def _ranking_step(schema: Schema, cuts: dict[int, Floats]) -> ColumnTransformer:
     step = ColumnTransformer(steps, verbose_feature_names_out=False)
     step.set_output(transform="default")
     return step.fit(row if schema.names is None else pd.DataFrame(row, columns=list(schema.names)))
+
+
+def _with_calibration(forest: Any, calibration: Calibration, model: Model) -> Any:
+    """Stack the map on the forest. Its steps are fitted to dummy rows, and then given their values."""
+    target, schema = model.target, model.schema
+    if target.n_outputs > 1:
+        raise ValueError(
+            "scikit-learn cannot hold the calibration of several outputs. Fit with "
+            "calibrate=False, or export to ONNX."
+        )
+    if target.n_slots == 1 and target.classes:
+        return forest
+    [slope], offsets, n_rows = calibration.slopes, calibration.offsets, max(target.n_slots, 2)
+    rows = np.zeros((n_rows, schema.n_columns))
+    rows = pd.DataFrame(rows, columns=list(schema.names)) if schema.names else rows
+    if target.classes is None:
+        last = make_pipeline(StandardScaler(), FunctionTransformer(np.clip), LinearRegression())
+        low, high = (-np.inf, np.inf) if calibration.bounds is None else calibration.bounds[:, 0]
+        last[1].kw_args = {"a_min": low, "a_max": high}
+        stack = StackingRegressor([("forest", forest)], last, cv="prefit").fit(rows, [0.0, 1.0])
+        scaler, _, line = stack.final_estimator_
+        scaler.mean_, scaler.scale_ = -offsets / slope, np.array([1 / slope])
+        line.coef_, line.intercept_ = np.ones(1), 0.0
+        return stack
+    # Of two classes, only the second's probability is passed on.
+    is_binary, trace = target.n_slots == 2, TRACE / target.n_slots
+    steps = StandardScaler(), FunctionTransformer(logit if is_binary else np.log)
+    last = make_pipeline(*steps, LogisticRegression())
+    stack = StackingClassifier([("forest", forest)], DummyClassifier(), cv="prefit")
+    stack.fit(rows, target.classes[0])
+    shares = np.full((n_rows, 1 if is_binary else n_rows), 0.5)
+    last[0].fit(shares)
+    last[0].mean_, last[0].scale_ = (
+        np.full(shares.shape[1], -trace),
+        np.full(shares.shape[1], 1 + TRACE),
+    )
+    last[2].fit(shares, np.arange(n_rows))
+    last[2].coef_ = slope * np.eye(shares.shape[1])
+    last[2].intercept_ = np.diff(offsets) if is_binary else offsets.copy()
+    stack.final_estimator, stack.final_estimator_ = clone(last), last
+    return stack
 
 
 def _with_threshold(fitted: Any, target: Target) -> FixedThresholdClassifier:

@@ -18,7 +18,9 @@ def shap_values(model: Any, X: Any) -> Any:
     """Share out each row's prediction among the columns, by their exact Shapley values.
 
     A column that is left out is averaged over the training rows that reached each split on it
-    (path-dependent TreeSHAP). A column of categories gets one value, like any other.
+    (path-dependent TreeSHAP). A column of categories gets one value, like any other. For a
+    calibrated model, the values are exact for the mean of the trees, and are rescaled to the
+    calibrated output.
 
     Parameters
     ----------
@@ -53,6 +55,9 @@ def shap_values(model: Any, X: Any) -> Any:
     schema, target = fitted.schema, fitted.target
     matrix = fitted.conform(X)
     values, mean = _shapley_values(model, matrix, fitted.n_threads)
+    if calibration := fitted.model.calibration:
+        values = calibration.share_out(target, values, mean + values.sum(axis=1), mean)
+        mean = calibration.apply(target, mean[None])[0]
     base_values = np.tile(mean, (len(values), 1))
     shown = None
     if isinstance(X, pd.DataFrame) and (schema.levels or schema.dates):

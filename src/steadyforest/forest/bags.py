@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest._parallel import run_all, slices
-from steadyforest.data.fingerprint import Fingerprint
+from steadyforest.data.fingerprint import Fingerprint, row_hashes
 from steadyforest.data.groups import sizes_by_row, spread_to_groups
+from steadyforest.data.matrix import Matrix
 from steadyforest.forest.smoothing import Smoothing
 from steadyforest.kernels.arrays import Array, Bytes, Floats, Indices, Ints, Words, read_only
 from steadyforest.kernels.draws import Sampling, redraw_bags
@@ -159,6 +160,13 @@ class Bags:
     def extended(self, more: Self) -> Self:
         """Return these bags and those of further trees, which were drawn in the same way."""
         return replace(self, streams=np.concatenate([self.streams, more.streams]))
+
+    def training_rows(self, matrix: Matrix) -> NDArray[np.bool_]:
+        """Mark the rows that were fitted, if more match than would by chance."""
+        known = self.fingerprint
+        if known.keys is None:  # It can only tell that there are some.
+            return np.full(matrix.shape[0], known.holds_sampled_rows(matrix, self.n_rows))
+        return known.seen_among(row_hashes(matrix), self.units)
 
     def _as_given(self, by_row: Array) -> Array:
         if self.order is None:

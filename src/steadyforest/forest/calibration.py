@@ -43,6 +43,25 @@ class Calibration:
         rest = np.maximum(1 + TRACE - own, TRACE / 2)
         return self.slopes.repeat(sizes) * mapped * (1 - mapped) * (1 / own + 1 / rest)
 
+    def share_out(self, target: Target, parts: Floats, means: Floats, base: Floats) -> Floats:
+        """Turn parts of `means` − `base` into parts that add up to the gap between their maps.
+
+        `parts` is rows by any number by slots. Each step of the map is replaced by its secant,
+        which for a softmax is the logarithmic mean Divisia index (Ang, 2005).
+        """
+        mapped, mapped_base = self.apply(target, means), self.apply(target, base[None])
+        if target.classes is None:
+            gaps, slopes = means - base, self.derivatives(target, means)
+            is_clipped = (slopes == 0) | (self.derivatives(target, base[None]) == 0)
+            secants = (mapped - mapped_base) / np.where(gaps == 0, 1, gaps)
+            return parts * np.where(is_clipped, secants, slopes)[:, None]
+        sizes, starts = np.diff(target.slot_bounds), target.slot_bounds[:-1]
+        trace = TRACE / sizes.repeat(sizes)
+        per_vote = self.slopes.repeat(sizes) / _log_mean(means + trace, base + trace)
+        logits, weights = parts * per_vote[:, None], _log_mean(mapped, mapped_base)[:, None]
+        totals, sums = (np.add.reduceat(it, starts, axis=2) for it in (weights, weights * logits))
+        return weights * (logits - (sums / totals).repeat(sizes, axis=2))
+
     def tilts(self, target: Target) -> Floats:
         """Return factors by class. The likeliest class has the greatest mean times its factor."""
         return np.exp(self.offsets / self.slopes.repeat(np.diff(target.slot_bounds)))
@@ -58,3 +77,11 @@ class Calibration:
 def log_shares(means: Floats) -> Floats:
     """Take rows by the classes of one output."""
     return np.log(means + TRACE / means.shape[1])
+
+
+def _log_mean(a: Floats, b: Floats) -> Floats:
+    """Return (a − b) / (log a − log b), or a where they are equal."""
+    a, b = np.maximum(a, 1e-300), np.maximum(b, 1e-300)
+    logs = np.log(a) - np.log(b)
+    is_close = np.abs(logs) < 1e-6
+    return np.where(is_close, (a + b) / 2, (a - b) / np.where(is_close, 1, logs))

@@ -13,7 +13,7 @@ from steadyforest.data.matrix import Matrix, conform
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
 from steadyforest.forest.bags import Bags
-from steadyforest.forest.drifting import warn_of_drift
+from steadyforest.forest.drifting import warn_of_drift, warn_of_unseen_levels
 from steadyforest.forest.model import Model
 from steadyforest.forest.profile import Profile
 from steadyforest.forest.provenance import Provenance
@@ -105,6 +105,7 @@ class FittedForest(Fit):
     def watched(self, X: Any) -> Matrix:
         """Convert rows that the user wants predicted, with a notice if they have drifted."""
         matrix = self.conform(X)
+        warn_of_unseen_levels(self.schema, matrix, X)
         warn_of_drift(self.profile, self.schema, matrix, X)
         return matrix
 

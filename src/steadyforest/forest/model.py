@@ -33,6 +33,7 @@ class Model:
     smoothing: Smoothing | None = None  # of the leaves, if they were refitted on all rows
     calibration: Calibration | None = None  # of the mean of the leaves
     mixture: dict[str, float] | None = None  # the chance of each kind of tree
+    n_tops: int = 0  # On a cluster, tree t shares a top tree with others of the same t % n_tops.
 
     def __post_init__(self) -> None:
         # A pickle from a machine of the other byte order keeps that order in its records.
@@ -60,25 +61,16 @@ class Model:
         return self.calibration.apply(self.target, means) if self.calibration else means
 
     def as_mean_of_leaves(self, what: str) -> "Model":
-        """Return the model with its calibration worked into the leaves, as a line can be."""
+        """Return the trees without their calibration, for a caller that applies it itself."""
         refuse_oblique(self.forest, what)
-        if self.calibration is None:
-            return self
-        if self.target.classes:
-            raise ValueError(
-                f"{what} hold for a mean of trees, and calibrate=True bends that mean. Fit with "
-                "calibrate=False for those. This model has sf.reasons and sf.to_onnx."
-            )
-        forest, line = self.forest, self.calibration
-        values = line.offsets[forest.slots] + line.slopes[forest.slots] * forest.values
-        return replace(self, forest=forest._replace(values=values), calibration=None)
+        return replace(self, calibration=None)
 
     def tally(self, n_rows: int, most_groups: int = MOST_GROUPS) -> Tally:
         """Return an empty tally for this model's votes on so many rows."""
         breaks = (
             [trees.start for trees in self.bags.strata[1:]] if self.cohorts and self.bags else []
         )
-        return Tally(self.target, n_rows, most_groups, self.calibration, breaks)
+        return Tally(self.target, n_rows, most_groups, self.calibration, breaks, self.n_tops)
 
     def predictions(self, matrix: Matrix, n_threads: int = 1) -> NDArray[Any]:
         """Return each row's class or its value, never holding all rows by all classes."""

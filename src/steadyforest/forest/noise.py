@@ -15,6 +15,7 @@ _FAR = 12  # standard errors, which no seed crosses
 # Margins over several rivals share the leader, so they tend to vanish together. This discount on
 # all but the nearest is exact for a tie among three classes, and among four.
 _OVERLAP = 2 / 3
+_N_SHARES, _EM_ROUNDS = 160, 60
 _erfc = np.frompyfunc(math.erfc, 1, 1)
 
 
@@ -95,6 +96,9 @@ def _against_threshold(
     choices, means = np.where(means >= threshold, positive, 1 - positive), means.clip(0, 1)
     if not 0 < threshold <= 1:
         return choices, np.zeros(len(means))
+    votes = np.nan_to_num(means * counts)
+    if 0 < counts.max() < n_trees and np.allclose(votes, votes.round()):
+        return choices, _of_whole_votes(votes.round(), counts, n_trees, threshold)
     most = means * (1 - means) * counts / np.maximum(counts - 1, 1)  # if all votes are 0 or 1
     purity = np.divide(spreads**2, most, out=np.ones(len(means)), where=most > 0)
     # Whole votes cross half a vote short of the first count that reaches the threshold.
@@ -102,6 +106,25 @@ def _against_threshold(
     cuts = np.where(purity > 0.95, whole, threshold)
     margins = 2 * np.abs(np.arcsin(np.sqrt(means)) - np.arcsin(np.sqrt(cuts)))
     return choices, _crossing(margins, np.sqrt(purity), np.full(len(means), n_trees))
+
+
+def _of_whole_votes(votes: Floats, counts: Ints, n_trees: int, threshold: float) -> Floats:
+    """Return each row's chance that two forests decide differently, from its few whole votes.
+
+    So few are too coarse to tell a row's margin. The distribution of the rows' true shares is
+    estimated instead, as a mixture of binomials (Laird, 1978).
+    """
+    from scipy.special import bdtrc, xlog1py, xlogy
+
+    shares = np.sin(np.linspace(0, np.pi / 2, _N_SHARES)) ** 2
+    kinds, rows, sizes = np.unique([votes, counts], return_inverse=True, return_counts=True, axis=1)
+    logs = xlogy(kinds[0, :, None], shares) + xlog1py((kinds[1] - kinds[0])[:, None], -shares)
+    likelihoods, prior = np.exp(logs - logs.max(axis=1, keepdims=True)), np.ones(_N_SHARES)
+    for _ in range(_EM_ROUNDS):
+        posteriors = likelihoods * prior / (likelihoods @ prior)[:, None]
+        prior = sizes @ posteriors
+    reaching = bdtrc(math.ceil(threshold * n_trees * (1 - 1e-12)) - 1, n_trees, shares)
+    return (posteriors @ (2 * reaching * (1 - reaching)))[rows.ravel()]
 
 
 def _against_rivals(

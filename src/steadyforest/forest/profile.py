@@ -8,6 +8,7 @@ import numpy as np
 from steadyforest._parallel import slices
 from steadyforest.data.examples import Examples
 from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.data.weights import effective_rows, typical_rows
 from steadyforest.forest.model import Model
 from steadyforest.forest.storage import count_trees, take_trees
 from steadyforest.forest.structure import impurity_importances, split_nodes
@@ -62,7 +63,11 @@ class Profile:
         rows = np.arange(examples.n_rows) if order is None else order
         rows = rows if examples.weights is None else rows[examples.weights[rows] > 0]
         size = int(np.clip(_CELLS // len(columns), *_ROWS))
-        sample = rows[spread_over(len(rows), size)]
+        sample = rows[
+            typical_rows(
+                len(rows), None if examples.weights is None else examples.weights[rows], size
+            )
+        ]
         is_category = np.isin(columns, list(model.schema.levels))
         points, novel = np.empty((len(columns), len(QUANTILES))), np.zeros(len(columns))
         parts = []
@@ -70,22 +75,14 @@ class Profile:
             cells, own = cells_of(examples.matrix, sample, columns[part]), points[part]
             own[:] = _quantiles(without_zeros(cells, is_category[part]))
             for place in np.flatnonzero(is_category[part]):
-                own[place] = _commonest(cells[place])
+                own[place] = commonest(cells[place])
             parts.append(Shares.of(cells, own, is_category[part]))
         for place in np.flatnonzero(is_category):
             levels = examples.matrix[rows, columns[place]]
             counts = np.bincount(levels[~np.isnan(levels)].astype(np.intp))
             novel[place] = np.count_nonzero(counts == 1) / len(rows)
         shares = Shares._make(map(np.concatenate, zip(*parts, strict=True)))
-        return cls(columns, importances[columns], len(sample), points, shares, novel)
-
-
-def spread_over(n_rows: int, most: int) -> Ints:
-    """Pick one row from each of equal stretches, at places that follow no period of a table."""
-    if n_rows <= most:
-        return np.arange(n_rows)
-    steps = np.arange(most)
-    return ((steps + steps * 0.6180339887498949 % 1) * (n_rows / most)).astype(np.int64)
+        return cls(columns, importances[columns], effective_rows(sample), points, shares, novel)
 
 
 def cells_of(matrix: Matrix, rows: Ints, columns: Ints) -> Floats:
@@ -130,7 +127,7 @@ def _quantiles(values: Floats) -> Floats:
     )
 
 
-def _commonest(cells: Floats) -> Floats:
+def commonest(cells: Floats) -> Floats:
     counts = np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(QUANTILES))
     levels = np.argsort(-counts, kind="stable")[: len(QUANTILES)]
     return np.where(counts[levels] >= _FEWEST_ROWS, levels, np.nan)

@@ -22,10 +22,12 @@ from steadyforest.kernels.arrays import (
 from steadyforest.kernels.holding_out import hold_out, hold_out_alike
 from steadyforest.kernels.smoothing import EXTRA_LANES, LeafTargets, Scratch, refit_leaves
 from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.voting import Votes, list_votes
+from steadyforest.kernels.voting import ABSENT, Votes, list_votes
 
 Result = TypeVar("Result")
 MOST_SHARPNESS = 3.0
+_LARGEST_SHARE = 0.025
+_FEW_ROWS = 1000
 _CELLS_IN_A_CALL = 1 << 18
 # Weights are subtracted, so one that is lost in the rounding of another would leave a node empty.
 _LEAST_WEIGHT = 2.0**-36
@@ -39,6 +41,9 @@ class Smoothing:
     # By class, a factor on the share after that. Empty if all are 1, and None in model format 1.
     tilts: tuple[float, ...] | None = ()
     directions: tuple[int, ...] = ()  # of monotone constraints, by column
+    # Without a row, the others have less of its class, so its out-of-bag votes lean the other way.
+    # On few rows that can hide a weak signal. If set, each such vote gets the row's share back.
+    keeps_prior: bool = False
 
 
 class HeldOut(NamedTuple):
@@ -56,6 +61,12 @@ class HeldOut(NamedTuple):
         list_votes(cells, classifying, votes)
         size = first_value[-1]
         return votes._replace(slots=slots[:size].copy(), values=votes.values[:size].copy())
+
+
+def needs_prior_kept(examples: Examples) -> bool:
+    """A whole group's classes are no part of the prior for a new one."""
+    is_small = examples.n_rows <= _FEW_ROWS and examples.groups is None
+    return is_small and examples.target.classes is not None
 
 
 @dataclass(frozen=True)
@@ -145,6 +156,8 @@ class Smoother:
                 hold_out_alike(*given, work, *out)
             else:
                 hold_out(*given, starts, places, work, *out)
+            if self.smoothing.keeps_prior:
+                self._restore_prior(out, rows)
             return out
 
         return self._run(vote, forest, max(leaves.shape[1], len(rows) * len(tried)))
@@ -152,6 +165,16 @@ class Smoother:
     @property
     def _n_slots(self) -> int:
         return int(self.targets.slot_bounds[-1])
+
+    def _restore_prior(self, votes: HeldOut, rows: Ints) -> None:
+        """Without a signal, the mean vote is then the share of each class among all rows."""
+        given, weights = votes.picks != ABSENT, self.targets.weights
+        voted = np.empty(len(votes.values), np.int64)
+        voted[votes.picks[given]] = rows[given.nonzero()[1]]
+        shares = np.minimum(weights[voted] / weights.sum(), _LARGEST_SHARE) * (1 - 1e-6)
+        votes.values[:] *= 1 - shares[:, None, None]
+        for slots in self.targets.y[:, voted].astype(np.intp):
+            votes.values[np.arange(len(voted)), :, slots] += shares[:, None]
 
     def _by_group(self, judged: Ints, n_rows: int) -> tuple[Ints, Ints, Ints]:
         """List rows by group. Also return where groups start, and each row's place in `judged`."""

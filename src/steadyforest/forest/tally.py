@@ -36,11 +36,16 @@ class Tally:
         most_groups: int = MOST_GROUPS,
         calibration: Calibration | None = None,
         breaks: Sequence[int] = (),
+        n_tops: int = 0,
     ) -> None:
-        """At each of `breaks` the trees of another fit begin. How fits differ is no seed noise."""
+        """At each of `breaks` the trees of another fit begin. How fits differ is no seed noise.
+
+        With `n_tops`, trees take turns among so many top trees, whose luck they share.
+        """
         shape = (n_rows, target.n_slots)
         n_cells = n_rows * target.n_slots
         n_groups = min(most_groups, MOST_GROUPS, max(_FEWEST_GROUPS, _GROUP_CELLS // n_cells))
+        n_groups, self.n_tops = n_tops or n_groups, n_tops
         what = f"The seed noise of {n_rows:,} rows by {target.n_slots:,} classes or outputs"
         check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
         self.target, self.n_trees, self._unit = target, 0, 1.0
@@ -100,7 +105,9 @@ class Tally:
         """Rows by slots: the SD of one tree's vote. NaN for a row with fewer than two."""
         residues = np.maximum(self._sums.squares - self._sums.totals * self._deviations, 0)
         freedom = np.where(self.counts > 1, self.counts - 1, np.nan)
-        if self._earlier:
+        if self.n_tops:
+            residues, freedom = self._between_tops()
+        elif self._earlier:
             strata = self._strata()
             enough = self.counts > strata.number
             residues[enough] = np.maximum(self._sums.squares - strata.explained, 0)[enough]
@@ -147,6 +154,13 @@ class Tally:
         return _Strata(
             sums.totals.copy(), sums.counts.copy(), explained, last.number + (counts > 0)
         )
+
+    def _between_tops(self) -> tuple[Floats, Floats]:
+        """Return the sums of squares and degrees of freedom of as many independent trees."""
+        counts = self._sums.group_counts.astype(np.float64)
+        gaps = self._sums.group_totals - counts[:, :, None] * self._deviations
+        freedom = self.counts - np.square(counts).sum(axis=0) / np.maximum(self.counts, 1)
+        return np.square(gaps).sum(axis=0), np.where(freedom > 0, freedom, np.nan)
 
     def _calibrated(self, means: Floats) -> Floats:
         return self.calibration.apply(self.target, means) if self.calibration else means

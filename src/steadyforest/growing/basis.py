@@ -15,6 +15,7 @@ from steadyforest.kernels.trees import BASIS, NO_LEVEL
 
 _SURVEYED_ROWS = 20_000  # Rows come in a random order, so the first are a sample.
 _MOST_PIECES, _MOST_PIECES_IN_ALL = 4, 256
+_MOST_LEVELS = 32  # of a column. Trees still split on the rarer ones.
 _LEVEL_SCALE = 2.0  # A level that holds half of the rows then has an SD of 1.
 
 
@@ -62,7 +63,8 @@ def _chosen_basis(examples: Examples) -> Records:
         known = cells[~np.isnan(cells)]
         distinct, counts = np.unique(known, return_counts=True)
         if column in examples.schema.levels and column not in examples.schema.ordered:
-            for level, count in zip(distinct, counts, strict=True):
+            common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+            for level, count in zip(distinct[common], counts[common], strict=True):
                 entry = (column, int(level), 0.0, 1.0, count / len(cells), _LEVEL_SCALE)
                 found += [(min(count, len(cells) - count), entry, None)] * bool(
                     1 < count < len(cells)

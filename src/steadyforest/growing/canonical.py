@@ -109,7 +109,7 @@ def _resized(bags: Bags, n_rows: int) -> Bags:
 def _column_order(examples: Examples) -> Ints:
     """Only columns that the data cannot tell apart, such as copies, go by name or else by place."""
     keys = content_hashes(examples.matrix, examples.y[0])[1]
-    return np.lexsort((examples.schema.names or np.arange(len(keys)), keys))
+    return np.lexsort((np.array(examples.schema.names or range(len(keys))), keys))
 
 
 def _gathered(matrix: Matrix, rows: Ints, columns: Ints) -> Matrix:

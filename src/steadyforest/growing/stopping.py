@@ -70,7 +70,7 @@ def grow_to(
     rows = judged_rows(model.usable_bags().row_weights, model.target.n_slots)
     weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]
     fewest = min(_ROUND_TREES * n_threads, FEWEST_TREES) if tally else FEWEST_TREES
-    tally, due = tally or empty_tally(examples, rows), FEWEST_TREES
+    tally, due = tally or model.tally(len(rows), _GROUPS), FEWEST_TREES
     rounds, model, needed = _Rounds(model), None, 0
 
     def still_needed() -> int:

@@ -41,3 +41,11 @@ def integrated_brier_score(outcomes: Any, curves: Floats, times: Floats, weights
     scores += weights @ (np.square(1 - curves) * ~over) / still_followed
     scores /= weights.sum()
     return float(np.trapezoid(scores, times) / np.ptp(times) if len(times) > 1 else scores[0])
+
+
+def kaplan_meier(outcomes: Any, times: Floats, weights: Floats) -> Floats:
+    """Return the share of all rows that survive each of the times."""
+    distinct, ranks = np.unique(outcomes["time"], return_inverse=True)
+    at_risk = np.bincount(ranks, weights)[::-1].cumsum()[::-1]
+    steps = 1 - np.bincount(ranks, weights * outcomes["event"]) / at_risk
+    return np.append(1, steps.cumprod())[distinct.searchsorted(times, "right")]

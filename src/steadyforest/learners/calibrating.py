@@ -8,9 +8,10 @@ from steadyforest.forest.calibration import Calibration, log_shares
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats
 
-_SLOPES = (0.25, 8.0)
+_SLOPES = (0.25, 20.0)
+_LEAST_SIGNAL = 0.5
 _CLIPPING_ROUNDS = 8
-_SLOPE_STIFFNESS = 0.25  # beside an offset's
+_SLOPE_STIFFNESS = 0.5  # of its logarithm, beside an offset's
 _DOUBT = 2.0  # as many rows' worth of belief that the forest is calibrated as it is
 
 
@@ -33,7 +34,8 @@ def fit_calibration(tally: Tally, y: Floats, weights: Floats) -> Calibration:
         if target.classes is None:
             fit = _line(means[:, output], spreads[:, output], y[output], shares, doubt)
         else:
-            fit = _softmax(means[:, start:stop], y[output].astype(np.intp) - start, shares, doubt)
+            expected = _without_noise(means[:, start:stop], spreads[:, start:stop], shares)
+            fit = _softmax(expected, y[output].astype(np.intp) - start, shares, doubt)
         slopes[output], offsets[start:stop] = fit
     return Calibration(slopes, offsets, bounds)
 
@@ -56,6 +58,14 @@ def _line(
     return slope, np.atleast_1d(offset * scale)
 
 
+def _without_noise(means: Floats, noise: Floats, shares: Floats) -> Floats:
+    """Return what the whole forest would say, by shrinking each row as far as it is noise."""
+    centre, variances = np.average(means, 0, shares), np.square(noise).sum(axis=1)
+    seen = np.average(np.square(means - centre).sum(axis=1), weights=shares)
+    signal = max(seen - np.average(variances, weights=shares), _LEAST_SIGNAL * seen, 1e-300)
+    return centre + (means - centre) * (signal / (signal + variances))[:, None]
+
+
 def _softmax(
     means: Floats, labels: np.ndarray, shares: Floats, doubt: float
 ) -> tuple[float, Floats]:
@@ -76,9 +86,10 @@ def _softmax(
         totals = np.maximum(odds.sum(axis=0), 1e-300)
         value = (shares * np.log(totals)).sum() + top - (seen * parameters).sum()
         odds *= shares / totals
-        strain = stiffness * (parameters - usual)
+        moved = np.append(np.log(parameters[0]), parameters[1:])
+        strain = stiffness * moved / np.append(parameters[0], usual[1:] + 1)
         gradient = np.append(np.einsum("ki,ki->", odds, logs), odds.sum(axis=1)) - seen + strain
-        return value + (strain * (parameters - usual)).sum() / 2, gradient
+        return value + (stiffness * np.square(moved)).sum() / 2, gradient
 
     bounds = [_SLOPES, *[(None, None)] * means.shape[1]]
     found = minimize(loss, usual, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x

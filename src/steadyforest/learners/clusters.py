@@ -10,6 +10,8 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Ints
 
+_ROUNDS = 20
+
 
 def scaling(by_leaf: Any, n_components: int) -> Floats:
     """Return the classical scaling of the distances √(1 − proximity), rows by components."""
@@ -34,7 +36,8 @@ def spectral_clusters(by_leaf: Any, n_clusters: int) -> Ints:
         return np.zeros(by_leaf.shape[0], np.int64)
     degrees = by_leaf @ by_leaf.sum(axis=0)
     scaled = by_leaf.multiply(degrees[:, None] ** -0.5).tocsr()
-    points = TruncatedSVD(n_vectors, algorithm="arpack", random_state=0).fit_transform(scaled)
+    # Where eigenvalues tie, ARPACK restarts from a vector that no seed controls.
+    points = TruncatedSVD(n_vectors, n_iter=_ROUNDS, random_state=0).fit_transform(scaled)
     labels = KMeans(n_clusters, n_init=10, random_state=0).fit_predict(normalize(points))
     _, first, labels, sizes = np.unique(
         labels, return_index=True, return_inverse=True, return_counts=True

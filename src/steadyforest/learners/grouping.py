@@ -7,7 +7,7 @@ from steadyforest._checks import notify
 from steadyforest._words import listed
 from steadyforest.data.examples import Examples
 from steadyforest.data.identifiers import kept_columns
-from steadyforest.data.linkage.ids import named_ids
+from steadyforest.data.linkage.ids import left_out_ids, named_ids
 from steadyforest.data.linkage.search import find_groups
 from steadyforest.learners.shared_errors import groups_share_errors
 
@@ -23,13 +23,14 @@ def with_groups(
     if given is False:
         return examples
     kept = kept_columns(examples.schema, keep)
-    named = [column for column in named_ids(examples) if column not in kept]
+    named = {j: codes for j, codes in named_ids(examples) if j not in kept}
     if len(named) + len(examples.schema.empty) >= examples.schema.n_columns:
-        named = []
+        named = {}
+    ids = dict(left_out_ids(X, examples.schema)) | named
     examples = examples.leaving_out(named) if named else examples
     found = None
     if examples.groups is None:
-        found = find_groups(examples, X, kept, groups_share_errors)
+        found = find_groups(examples, ids, kept, groups_share_errors)
     said = []
     if found:
         examples = examples.leaving_out(found.ids) if found.ids else examples
@@ -41,8 +42,8 @@ def with_groups(
             f"{found.by}. Each row is judged only by trees that saw none of its group, so scores "
             "hold for new groups."
         )
-    if ids := [*named, *(found.ids if found else ())]:
-        said.append(f"Left out the ID {listed(map(examples.schema.name, ids))}.")
+    if columns := [*named, *(found.ids if found else ())]:
+        said.append(f"Left out the ID {listed(map(examples.schema.name, columns))}.")
     if said:
         notify(f"{' '.join(said)} If the rows are independent, use --no-groups (groups=False).")
     return examples

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from steadyforest._checks import one_of, whole
 from steadyforest._limits import MAX_TREES
-from steadyforest.data.decisions import name_the_positive_class
 from steadyforest.data.examples import Examples, read_examples
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
@@ -114,10 +113,8 @@ class Learner(ABC):
         self, examples: Examples, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
         prepared = self.prepare(examples, n_threads)
-        if self.settings.threshold is not None:
-            name_the_positive_class(prepared.examples.target, "The threshold")
-        elif self.settings.monotonic_cst is not None:
-            name_the_positive_class(prepared.examples.target, "A monotonic constraint")
+        if self.settings.monotonic_cst is not None:
+            prepared.examples.target.require_positive("A monotonic constraint")
         fitted = self.fit(prepared, seed, n_threads, start)
         order = prepared.canonical.rows if prepared.canonical else None
         profile = Profile.of(fitted.model, examples, order)

@@ -9,7 +9,7 @@ import numpy as np
 from steadyforest.data.examples import Examples
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.forest.bags import Bags
-from steadyforest.forest.smoothing import Smoother, Smoothing
+from steadyforest.forest.smoothing import Smoother, Smoothing, needs_prior_kept
 from steadyforest.growing.grower import Batch, Grower
 from steadyforest.kernels.arrays import Floats, Ints, Words
 from steadyforest.kernels.ballots import BallotSums, add_ballots
@@ -117,7 +117,8 @@ class Jury:
             return None
         shares = sampling.weights[rows] / sampling.weights[rows].sum()
         grown = [Batch.joined(list(it.batches(streams, n_threads, Batch._make))) for it in growers]
-        plain = Smoothing(0, directions=tuple(growers[0].task.directions.tolist()))
+        directions = tuple(growers[0].task.directions.tolist())
+        plain = Smoothing(0, directions=directions, keeps_prior=needs_prior_kept(examples))
         smoother = Smoother.of(examples, sampling.weights, plain, n_threads, bags.groups)
         return cls(examples, bags, rows, counts[rows], shares, targets, grown, smoother)
 

@@ -27,7 +27,7 @@ _ENOUGH_ROWS, _FEWEST_GROUPS, _LEAST_INFORMATION = 4000, 50, 0.2
 _MANY_ROWS = 3000
 _MOSTLY = 0.45
 _BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for each tree.
-_STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500])
+_STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500, 1500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
 _PARTS = 6  # Mixtures are tried in sixths.
 _BAGS, _REHEARSED = (16, 24, 36), (10, 36, 96)  # the fewest, the usual and the most
@@ -35,6 +35,7 @@ _SPARE_STREAMS = 32  # to pick each rehearsed tree from
 # Where less than this is explained, as of a rare outcome, a small loss is much of the signal.
 _WELL_EXPLAINED = 0.25
 _FAULTLESS = 0.005
+_LEAST_DOUBT = 0.3
 _LARGE_STRENGTH = 0.1  # of the rows. Larger ones all do much the same, and must not count as many.
 
 
@@ -131,6 +132,8 @@ def _weigh(jury: Jury, mixtures: Floats, strengths: Floats) -> tuple[Floats, flo
     )
     cost = costs.stretched_loss + price * np.tanh(costs.explained / _WELL_EXPLAINED) * costs.noise
     cost += 0 if classifying else moments.harm_to_typical_rows[:, None]
+    # Where little is explained, all candidates predict much the same, and small gaps are sure.
+    confidence /= np.clip(np.sqrt(costs.explained / _WELL_EXPLAINED), _LEAST_DOUBT, 1)
     merits = merits_of(cost, confidence * np.sqrt(jury.n_effective / 1000))
     merits /= 1 + np.square(strengths[:, None] / (_LARGE_STRENGTH * jury.examples.n_rows))
     needed = np.tanh(costs.unsmoothed_loss / _FAULTLESS)  # Trees that never err need no smoothing.

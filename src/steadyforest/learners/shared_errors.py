@@ -95,4 +95,4 @@ def groups_share_errors(examples: Examples, groups: Ints, beyond_next: bool) -> 
     baseline = max(products[~is_inside].mean(), 0) if beyond_next else 0.0
     if baseline > products[is_inside].mean() / 2:
         return False
-    return is_clear(products[is_inside] - baseline, np.mean(sizes_by_row(groups) > 1))
+    return is_clear(products[is_inside] - baseline, float(np.mean(sizes_by_row(groups) > 1)))

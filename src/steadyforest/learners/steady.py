@@ -15,7 +15,7 @@ from steadyforest.data.examples import Examples
 from steadyforest.forest.bags import count_units
 from steadyforest.forest.fitted import FittedForest
 from steadyforest.forest.model import Model
-from steadyforest.forest.smoothing import MOST_SHARPNESS, Smoother, Smoothing
+from steadyforest.forest.smoothing import MOST_SHARPNESS, Smoother, Smoothing, needs_prior_kept
 from steadyforest.forest.streams import tree_streams
 from steadyforest.forest.tally import Tally
 from steadyforest.forest.votes import out_of_bag_votes
@@ -113,6 +113,7 @@ class SteadyLearner(Learner):
         if key not in choices:
             choices[key] = self._choose(examples, settings, plain, n_threads)
         mixture, smoothing = choices[key]
+        smoothing = replace(smoothing, keeps_prior=needs_prior_kept(examples))
         basis = kept.forest.basis if kept else None
         grower = self._mixed(examples, plain, mixture, smoothing.strength, basis)
         # Without either, there is no noise to smooth, and refitting could only blur exact values.

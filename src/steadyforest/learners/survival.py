@@ -20,7 +20,7 @@ from steadyforest.growing.settings import Settings, make_grower
 from steadyforest.growing.stopping import Goal, grow_to
 from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.kernels.members import Members, add_steps
-from steadyforest.learners.brier import integrated_brier_score, usual_times
+from steadyforest.learners.brier import integrated_brier_score, kaplan_meier, usual_times
 from steadyforest.learners.classical import ClassicalLearner
 from steadyforest.learners.learner import Prepared, size_of
 from steadyforest.learners.survival_target import Survival
@@ -86,7 +86,10 @@ class FittedSurvival(FittedForest):
             return None
         return self.model.usable_bags().membership(n_threads=self.n_threads)
 
-    def brier_score(self, evaluation: Evaluation, times: Floats | None = None) -> float:
+    def brier_score(
+        self, evaluation: Evaluation, times: Floats | None = None, of_baseline: bool = False
+    ) -> float:
+        """The baseline gives every row the Kaplan-Meier curve of them all."""
         rows, outcomes, weights = evaluation.rows, evaluation.truth, evaluation.weights
         times = usual_times(outcomes[rows]) if times is None else np.unique(times)
         matrix, in_bag = evaluation.examples.matrix, self.judges(evaluation)
@@ -95,6 +98,8 @@ class FittedSurvival(FittedForest):
         if not len(rows):
             raise ValueError("Every row was in every tree's bag. Grow more trees.")
         weights = np.ones(len(rows)) if weights is None else weights[rows]
+        if of_baseline:
+            curves[:] = kaplan_meier(outcomes[rows], times, weights)
         return integrated_brier_score(outcomes[rows], curves[rows], times, weights)
 
     def on_scale_of(self, other: FittedForest) -> Self:

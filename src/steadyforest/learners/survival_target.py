@@ -70,9 +70,6 @@ class Survival(Target):
     def summary(self, truth: Any) -> str:
         return f"{truth['event'].sum():,} events, {(~truth['event']).sum():,} censored"
 
-    def side_by_side(self, truth: Any, predictions: Any) -> dict[str, Any]:
-        return {"Time": truth["time"], "Risk": predictions}
-
 
 def holds_outcomes(y: Any) -> bool:
     """Tell whether `y` is meant as events and times, and not as two outputs."""

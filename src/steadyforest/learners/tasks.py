@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from steadyforest._checks import one_of
 from steadyforest.data.matrix import as_array
+from steadyforest.data.target_input import are_class_codes
 from steadyforest.data.targets import Classes, Target, Values
 from steadyforest.learners.classical import ClassicalLearner
 from steadyforest.learners.survival import SurvivalLearner
@@ -14,7 +14,6 @@ from steadyforest.learners.survival_target import Survival, holds_outcomes
 
 _KINDS = {kind.task: kind for kind in (Classes, Values, Survival)}
 _LEARNERS = {Survival.task: SurvivalLearner}
-_MOST_NUMBERED_CLASSES = 20
 
 
 def kind_of(y: Any, task: str | None = None) -> type[Target]:
@@ -27,8 +26,7 @@ def kind_of(y: Any, task: str | None = None) -> type[Target]:
     values = pd.Series(as_array(y).ravel()).dropna().infer_objects()
     if values.dtype.kind not in "iuf":
         return Classes
-    few = values.nunique() <= max(2, min(_MOST_NUMBERED_CLASSES, len(values) // 3))
-    return Classes if few and np.all(values == values.round()) else Values
+    return Classes if are_class_codes(values) else Values
 
 
 def learner_for(target: Target) -> type[ClassicalLearner]:

@@ -228,10 +228,13 @@ def check_model(model: Model) -> None:
         bags is None or (type(bags) is Bags and len(bags.streams) == model.n_trees),
         "the bags do not match the trees",
     )
+    require(type(model.n_tops) is int and 0 <= model.n_tops <= 128, "the top trees are impossible")
     if (calibration := model.calibration) is not None:
         slopes = require_array(calibration.slopes, np.float64, (model.target.n_outputs,), "slopes")
         require_array(calibration.offsets, np.float64, (model.target.n_slots,), "offsets")
         require((slopes > 0).all(), "the calibration is not monotone")
+        if calibration.bounds is not None:
+            require_array(calibration.bounds, np.float64, (2, len(slopes)), "bounds")
 
 
 def _check_smoothing_of(model: Model, smoothing: Smoothing) -> None:

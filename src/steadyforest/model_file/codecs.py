@@ -65,6 +65,20 @@ def _read_schema(
     return Schema(n_columns, names, levels, *sets, verbatim, reading, left_out)
 
 
+def _read_model(
+    schema: Schema,
+    target: Target,
+    forest: Trees,
+    bags: Bags | None,
+    seed: int,
+    smoothing: Smoothing | None,
+    calibration: Calibration | None = None,
+    mixture: dict[str, float] | None = None,
+    n_tops: int = 0,
+) -> Model:
+    return Model(schema, target, forest, bags, seed, smoothing, calibration, mixture, n_tops)
+
+
 def _read_bags(
     sampling: Sampling,
     streams: Any,
@@ -96,10 +110,9 @@ CODECS = [
             "smoothing": it.smoothing,
             "calibration": it.calibration,
             "mixture": it.mixture,
+            "n_tops": it.n_tops,
         },
-        lambda schema, target, forest, bags, seed, smoothing, calibration=None, mixture=None: Model(
-            schema, target, forest, bags, seed, smoothing, calibration, mixture
-        ),
+        _read_model,
         checks.check_model,
     ),
     Codec(
@@ -138,9 +151,10 @@ CODECS = [
             "sharpness": it.sharpness,
             "tilts": it.tilts,
             "directions": it.directions,
+            "keeps_prior": it.keeps_prior,
         },
-        lambda strength, sharpness, tilts=None, directions=(): Smoothing(
-            strength, sharpness, tilts, directions
+        lambda strength, sharpness, tilts=None, directions=(), keeps_prior=False: Smoothing(
+            strength, sharpness, tilts, directions, bool(keeps_prior)
         ),
         checks.check_smoothing,
     ),

@@ -92,6 +92,10 @@ def assemble(tag: str, parameters: dict[str, Any], state: dict[str, Any]) -> Any
         all(_is_fitted_name(key) and not callable(getattr(kind, key, None)) for key in state),
         "a fitted attribute has an impossible name",
     )
+    # Format 2 allowed a threshold without its class.
+    is_unnamed = parameters.get("threshold") is not None and parameters.get("pos_label") is None
+    if is_unnamed and isinstance(fit, FittedForest) and fit.target.lacks_positive:
+        estimator.pos_label = fit.target.pos_label
     vars(estimator).update(state)
     return hold(estimator, fit)
 

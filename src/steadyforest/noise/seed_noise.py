@@ -20,6 +20,7 @@ from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.contrast import Clustering
 from steadyforest.learners.imputing import FittedImputer
+from steadyforest.learners.time_order import notice_interpolation
 from steadyforest.noise import foreign, untargeted
 
 
@@ -161,6 +162,8 @@ def seed_noise(
     evaluation = evaluation_of(fitted, X, y, sample_weight)
     if out_of_bag and not evaluation.out_of_bag:
         raise ValueError("out_of_bag=True needs the training rows, as they were fitted.")
+    if evaluation.out_of_bag:
+        notice_interpolation(evaluation.examples)
     tally = evaluation.tally()
     known = evaluation.beside(tally)
     out_of_bag, places = evaluation.out_of_bag, evaluation.places

@@ -1,5 +1,6 @@
 """The steps of a fit to a Dask DataFrame: a survey, a sample, top trees, and their subtrees."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +12,13 @@ from steadyforest.data.targets import Target
 from steadyforest.forest.fitted import FittedForest, Sample
 from steadyforest.forest.model import Model
 from steadyforest.forest.profile import Profile
+from steadyforest.learners.grouping import with_groups
 from steadyforest.learners.learner import Learner
 from steadyforest.partitions import plan
 from steadyforest.partitions.forests import ClusterGrower
 from steadyforest.partitions.parts import Job
 from steadyforest.partitions.sampling import Reader, key_at, whole_table
-from steadyforest.partitions.survey import Survey, survey_of
+from steadyforest.partitions.survey import HEAD_ROWS, Survey, survey_of
 from steadyforest.partitions.tops import Top, TopGrower
 
 # Two samples are drawn, which share no row: one is judged, and the other guides the top trees.
@@ -25,14 +27,38 @@ _GUIDING_PARTS, _GUIDING_PER_PART, _GUIDING_SHARE = 3, 3000, 0.3
 
 
 def fit_partitions(
-    learner: Learner, kind: type[Target], X: Any, y: Any, weights: Any, seed: int, n_threads: int
+    learner: Learner,
+    kind: type[Target],
+    X: Any,
+    y: Any,
+    weights: Any,
+    groups: bool | None,
+    seed: int,
+    n_threads: int,
 ) -> tuple[FittedForest, Survey]:
     """Fit on all rows. A table that is no larger than one part is fetched, and fitted as usual."""
-    survey, pieces = survey_of(X, y, weights, kind, learner.verbose)
-    if survey.n_rows > plan.rows_in_a_part(survey):
-        with on_this_machine():
-            return _fit_in_parts(learner, survey, pieces, seed, n_threads), survey
-    return learner.learn(whole_table(survey, pieces, learner.verbose), seed, n_threads), survey
+    keep = learner.settings.keep_features
+    survey, pieces = survey_of(X, y, weights, kind, keep, learner.verbose)
+    if survey.n_rows <= plan.rows_in_a_part(survey):
+        examples = whole_table(survey, pieces, learner.verbose)
+        examples = with_groups(examples, None, groups, keep, learner.bags_found_groups)
+        return learner.learn(examples, seed, n_threads), survey
+    if groups is not False:
+        first = whole_table(survey, pieces[:1], False)
+        _refuse_groups(first.take(np.arange(min(first.n_rows, HEAD_ROWS))), keep)
+    with on_this_machine():
+        return _fit_in_parts(learner, survey, pieces, seed, n_threads), survey
+
+
+def _refuse_groups(examples: Examples, keep: Any) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        found_by = with_groups(examples, None, None, keep).found_by
+    if found_by:
+        raise ValueError(
+            f"The rows come in groups, by {found_by}, which a fit in parts cannot keep together. "
+            "Its out-of-bag scores would flatter it. Fit a sample of whole groups in memory; or "
+            "use --no-groups (groups=False), and score the model on groups that you hold out."
+        )
 
 
 def _fit_in_parts(
@@ -56,10 +82,10 @@ def _fit_in_parts(
     examples = replace(judged.examples, target=pilot.target)
 
     room = plan.room_for_tops(settings, guide, n_rows, part)
-    top_grower = TopGrower(sample._replace(examples=guide), n_rows, settings.criterion, room)
+    top_grower = TopGrower(sample._replace(examples=guide), n_rows, settings.criterion, room, seed)
 
     def tops(first: int, stop: int) -> list[Top]:
-        numbers = range(first, first + plan.count_tops(room, stop - first))
+        numbers = range(first, first + plan.count_tops(room, learner.size))
         grown = list(in_order(top_grower.grow, numbers, n_threads))
         if not first:
             plan.warn_of_random_parts(grown, settings, room, survey.schema.n_columns)

@@ -1,7 +1,7 @@
 """Growing whole trees on a cluster: each is a top tree with subtrees of its own.
 
-The top trees depend on the rows alone, and each tree draws one from its own stream, as a steady
-tree draws its kind. So trees are independent, and every formula for seed noise holds as it is.
+Trees take turns among a few top trees, which depend on the seed. Those that share one are not
+independent, so their seed noise is measured between the top trees.
 """
 
 from collections.abc import Callable, Iterator
@@ -43,7 +43,7 @@ class ClusterGrower:
         """Return the trees with these numbers, as a model whose training rows are `judged`."""
         streams, examples = tree_streams(self.seed, first, stop), self.judged.examples
         tops = self.tops(first, stop)
-        drawn = lots(streams[:, STATE], 0) % len(tops)
+        drawn = np.arange(first, stop) % len(tops)
         trees: dict[int, Trees] = {}
         in_bag = np.zeros((len(streams), examples.n_rows), np.uint8)
         n_bytes, n_done, n_tasks = 0, 0.0, 0
@@ -74,7 +74,14 @@ class ClusterGrower:
             weights=examples.weights,
             in_bag=np.packbits(in_bag, axis=1, bitorder="little"),
         )
-        return Model(examples.schema, examples.target, forest, bags, self.seed)
+        return Model(
+            examples.schema,
+            examples.target,
+            forest,
+            bags,
+            self.seed,
+            n_tops=len(tops) * (len(tops) > 1),
+        )
 
     def _below(
         self, top: Top, streams: Words, tell: Callable[[Trees, float], None]

@@ -10,7 +10,9 @@ from steadyforest._checks import LARGEST, notify, number, whole
 from steadyforest.data.declared import declares_any
 from steadyforest.data.examples import Examples
 from steadyforest.data.weights import class_weights
+from steadyforest.forest.tally import MOST_GROUPS
 from steadyforest.growing.settings import Settings, directions_of
+from steadyforest.growing.stopping import FEWEST_TREES, Goal
 from steadyforest.kernels.arrays import Floats
 from steadyforest.learners.learner import Learner
 from steadyforest.partitions.survey import Survey
@@ -20,7 +22,7 @@ _PART_SIZE = "steadyforest.part-size"  # in Dask's configuration
 _USUAL_PART, _MOST_USUAL_PARTS = 64e6, 256
 _ROW_OVERHEAD = 256  # bytes that growing takes for a row, beside its cells
 _SMALLEST_PART = 500  # rows
-_TREES_PER_TOP = 16
+_TREES_PER_TOP, _FEWEST_TOPS = 16, 3
 _DEEPEST_TOP = 64
 _ROOM_FOR_LEAVES = 3  # Some rows are out of the bag, and a sample tells sizes only roughly.
 _NEARLY_ALL = 0.9
@@ -58,9 +60,11 @@ def rows_in_a_part(survey: Survey) -> int:
     return int(max(n_bytes // row_bytes, _SMALLEST_PART))
 
 
-def count_tops(room: Room, n_trees: int) -> int:
+def count_tops(room: Room, size: int | Goal) -> int:
     """More top trees average out their own luck, but each costs a shuffle."""
-    return max(round(n_trees / _TREES_PER_TOP), 1) if room.max_depth else 1
+    n_trees = size if isinstance(size, int) else FEWEST_TREES  # in each round
+    wanted = min(max(round(n_trees / _TREES_PER_TOP), _FEWEST_TOPS), n_trees, MOST_GROUPS)
+    return wanted if room.max_depth else 1
 
 
 def class_factors(settings: Settings, survey: Survey) -> Floats:

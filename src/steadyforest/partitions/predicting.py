@@ -39,7 +39,7 @@ def predict_partitions(fitted: FittedForest, X: Any, probabilities: bool) -> Any
 def _predict(empty: Any, part: pd.DataFrame, fitted: FittedForest) -> Any:
     if not len(part):
         return empty
-    matrix = fitted.conform(part)
+    matrix = fitted.watched(part)
     if empty.ndim == 1:
         return pd.Series(fitted.predictions(matrix), part.index, empty.dtype, empty.name)
     return pd.DataFrame(fitted.outputs(matrix), part.index, empty.columns)

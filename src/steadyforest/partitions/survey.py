@@ -9,7 +9,8 @@ import pandas as pd
 
 from steadyforest._checks import notify
 from steadyforest.data.examples import Examples
-from steadyforest.data.frames import describe_frame, frame_to_floats, joint_schema
+from steadyforest.data.frames import describe_frame, frame_to_floats, joint_schema, names_of
+from steadyforest.data.identifiers import identifiers_in
 from steadyforest.data.matrix import infinity_error
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target
@@ -18,6 +19,7 @@ from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.partitions.tasks import computed
 
 _TARGET, _WEIGHT = "steadyforest target", "steadyforest weight"
+HEAD_ROWS = 20_000  # of the first partition, which are searched for identifiers and groups
 _EXACT_LEVELS = 1 << 24  # Single precision holds every whole number up to this.
 
 
@@ -61,7 +63,7 @@ class _Found(NamedTuple):
 
 
 def survey_of(
-    X: Any, y: Any, weights: Any, kind: type[Target], verbose: bool
+    X: Any, y: Any, weights: Any, kind: type[Target], keep: Any, verbose: bool
 ) -> tuple[Survey, list[Any]]:
     """Return the survey, and as delayed *pieces* those partitions that have rows."""
     import dask
@@ -70,7 +72,11 @@ def survey_of(
     added |= {} if weights is None else {_WEIGHT: _aligned("sample_weight", weights, X)}
     # As one table: Dask may merge the partitions of a narrow selection and not of a wide one.
     pieces = X.assign(**added).to_delayed()
-    calls = [dask.delayed(_survey)(piece, k, kind, y.name) for k, piece in enumerate(pieces)]
+    head = dask.delayed(_head)(pieces[0], len(added)).compute()
+    left_out = identifiers_in(head, Schema(head.shape[1], names_of(head)), keep)
+    calls = [
+        dask.delayed(_survey)(piece, k, kind, y.name, left_out) for k, piece in enumerate(pieces)
+    ]
     results = computed(calls, "Reading partitions", verbose)
     found = [one for one in results if one]
     if not found:
@@ -119,7 +125,13 @@ def _columns(piece: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series, Floats | Non
     return piece.iloc[:, :-2], piece[_TARGET], weights
 
 
-def _survey(piece: pd.DataFrame, number: int, kind: type[Target], name: Any) -> _Found | None:
+def _head(piece: pd.DataFrame, n_added: int) -> pd.DataFrame:
+    return piece.iloc[:HEAD_ROWS, :-n_added]
+
+
+def _survey(
+    piece: pd.DataFrame, number: int, kind: type[Target], name: Any, left_out: frozenset[int]
+) -> _Found | None:
     X, y, weights = _columns(piece)
     if not len(X):
         return None
@@ -129,7 +141,7 @@ def _survey(piece: pd.DataFrame, number: int, kind: type[Target], name: Any) -> 
         raise ValueError(f"In partition {number}: {error}") from None
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always", UserWarning)
-        schema = describe_frame(X)
+        schema = describe_frame(X, left_out)
     matrix = frame_to_floats(X, schema)
     if (infinite := np.flatnonzero(np.isinf(matrix).any(axis=0))).size:
         raise infinity_error(schema, infinite[0])
@@ -143,7 +155,7 @@ def _survey(piece: pd.DataFrame, number: int, kind: type[Target], name: Any) -> 
         np.bincount(slots, weights).astype(np.float64),
         np.bincount(slots),
         float(np.average(encoded, weights=weights)),
-        int(np.count_nonzero(missing)),
+        int(np.count_nonzero(missing)) - len(X) * len(left_out),
         bool(is_single),
         [str(notice.message) for notice in notices if notice.category is UserWarning],
     )

@@ -73,9 +73,10 @@ class TopGrower:
     n_rows: int  # in the table
     criterion: str
     room: Room
+    seed: int
 
     def grow(self, number: int) -> Top:
-        drawn = lots(self.sample.keys, 1 + number)
+        drawn = lots(self.sample.keys, int(tree_streams(self.seed, number, number + 1)[0, 0]))
         chooses = drawn % 4 > 0
         scale = self.n_rows / max(int(np.count_nonzero(~chooses)), 1)
         queue, level_sets = [(np.argsort(drawn), 0)], np.empty(0, np.uint32)

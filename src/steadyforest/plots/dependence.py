@@ -39,7 +39,7 @@ def partial_dependence(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> model = sf.RandomForestRegressor(random_state=0).fit(X, y)
     >>> ax = sf.plots.partial_dependence(sf.partial_dependence(model, "bmi"))
     """
-    ax, groups = axes_for(ax), table.groupby("output", sort=False)
+    ax, groups = axes_for(ax), table.groupby(table["output"].to_numpy(), sort=False)
     moved = groups["dependence"].agg(np.ptp).nlargest(_MOST_CURVES).index
     if table.index.nlevels == 2:
         _heat_map(groups.get_group(moved[0]), moved[0], ax)

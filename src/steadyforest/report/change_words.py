@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadyforest._words import figure
 from steadyforest.data.targets import Target
 from steadyforest.evaluation.metrics import Metric, all_metrics, metric_for
 from steadyforest.report.words import Result
-from steadyforest.retraining.compare import Comparison
+from steadyforest.retraining.compare import NO_SPREAD, Comparison
 
 _MOST_FLOWS, _MOST_ROWS = 10, 10
 
@@ -19,6 +20,8 @@ def comparison_lines(found: Comparison) -> dict[str, str]:
     said = f"Predictions change by {found.churn:.2%} of an SD, as a root mean square."
     if found.target.classes:
         said = f"{rows['changed'].sum():,} of {len(rows):,} decisions change ({found.churn:.2%})."
+    if math.isnan(found.churn):
+        said = f"Predictions change by up to {figure(rows['change'].abs().max())}; {NO_SPREAD}."
     if math.isnan(found.seed_churn):
         lines = {"Churn": said}
     else:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from steadyforest import plots
+from steadyforest._words import FEWEST_TO_NAME
 from steadyforest.data.schema import column_names
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.dependence import dependence_in
@@ -70,6 +71,14 @@ def dependence_section(
             300,
             evaluation.n_threads,
         )
+        if column in model.schema.levels:
+            counts = pd.Series(evaluation.examples.matrix[:, column]).value_counts()
+            common = [
+                model.schema.levels[column][int(k)] for k in counts.index[counts >= FEWEST_TO_NAME]
+            ]
+            found = found[found.index.isin(common)]
+        if found.empty:
+            continue
         pictures.append(
             picture(f"Dependence on {name}", (4.6, 3.4), plots.partial_dependence, found)
         )

@@ -4,7 +4,7 @@ import pandas as pd
 
 from steadyforest._words import shown
 from steadyforest.report.listings import segment_listing, threshold_listing
-from steadyforest.report.page import Block, listing
+from steadyforest.report.page import Block, listing, without_rare_levels
 from steadyforest.report.words import Judged
 from steadyforest.validation.evaluate import performance_in
 
@@ -34,6 +34,8 @@ def _segments(judged: Judged, importance: pd.DataFrame) -> list[Block]:
             c for c in leading if c.dtype.kind not in "iufM" and 1 < c.nunique() <= _MOST_LEVELS
         ]
         by = [*plain, *leading][0]
+        if by.dtype.kind not in "iufMm":
+            by = by.astype(object).mask(by.notna() & without_rare_levels(by).isna(), "(rare)")
         segments = [performance_in(evaluation, result.tally, result.metrics, by, False)]
         said = f"The scores within each segment of {shown(by.name)}. For others, use --by COLUMN."
     if result.lead.target.is_binary:

@@ -6,6 +6,7 @@ from typing import Any
 import steadyforest
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.forest.bags import Bags, count_units
+from steadyforest.forest.fitted import FittedForest
 from steadyforest.report.page import Block
 
 _REFERENCES = {
@@ -22,6 +23,8 @@ _REFERENCES = {
     "machine. Annals of Statistics, 29, 1189–1232.",
     "Geurts et al., 2006": "Geurts, P., Ernst, D. and Wehenkel, L. (2006). Extremely randomized "
     "trees. Machine Learning, 63, 3–42.",
+    "Hothorn and Lausen, 2003": "Hothorn, T. and Lausen, B. (2003). On the exact distribution of "
+    "maximally selected rank statistics. Computational Statistics and Data Analysis, 43, 121–137.",
     "Ishwaran et al., 2008": "Ishwaran, H., Kogalur, U. B., Blackstone, E. H. and Lauer, M. S. "
     "(2008). Random survival forests. Annals of Applied Statistics, 2, 841–860.",
     "Lopes, 2019": "Lopes, M. E. (2019). Estimating the algorithmic variance of randomized "
@@ -43,20 +46,26 @@ _METHODS = {
     "combinations of predictors (after Rodríguez et al., 2006)",
     "QuantileForest": "a quantile regression forest (Meinshausen, 2006)",
     "SARF": "a stochastic aware random forest (Fernandes et al., 2013)",
-    "SurvivalForest": "a random survival forest with log-rank splits (Ishwaran et al., 2008)",
+    "SurvivalForest": "a random survival forest (Ishwaran et al., 2008) that splits by log-rank "
+    "scores (Hothorn and Lausen, 2003)",
 }
 _ALWAYS_TOLD = ("max_features", "min_samples_leaf")
 _NEVER_TOLD = ("random_state", "n_jobs", "verbose", "oob_score", "warm_start")
 
 
 def methods_section(
-    evaluation: Evaluation, parameters: dict[str, Any], conditional: bool, with_dependence: bool
+    fitted: FittedForest,
+    evaluation: Evaluation,
+    parameters: dict[str, Any],
+    conditional: bool,
+    with_dependence: bool,
 ) -> list[Block]:
-    model, name, bags = evaluation.model, evaluation.fitted.name, evaluation.model.bags
+    model, name, bags = fitted.model, fitted.name, fitted.model.bags
     stem = name.removesuffix("Classifier").removesuffix("Regressor")
     rows = f"{bags.n_rows:,} observations of " if bags else ""
     sentences = [
-        f"We modelled {model.target.subject} from {rows}{model.schema.n_columns:,} predictors with "
+        f"We modelled {model.target.subject} from "
+        f"{rows}{model.schema.n_columns - len(model.schema.left_out):,} predictors with "
         f"{_METHODS.get(stem, 'a random forest (Breiman, 2001)')}, using {name} in steadyforest "
         f"{steadyforest.__version__} (number of trees {model.n_trees:,}, seed {model.seed}).",
         _on_bags(bags) if bags else "",
@@ -68,6 +77,10 @@ def methods_section(
         "Performance was estimated out of bag, each observation being predicted by the trees that "
         "were not grown on it."
         if evaluation.out_of_bag
+        else f"Errors were correlated in time, so performance was estimated on the "
+        f"{len(evaluation.rows):,} observations with {evaluation.later}, by a forest fitted to the "
+        "earlier ones."
+        if evaluation.later
         else f"Performance was estimated on a test set of {len(evaluation.rows):,} observations.",
         "Variation due to the random seed was estimated from the disagreement between trees (after "
         "Lopes, 2019); it does not include sampling error.",

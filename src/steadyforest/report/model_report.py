@@ -1,11 +1,15 @@
 """The report on a fitted forest."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from steadyforest import plots
+from steadyforest._words import FEWEST_TO_NAME
+from steadyforest.data.examples import Examples
+from steadyforest.data.schema import Schema
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.explain.curve import curve_in
 from steadyforest.explain.importance import importance_in
@@ -22,15 +26,12 @@ from steadyforest.report.page import (
     listing,
     picture,
     settings_of,
-    table,
     to_repeat,
 )
 from steadyforest.report.performance import performance
 from steadyforest.report.verdict import verdict_on
 from steadyforest.report.words import Judged, Result
 from steadyforest.validation.drift import drift_in
-
-_LEAST_STEADY = 10
 
 
 def model_page(
@@ -40,19 +41,21 @@ def model_page(
     importance: pd.DataFrame | None = None,
 ) -> Page:
     """The verdict is on the `test` rows if there are any, and all else on those in `judged`."""
-    (evaluation, result, X, source, _), leading = judged, test or judged
+    (evaluation, result, X, source, *_), leading = judged, test or judged
     if result.noise is None:
         raise ValueError("A report needs seed noise, which takes two trees or more. Grow more.")
     model = evaluation.model
     importance = importance_in(evaluation) if importance is None else importance
-    drift = drift_in(leading.evaluation, leading.X)
+    drift, later = drift_in(leading.evaluation, leading.X), leading.evaluation.later
+    out_of_bag = "Interpolation, out of bag" if later else "Out of bag, on the training rows"
+    shown_model = replace(model, schema=_hiding_rare_levels(evaluation.examples))
     sections: dict[str, list[Block]] = {
         "How well it predicts": performance(leading),
         **decisions(leading, importance),
-        **({"Out of bag, on the training rows": [listing(score_listing(result))]} if test else {}),
-        **({} if leading.evaluation.out_of_bag else {"Drift": drift_section(drift)}),
+        **({out_of_bag: [listing(score_listing(result))]} if test else {}),
+        **({} if leading.evaluation.out_of_bag or later else {"Drift": drift_section(drift)}),
         "The data": data_profile(X),
-        "Seed noise": _seed_noise(evaluation, X, result),
+        "Seed noise": _seed_noise(result),
         "Error as trees are added": _curve(evaluation),
         "Which columns matter": importance_section(importance, result.has_skill),
         "How predictions depend on them": dependence_section(
@@ -61,16 +64,29 @@ def model_page(
         **choices(model),
         "One tree": [
             f"The top of the first of the {model.n_trees:,} trees. The others differ.",
-            picture("One tree", (8.6, 5.4), plots.tree, evaluation.fitted),
+            picture(
+                "One tree", (8.6, 5.4), plots.tree, replace(evaluation.fitted, model=shown_model)
+            ),
         ],
         "Methods, ready to paste": methods_section(
-            leading.evaluation, parameters, "given" in importance.attrs, result.has_skill
+            evaluation.fitted,
+            leading.evaluation,
+            parameters,
+            "given" in importance.attrs,
+            result.has_skill,
         ),
         "To repeat this": to_repeat(_facts(parameters, judged, test), X, evaluation.truth),
     }
     verdict = verdict_on(leading.result)
-    if test:
-        lead = result.lead
+    lead = result.lead
+    if later:
+        verdict.insert(
+            1,
+            f"Neighbours in time share their errors, so that score is on the rows with {later}, by "
+            f"a forest fitted to the others. Out of bag its {lead.label} is "
+            f"{result.in_brief(lead)}, but that is interpolation between known dates.",
+        )
+    elif test:
         verdict[0] = f"On {test.source}: {verdict[0]}"
         verdict.insert(
             1, f"Out of bag on the training rows, its {lead.label} is {result.in_brief(lead)}."
@@ -111,25 +127,25 @@ def _facts(parameters: dict[str, Any], judged: Judged, test: Judged | None) -> d
     return facts | size | settings_of(fitted.name, parameters)
 
 
-def _seed_noise(evaluation: Evaluation, X: pd.DataFrame, result: Result) -> list[Block]:
-    noise = result.noise
-    assert noise is not None
-    rows = noise.rows.assign(row=X.index + 1)
-    worst = rows.nlargest(_LEAST_STEADY, "seed_se" if np.isnan(noise.churn) else "flip_probability")
-    pair = evaluation.truth[worst.index], worst["prediction"].infer_objects()
-    columns = {
-        "Row": worst["row"],
-        **evaluation.model.target.side_by_side(*pair),
-        "Seed SE": worst["seed_se"],
-        "Chance of another label": worst["flip_probability"].round(2),
-    }
+def _hiding_rare_levels(examples: Examples) -> Schema:
+    schema, levels = examples.schema, {}
+    for column, own in schema.levels.items():
+        cells = examples.matrix[:, column]
+        counts = np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(own))
+        levels[column] = tuple(
+            level if count >= FEWEST_TO_NAME else "(rare)"
+            for level, count in zip(own, counts, strict=True)
+        )
+    return replace(schema, levels=levels)
+
+
+def _seed_noise(result: Result) -> list[Block]:
     return [
         "Seed noise is what changes when only the seed does. It is measured from how the trees "
         "disagree, and falls as one over the square root of their number. It says nothing of how "
         "the model would change with other training data.",
-        picture("Seed noise by row", (6.4, 2.8), plots.seed_noise, noise),
-        "The least steady rows, counted from 1 below the header:",
-        table(pd.DataFrame(columns).dropna(axis=1, how="all")),
+        picture("Seed noise by row", (6.4, 2.8), plots.seed_noise, result.noise),
+        "For each row's own figures, use fit --oob FILE or predict --seed-noise.",
     ]
 
 

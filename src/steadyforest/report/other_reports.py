@@ -16,6 +16,7 @@ from steadyforest.report.page import (
     settings_of,
     table,
     to_repeat,
+    without_rare_levels,
 )
 
 _AUDIT_HEADINGS = {
@@ -80,13 +81,6 @@ def audit_page(
             "which it won or lost. Below 1 is steadier.",
             table(_headed(pooled.reset_index().round(2), _POOLED_HEADINGS)),
         ]
-    worst = result.least_steady(10 if len(data) == 1 else 1).query("method == @baseline")
-    worst = worst.assign(row=worst["row"] + 1).drop(columns="method")
-    worst.columns = worst.columns.str.replace("_", " ").str.capitalize()
-    sections["The least steady rows"] = [
-        f"Under {baseline}, counted from 1 below the header.",
-        table(worst, "One for each data set" * (len(data) > 8)),
-    ]
     facts = {"Seeds": f"{n_seeds}, from 0", "Folds": f"{max(result.n_folds.values())}, with seed 0"}
     facts |= {name: ": ".join(_settings(method).values()) for name, method in methods.items()}
     parts = [part for pair in data.values() for part in pair]
@@ -161,6 +155,7 @@ def _settings(estimator: Any) -> dict[str, Any]:
 def _typical(column: pd.Series) -> Any:
     if column.dtype.kind in "iufM":
         return column.median()
+    column = without_rare_levels(column)
     return column.mode().iloc[0] if column.notna().any() else None
 
 

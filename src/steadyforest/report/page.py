@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from steadyforest import __version__
 from steadyforest._atomic import replacing
-from steadyforest._words import figure
+from steadyforest._words import FEWEST_TO_NAME, figure
 
 # Text stays text in the picture, so the browser draws scripts that matplotlib has no font for.
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "steadyforest", "font.size": 10}
@@ -85,13 +85,21 @@ def listing(texts: pd.DataFrame, folded: str = "") -> Table:
     return found._replace(numeric=[place > 0 for place in range(len(found.headings))])
 
 
+def without_rare_levels(column: pd.Series) -> pd.Series:
+    """Blank the levels that so few rows have that they could name a person."""
+    if column.dtype.kind in "iufMm":
+        return column
+    return column.mask(column.groupby(column, observed=True).transform("size") < FEWEST_TO_NAME)
+
+
 def data_profile(X: pd.DataFrame) -> list[Block]:
     def values(column: pd.Series) -> str:
         if column.dtype.kind in "iuf":
             return " to ".join(figure(float(end)) for end in (column.min(), column.max()))
         if column.dtype.kind == "M":
             return f"{column.min()} to {column.max()}".replace(" 00:00:00", "")
-        return ", ".join(str(level)[:20] for level in column.value_counts().index[:3])
+        counts = without_rare_levels(column).value_counts()
+        return ", ".join(str(level)[:20] for level in counts.index[counts > 0][:3])
 
     kinds = {"i": "number", "u": "number", "f": "number", "M": "date"}
     lines = [

@@ -37,7 +37,12 @@ def performance(judged: Judged) -> list[Block]:
     places, known = evaluation.judged(result.tally)
     rows = _Rows(places, known.truth, known.target.decide(known.outputs), result.performance)
     how = "Each row is judged only by the trees that were grown without it."
-    if not evaluation.out_of_bag:
+    if evaluation.later:
+        how = (
+            f"A forest was fitted to the earlier rows, and judged on the {len(places):,} with "
+            f"{evaluation.later}. The saved model has learned from those too."
+        )
+    elif not evaluation.out_of_bag:
         how = f"These {len(places):,} rows are taken to be new, and all trees judge them."
     elif known.groups is not None:
         how = "Each row is judged only by the trees that were grown without its whole group."
@@ -46,6 +51,7 @@ def performance(judged: Judged) -> list[Block]:
     if known.target.is_binary:
         how += f" The positive class is {shown(known.target.pos_label)}."
     units = "rows" if known.groups is None else "groups"
+    units = "periods" if evaluation.later else units
     how += (
         f" The interval is for the luck of which {units} were scored, and the seed SD for that of "
         "the seed. Neither covers a change in the population."
@@ -105,12 +111,13 @@ def _survival(evaluation: Evaluation, rows: _Rows) -> list[Block]:
 
 def _brier_score(fitted: FittedSurvival, evaluation: Evaluation) -> list[Block]:
     try:
-        score = fitted.brier_score(evaluation)
+        score, baseline = (fitted.brier_score(evaluation, None, it) for it in (False, True))
     except ValueError:  # Too few rows were followed for long enough.
         return []
     return [
         f"The curves' integrated Brier score, over the middle 80% of the times, is {score:.3f}. It "
-        "is their mean squared error: 0 is perfect, and always saying 50% gives 0.25."
+        "is their mean squared error: 0 is perfect, and one Kaplan–Meier curve for all rows "
+        f"gives {baseline:.3f}."
     ]
 
 

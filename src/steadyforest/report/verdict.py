@@ -68,6 +68,5 @@ def _on_calibration(result: Result) -> str:
         return ""
     gap = 100 * table.loc["calibration_error", "value"]
     return (
-        f"Its probabilities are off by {gap:.1f} points on average: more than chance. The steady "
-        "forest's calibrate setting may correct that."
+        f"On these rows its probabilities are off by {gap:.1f} points on average: more than chance."
     )

@@ -83,6 +83,8 @@ class Result:
 
     def score_name(self, metric: Metric) -> str:
         name = metric.label
+        if self.performance.later:
+            return f"{name} on later rows"
         return f"out-of-bag {name}" if self.performance.out_of_bag else f"{name} on new rows"
 
     def guess(self, metric: Metric) -> str:
@@ -180,6 +182,7 @@ class Judged(NamedTuple):
     X: pd.DataFrame  # as they were read
     source: str
     sha256: str | None
+    interpolation: "Judged | None" = None  # the out-of-bag result, if these are the later rows
 
 
 def _rarest(rows: Predicted) -> tuple[int, object, float]:

@@ -21,6 +21,7 @@ from steadyforest.retraining.widening import joint_target
 from steadyforest.validation.drift import drift_table, drifted_as_html, drifted_as_text
 
 _FALSE_MOVES = 0.05
+NO_SPREAD = "the values do not vary, so a change has no size in SDs"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,6 +81,12 @@ class Comparison:
     @property
     def _title(self) -> str:
         what = "churn" if self.target.classes else "relative change"
+        if np.isnan(self.churn):
+            return (
+                f"{len(self.rows):,} rows: {NO_SPREAD}; {self.rows['moved'].sum():,} really moved"
+            )
+        if np.isnan(self.seed_churn):
+            return f"{len(self.rows):,} rows: {what} {self.churn:.2%}"
         return (
             f"{len(self.rows):,} rows: {what} {self.churn:.2%}, where the seed alone would give "
             f"{self.seed_churn:.2%}; {self.rows['moved'].sum():,} really moved"

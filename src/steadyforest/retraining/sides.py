@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from steadyforest.data.fingerprint import row_hashes
 from steadyforest.data.matrix import Matrix
 from steadyforest.data.targets import Classes, Target
 from steadyforest.evaluation.access import HoldsFit, fitted_forest, last_step
@@ -76,13 +75,8 @@ class Side:
         return Decided(known.target, known.truth, wide, *parts, decided=decided)
 
     def training_rows(self) -> np.ndarray:
-        """Mark the rows that it was fitted on, if more match than would by chance."""
-        bags, n_rows = self.fitted.model.bags if self.fitted else None, len(self.outputs)
-        if bags is None:
-            return np.zeros(n_rows, bool)
-        if bags.fingerprint.keys is None:  # It can only tell that there are some.
-            return np.full(n_rows, bags.fingerprint.holds_sampled_rows(self.matrix, bags.n_rows))
-        return bags.fingerprint.seen_among(row_hashes(self.matrix), bags.units)
+        bags = self.fitted.model.bags if self.fitted else None
+        return bags.training_rows(self.matrix) if bags else np.zeros(len(self.outputs), bool)
 
     def trees(self) -> set[tuple]:
         """Tell each tree by its stream and its leaves, which an update leaves as they are."""

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadyforest._words import listed, shown
+from steadyforest._words import listed, shown, text_holds
 from steadyforest.tables.arff_syntax import Attribute, Lines, read_header, tokens, unquoted
 from steadyforest.tables.columns import Values
 from steadyforest.tables.grid import without
 from steadyforest.tables.limits import check_shape
 from steadyforest.tables.names import distinct, select
 from steadyforest.tables.options import Options
-from steadyforest.tables.typed import convert_typed, tell_of_values_as_text
+from steadyforest.tables.typed import convert_typed
 
 _NEEDS_TOKENS = re.compile(r"""[{}%'"]|[^ -~\t\n]""")
 _OMITTED_DATE = "\0"  # In a sparse row it is 0, the start of 1970, which no format need spell.
@@ -49,8 +49,7 @@ def read_arff(data: bytes, options: Options) -> tuple[dict[str, Values], RowWeig
         levels = attribute.levels
         if attribute.kind == "text":
             levels = sorted(pc.unique(text).drop_null().to_pylist())
-            if kind is None:
-                tell_of_values_as_text(name, levels)
+            levels = None if kind is None and text_holds(levels) else levels
         table[name] = convert_typed(name, values, rows, kind, options, levels)
     return table, RowWeights(weights) if any(weight != 1 for weight in weights) else None
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from steadyforest.data.text_values import with_serial_dates
 from steadyforest.tables import dates, durations, numerals
 from steadyforest.tables.categories import MISSING, as_category, as_levels, without_lookalikes
 from steadyforest.tables.grid import Text, chunks, matches, trimmed, without
@@ -91,6 +92,12 @@ class Converter:
             return values
         if kind in (None, "date") and (values := dates.iso_dates(present)) is not None:
             return values
+        if kind in (None, "date") and matches(cells, r"^[2-6]\d{4}(\.\d+)?$").any():
+            written = pa.array(with_serial_dates(cells.to_pylist(), dates.looks_like_date))
+            if not written.equals(cells):
+                return self._dates(
+                    column, written, np.asarray(pc.index_in(present, cells).fill_null(-1))
+                )
         kind = kind or infer_kind(column, cells, present)
         if kind == "category":
             return _categories(column, words, places)

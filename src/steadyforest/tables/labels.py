@@ -3,10 +3,9 @@
 import pandas as pd
 
 from steadyforest._words import listed, shown
+from steadyforest.data.target_input import MOST_NUMBERED_CLASSES, are_class_codes
 from steadyforest.tables.numerals import narrowed, number_text
 from steadyforest.tables.options import notify, type_option
-
-_MOST_NUMBERED_CLASSES = 20
 
 
 def as_target(column: pd.Series, task: str | None = None) -> tuple[pd.Series, bool]:
@@ -34,11 +33,11 @@ def as_target(column: pd.Series, task: str | None = None) -> tuple[pd.Series, bo
     if column.dtype.kind == "f":  # Gaps had made floats of whole numbers.
         column = pd.Series(narrowed(column.to_numpy()), column.index, name=column.name)
     n_distinct = column.nunique()
-    if task == "regression" or (task is None and numeric and not _are_codes(column, n_distinct)):
+    if task == "regression" or (task is None and numeric and not are_class_codes(column)):
         return column, False
     if n_distinct == 1:
         notify(f"The target {name} is the same in every row, so there is nothing to learn.")
-    elif n_distinct > max(_MOST_NUMBERED_CLASSES, len(column) / 2):
+    elif n_distinct > max(MOST_NUMBERED_CLASSES, len(column) / 2):
         notify(
             f"The target {name} has {n_distinct:,} classes in {len(column):,} rows. Check that "
             "it is the right column."
@@ -49,8 +48,3 @@ def as_target(column: pd.Series, task: str | None = None) -> tuple[pd.Series, bo
             "quantity, use --task regression."
         )
     return (column.map(number_text) if column.dtype.kind == "f" else column), True
-
-
-def _are_codes(column: pd.Series, n_distinct: int) -> bool:
-    most = max(2, min(_MOST_NUMBERED_CLASSES, len(column) // 3))
-    return column.dtype.kind != "f" and n_distinct <= most

@@ -15,7 +15,7 @@ from steadyforest.tables.dates import in_utc
 from steadyforest.tables.grid import chunks
 from steadyforest.tables.kinds import Column
 from steadyforest.tables.numerals import narrowed, number_text
-from steadyforest.tables.options import Kind, Options, notify, type_option
+from steadyforest.tables.options import Kind, Options, notify
 
 
 def convert_typed(
@@ -63,19 +63,15 @@ def convert_typed(
             return as_levels(column, kind)
         return without_lookalikes(name, column.set_ordered(is_ordered), notify)
     stored = np.full(len(values), declared == "number")
-    [result] = Converter(options).convert([Column(name, _text(name, values), rows, stored)], [kind])
-    if is_bare_text and isinstance(result, pd.Categorical):
-        tell_of_values_as_text(name, result.categories.tolist())
+    column = Column(name, _text(name, values), rows, stored)
+    [result] = Converter(options).convert([column], [kind])
+    if (
+        is_bare_text
+        and isinstance(result, pd.Categorical)
+        and text_holds(result.categories.tolist())
+    ):
+        [result] = Converter(options).convert([column], [None])
     return result
-
-
-def tell_of_values_as_text(name: str, levels: Sequence[str]) -> None:
-    if held := text_holds(levels):
-        notify(
-            f"Column {shown(name)} holds {held}s as text, such as "
-            f"{shown(levels[len(levels) // 2])}, which were read as categories without an order. "
-            f"Unless they are codes, use {type_option(name, held)}."
-        )
 
 
 def _ordered_levels(name: str, values: pa.Array | pa.ChunkedArray) -> list[str]:

@@ -14,7 +14,7 @@ from steadyforest.tables.durations import duration_text
 
 # A negative number is no formula, nor are signs alone, such as the classes + and -.
 _FORMULA = re.compile(
-    r"(?!(?:[-+]+|[-+](?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\Z)(?:\s*[-+=@]|[\t\r])"
+    r"(?!(?:[-+]+|[-+](?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?%?)\Z)(?:\s*[-+=@]|[\t\r])"
 )
 # Spreadsheets in many countries split at semicolons, so those get quotes too.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from steadyforest.data.matrix import Matrix
+from steadyforest.data.weights import typical_rows
 from steadyforest.evaluation.access import fitted_forest, last_step
 from steadyforest.evaluation.rows import Evaluation
 from steadyforest.forest.drifting import count_watched, measure, typical, unknown_share
 from steadyforest.forest.fitted import FittedForest
-from steadyforest.forest.profile import spread_over
+from steadyforest.kernels.arrays import Floats
 
 NO_PROFILE = (
     "This model has no profile of its columns, since it is from an older release. Fit it again, "
@@ -37,7 +38,8 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
     DataFrame
         Indexed by column, the most important first, for up to 1,000 columns. `status` is 'ok',
         'shifted', 'blank' or 'unknown levels', and `drifted` whether it is other than 'ok'. That
-        takes a quarter of the rows, and more than chance. `matters` is whether `predict` watches
+        takes a quarter of the rows (fewer, if cells of a leading column are lost), and more than
+        chance. `matters` is whether `predict` watches
         the column, by `importance`: its share of what the splits gained, which is cruder than
         `sf.importance`. `distance`, from 0 to 1, is the share of the known values that would have
         to move. `typical` and `typical_then` are the commonest level, or the median of the values
@@ -66,14 +68,18 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
     return table
 
 
-def drift_table(fitted: FittedForest, matrix: Matrix, X: Any) -> pd.DataFrame | None:
+def drift_table(
+    fitted: FittedForest, matrix: Matrix, X: Any, weights: Floats | None = None
+) -> pd.DataFrame | None:
     """`matrix` is X as the model takes it. Return None if the model has no profile."""
     profile, schema = fitted.profile, fitted.schema
     if profile is None:
         return None
     columns = profile.columns.tolist()
     n_rows = int(np.clip(_CELLS // len(columns), *_ROWS))
-    found = measure(profile, schema, matrix, len(columns), spread_over(matrix.shape[0], n_rows))
+    found = measure(
+        profile, schema, matrix, len(columns), typical_rows(matrix.shape[0], weights, n_rows)
+    )
     pairs = list(zip(columns, found.cells, strict=True))
     unknown = np.array([unknown_share(X, schema, j, found.rows, cells) for j, cells in pairs])
     missing = np.maximum(found.shares.missing - unknown, 0).round(12)
@@ -97,9 +103,9 @@ def drift_table(fitted: FittedForest, matrix: Matrix, X: Any) -> pd.DataFrame | 
 
 def drift_in(evaluation: Evaluation, X: Any) -> pd.DataFrame | None:
     """`X` holds the evaluation's rows as they were given. The training rows cannot drift."""
-    if evaluation.out_of_bag:
+    if evaluation.out_of_bag or evaluation.later:
         return None
-    return drift_table(evaluation.fitted, evaluation.examples.matrix, X)
+    return drift_table(evaluation.fitted, evaluation.examples.matrix, X, evaluation.weights)
 
 
 def drifted_as_text(table: pd.DataFrame | None) -> list[str]:

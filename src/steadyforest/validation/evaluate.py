@@ -10,7 +10,7 @@ import pandas as pd
 from steadyforest._checks import notify
 from steadyforest._words import listed
 from steadyforest.data.decisions import decision_in_words
-from steadyforest.evaluation.access import last_step
+from steadyforest.evaluation.access import HoldsFit, last_step, learner_of
 from steadyforest.evaluation.intervals import LEVEL
 from steadyforest.evaluation.metrics import Metric, all_metrics, count_resamples, metric_for
 from steadyforest.evaluation.pipelines import check_out_of_bag
@@ -21,6 +21,7 @@ from steadyforest.forest.noise import mean_flips, row_noise
 from steadyforest.forest.tally import Tally
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.validation.drift import drift_in, drifted_as_html, drifted_as_text
+from steadyforest.validation.later_rows import on_later_rows
 from steadyforest.validation.leaks import warn_of_leaks
 from steadyforest.validation.scoring import score_tables
 from steadyforest.validation.segments import column_for, segments_of
@@ -57,6 +58,11 @@ class Performance:
     out_of_bag : bool
     drift : DataFrame or None
         What `drift` says of new rows. None out of bag, and for a model without a profile.
+    later : str or None
+        If neighbours in time share their errors, which training rows were scored: the latest
+        fifth, by a forest that was fitted to the others.
+    interpolation : Performance or None
+        In that case, the out-of-bag result. It holds only between the dates of training.
     """
 
     metrics: pd.DataFrame
@@ -70,18 +76,27 @@ class Performance:
     out_of_bag: bool
     predicted: Predicted = field(compare=False)  # for the plots
     drift: pd.DataFrame | None = None
+    later: str | None = None
+    interpolation: "Performance | None" = None
 
     def __repr__(self) -> str:
         table = self.metrics.to_string(float_format="{:.4g}".format)
-        return "\n".join([self._title, table, *drifted_as_text(self.drift)])
+        beside = [f"\nInterpolation: {self.interpolation!r}"] if self.interpolation else []
+        return "\n".join([self._title, table, *drifted_as_text(self.drift), *beside])
 
     def _repr_html_(self) -> str:
         table = self.metrics.rename_axis(columns=self._title)
-        return table.to_html(float_format="{:.4g}".format) + drifted_as_html(self.drift)
+        beside = self.interpolation and f"<p>Interpolation:</p>{self.interpolation._repr_html_()}"
+        return (
+            table.to_html(float_format="{:.4g}".format)
+            + drifted_as_html(self.drift)
+            + (beside or "")
+        )
 
     @property
     def _title(self) -> str:
         where = "out of bag" if self.out_of_bag else "taken as new"
+        where = f"with {self.later}, predicted from the earlier ones" if self.later else where
         title = f"{self.n_rows:,} rows, {where}, with {LEVEL:.0%} sampling intervals"
         target = self.predicted.target
         return title + (f"; predicts {decision_in_words(target)}" if target.is_binary else "")
@@ -105,16 +120,17 @@ def evaluate(
     they are `r2`, `root_mean_squared_error` and `mean_absolute_error`. Survival has its
     concordance, and several outputs their accuracy or R².
 
-    Warnings tell of what would flatter the scores: training rows among new ones, rows that repeat
-    without groups, and a column that gives the target away.
+    Where the table has a date and neighbours in time share their errors, the scores of the training
+    rows are those on the latest fifth, by a forest that is fitted to the others. The out-of-bag
+    result is then in `interpolation`. A warning tells of a column that gives the target away.
 
     Parameters
     ----------
     model : fitted forest
         Or a pipeline or a search that ends in one.
     X, y : table and target, optional
-        The training rows, which are the default, are judged out of bag. They are recognised only
-        unchanged and in their order. Any other rows are taken to be new.
+        The training rows, which are the default, are judged out of bag, in any order. Among new
+        rows they are left out.
     by : str, int or array_like, optional
         A column, or a label for each row, whose segments are scored apart. More than 12 numbers
         or dates are cut at their quartiles.
@@ -150,6 +166,8 @@ def evaluate(
     metrics = metrics_with(evaluation, metric)
     warn_of_leaks(evaluation.examples)
     found = performance_in(evaluation, evaluation.tally(), metrics, labels)
+    if isinstance(model, HoldsFit) and (later := on_later_rows(evaluation, learner_of(model))):
+        return replace(performance_in(later, later.tally(), metrics, labels), interpolation=found)
     return replace(found, drift=drift_in(evaluation, X))
 
 
@@ -194,12 +212,19 @@ def performance_in(
         len(rows),
         evaluation.out_of_bag,
         rows,
+        later=evaluation.later,
     )
 
 
 def _check_coverage(evaluation: Evaluation, rows: Predicted) -> None:
     if not len(rows):
         raise ValueError("No row was left out of any tree's bag. Grow more trees.")
+    if len(rows) > 1 and rows.count_units() < 1.5:
+        notify(
+            f"One {'row' if rows.groups is None else 'group'} has nearly all the weight, so there "
+            "are no sampling intervals: they take several independent parts. Score it apart with "
+            "by (--by)."
+        )
     n_unjudged = len(evaluation.rows) - len(rows)
     if n_unjudged > 0.01 * len(rows) and any(one.opaque for one in evaluation.model.cohorts):
         notify(

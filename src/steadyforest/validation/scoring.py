@@ -14,6 +14,7 @@ from steadyforest.kernels.arrays import Floats, Ints
 
 _COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
 _WITHOUT_BASELINE = ("recall", "precision", "calibration_error")
+_SEEDS_FOR_ALL_SEGMENTS, _FEWEST_SEEDS = 600, 12
 _BOUNDS = {"share": (0, 1), "loss": (0, np.inf), "skill": (-np.inf, 1)}
 
 
@@ -30,19 +31,18 @@ def score_tables(
     """
     metrics = [_lenient(metric, rows) for metric in metrics]
     subsets = [rows.take(part) for part in parts]
-    by_seed = np.array(
-        [
-            [
-                _values(one.with_outputs(outputs[p]), metrics)
-                for one, p in zip(subsets, parts, strict=True)
-            ]
-            for outputs in reseeded
-        ]
-    ).reshape(-1, len(parts), len(metrics))
+    by_seed: list[list[list[float]]] = [[] for _ in parts]
+    n_for_segments = max(_SEEDS_FOR_ALL_SEGMENTS // len(parts), _FEWEST_SEEDS)
+    for seed, outputs in enumerate(reseeded):
+        for place in range(len(parts) if seed < n_for_segments else 1):
+            by_seed[place].append(
+                _values(subsets[place].with_outputs(outputs[parts[place]]), metrics)
+            )
+    scores = [np.reshape(own, (-1, len(metrics))) for own in by_seed]
     index = pd.Index([metric.name for metric in metrics], name="metric")
     return [
         pd.DataFrame(
-            [_figures(subset, m, by_seed[:, place, k], absent) for k, m in enumerate(metrics)],
+            [_figures(subset, m, scores[place][:, k], absent) for k, m in enumerate(metrics)],
             index,
             _COLUMNS,
         )

@@ -30,10 +30,11 @@ def names_a_subject(name: str) -> bool:
     return bool(_SUBJECT.fullmatch(re.sub(r"[\W_]", "", name.lower())))
 
 
-def named_ids(examples: Examples) -> list[int]:
-    """Return the columns whose name says that they are IDs, and whose cells agree."""
-    named = [j for j, name in enumerate(examples.schema.names or ()) if names_a_subject(name)]
-    return [j for j in named if _codes(examples, j) is not None]
+def named_ids(examples: Examples) -> Iterator[tuple[int, Ints]]:
+    """Yield each column whose name says that it is an ID, with its groups, if its cells agree."""
+    for column, name in enumerate(examples.schema.names or ()):
+        if names_a_subject(name) and (groups := _codes(examples, column)) is not None:
+            yield column, groups
 
 
 def possible_ids(examples: Examples, columns: Iterable[int]) -> Iterator[tuple[int, Ints]]:
@@ -65,9 +66,10 @@ def ids_of(groups: Ints, examples: Examples, columns: Iterable[int]) -> list[int
 
 def left_out_ids(X: Any, schema: Schema) -> Iterator[tuple[int, Ints]]:
     """Yield each identifier that repeats in X, with its groups. The matrix lacks its cells."""
-    table = in_model_order(X, schema) if schema.left_out and not is_sparse(X) else None
-    for column in sorted(schema.left_out) if table is not None else ():
-        cells = table.iloc[:, column]
+    if X is None or is_sparse(X):
+        return
+    for column in sorted(schema.left_out):
+        cells = in_model_order(X, schema).iloc[:, column]
         groups = _alone_if_missing(pd.factorize(cells.astype(str).mask(cells.isna()), sort=True)[0])
         least = _LEAST_REPEATED if names_a_subject(schema.name(column)) else 0.5
         if np.mean(sizes_by_row(groups) > 1) >= least and groups.any():

@@ -1,14 +1,14 @@
 """Searching a table for rows that belong together."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from steadyforest._words import listed, shown
 from steadyforest.data.examples import Examples
 from steadyforest.data.linkage.clumps import noisy_copies
-from steadyforest.data.linkage.ids import ids_of, left_out_ids, possible_ids
+from steadyforest.data.linkage.ids import ids_of, possible_ids
 from steadyforest.data.linkage.keys import copies, near_copies
 from steadyforest.data.linkage.sketch import Sketch, joined, numbered
 from steadyforest.kernels.arrays import Ints
@@ -28,9 +28,12 @@ class Found(NamedTuple):
 
 
 def find_groups(
-    examples: Examples, X: Any, kept: Collection[int] = (), check: Check = lambda *_: True
+    examples: Examples,
+    ids: Mapping[int, Ints],
+    kept: Collection[int] = (),
+    check: Check = lambda *_: True,
 ) -> Found | None:
-    """Look for an ID that repeats, for copies, and for near copies. `examples` were read from X.
+    """Look for an ID that repeats, for copies, and for near copies. `ids` are known ones.
 
     The result depends neither on the order of the rows nor on the places of the columns.
     """
@@ -38,7 +41,7 @@ def find_groups(
     if examples.n_rows < _FEWEST_ROWS:
         return None
     sketch = Sketch.of(examples.matrix, examples.y[0], examples.target.classes is not None)
-    found = [Found(groups, shown(schema.name(j))) for j, groups in left_out_ids(X, schema)]
+    found = [Found(groups, shown(schema.name(j))) for j, groups in ids.items()]
     has_id = bool(found)
     if (equal := copies(sketch)) is not None:
         found.append(Found(_as_given(equal, sketch), "copies of rows"))
