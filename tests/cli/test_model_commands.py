@@ -124,8 +124,12 @@ def test_survival(cli, table):
         "s.csv", index=False
     )
     assert "--event 'status=" in cli("fit s.csv --time days --event status", 2).err
-    facts = json.loads(cli("fit s.csv --time days --event status=Dead --model m --json").out)
-    explained = json.loads(cli("explain m s.csv --event status=dead --json").out)
+    facts = json.loads(
+        cli("fit s.csv --time days --event status=Dead --censored alive,moved --model m --json").out
+    )
+    explained = json.loads(
+        cli("explain m s.csv --event status=dead --censored alive,moved --json").out
+    )
 
     assert explained["score"] == facts["score"] > 0.75
     assert "150 of 300 rows had the event" in Path("m.html").read_text()
@@ -228,10 +232,10 @@ def test_impute_keeps_every_row_and_the_form_of_its_cells(cli):
     assert re.fullmatch(r"\d,2024-01-0\d", written.pop(9))
     assert written == lines
     Path("t.csv").write_text("code,x\n12345678901234567,1\n,2\n5,3\n")
-    assert "--id" in cli("impute t.csv", 2).err
+    assert "12345678901234567,1" in cli("impute t.csv").out
 
 
-def test_explain_notices_training_rows_among_new_ones(cli, table):
+def test_explain_refuses_some_of_the_training_rows(cli, table):
     cli("fit amounts.csv --model m --trees 20")
     table[:150].to_csv("half.csv", index=False)
-    assert "flatter" in cli("explain m half.csv").err
+    assert "flatter" in cli("explain m half.csv", 2).err

@@ -102,7 +102,7 @@ def test_a_frame_with_the_marker_of_the_models_table_draws_a_notice(cli):
     Path("t.csv").write_text("x,y\n1,0\n-999,1\n3,0\n")
     frame = sf.read_table("t.csv", missing=-999)
     sf.save(sf.DecisionTreeClassifier().fit(frame[["x"]], frame["y"]), "m.sf")
-    with pytest.warns(UserWarning, match="'x' holds -999, which is taken as a number"):
+    with pytest.warns(UserWarning, match="these count as missing: '-999'"):
         sf.load("m.sf").predict(pd.DataFrame({"x": [-999]}))
     assert cli("predict m.sf t.csv").out.split()[1:] == ["0", "1", "0"]
 

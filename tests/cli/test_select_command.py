@@ -30,8 +30,11 @@ def test_groups_are_shuffled_whole_and_are_no_column(cli):
     )
     command = "select in.csv --time days --event died --max-rounds 1 --json"
 
-    blind, grouped = cli(command), json.loads(cli(f"{command} --groups patient").out)
-    assert "--groups 'patient'" in blind.err
+    blind, grouped = (
+        cli(f"{command} --no-groups"),
+        json.loads(cli(f"{command} --groups patient").out),
+    )
+    assert json.loads(cli(command).out)["selected"] == []
     assert len(json.loads(blind.out)["selected"]) > 4
     assert (grouped["task"], grouped["selected"], len(grouped["columns"])) == ("survival", [], 9)
 

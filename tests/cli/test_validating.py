@@ -89,16 +89,19 @@ def test_a_test_file_may_lack_the_weights_and_is_checked_for_overlap(cli, loans)
     printed = cli(
         f"fit train.csv {DECIDED} --test test.csv --metric recall --model m --report r.html"
     )
-    labels = sf.load("m").predict(loans[550:1175][["debt", "region"]])
+    labels = sf.load("m").predict(loans[800:1175][["debt", "region"]])
 
-    recall = recall_score(loans["status"][550:1175], labels, pos_label="bad")
+    recall = recall_score(loans["status"][800:1175], labels, pos_label="bad")
     assert f"{recall:.2%} recall on new rows" in printed.out
     assert "no column 'w'" in printed.err
     assert "40.0% of the test rows have a 'who'" in printed.err
-    assert re.search(r"About 4\d% of these rows are training rows", printed.err)
+    assert "Left out 250 of the 625 rows" in printed.err
     page = text_of("r.html")
     for line in printed.err.splitlines():
-        assert line.removeprefix("Note: ") in page[: page.index("How well it predicts")]
+        assert (
+            line.removeprefix("Note: ").partition("'")[0]
+            in page[: page.index("How well it predicts")]
+        )
     origin = sf.load("m").provenance_
     for part in (origin["command"], origin["sha256"], "0.1 (in use)", "<north>"):
         assert part in page
@@ -160,7 +163,8 @@ def test_mistakes_are_named(cli, loans, flags, said):
 
 
 def test_validating_flags_need_no_scikit_learn(loans):
-    flags = "--trees 20 --groups who --threshold 0.1 --by region --test-after day=2024-06 --oob o"
+    flags = "--trees 20 --groups who --positive bad --threshold 0.1 "
+    flags += "--by region --test-after day=2024-06 --oob o"
     code = (
         "import sys; from steadyforest.cli.main import main; "
         f"assert main('fit loans.csv {flags}'.split()) == 0; assert 'sklearn' not in sys.modules"
@@ -176,9 +180,11 @@ def written(X, y, **more):
 def test_hard_tables_get_honest_scores(cli):
     X, y, who = hard.subjects()
     fit = written(X, y, who=who)
-    assert "rows repeat others" in cli(f"{fit} --drop who").err
+    assert "by near copies" in cli(f"{fit} --drop who").err
     assert facts(cli, f"{fit} --groups who")["score"] < 0.65
-    assert "clearly worse on the test" in cli(f"{fit} --drop who --test-after who=24").err
+    assert (
+        "clearly worse on the test" in cli(f"{fit} --drop who --no-groups --test-after who=24").err
+    )
 
     X, y, weights = hard.weightless()
     assert facts(cli, written(X, y, w=weights) + " --weights w --model m")["score"] > 0.97

@@ -120,14 +120,20 @@ def test_levels_that_spell_times_are_found_among_times():
         floats(["early", "late"], pd.to_timedelta(["24h"]))
 
 
-@pytest.mark.parametrize("form", ["1,25{}.5", "{}.5", "${}.00", "1 00{},5", "{}%", "2024-03-1{}"])
-def test_numbers_and_dates_held_as_text_draw_a_notice(form):
+@pytest.mark.parametrize("form", ["1,25{}.5", "${}.00", "1 00{},5", "{}%", "1{}/03/2024"])
+def test_text_that_is_not_plainly_a_number_or_a_date_is_refused_unless_declared(form):
     frame = pd.DataFrame({"x": [form.format(k) for k in range(5)]})
-    with pytest.warns(UserWarning, match="s as text, such as"):
+    with pytest.raises(ValueError, match="s as text, and"):
         describe_frame(frame)
-    with warnings.catch_warnings(action="error"):
-        describe_frame(frame.astype("category"))
-        describe_frame(pd.DataFrame({"codes": list("1234"), "words": ["a1", "2b", "c", "d"]}))
+    assert describe_frame(frame.astype("category")).levels
+    assert (
+        len(
+            describe_frame(
+                pd.DataFrame({"codes": list("1234"), "words": ["a1", "2b", "c", "d"]})
+            ).levels
+        )
+        == 2
+    )
 
 
 @pytest.mark.parametrize("words", [("False", "True"), ("false", "true"), ("FALSE", "TRUE")])

@@ -58,7 +58,8 @@ def test_people_are_found_with_or_without_an_id(name, as_text):
 
     assert same_groups(model.groups_, who)
     assert model.identifiers_ == [name] * bool(name)
-    assert score(model, "r2") == pytest.approx(model.score(new, truth), abs=0.1)
+    stated = sf.evaluate(model).metrics.loc["r2"]
+    assert stated["low"] - 0.02 < model.score(new, truth) < stated["high"] < 0.5
 
 
 def test_the_groups_do_not_depend_on_the_order_of_rows_or_columns():

@@ -138,12 +138,9 @@ def test_neither_the_name_nor_the_place_of_a_column_changes_a_model(kind):
 
 
 def test_a_classical_forests_churn_at_a_low_threshold_is_that_of_refits():
-    X, y, *_ = case_control(6000)
-    forest = sf.RandomForestClassifier(threshold=0.05)
-    forest.set_params(random_state=0).fit(X[:3000], y[:3000] > 2)
-    stated = sf.seed_noise(forest).churn
-    labels = [
-        forest.set_params(random_state=s).fit(X[:3000], y[:3000] > 2).predict(X[3000:])
-        for s in range(6)
-    ]
-    assert stated == pytest.approx(np.mean(np.diff(labels, axis=0)), rel=0.1)
+    (X, y, *_), stated, seen = case_control(12_000), [], []
+    for rows in (slice(0, 3000), slice(3000, 6000), slice(6000, 9000)):
+        forests = [sf.RandomForestClassifier(threshold=0.05, random_state=s) for s in range(3)]
+        stated += [sf.seed_noise(one.fit(X[rows], y[rows] > 2)).churn for one in forests]
+        seen.append(np.mean(np.diff([one.predict(X[9000:]) for one in forests], axis=0)))
+    assert np.mean(stated) == pytest.approx(np.mean(seen), rel=0.1)

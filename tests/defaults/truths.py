@@ -39,7 +39,7 @@ def walk(n=600, seed=0):
 
 
 def case_control(n=20_000, seed=0):
-    """Return the population, its target, and the rows and weights of a sample of its common rows."""
+    """Return the population, its target, and the rows and weights of a sample."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(n, 4))).add_prefix("c")
     y = X["c0"].to_numpy() + rng.normal(size=n)

@@ -36,8 +36,8 @@ def test_learners_load_no_scikit_learn():
         lambda X, y: sf.RandomForestClassifier(2, warm_start=True).fit(X, y).fit(X, y),
         lambda X, y: sf.RandomForestClassifier(2, max_samples=0.1).fit(X, y, np.full(300, 1e3)),
         lambda X, y: sf.RandomForestClassifier(2).fit(X, y).predict(X.to_numpy()),
-        lambda X, y: sf.seed_noise(sf.RandomForestClassifier(9).fit(X, y), X, y),
-        lambda X, y: sf.DecisionTreeClassifier().fit(X.astype({"size": str}), y),
+        lambda X, y: sf.seed_noise(sf.RandomForestClassifier(9).fit(X[:99], y[:99]), X, y),
+        lambda X, y: sf.DecisionTreeClassifier().fit(X.assign(row=range(300)), y),
     ],
 )
 def test_a_warning_blames_the_users_line(act, mixed):

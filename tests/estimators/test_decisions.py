@@ -83,13 +83,12 @@ def test_onnx_decides_as_the_model(label):
 
     assert (session.run(["label"], {"X": NEW.to_numpy()})[0] == model.predict(NEW)).all()
     assert json.loads(session.get_modelmeta().custom_metadata_map["pos_label"]) == label
-    with pytest.warns(UserWarning, match="FixedThresholdClassifier"):
-        sf.to_sklearn(model)
+    assert (sf.to_sklearn(model).predict(NEW) == model.predict(NEW)).all()
 
 
 def test_a_constraint_is_on_the_positive_class_which_is_named():
     up = {"monotonic_cst": {"debt": 1}}
-    with pytest.warns(UserWarning, match="probability of 'good'"):
+    with pytest.raises(ValueError, match="pos_label"):
         small("RandomForestClassifier", **up).fit(X, Y)
     model = small("RandomForestClassifier", pos_label="bad", **up).fit(X, Y)
     ramp = NEW.iloc[[0] * 50].assign(debt=np.linspace(-3, 3, 50))
@@ -113,9 +112,8 @@ def test_a_decision_that_cannot_hold_is_refused(parameters, y, said):
 
 def test_the_commands_keep_the_decision_and_name_the_class(cli):
     X.assign(status=Y).to_csv("loans.csv", index=False)
-    unnamed = cli("fit loans.csv --method forest --trees 20 --monotonic debt=up")
-    assert "'good'" in unnamed.err
-    assert "predicts 'good'" in unnamed.out
+    for flags in ("--monotonic debt=up", "--threshold 0.1"):
+        assert "--positive" in cli(f"fit loans.csv {flags}", 2).err
     cli("fit loans.csv --trees 20 --positive BAD --threshold 0.1 --model m")
 
     for flags, label, threshold in [

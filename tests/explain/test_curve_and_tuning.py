@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -10,7 +12,9 @@ X, y = make_classification(600, 16, n_informative=3, flip_y=0.1, random_state=0)
 
 
 @pytest.mark.filterwarnings("ignore:.*every tree's bag")
-@pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])
+@pytest.mark.parametrize(
+    "kind", [sf.RandomForestClassifier, partial(sf.SteadyForestClassifier, calibrate=False)]
+)
 def test_each_point_of_a_curve_is_the_forest_of_that_size(kind):
     model = kind(40, random_state=0).fit(X[:400], y[:400])
     left_out, test = (

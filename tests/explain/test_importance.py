@@ -162,12 +162,11 @@ def test_new_rows_are_matched_by_label_and_not_taken_for_training_rows(mixed):
         sf.importance(model, X[200:], y[200:] == "yes")
 
 
-def test_reordered_training_rows_draw_a_warning(mixed):
+def test_reordered_training_rows_are_judged_out_of_bag(mixed):
     X, y, _ = mixed
     model = forest(y, 5).fit(X, y)
     for fitted in (model, pickle.loads(pickle.dumps(model))):
-        with pytest.warns(UserWarning, match="flatter"):
-            assert not sf.importance(fitted, X[::-1], y[::-1]).attrs["out_of_bag"]
+        pd.testing.assert_frame_equal(sf.importance(fitted, X[::-1], y[::-1]), sf.importance(model))
 
 
 def test_rows_of_no_weight_do_not_count(mixed):

@@ -50,8 +50,7 @@ def test_repeated_rows_are_findings_only_without_their_groups():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(24), np.arange(24) % 5 + 6)
     X, y = rng.normal(size=(24, 15))[groups], rng.normal(size=24)[groups]
 
-    with pytest.warns(UserWarning, match="unrelated columns will be selected"):
-        assert len(chosen(sf.select(X, y, max_rounds=30))) > 7
+    assert len(chosen(sf.select(X, y, groups=False, max_rounds=30))) > 7
     assert not chosen(sf.select(X, y, groups=groups, max_rounds=30))
     assert chosen(sf.select(X, y + 3 * X[:, 4], groups=groups, max_rounds=30)) == {"x4"}
 

@@ -13,6 +13,7 @@ from sklearn import ensemble, tree
 from sklearn.base import clone
 
 import steadyforest as sf
+from steadyforest.evaluation.access import fitted_forest
 
 pytestmark = pytest.mark.filterwarnings("error:This tree no longer")
 FAMILIES = ["DecisionTree", "Bagging", "RandomForest", "ExtraTrees", "SARF", "SteadyForest"]
@@ -50,7 +51,8 @@ def test_shap_finds_our_own_values(numbers, name, parameters):
         np.testing.assert_allclose(theirs.base_values, ours.base_values, atol=1e-6)
 
     against = shap.Explainer(model, X[200:280])(X[150:200])
-    assert against.base_values[0] == pytest.approx(outputs(X[200:280]).mean(axis=0))
+    if not fitted_forest(model).model.calibration:
+        assert against.base_values[0] == pytest.approx(outputs(X[200:280]).mean(axis=0))
     total = against.base_values + against.values.sum(axis=1)
     np.testing.assert_allclose(total, outputs(X[150:200]), atol=1e-5)
 
@@ -96,7 +98,6 @@ def refused_models(X, signal):
         timed = frame.assign(a=times(frame["a"], unit="D"))
         yield small("DecisionTreeRegressor").fit(timed, signal), "shap_values"
     yield small("ExtraTreesClassifier").fit(X, np.c_[signal > 0, signal > 1]), "shap_values"
-    yield small("SteadyForestClassifier", calibrate=True).fit(X, signal > 0), "reasons"
     yield oblique(X, signal), "importance"
     yield small("RandomForestRegressor").fit(1.7e9 + 10 * X, signal), "shap_values"
 

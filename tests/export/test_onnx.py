@@ -50,7 +50,7 @@ def run(converted, X):
 
 def assert_same_classes(model, X):
     results = run(sf.to_onnx(model), X)
-    rounding = 1e-13 * getattr(model, "calibrate", False)  # of logarithms
+    rounding = 1e-13 * bool(getattr(model, "calibrate", False))  # of logarithms
     np.testing.assert_allclose(results["probabilities"], model.predict_proba(X), rtol=rounding)
     np.testing.assert_array_equal(results["label"], model.predict(X))
 
@@ -138,7 +138,7 @@ def test_several_outputs(numbers):
 )
 def test_hard_columns_are_predicted_right(values, y):
     X = pd.DataFrame({"x": values})
-    converted = sf.to_onnx(sf.DecisionTreeClassifier().fit(X, y))
+    converted = sf.to_onnx(sf.DecisionTreeClassifier(keep_features=True).fit(X, y))
     np.testing.assert_array_equal(run(converted, X)["label"], y)
 
 
@@ -155,7 +155,7 @@ def test_column_names_may_clash_with_ours(mixed):
 def test_the_file_describes_itself(mixed):
     X, signal = mixed()
     y = pd.Series(np.where(signal > 2, "yes", "no"), name="bought")
-    converted = sf.to_onnx(sf.DecisionTreeClassifier().fit(X, y))
+    converted = sf.to_onnx(sf.DecisionTreeClassifier(keep_features=True).fit(X, y))
     said = {it.key: json.loads(it.value) for it in converted.metadata_props}
     assert (said["target"], said["classes"]) == ("bought", ["no", "yes"])
     assert [column["name"] for column in said["columns"]] == list(X)
@@ -195,7 +195,7 @@ def test_refusals(monkeypatch):
         sf.to_onnx(sf.DecisionTreeClassifier().fit(pd.DataFrame(pd.Categorical([1, "1"])), y))
     monkeypatch.setattr(onnx_trees, "_MAX_BYTES", 50)
     with pytest.raises(ValueError, match="an ONNX file holds 2"):
-        sf.to_onnx(sf.DecisionTreeClassifier().fit(X, y))
+        sf.to_onnx(sf.DecisionTreeClassifier(keep_features=True).fit(X, y))
 
 
 def test_the_command_writes_the_model(mixed, tmp_path, capsys):
@@ -205,7 +205,7 @@ def test_the_command_writes_the_model(mixed, tmp_path, capsys):
     assert main(["export", str(tmp_path / "model.sf")]) == 0
     assert "label, probabilities" in capsys.readouterr().err
     results = run(onnx.load(tmp_path / "model.onnx"), X)
-    rounding = 1e-13 * getattr(model, "calibrate", False)  # of logarithms
+    rounding = 1e-13 * bool(getattr(model, "calibrate", False))  # of logarithms
     np.testing.assert_allclose(results["probabilities"], model.predict_proba(X), rtol=rounding)
     assert main(["export", str(tmp_path / "model.sf"), "--out", str(tmp_path / "model.sf")]) == 2
 

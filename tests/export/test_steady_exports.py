@@ -25,7 +25,6 @@ def test_shap_and_scikit_learn_give_the_steady_forests_answers(numbers, task, ca
     ("model", "way_out"),
     [
         (sf.ObliqueForestRegressor(20), "Fit a steady forest"),
-        (sf.SteadyForestClassifier(20, calibrate=True), "calibrate=False"),
     ],
 )
 def test_what_cannot_be_exact_is_refused_with_the_way_out(numbers, export, model, way_out):

@@ -69,7 +69,7 @@ def test_more_levels_than_sixteen_bits_hold_work():
     y = np.random.default_rng(0).integers(2, size=70_000)
     X = pd.DataFrame({"code": pd.Categorical(np.arange(len(y)))})
 
-    assert np.array_equal(sf.DecisionTreeClassifier().fit(X, y).predict(X), y)
+    assert np.array_equal(sf.DecisionTreeClassifier(keep_features=True).fit(X, y).predict(X), y)
 
 
 def test_a_forest_that_cannot_fit_is_refused_after_its_first_trees(small_machine, monkeypatch):

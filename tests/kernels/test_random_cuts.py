@@ -28,7 +28,7 @@ def test_every_node_holds_the_rows_that_its_cuts_send_there(criterion, seed):
     kind = sf.DecisionTreeClassifier if classifying else sf.DecisionTreeRegressor
     bins = rng.choice([None, 8, 256])
     model = kind(criterion=criterion, splitter="random", min_samples_leaf=leaf, max_bins=bins)
-    tree = model.set_params(random_state=seed).fit(X, y, weights).tree_
+    tree = model.set_params(random_state=seed, keep_features=True).fit(X, y, weights).tree_
     rows = naive.Rows(naive.as_matrix(X), naive.as_slots(y, classifying), weights).where(
         weights > 0
     )

@@ -48,7 +48,7 @@ def test_every_node_holds_the_rows_that_its_cuts_send_there(criterion, seed):
     X, y, weights = any_table(rng, criterion, [7, 60, 900])
     leaf, kind = rng.choice([1, 1, 4]), rng.choice(list(AXIS_ALIGNED))
     model = steady(classifying, kind, min_samples_leaf=leaf, max_bins=rng.choice([8, 256]))
-    tree = model.fit(X, y, weights)[0].tree_
+    tree = model.set_params(keep_features=True).fit(X, y, weights, False)[0].tree_
     rows = naive.Rows(naive.as_matrix(X), naive.as_slots(y, classifying), weights)
     rows = rows.where(np.isin(np.arange(len(y)), model.estimators_samples_[0]))
 

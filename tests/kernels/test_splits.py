@@ -25,7 +25,7 @@ def check_forest(X, y, kinds, weights=None, *, optimal=True, most_nodes=150, **p
     classifying = parameters["criterion"] in CLASS_CRITERIA
     kind = sf.RandomForestClassifier if classifying else sf.RandomForestRegressor
     defaults = {"n_estimators": 1, "max_features": None, "random_state": 0}
-    defaults |= {"min_samples_leaf": 1, "min_samples_split": 2}
+    defaults |= {"min_samples_leaf": 1, "min_samples_split": 2, "keep_features": True}
     forest = kind(**defaults | parameters).fit(X, y, weights)
     matrix, Y = naive.as_matrix(X), naive.as_slots(y, classifying)
     for tree, bag in zip(forest.estimators_, forest.estimators_samples_, strict=True):

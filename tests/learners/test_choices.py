@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
 
 import steadyforest as sf
@@ -92,7 +93,8 @@ def test_noise_has_a_price(monkeypatch):
 def test_a_weak_signal_is_not_sold_for_steadiness():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(3000, 4))
-    assert regressor(rows, rows[:, 0] * rows[:, 1] + rng.normal(0, 4, 3000)).strength_ < 250
+    values, new = rows[:, 0] * rows[:, 1] + rng.normal(0, 4, 3000), rng.normal(size=(3000, 4))
+    assert regressor(rows, values).score(new, new[:, 0] * new[:, 1]) > 0.2
 
 
 def test_a_small_table_gets_a_small_strength():
@@ -125,7 +127,7 @@ def test_groups_are_held_out_whole():
         rows, labels, groups=groups
     )
     assert grouped.oob_score_ < 0.65
-    assert grouped.strength_ > 3 * classifier(rows, labels).strength_
+    assert grouped.strength_ > 3 * clone(grouped).fit(rows, labels, groups=False).strength_
 
 
 def test_a_large_tables_sample_keeps_groups_whole_and_enough_of_a_rare_class():
@@ -174,9 +176,9 @@ def test_classes_that_are_never_mistaken_get_no_smoothing():
 
 def test_sharpening_has_a_price_too(monkeypatch):
     clean = X, X[:, :3].sum(axis=1) > 0
-    usual = classifier(*clean, strength=10).sharpness_
+    usual = classifier(*clean, strength=10, calibrate=False).sharpness_
     monkeypatch.setattr(sharpening, "_PRICE", 0)
-    assert classifier(*clean, strength=10).sharpness_ > 1.15 * usual
+    assert classifier(*clean, strength=10, calibrate=False).sharpness_ > 1.15 * usual
 
 
 def test_sharpness_stays_modest_where_the_rows_say_little():

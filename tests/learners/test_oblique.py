@@ -78,7 +78,7 @@ def test_permuting_moves_rows_as_editing_the_table_does(fitted, group_of):
         group_of,
         np.arange(40),
     )
-    for tree, rows, homes, (places, groups, leaves) in seen[::6]:
+    for tree, rows, homes, (places, groups, leaves), _ in seen[::6]:
         one = take_trees(model.forest, tree, tree + 1)
         assert (homes == leaves_of(one, matrix[rows], model.schema)[0]).all()
         for group in np.unique(group_of):

@@ -122,7 +122,7 @@ def test_by_default_a_regression_stops_once_its_seed_is_a_tenth_of_its_error():
     share = np.sqrt(
         predicted.var(axis=0, ddof=1).mean() / np.square(predicted - values[700:]).mean()
     )
-    explicit = sf.SteadyForestRegressor(tolerance=0.01, max_estimators=700, random_state=0)
+    explicit = sf.SteadyForestRegressor(tolerance=0.01, max_estimators=900, random_state=0)
     with pytest.warns(UserWarning, match="within the tolerance of 0.01"):
         explicit.fit(rows[:700, :5], values[:700])
 

@@ -133,11 +133,10 @@ def test_a_loaded_model_is_judged_out_of_bag_on_its_rows(kind, mixed, tmp_path):
 
     noise = sf.seed_noise(loaded, X, y, out_of_bag=True)
     assert (noise.score, noise.churn) == (model.oob_score_, sf.seed_noise(model).churn)
-    with pytest.warns(UserWarning, match="training rows"):
-        assert sf.seed_noise(loaded, X, y).score == model.score(X, y)
+    assert sf.seed_noise(loaded, X, y).score == model.oob_score_
     with pytest.raises(ValueError, match="does not hold"):
         sf.seed_noise(loaded)
-    with pytest.raises(ValueError, match="exactly as they were fitted"):
+    with pytest.raises(ValueError, match="training rows"):
         sf.seed_noise(loaded, X[:50], y[:50], out_of_bag=True)
 
 

@@ -219,7 +219,7 @@ def test_a_model_that_knows_its_rows_only_in_order_keeps_the_budget(shuffled):
     for X, y in TABLES:
         old = steady().fit(X[:1400], y[:1400])
         fitted, bags = fitted_forest(old), fitted_forest(old).model.bags
-        bare = replace(bags.fingerprint, digest=None, hashes=None, keys=None)
+        bare = replace(bags.fingerprint, digest=None, keys=None)
         hold(
             old, replace(fitted, model=replace(fitted.model, bags=replace(bags, fingerprint=bare)))
         )

@@ -180,10 +180,8 @@ def test_periods_in_parquet_keep_their_order(read):
     assert read(months.to_parquet())["month"].tolist() == [8, 9, 10, 11]
 
 
-def test_numbers_held_as_text_draw_a_notice(read):
-    data = parquet(x=["1,250.5", "3.5", "17", None])
-    read(data, "holds numbers as text.*--types 'x=number'")
-    assert read(data, types={"x": "number"})["x"][0] == 1250.5
+def test_numbers_held_as_text_are_numbers(read):
+    assert read(parquet(x=["1,250.5", "3.5", "17", None]))["x"][0] == 1250.5
 
 
 @pytest.mark.parametrize("is_int96", [False, True])

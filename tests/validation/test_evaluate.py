@@ -124,5 +124,5 @@ def test_groups_give_the_score_on_new_groups_with_a_wider_interval(tmp_path):
     assert own["low"] < new["value"] < own["high"]
     assert own["sampling_se"] > 1.6 * np.sqrt(own["value"] * (1 - own["value"]) / len(y))
     assert sf.seed_noise(model).sampling_se == own["sampling_se"]
-    with pytest.warns(UserWarning, match="fitted without these groups"):
-        sf.evaluate(forest().fit(X, y), groups=groups)
+    with pytest.raises(ValueError, match="fitted without these groups"):
+        sf.evaluate(forest().fit(X, y, groups=False), groups=groups)

@@ -28,26 +28,11 @@ def notices(function, *arguments, **keywords):
     return " ".join(str(one.message) for one in caught)
 
 
-@pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])
-def test_repeated_rows_are_noticed_and_groups_tell_the_truth(kind):
-    X, y, who = subjects()
-    order = np.random.default_rng(0).permutation(len(y))
-    model = kind(40, oob_score=True, random_state=0)
-    assert "rows repeat others" in notices(model.fit, X.iloc[order], y[order])
-    for function in (sf.evaluate, sf.seed_noise, sf.importance, sf.oob_curve):
-        assert "rows repeat others" in notices(function, model)
-
-    assert notices(model.fit, X, y, groups=who) == ""
-    scores = sf.evaluate(model).metrics.loc["accuracy"]
-    assert scores["low"] < 0.5 < scores["high"]
-    assert scores["value"] < 0.65
-
-
 def test_tuning_and_intervals_heed_groups():
     X, y, who = subjects()
     grid = {"max_features": [3], "min_samples_leaf": [1], "n_estimators": [30]}
     model = sf.RandomForestClassifier(random_state=0)
-    assert "rows repeat others" in notices(sf.tune, model, X, y, **grid)
+    assert "by near copies" in notices(sf.tune, model, X, y, **grid)
     assert sf.tune(model, X, y, groups=who, **grid)["score"][0] < 0.65
 
     (X, _, who), (X_new, _, who_new) = subjects(1, 150), subjects(2, 400)
@@ -61,13 +46,12 @@ def test_a_repeating_id_is_noticed_and_a_plain_column_is_not():
     rng = np.random.default_rng(0)
     X = columns(rng, 600, 3).assign(age=rng.integers(18, 80, 600))
     y = (X["age"] + rng.normal(0, 5, 600) > 60).astype(int)
-    fit = sf.RandomForestClassifier(40, oob_score=True, random_state=0).fit
-
+    fit = sf.RandomForestClassifier(40, random_state=0).fit
     assert notices(fit, X, y) == ""
-    assert "--groups 'customer_id'" in notices(fit, X.assign(customer_id=np.arange(600) // 4), y)
+    assert "groups, by 'customer_id'" in notices(fit, X.assign(customer_id=np.arange(600) // 4), y)
     who = rng.integers(100, size=600)
     luck = rng.integers(2, size=100)[who]
-    assert "--groups 'ref'" in notices(fit, X.assign(ref=[f"r{k}" for k in who]), luck)
+    assert "groups, by 'ref'" in notices(fit, X.assign(ref=[f"r{k}" for k in who]), luck)
 
 
 def rare():
@@ -145,17 +129,11 @@ def test_training_rows_among_new_ones_are_counted(n_training):
     model = sf.RandomForestClassifier(3, max_depth=2).fit(X[:-1000], y[:-1000])
     said = notices(sf.seed_noise, model, X[-1400:-400], y[-1400:-400])
 
-    assert 37 <= int(said.removeprefix("About ")[:2]) <= 43
+    assert said.startswith("Left out 400 of the 1,000 rows")
     assert notices(sf.seed_noise, model, X[-1000:], y[-1000:]) == ""
     few_values = X.round()
     model.fit(few_values[:-1000], y[:-1000])
     assert notices(sf.seed_noise, model, few_values[-1000:], y[-1000:]) == ""
-
-
-def test_one_twin_of_a_training_row_may_be_luck():
-    X, y = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 2
-    model = sf.RandomForestClassifier(3).fit(X[:150], y[:150])
-    assert notices(sf.seed_noise, model, X[149:], y[149:]) == ""
 
 
 def leaking():

@@ -27,7 +27,7 @@ def decide_as(estimator: Any, positive: str | None, threshold: float | None) -> 
     label = own.named_label
     if positive is not None:
         label = find_class(own.classes[0], positive) if own.classes else positive
-    target = own.deciding(threshold, label)
+    target = own.as_asked(threshold, label)
     if threshold is None and own.threshold is not None and target.positive != own.positive:
         raise ValueError(
             f"The model's threshold is for {shown(own.pos_label)}. With another --positive, give "

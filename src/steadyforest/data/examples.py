@@ -21,7 +21,7 @@ from steadyforest.data.matrix import (
 )
 from steadyforest.data.schema import Schema
 from steadyforest.data.targets import Target, Values
-from steadyforest.data.weights import encode_weights
+from steadyforest.data.weights import counted_rows, encode_weights
 from steadyforest.kernels.arrays import Floats, Ints
 
 
@@ -88,8 +88,8 @@ def read_examples(
         matrix = summed(matrix.tocsc())
     n_rows = matrix.shape[0]
     target, encoded = kind.encode(y, n_rows)
-    if kind is Values:
-        refuse_markers(encoded, y)
     index = X.index if isinstance(X, pd.DataFrame) else None
     weights, groups = encode_weights(sample_weight, n_rows), encode_groups(groups, n_rows)
+    if kind is Values:
+        refuse_markers(encoded[:, counted_rows(weights, n_rows)], y)
     return Examples(schema, matrix, target, encoded, weights, index, groups)

@@ -14,6 +14,7 @@ from steadyforest._checks import notify
 from steadyforest._words import listed, text_holds
 from steadyforest.data.levels import is_ordered
 from steadyforest.data.schema import Schema, find_columns, one_or_several
+from steadyforest.data.text_values import with_serial_dates
 from steadyforest.kernels.arrays import Floats
 
 _FEWEST_LABELS, _FEWEST_NUMBERS = 10, 20
@@ -129,7 +130,7 @@ def _distinct_cells(column: pd.Series) -> pd.Series | Floats | None:
             return pd.to_numeric(cells, errors="coerce").dropna().to_numpy(np.float64)
         return cells if content in ("mixed", "bytes") else None  # UUIDs, and not dates
     texts = list(map(str, some))
-    kind = text_holds(texts)
+    kind = text_holds(with_serial_dates(texts))
     if kind == "number" and not any(map(_is_code, texts)):
         return pd.to_numeric(cells, errors="coerce").dropna().to_numpy(np.float64)
     return None if kind == "date" else cells
@@ -172,8 +173,8 @@ def _are_keys(values: Floats) -> bool:
     distinct = np.unique(values)
     if len(distinct) < _DISTINCT * len(values) or (distinct % 1).any() or _are_times(distinct):
         return False
-    if np.abs(distinct).max() >= _EXACT:  # Hashes have every number of digits.
-        return _uniform(distinct) or _are_long_keys(distinct)
+    if (largest := np.abs(distinct).max()) >= _EXACT:  # Hashes have every number of digits.
+        return largest <= 2.0**64 and (_uniform(distinct) or _are_long_keys(distinct))
     step = int(np.gcd.reduce(np.diff(distinct).astype(np.int64)))
     return (
         _avoid_ties(distinct, step, len(values) - len(distinct))
@@ -212,7 +213,7 @@ def _uniform(distinct: Floats) -> bool:
     """By the Kolmogorov-Smirnov distance. Few values could pass it with any shape."""
     places = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
     distance = np.abs(places - np.linspace(0, 1, len(places))).max()
-    return len(places) >= _FEWEST_GAPS and bool(distance < 1.8 / len(places) ** 0.5)
+    return len(places) >= _FEWEST_GAPS and bool(distance < 2.2 / len(places) ** 0.5)
 
 
 def _are_long_keys(distinct: Floats) -> bool:

@@ -66,13 +66,14 @@ class Schema:
 
     def take(self, columns: Iterable[int]) -> "Schema":
         """Return the types of these columns, without their names."""
-        places = list(enumerate(map(int, columns)))
+        taken = np.fromiter(columns, np.int64)
         sets: dict[str, Any] = {
-            name: frozenset(place for place, j in places if j in getattr(self, name))
+            name: frozenset(np.flatnonzero(np.isin(taken, list(getattr(self, name)))).tolist())
             for name in COLUMN_SETS
         }
-        levels = {place: self.levels[j] for place, j in places if j in self.levels}
-        return Schema(len(places), None, levels, verbatim=self.verbatim, **sets)
+        places = np.flatnonzero(np.isin(taken, list(self.levels))).tolist()
+        levels = {place: self.levels[int(taken[place])] for place in places}
+        return Schema(len(taken), None, levels, verbatim=self.verbatim, **sets)
 
 
 def column_names(schema: Schema) -> list[str]:

@@ -90,5 +90,8 @@ def _are_counts(counts: pd.Series) -> bool:
     if len(sizes) < 3 or values[0] < 0 or (values[0] > 1 and len(sizes) < 9):
         return False
     tail = sizes[sizes.argmax() :]
+    head = sizes[: sizes.argmax() + 1]
+    if (np.diff(head) < -3 * np.sqrt(head[:-1])).any() and sizes.argmax():
+        return False
     thins_out = (np.diff(tail) <= 3 * np.sqrt(tail[:-1] + 1)).all() and tail[-1] < tail[0] / 4
     return bool(thins_out and tail[-1] <= max(5, sizes.sum() / 100) and np.diff(values).min() == 1)

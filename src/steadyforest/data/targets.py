@@ -97,6 +97,13 @@ class Target(ABC):
         """Return the target with another threshold for its positive class, if one is given."""
         return self if threshold is None else self.deciding(threshold, self.named_label)
 
+    def as_asked(self, threshold: float | None, pos_label: Any) -> "Target":
+        """Do as `deciding` does, for a threshold of the user's, whose class must be plain."""
+        target = self.deciding(threshold, pos_label)
+        if target.threshold is not None:
+            target.require_positive("A threshold")
+        return target
+
     @property
     def named_label(self) -> Any:
         """The positive class if the user named it, and else None."""
@@ -198,8 +205,6 @@ class Classes(Target):
                     f"{shown(pos_label)}."
                 )
             chosen = labels.index(pos_label)
-        if threshold is not None and chosen is None:
-            replace(self, chosen=None).require_positive("A threshold")
         same = (threshold, chosen) == (self.threshold, self.chosen)
         return self if same else replace(self, threshold=threshold, chosen=chosen)
 

@@ -4,6 +4,7 @@ shap itself drops the names, and would credit each value to whichever column sta
 This module is imported only while shap is building an explainer of one of our models.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ class TreeExplainer(shap.TreeExplainer):
     def expected_value(self) -> Any:
         """shap checks its own sums against the mean of the trees, before any calibration."""
         base = self._base
-        if self._explaining or base is None or not self.source.calibration:
+        is_building = sys._getframe(1).f_code.co_name == "__init__"  # noqa: SLF001
+        if self._explaining or is_building or base is None or not self.source.calibration:
             return base
         return self.source.calibrated(np.reshape(base, (1, -1))).reshape(np.shape(base))[()]
 
@@ -61,6 +63,8 @@ class TreeExplainer(shap.TreeExplainer):
         return values[0] if is_row else values
 
     def _calibrated(self, explain: Any, X: Any, args: Any, options: Any) -> Any:
+        if self.source.calibration and self.model_output == "log_loss":
+            raise ValueError("shap cannot explain a calibrated loss. Fit with calibrate=False.")
         self._explaining = True
         try:
             values, base = explain(X, *args, **options), np.ravel(self.expected_value)
@@ -86,11 +90,6 @@ def match_by_name(explainer: Any, model: Model) -> None:
             )
     if type(explainer) is shap.TreeExplainer:
         explainer.__class__ = TreeExplainer
-    if model.calibration and not (
-        isinstance(explainer, TreeExplainer) and explainer.model_output in ("raw", "probability")
-    ):
-        raise ValueError(
-            "Of a calibrated model, shap's plain TreeExplainer can explain the output, and nothing "
-            "else. Fit with calibrate=False."
-        )
+    if model.calibration and not isinstance(explainer, TreeExplainer):
+        raise ValueError("Only shap's own TreeExplainer can follow a calibration. Use that one.")
     explainer.source = model

@@ -40,7 +40,7 @@ def fit_of(estimator: HoldsFit) -> Any:
     fit, n_threads = estimator._fit, count_threads(vars(estimator).get("n_jobs", 1))  # noqa: SLF001
     if isinstance(fit, FittedForest) and fit.target.classes:
         decision = (parameters_of(estimator).get(name) for name in ("threshold", "pos_label"))
-        fit = fit.with_target(fit.target.deciding(*decision))
+        fit = fit.with_target(fit.target.as_asked(*decision))
     return fit if fit.n_threads == n_threads else replace(fit, n_threads=n_threads)
 
 

@@ -35,7 +35,8 @@ def _may_use_target(step: Any) -> bool:
     if not hasattr(step, "fit") or isinstance(step, type):
         return False
     if type(step).__module__.startswith(("sklearn.", "steadyforest.")):
-        return bool(step.__sklearn_tags__().target_tags.required)
+        selects = hasattr(step, "get_support") and type(step).__name__ != "VarianceThreshold"
+        return selects or bool(step.__sklearn_tags__().target_tags.required)
     return True
 
 

@@ -42,7 +42,7 @@ class Refits:
             )
         learner, kind = recipe_of(estimator)
         settings = learner.settings
-        examples = learner.read(X, y, sample_weight, groups, kind)
+        examples = learner.read(X, y, sample_weight, True if groups is None else groups, kind)
         if examples.weights is not None and not examples.weights.all():
             examples = examples.take(np.flatnonzero(examples.weights))
         target = examples.target.deciding(settings.threshold, settings.pos_label)

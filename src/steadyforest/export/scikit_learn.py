@@ -124,7 +124,7 @@ def _ranking_step(schema: Schema, cuts: dict[int, Floats]) -> ColumnTransformer:
 
 
 def _with_calibration(forest: Any, calibration: Calibration, model: Model) -> Any:
-    """Stack the map on the forest. Its steps are fitted to dummy rows, and then given their values."""
+    """Stack the map on the forest. Its steps are fitted to dummy rows, and then set by hand."""
     target, schema = model.target, model.schema
     if target.n_outputs > 1:
         raise ValueError(

@@ -108,7 +108,11 @@ def measure(profile: Profile, schema: Schema, matrix: Matrix, n_columns: int, ro
 
 def _without_rounding(cells: Floats, points: Floats, is_category: np.ndarray) -> Floats:
     """Give each column the precision that it had in training, if the step is small beside it."""
-    known = ~np.isnan(cells).all(axis=1) & ~np.isnan(points[:, 0]) & ~is_category
+    known = (
+        (np.fmax.reduce(cells, 1) > np.fmin.reduce(cells, 1))
+        & ~np.isnan(points[:, 0])
+        & ~is_category
+    )
     now, then = _steps(cells), _steps(points)
     reach = points[:, -1] - points[:, 0]
     result, offsets = cells.copy(), np.arange(cells.shape[1]) * 0.6180339887498949 % 1 - 0.5

@@ -4,8 +4,9 @@ A tree's bag and candidates are drawn by position, so in any other order the sam
 another seed in all but name.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from steadyforest.kernels.arrays import Floats, Ints, Words, read_only
 from steadyforest.kernels.hashing import add_hashes, add_stored_hashes
 
 _BLOCK_CELLS = 1 << 17
-_KEYS_AT_ONCE = 1 << 13
+_KEYS_AT_ONCE = _MOST_NAMED = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,9 @@ def _resized(bags: Bags, n_rows: int) -> Bags:
 def _column_order(examples: Examples) -> Ints:
     """Only columns that the data cannot tell apart, such as copies, go by name or else by place."""
     keys = content_hashes(examples.matrix, examples.y[0])[1]
-    return np.lexsort((np.array(examples.schema.names or range(len(keys))), keys))
+    return np.lexsort(
+        (np.array(examples.schema.names) if examples.schema.names else np.arange(len(keys)), keys)
+    )
 
 
 def _gathered(matrix: Matrix, rows: Ints, columns: Ints) -> Matrix:
@@ -159,4 +162,22 @@ def _as_cells(part: np.ndarray) -> Floats:
 
 
 def _reordered(schema: Schema, columns: Ints) -> Schema:
-    return replace(schema.take(columns), names=tuple(map(schema.name, columns)))
+    """Messages and constraints must still know each column by its given name or place."""
+    names = (
+        tuple(map(schema.name, columns)) if len(columns) <= _MOST_NAMED else _Names(schema, columns)
+    )
+    return replace(schema.take(columns), names=cast(tuple[str, ...], names))
+
+
+@dataclass(frozen=True, eq=False)
+class _Names(Sequence[str]):
+    """Made on demand, since the names of a wide sparse table would outweigh its cells."""
+
+    schema: Schema
+    columns: Ints
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.schema.name(int(self.columns[place]))

@@ -40,6 +40,13 @@ def fit_calibration(tally: Tally, y: Floats, weights: Floats) -> Calibration:
     return Calibration(slopes, offsets, bounds)
 
 
+def is_faultless(tally: Tally, y: Floats) -> bool:
+    """Tell whether every tree was sure and right, so that a map could only add doubt."""
+    judged = tally.counts > 0
+    errors = tally.mean_votes[judged] - tally.target.perfect_outputs(y)[judged]
+    return bool(tally.target.classes and judged.any() and np.abs(errors).max() < 1e-9)
+
+
 def _line(
     means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
 ) -> tuple[float, Floats]:

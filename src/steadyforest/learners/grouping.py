@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from steadyforest._checks import notify
+from steadyforest._limits import check_memory
 from steadyforest._words import listed
 from steadyforest.data.examples import Examples
 from steadyforest.data.identifiers import kept_columns
 from steadyforest.data.linkage.ids import left_out_ids, named_ids
 from steadyforest.data.linkage.search import find_groups
+from steadyforest.data.matrix import is_sparse
 from steadyforest.learners.shared_errors import groups_share_errors
 
 
@@ -22,6 +24,8 @@ def with_groups(
     """
     if given is False:
         return examples
+    matrix = examples.matrix
+    check_memory(matrix.nnz if is_sparse(matrix) else matrix.size, "This table", "Use fewer rows")
     kept = kept_columns(examples.schema, keep)
     named = {j: codes for j, codes in named_ids(examples) if j not in kept}
     if len(named) + len(examples.schema.empty) >= examples.schema.n_columns:

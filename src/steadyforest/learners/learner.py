@@ -77,7 +77,7 @@ class Learner(ABC):
         return None
 
     def prepare(self, examples: Examples, n_threads: int = 1) -> Prepared:
-        target = examples.target.deciding(self.settings.threshold, self.settings.pos_label)
+        target = examples.target.as_asked(self.settings.threshold, self.settings.pos_label)
         examples = examples if target is examples.target else replace(examples, target=target)
         canonical = self.sort(examples, n_threads)
         examples = canonical.examples if canonical else examples

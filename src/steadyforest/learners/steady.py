@@ -33,7 +33,7 @@ from steadyforest.growing.mixture import (
 from steadyforest.growing.settings import Settings, by_column_name, make_grower
 from steadyforest.growing.stopping import Goal, empty_tally, grow_to, judged_rows
 from steadyforest.kernels.arrays import Floats, Ints, Records
-from steadyforest.learners.calibrating import fit_calibration
+from steadyforest.learners.calibrating import fit_calibration, is_faultless
 from steadyforest.learners.learner import Learner, Prepared, size_of
 from steadyforest.learners.pilot import (
     choose_trees,
@@ -155,14 +155,15 @@ class SteadyLearner(Learner):
         calibrates = self._calibrates(examples)
         judged_as = calibrate if calibrates else None
         model, converged = grow_to(self.size, grow, examples, n_threads, start, judged_as, tally)
-        if self.calibrate:
+        if self.calibrate and len(rows) > 1:
             _check_for_calibration(model)
         if calibrates and len(rows) > 1 and model.bags and not model.bags.obstacle:
             if tally is None:
                 votes = out_of_bag_votes(model, examples, n_threads, rows)
                 tally = model.tally(len(rows), 1).add(votes)
             tally.calibration = None
-            model = replace(model, calibration=calibrate(tally))
+            if not is_faultless(tally, examples.y[:, rows]):
+                model = replace(model, calibration=calibrate(tally))
         return model, converged
 
     def _calibrates(self, examples: Examples) -> bool:

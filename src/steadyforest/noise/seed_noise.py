@@ -190,7 +190,8 @@ def summarised(
 
     `weights` are for rows whose targets are not `known`.
     """
-    tally = tally.with_target(tally.target.at(threshold))
+    if threshold is not None:
+        tally = tally.with_target(tally.target.as_asked(threshold, tally.target.named_label))
     target, outputs, everyone = tally.target, tally.means, np.arange(len(tally.counts))
     weights, counted = weights if known is None else known.weights, everyone[counted]
     counted = counted if weights is None else counted[weights[counted] > 0]

@@ -14,7 +14,7 @@ from steadyforest.kernels.arrays import Floats, Ints
 
 _COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
 _WITHOUT_BASELINE = ("recall", "precision", "calibration_error")
-_SEEDS_FOR_ALL_SEGMENTS, _FEWEST_SEEDS = 600, 12
+_SEEDS_FOR_ALL_SEGMENTS, _FEWEST_SEEDS = 1000, 12
 _BOUNDS = {"share": (0, 1), "loss": (0, np.inf), "skill": (-np.inf, 1)}
 
 
@@ -73,7 +73,7 @@ def _figures(rows: Predicted, metric: Metric, by_seed: Floats, absent: float) ->
     found, error = metric.estimate(rows), metric.sampling_se(rows)
     value, scale = found.value, metric.scale
     low, high = interval(rows, found, error * (_widening(rows) if absent else 1), scale)
-    if absent and np.isfinite(by_seed).any():
+    if absent and not found.bias and np.isfinite(by_seed).any():
         # The interval is for the whole forest, which scores better than the part of it that judged
         # a row. Reseeding adds that part's noise once more, and so shows what it costs.
         gain = absent * (value - np.nanmean(by_seed))

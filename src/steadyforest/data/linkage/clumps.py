@@ -64,9 +64,8 @@ def _standardised(sketch: Sketch) -> Singles:
 
 def _radius(distances: Singles) -> float | None:
     """Return the middle of a gap in the probes' distances, which are probes by neighbours."""
-    firsts, ordered = np.sort(distances[:, 0]), np.sort(distances[distances > 0])
-    radii = ordered[:: 1 + len(ordered) // 512]
-    inside, further = ordered.searchsorted(radii, "right"), ordered.searchsorted(radii * _GAP)
+    firsts, radii = np.sort(distances[:, 0]), np.sort(distances[distances > 0])
+    inside, further = radii.searchsorted(radii, "right"), radii.searchsorted(radii * _GAP)
     # Beyond a probe's last neighbour, the count would stop growing for no reason.
     listed = radii * _GAP < np.quantile(distances[:, -1], 0.1)
     n_probes = firsts.searchsorted(radii, "right") - firsts.searchsorted(0, "right")

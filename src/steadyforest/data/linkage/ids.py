@@ -22,7 +22,7 @@ _SUBJECT = re.compile(
 _ANY_ID = re.compile(r"(?i:[\W_](id|key))$|[a-z]I[Dd]$")
 _FEWEST_SUBJECTS = 20
 _MOST_UNEVEN = 1.6  # Sizes of 1 + Poisson reach 1.25, and geometric ones 2.
-_MOST_ROWS_IF_NAMED, _MOST_ROWS_IF_REGULAR, _TOO_FEW_TO_LEARN = 50, 8, 3  # for each value
+_MOST_ROWS_IF_NAMED, _MOST_ROWS_IF_REGULAR, _TOO_FEW_TO_LEARN = 50, 12, 7  # for each value
 _LEAST_REPEATED = 0.05
 
 

@@ -73,7 +73,7 @@ def near_copies(sketch: Sketch) -> tuple[Ints, Ints] | None:
         if not is_fine[key].any():
             continue
         groups = numbered(_hashes(codes[key]).sum(axis=0))
-        expected = sketch.n_rows * sketch.shares[tied[key]].prod(axis=0)
+        expected = sketch.n_rows * sketch.shares[tied[key]].prod(axis=0, dtype=np.float64)
         found = _beyond_chance(sketch, groups, expected, _LEAST_KEYED)
         if found is not None:
             return found, tied[key]

@@ -1,7 +1,7 @@
 """The part of a table that is searched for groups, in an order that only its content decides."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -60,9 +60,9 @@ class Sketch:
         return float(max(marked.mean(), by_class.mean()))
 
 
-def ranked(cells: Floats) -> tuple[Ints, Floats]:
+def ranked(cells: Floats) -> tuple[Any, Any]:
     """Return the rank of each cell's value in its line, and the share of the line that has it."""
-    codes, shares = np.empty(cells.shape, np.int64), np.empty(cells.shape)
+    codes, shares = np.empty(cells.shape, np.int32), np.empty(cells.shape, np.float32)
     for line, values in enumerate(cells):
         order = values.argsort()
         ordered, ranks = values[order], np.zeros(len(values), np.int64)
