@@ -195,7 +195,7 @@ def performance_in(
     reseeded = (outputs[places] for outputs in tally.resampled(n_seeds))
     absent = 1 - tally.counts[places].mean() / tally.n_trees
     subsets: list[Any] = [slice(None), *parts.values()]
-    overall, *tables = score_tables(rows, metrics, reseeded, subsets, absent)
+    overall, *tables = score_tables(rows, metrics, reseeded, subsets, absent, bool(evaluation.later))
     flips, table, segments = row_noise(tally).flips[places], overall, None
     if by is not None:
         names = pd.Index(list(parts), name=by.name or "segment", tupleize_cols=False)

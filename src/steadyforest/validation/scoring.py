@@ -24,10 +24,12 @@ def score_tables(
     reseeded: Iterable[Floats],
     parts: Sequence[Ints | slice] = (slice(None),),
     absent: float = 0.0,
+    is_forecast: bool = False,
 ) -> list[pd.DataFrame]:
     """Score each part of the rows. `reseeded` holds the outputs that other seeds might give.
 
     `absent` is the share of the trees that had no vote on a row, which is 0 unless out of bag.
+    A forecast's interval is for the next stretch of time, which strays as far as these rows do.
     """
     metrics = [_lenient(metric, rows) for metric in metrics]
     subsets = [rows.take(part) for part in parts]
@@ -42,7 +44,7 @@ def score_tables(
     index = pd.Index([metric.name for metric in metrics], name="metric")
     return [
         pd.DataFrame(
-            [_figures(subset, m, scores[place][:, k], absent) for k, m in enumerate(metrics)],
+            [_figures(subset, m, scores[place][:, k], absent, is_forecast) for k, m in enumerate(metrics)],
             index,
             _COLUMNS,
         )
@@ -69,10 +71,11 @@ def _values(rows: Predicted, metrics: Sequence[Metric]) -> list[float]:
     return [metric.on(rows) for metric in metrics]
 
 
-def _figures(rows: Predicted, metric: Metric, by_seed: Floats, absent: float) -> tuple[float, ...]:
+def _figures(rows: Predicted, metric: Metric, by_seed: Floats, absent: float, is_forecast: bool) -> tuple[float, ...]:
     found, error = metric.estimate(rows), metric.sampling_se(rows)
     value, scale = found.value, metric.scale
-    low, high = interval(rows, found, error * (_widening(rows) if absent else 1), scale)
+    widening = math.sqrt(2) if is_forecast else _widening(rows) if absent else 1
+    low, high = interval(rows, found, error * widening, scale)
     if absent and not found.bias and np.isfinite(by_seed).any():
         # The interval is for the whole forest, which scores better than the part of it that judged
         # a row. Reseeding adds that part's noise once more, and so shows what it costs.
