@@ -16,9 +16,10 @@ test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 bounds: $(VENV)/.test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/kernels tests/estimators tests/learners \
-		tests/explain tests/model_file tests/noise tests/export/test_shapley.py \
-		--ignore tests/kernels/test_compiling.py --ignore tests/partitions/test_dask.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/kernels tests/estimators tests/training \
+		tests/analysis/explain tests/io/model_file tests/analysis/noise \
+		tests/io/export/test_shapley.py \
+		--ignore tests/kernels/test_compiling.py --ignore tests/training/dask
 
 compatibility: $(VENV)/.test
 	PYTHONPATH=tests/compatibility $(BIN)/pytest -q -p swap --disable-warnings \

@@ -59,7 +59,11 @@ FITS: dict[str, tuple[str, dict[str, Any], tuple[Any, ...]]] = {
     "forest-settled": ("RandomForestClassifier", {"n_estimators": "settled"}, (X, THREE)),
     "forest-outputs": ("RandomForestClassifier", {}, (X, np.column_stack([THREE, TOPIC]))),
     "forest-groups": ("RandomForestRegressor", {}, (X, AMOUNT, None, GROUPS)),
-    "forest-copies": ("RandomForestClassifier", {"n_estimators": 40}, (X.iloc[TWICE], THREE[TWICE])),
+    "forest-copies": (
+        "RandomForestClassifier",
+        {"n_estimators": 40},
+        (X.iloc[TWICE], THREE[TWICE]),
+    ),
     "forest-sparse": ("RandomForestClassifier", {}, (WORDS, TOPIC)),
     "forest-medians": ("RandomForestRegressor", {"criterion": "absolute_error"}, (X, AMOUNT)),
     "extra": ("ExtraTreesRegressor", {"criterion": "poisson", "bootstrap": True}, (X, AMOUNT**2)),
@@ -115,7 +119,7 @@ def analyses(name: str, y: Any, threads: int) -> Results:
     yield "importance", sf.importance(old)
     yield "dependence", sf.partial_dependence(old, "age")
     yield "reasons", sf.reasons(old, X[:20])
-    yield "shap", sf.shap_values(old, X[:20]).values  # noqa: PD011
+    yield "shap", sf.shap_values(old, X[:20]).values
     yield "drift", sf.drift(old, X.assign(age=X["age"] + 30))
     new = sf.update(old, X, y, max_churn=0.05)
     yield "update", [new.predict(X), sf.seed_noise(new).rows, saved(new)]

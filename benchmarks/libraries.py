@@ -171,7 +171,7 @@ class Ydf(Library):
 
     def fit(self, X: pd.DataFrame, y: np.ndarray, seed: int) -> None:
         ydf = import_module(self.module)
-        task = ydf.Task.REGRESSION if self.regression else ydf.Task.CLASSIFICATION
+        task = ydf.SplitTarget.REGRESSION if self.regression else ydf.SplitTarget.CLASSIFICATION
         self.model = ydf.RandomForestLearner(
             label="target", task=task, num_threads=self.threads, random_seed=seed, **self.parameters
         ).train(X.assign(target=y), verbose=0)

@@ -70,7 +70,7 @@ def write_files(folder: Path, size: Size) -> None:
 
 
 @contextmanager
-def watched() -> Iterator[dict[str, float]]:
+def validate_and_check_drift() -> Iterator[dict[str, float]]:
     """Measure the time and our processes' memory, and count the workers that Dask restarts."""
     me, done = psutil.Process(), threading.Event()
     found, first = {"GB here": 0.0, "GB in a worker": 0.0}, set(me.children())
@@ -90,7 +90,7 @@ def watched() -> Iterator[dict[str, float]]:
 
 
 def fitted(model: Any, table: Any, target: str, test: pd.DataFrame) -> dict[str, float]:
-    with watched() as found:
+    with validate_and_check_drift() as found:
         model.fit(table.drop(columns=TARGETS), table[target])
     return {"accuracy": 100 * model.score(test, test[target]), **found}
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import pandas as pd
 
 import steadyforest as sf
-from steadyforest.auditing.methods import named_method, paper_methods
-from steadyforest.learners.sarf import GENERATORS
-from steadyforest.tables.writing import write_csv
+from steadyforest.analysis.auditing.audit import named_method, paper_methods
+from steadyforest.io.tables.writing import write_csv
+from steadyforest.training.sarf import GENERATORS
 
 
 def data_sets(folder: Path) -> dict[str, tuple[pd.DataFrame, pd.Series]]:

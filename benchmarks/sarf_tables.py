@@ -11,8 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from steadyforest.auditing.methods import paper_methods
-from steadyforest.auditing.spread import compare, trimmed, trimmed_sd
+from steadyforest.analysis.auditing.audit import paper_methods
+from steadyforest.analysis.auditing.result import compare, trimmed, trimmed_sd
 
 METHODS = paper_methods()
 OURS, PAPER = "#1f6f8b", "#c8682c"

@@ -11,10 +11,10 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import steadyforest as sf
-from steadyforest.evaluation.metrics import metric_for
-from steadyforest.evaluation.training import evaluation_of
-from steadyforest.validation.evaluate import performance_in
-from steadyforest.validation.scoring import score_tables
+from steadyforest.analysis.validation.evaluate import performance_in
+from steadyforest.analysis.validation.scoring import score_tables
+from steadyforest.model.evaluation import evaluation_of
+from steadyforest.tasks.metrics import metric_for
 
 KINDS = {"steady": sf.SteadyForestClassifier, "forest": sf.RandomForestClassifier}
 SCORES = ["accuracy", "roc_auc"]
@@ -37,8 +37,12 @@ def scores(model, *rows, **more) -> pd.DataFrame:
     evaluation = evaluation_of(model, *rows, **more)
     metrics = [metric_for(evaluation.model.target, name) for name in SCORES]
     if evaluation.out_of_bag:
-        return performance_in(evaluation, evaluation.tally(), metrics, thresholds=False).metrics
-    return score_tables(evaluation.judged(evaluation.tally())[1], metrics, [])[0]  # No seed SDs.
+        return performance_in(
+            evaluation, evaluation.accumulator(), metrics, thresholds=False
+        ).metrics
+    return score_tables(evaluation.judged(evaluation.accumulator())[1], metrics, [])[
+        0
+    ]  # No seed SDs.
 
 
 def true_scores(model, seed: int, rate: float, size: int) -> np.ndarray:

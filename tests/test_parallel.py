@@ -5,8 +5,8 @@ import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import steadyforest as sf
-from steadyforest._parallel import one_blas_thread
-from steadyforest.growing import oblique
+from steadyforest._utils.parallel import one_blas_thread
+from steadyforest.training import oblique
 
 
 def blas_threads():

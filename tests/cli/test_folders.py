@@ -32,7 +32,7 @@ def test_a_small_folder_gives_what_one_file_gives(cli, table):
 
 
 def test_a_large_folder_shows_progress_and_says_which_rows_were_judged(cli, table, monkeypatch):
-    monkeypatch.setattr("steadyforest._parallel._SECONDS_IN_A_LOG", -1)
+    monkeypatch.setattr("steadyforest._utils.parallel._SECONDS_IN_A_LOG", -1)
     table[:7].assign(label=pd.Series(dtype="string")).to_parquet("rows/unlabelled.parquet")
     with dask.config.set({"steadyforest.part-size": 1}):
         printed = cli("fit rows --drop amount --types count=category --trees 8 --model m.sf")

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import steadyforest as sf
-from steadyforest._atomic import replacing
+from steadyforest._utils.files import replacing
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's devices and limits")
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from analysis.validation import test_hard_scores as hard
 from sklearn.metrics import recall_score, roc_auc_score
-from validation import test_hard_scores as hard
 
 import steadyforest as sf
 

@@ -8,8 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steadyforest.data.few_rows import few_rows_to_floats
-from steadyforest.data.frames import describe_frame, frame_to_floats, frame_to_matrix
+from steadyforest.data.frames import (
+    describe_frame,
+    few_rows_to_floats,
+    frame_to_floats,
+    frame_to_matrix,
+)
 
 BIG = 2**53 + 1
 COLUMNS = {

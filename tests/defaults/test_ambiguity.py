@@ -15,7 +15,7 @@ from sklearn.ensemble import VotingClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict, cross_val_score
 
 import steadyforest as sf
-from steadyforest.data.target_input import are_class_codes
+from steadyforest.tasks.targets import are_class_codes
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import steadyforest as sf
-from steadyforest.evaluation.access import fit_of
-from steadyforest.forest import proximities
-from steadyforest.learners import quantiles, survival
+from steadyforest.model import proximities
+from steadyforest.model.fitted import get_fitted
+from steadyforest.training import quantiles, survival
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_large_leaves_give_meinshausens_quantiles(zeros, depth, weighted):
         if out_of_bag.any():
             side = max(out_of_bag[y < y[row]].sum(), out_of_bag[y > y[row]].sum())
             scores.append(max(side / out_of_bag.sum() - 0.5, 0))
-    found = fit_of(model).conformity.conformity_scores
+    found = get_fitted(model).conformity.conformity_scores
     assert np.minimum(found, 0.5) == pytest.approx(np.sort(scores), abs=1e-12)
 
 
@@ -146,7 +146,9 @@ def test_a_wide_table_is_filled_from_the_columns_that_tell(tmp_path):
     filled = sf.load(tmp_path / "imputer.sf").transform(holed)
 
     assert filled.equals(imputer.transform(holed))
-    assert {model.schema.n_columns for model in fit_of(imputer).imputation.models.values()} == {3}
+    assert {model.schema.n_columns for model in get_fitted(imputer).imputation.models.values()} == {
+        3
+    }
     for name in ("total", "square"):
         assert (filled[name] - X[name])[holed[name].isna()].std() < 0.5 * X[name].std()
     assert (filled["kind"] != X["kind"]).sum() <= 3

@@ -8,9 +8,9 @@ from sklearn.datasets import make_classification
 from sklearn.utils.estimator_checks import check_estimator
 
 import steadyforest as sf
-from steadyforest.growing import grower
 from steadyforest.kernels import draws
-from steadyforest.learners.sarf import pack_streams
+from steadyforest.training import grower
+from steadyforest.training.sarf import pack_streams
 
 X, y = make_classification(50, 9, n_informative=4, n_classes=3, random_state=0)
 # Printed by JavaRandomVectors.java under OpenJDK 17.

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import steadyforest as sf
-from steadyforest.learners.brier import integrated_brier_score
+from steadyforest.tasks.survival import integrated_brier_score
 
 
 def cohort(seed, n=200):

@@ -9,10 +9,10 @@ import pytest
 from scipy import sparse
 
 import steadyforest as sf
-from steadyforest import _limits as limits
-from steadyforest.forest.storage import empty_forest
-from steadyforest.growing.grower import Grower
+from steadyforest._utils import checks as limits
 from steadyforest.kernels.workspace import DRAFT
+from steadyforest.model.storage import empty_forest
+from steadyforest.training.grower import Grower
 
 x = np.arange(1000.0)[:, None]
 labels = np.arange(1000) // 2

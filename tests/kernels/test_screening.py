@@ -10,19 +10,19 @@ from kernels.tables import KINDS, random_table, random_target, random_weights
 from llvmlite import binding
 
 import steadyforest as sf
-from steadyforest.data.examples import read_examples
+from steadyforest.data.binning import bin_projections
+from steadyforest.data.dataset import read_dataset
 from steadyforest.data.fingerprint import Fingerprint
-from steadyforest.data.targets import Classes, Values
-from steadyforest.forest.bags import Bags
-from steadyforest.forest.streams import tree_streams
-from steadyforest.forest.traversal import leaves_of
-from steadyforest.growing.coding import code_projections
-from steadyforest.growing.grower import Batch
-from steadyforest.growing.mixture import AXIS_ALIGNED, grower_of
-from steadyforest.growing.settings import Settings, make_grower
-from steadyforest.kernels import bands
+from steadyforest.kernels import simd as bands
 from steadyforest.kernels.compiling import kernel
 from steadyforest.kernels.internals import cpu_target
+from steadyforest.model.bags import Bags, tree_streams
+from steadyforest.model.traversal import leaves_of
+from steadyforest.tasks.classification import Classification
+from steadyforest.tasks.regression import Regression
+from steadyforest.training.grower import Batch
+from steadyforest.training.mixture import AXIS_ALIGNED, grower_of
+from steadyforest.training.settings import Settings, make_grower
 
 ALL_KINDS = [*KINDS, "some levels", "many levels", "every byte"]
 
@@ -67,17 +67,21 @@ def test_every_node_holds_the_rows_that_its_cuts_send_there(criterion, seed):
 @given(seed=st.integers(0, 2**32))
 def test_rows_are_placed_where_a_walk_takes_them(seed):
     rng = np.random.default_rng(seed)
-    criterion, task = [("gini", Classes), ("entropy", Classes), ("squared_error", Values)][seed % 3]
+    criterion, task = [
+        ("gini", Classification),
+        ("entropy", Classification),
+        ("squared_error", Regression),
+    ][seed % 3]
     X, y, weights = any_table(rng, criterion, [9, 300, 1500])
-    examples = read_examples(X, y, weights, kind=task)
+    dataset = read_dataset(X, y, weights, kind=task)
     plain = make_grower(
-        examples, Settings(criterion, max_samples=0.6, max_bins=rng.choice([8, 256]))
+        dataset, Settings(criterion, max_samples=0.6, max_bins=rng.choice([8, 256]))
     )
     grower = grower_of(AXIS_ALIGNED[rng.choice(list(AXIS_ALIGNED))], plain, "auto", None)
     streams = tree_streams(seed, 0, 2)
     trees, leaves, in_bag = Batch.joined(list(grower.batches(streams, finish=Batch._make)))
 
-    assert np.array_equal(leaves, leaves_of(trees, examples.matrix, examples.schema))
+    assert np.array_equal(leaves, leaves_of(trees, dataset.matrix, dataset.schema))
     assert np.array_equal(in_bag, Bags(grower.sampling, streams, Fingerprint(())).membership())
 
 
@@ -119,7 +123,7 @@ def test_a_node_is_split_even_if_its_sample_cannot_be():
 
 def test_projections_of_many_rows_lie_between_their_bins_edges():
     values = np.random.default_rng(0).standard_t(2, size=(3, 4000)) * [[1], [1e-6], [0]] + 0.75
-    table = code_projections(values)
+    table = bin_projections(values)
     codes = table.codes.reshape(values.shape).astype(int)
     edges = np.pad(table.marks[:, :-1], ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
     low, high = (np.take_along_axis(edges, codes + side, axis=1) for side in (0, 1))

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import steadyforest as sf
-from steadyforest.forest.smoothing import Smoother, Smoothing
-from steadyforest.forest.storage import join_forests
-from steadyforest.forest.traversal import leaves_of, mean_outputs
 from steadyforest.kernels.voting import ABSENT
+from steadyforest.model.leaf_refit import LeafRefitter, Smoothing
+from steadyforest.model.storage import join_forests
+from steadyforest.model.traversal import leaves_of, mean_outputs
 
 
 def shrunk(paths, targets, weights, row, others, strength):
@@ -35,29 +35,32 @@ def test_leaves_match_a_naive_shrinkage(seed, strength, sharpness, classes, weig
     rows, labels = rng.normal(size=(40, 3)), rng.permutation(40) % 3
     targets = np.eye(3)[labels] if classes else rng.normal(size=(40, 2))
     weights = rng.uniform(0.2, 9, 40) if weighted else np.ones(40)
-    groups, tilts = rng.integers(15, size=40) if grouped else everyone, rng.uniform(0.5, 2, 3)
+    groups, class_factors = (
+        rng.integers(15, size=40) if grouped else everyone,
+        rng.uniform(0.5, 2, 3),
+    )
     kind = sf.RandomForestClassifier if classes else sf.RandomForestRegressor
     tree = kind(1, min_samples_leaf=1, random_state=seed)
     tree.fit(rows, labels if classes else targets, groups=groups if grouped else None)
     model, paths = tree._fit.model, tree.decision_path(rows)[0].toarray() > 0
     leaves = leaves_of(model.forest, rows, model.schema)
-    smoothing = Smoothing(strength, sharpness, tuple(tilts) if classes else ())
-    smoother = Smoother.of(tree._fit.training, weights, smoothing, 1, model.bags.groups)
+    smoothing = Smoothing(strength, sharpness, tuple(class_factors) if classes else ())
+    refitter = LeafRefitter.of(tree._fit.training, weights, smoothing, 1, model.bags.groups)
 
     def expected(row, others):
         value = shrunk(paths, targets, weights, row, others, strength)
         if classes:
-            value = tilts * np.maximum(value, 0) ** (1 + sharpness)
+            value = class_factors * np.maximum(value, 0) ** (1 + sharpness)
             return pytest.approx(value / value.sum(), abs=5e-4)
         value += sharpness * (value - np.average(targets, axis=0, weights=weights))
         return pytest.approx(np.clip(value, targets.min(axis=0), targets.max(axis=0)), abs=1e-12)
 
-    forest = join_forests(smoother.refitted(model.forest, leaves))
+    forest = join_forests(refitter.refitted(model.forest, leaves))
     for row, found in enumerate(mean_outputs(forest, rows, model.schema, targets.shape[1])):
         assert found == expected(row, everyone >= 0)
 
     judged = everyone[::2]
-    [(picks, votes)] = smoother.held_out(model.forest, leaves, model.bags.membership(), judged)
+    [(picks, votes)] = refitter.held_out(model.forest, leaves, model.bags.membership(), judged)
     assert ((picks[0] == ABSENT) == (model.bags.counts(0)[judged] > 0)).all()
     for row, pick in zip(judged, picks[0], strict=True):
         assert pick == ABSENT or votes[pick, 0] == expected(row, groups != groups[row])
@@ -74,12 +77,12 @@ def test_a_constrained_vote_is_that_of_a_tree_refitted_without_the_row(seed):
         np.flatnonzero(model.bags.counts(0) == 0),
     )
 
-    def smoother(weights):
-        return Smoother.of(tree._fit.training, weights, smoothing, 1)
+    def refitter(weights):
+        return LeafRefitter.of(tree._fit.training, weights, smoothing, 1)
 
-    [(_, votes)] = smoother(np.ones(60)).held_out(
+    [(_, votes)] = refitter(np.ones(60)).held_out(
         model.forest, leaves, model.bags.membership(), left_out
     )
     for row, vote in zip(left_out, votes.ravel(), strict=True):
-        forest = join_forests(smoother(1.0 * (np.arange(60) != row)).refitted(model.forest, leaves))
+        forest = join_forests(refitter(1.0 * (np.arange(60) != row)).refitted(model.forest, leaves))
         assert vote == pytest.approx(mean_outputs(forest, X[[row]], model.schema, 1)[0, 0])

@@ -8,9 +8,10 @@ import pytest
 from scipy import sparse
 
 import steadyforest as sf
+from steadyforest.data import binning as coding
 from steadyforest.data.schema import Schema
-from steadyforest.growing import coding, mixture
 from steadyforest.kernels.binning import NOT_HELD
+from steadyforest.training import mixture
 
 
 def thin_table(seed, n_rows=900, n_columns=150):
@@ -42,8 +43,8 @@ def assert_same_trees(one, other, rounded=()):
 @pytest.mark.parametrize("max_bins", [4, 16, 256])
 def test_non_zeros_are_cut_into_the_bins_of_whole_columns(max_bins):
     X, _ = thin_table(max_bins, 3000)
-    thin = coding.code_table(sparse.csc_array(X), Schema(150), max_bins, 1)
-    held = coding.code_table(X, Schema(150), max_bins, 1)
+    thin = coding.bin_table(sparse.csc_array(X), Schema(150), max_bins, 1)
+    held = coding.bin_table(X, Schema(150), max_bins, 1)
     full = coding.code_cells(X, Schema(150), max_bins, 1)
 
     assert thin.thin and held.thin and (thin.columns["place"] == NOT_HELD).sum() > 100

@@ -1,4 +1,4 @@
-"""`steadyforest audit`: how much cross-validated results change with the seed."""
+"""`steadyforest audit` and `profile`: the study of the SARF paper, on any tables."""
 
 import os
 from dataclasses import dataclass, replace
@@ -12,16 +12,16 @@ from steadyforest.cli.options import (
     Report,
     Scheduler,
     TableFiles,
-    Target,
-    Task,
+    TargetFlag,
+    TaskFlag,
     flag,
+    on_cluster,
 )
-from steadyforest.cli.printing import notice
-from steadyforest.cli.scheduler import on_cluster
+from steadyforest.present.terminal import notice, print_json, print_table
 
 if TYPE_CHECKING:
-    from steadyforest.auditing.result import AuditResult
-    from steadyforest.cli.study_files import Source
+    from steadyforest.analysis.auditing.result import AuditResult
+    from steadyforest.cli.folders import Source
 
 DataSets = dict[str, tuple[Any, ...]]  # X, y and perhaps groups
 
@@ -39,7 +39,7 @@ class Exports:
     rows_csv: Annotated[Path | None, flag("Write each row's seed noise as CSV.", "FILE")] = None
 
     def write(self, result: "AuditResult", baseline: str) -> None:
-        from steadyforest.tables.writing import write_csv
+        from steadyforest.io.tables.writing import write_csv
 
         if self.csv:
             write_csv(result.table(baseline), self.csv)
@@ -53,7 +53,7 @@ def audit(
     files: TableFiles,
     reading: Reading,
     exports: Exports,
-    target: Target = None,
+    target: TargetFlag = None,
     methods: Annotated[
         list[str] | None,
         flag(
@@ -74,7 +74,7 @@ def audit(
     baseline: Annotated[
         str | None, flag("The method to compare with. By default forest, or the first.", "NAME")
     ] = None,
-    task: Task = None,
+    task: TaskFlag = None,
     scoring: Annotated[
         str | None, flag("A scikit-learn scorer. By default accuracy or r2.", "NAME")
     ] = None,
@@ -105,11 +105,11 @@ def audit(
 
     An interrupted audit resumes when it is run again.
     """
-    from steadyforest.auditing import audit as study
-    from steadyforest.auditing.methods import named_method
-    from steadyforest.cli.audit_text import print_audit
+    from steadyforest.analysis.auditing import audit as study
+    from steadyforest.analysis.auditing.audit import named_method
+    from steadyforest.cli.folders import list_tables
     from steadyforest.cli.outputs import check_writable
-    from steadyforest.cli.study_files import list_tables
+    from steadyforest.present.audit import print_audit
 
     files, names = _files_and_methods(files, methods, trees)
     baseline = (baseline or ("forest" if "forest" in names else names[0])).lower()
@@ -137,7 +137,7 @@ def audit(
     result = _with_rows_as_read(result, data)
     exports.write(result, baseline)
     if report:
-        from steadyforest.report.other_reports import audit_page
+        from steadyforest.present.report.others import audit_page
 
         audit_page(result, baseline, estimators, data).write(report)
     if as_json:
@@ -149,7 +149,7 @@ def audit(
 def _files_and_methods(
     files: list[Path], methods: list[str] | None, n_trees: int
 ) -> tuple[list[Path], list[str]]:
-    from steadyforest.auditing.methods import is_method, paper_methods
+    from steadyforest.analysis.auditing.audit import is_method, paper_methods
 
     if not methods:
         return files, paper_methods(n_trees)
@@ -170,9 +170,9 @@ def _read(
     groups: str | None,
 ) -> tuple[DataSets, bool]:
     """Return the data sets, and whether their targets hold classes."""
+    from steadyforest.cli.folders import about
     from steadyforest.cli.inputs import labelled, read
-    from steadyforest.cli.study_files import about
-    from steadyforest.tables.names import find_column
+    from steadyforest.io.tables.options import find_column
 
     data: DataSets = {}
     example_of = {}
@@ -202,3 +202,48 @@ def _with_rows_as_read(result: "AuditResult", data: DataSets) -> "AuditResult":
 
 def _default_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "steadyforest/audits"
+
+
+def profile(
+    files: TableFiles,
+    reading: Reading,
+    target: TargetFlag = None,
+    csv: Annotated[Path | None, flag("Also write the table as CSV.", "FILE")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show each table's attributes, rows, missing share, classes and unbalance."""
+    import pandas as pd
+
+    from steadyforest.cli.folders import about, list_tables
+    from steadyforest.cli.inputs import labelled, read
+    from steadyforest.cli.outputs import check_writable
+    from steadyforest.io.tables.target import profile as profile_of
+    from steadyforest.io.tables.writing import write_csv
+
+    sources = list_tables(files)
+    check_writable([csv], [source.path for source in sources.values()])
+    rows = []
+    for name, (path, own_target) in sources.items():
+        with about(path):
+            X, y, *_ = labelled(read(path, reading), target or own_target, "classification")
+        rows.append({"data": name, "target": y.name} | profile_of(X, y).to_dict())
+    if csv is not None:
+        write_csv(pd.DataFrame(rows), csv)
+    if as_json:
+        print_json(rows)
+        return
+    headings = ["data", "attributes", "rows", "missing %", "classes", "unbalance", "formula"]
+    print_table(headings, [_cells(row) for row in rows])
+    print("\nformula: SD / (mean * sqrt(k)) of the sizes of the k classes. unbalance: its square.")
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    return [
+        row["data"],
+        f"{row['attributes']}",
+        f"{row['rows']}",
+        f"{100 * row['missing_share']:.2f}",
+        f"{row['classes']}",
+        f"{row['unbalance']:.4f}",
+        f"{row['unbalance_formula']:.4f}",
+    ]

@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._habits import Habits
-from steadyforest._words import listed, without_cells
-from steadyforest.cli.drift_text import drift_facts, print_drift
+from steadyforest._utils.table_format import TableFormat
+from steadyforest._utils.text import listed, without_cells
+from steadyforest.analysis.retraining.compare import Comparison, Side, comparison_of, target_of_both
 from steadyforest.cli.inputs import model_columns, read_for_model, require_rows, target_columns
-from steadyforest.cli.judging import if_present
+from steadyforest.cli.judging import if_present, sha256_of
 from steadyforest.cli.options import Outcome, Reading, Roles
-from steadyforest.cli.printing import NOTICES, notice, print_json, print_lines, print_listing
-from steadyforest.cli.recording import sha256_of
 from steadyforest.cli.roles import groups_in, keeping, weights_in
 from steadyforest.data.schema import Schema
-from steadyforest.forest.fitted import FittedForest
-from steadyforest.report.change_words import change_listing, comparison_lines, flow_listing
-from steadyforest.retraining.compare import Comparison, comparison_of, target_of_both
-from steadyforest.retraining.sides import Side
-from steadyforest.tables.names import IfPresent, find_column, folded
+from steadyforest.io.tables.options import IfPresent, find_column, folded
+from steadyforest.model.fitted import FittedForest
+from steadyforest.present.changes import change_listing, comparison_lines, flow_listing
+from steadyforest.present.summaries import drift_facts, print_drift
+from steadyforest.present.terminal import NOTICES, notice, print_json, print_lines, print_listing
 
 
 def compare_on(
@@ -74,7 +72,7 @@ def compare_on(
 
 def _read_differently(old: Schema, new: Schema, file: Path) -> bool:
     """A pipe can be read only once, which will do if the same cells are missing to both models."""
-    one, other = old.habits or Habits(), new.habits or Habits()
+    one, other = old.table_format or TableFormat(), new.table_format or TableFormat()
     return one != other if file.is_file() else set(one.missing) != set(other.missing)
 
 
@@ -113,7 +111,7 @@ def _facts(found: Comparison) -> dict[str, Any]:
 def write_report(
     path: Path, found: Comparison, models: dict[str, Path], file: Path, table: pd.DataFrame
 ) -> None:
-    from steadyforest.report.comparison_report import comparison_page
+    from steadyforest.present.report.others import comparison_page
 
     facts = {}
     for role, source in {**models, "Table": file}.items():

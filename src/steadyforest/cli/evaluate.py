@@ -1,4 +1,8 @@
-"""`steadyforest evaluate`: a saved model's scores on a labelled file."""
+"""`steadyforest evaluate` and `explain`: a saved model's scores, and the columns that it uses."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
 
 from steadyforest.cli.options import (
     By,
@@ -13,7 +17,10 @@ from steadyforest.cli.options import (
     Roles,
     TableFile,
     Threshold,
+    flag,
 )
+
+_MOST_PRINTED = 20
 
 
 def evaluate(
@@ -34,10 +41,9 @@ def evaluate(
 
     The file that it was fitted on is judged out of bag, and any other as new rows.
     """
-    from steadyforest.cli.evaluate_text import print_evaluation
-    from steadyforest.cli.judging import judge_file, write_report
-    from steadyforest.cli.loading import decide_as, load_to_predict
+    from steadyforest.cli.judging import decide_as, judge_file, load_to_predict, write_report
     from steadyforest.cli.outputs import check_writable
+    from steadyforest.present.summaries import print_evaluation
 
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
@@ -46,3 +52,60 @@ def evaluate(
     if report:
         write_report(report, estimator.get_params(deep=False), judged)
     print_evaluation(judged, report, as_json)
+
+
+def explain(
+    model: ModelFile,
+    file: TableFile,
+    outcome: Outcome,
+    roles: Roles,
+    reading: Reading,
+    report: Annotated[
+        Path | None,
+        flag("The report. By default the model's name, with .html.", "FILE"),
+    ] = None,
+    top: Annotated[int, flag("The k of the chance to be in the top k.", "K", min=1)] = 5,
+    conditional: Annotated[
+        bool, flag("Measure what each column adds to related ones.", None, "--conditional")
+    ] = False,
+    tree: Annotated[int | None, flag("Also print the top of this tree, from 0.", "N")] = None,
+    jobs: Jobs = -1,
+    as_json: Json = False,
+) -> None:
+    """Rank a model's columns and write its report.
+
+    The file that it was fitted on is judged out of bag, and any other as new rows.
+    """
+    from steadyforest._utils.text import visible
+    from steadyforest.analysis.explain.outline import tree_text
+    from steadyforest.analysis.importance.importance import importance_in
+    from steadyforest.cli.judging import judge_file, load_to_predict, write_report
+    from steadyforest.cli.outputs import check_writable, keeping_a_copy
+    from steadyforest.present.report.columns import NO_SKILL, NO_TEST
+    from steadyforest.present.summaries import result_facts, result_lines
+    from steadyforest.present.terminal import print_json, print_lines, print_table
+
+    is_named, report = report is not None, report or model.with_suffix(".html")
+    check_writable([report], [model, file])
+    estimator = load_to_predict(model, jobs)
+    drawn = "" if tree is None else tree_text(estimator, tree)
+    judged = judge_file(estimator, file, outcome, reading, roles, [], None)
+    result, evaluation = judged.result, (judged.interpolation or judged).evaluation
+    importance = importance_in(evaluation, None, top, conditional)
+    with nullcontext() if is_named else keeping_a_copy(report):
+        write_report(report, estimator.get_params(deep=False), judged, importance=importance)
+    if as_json:
+        columns = importance.reset_index().to_dict("records")
+        facts = {"report": str(report), "tree": drawn or None, "importance": columns}
+        print_json(result_facts(result) | importance.attrs | facts)
+        return
+    print_lines(result_lines(result) | {"Report": str(report)})
+    print()
+    rows = [
+        [f"{name}", f"{mean:.4g}", f"{se:.2g}", f"{rank}", f"{low} to {high}", f"{chance:.0%}"]
+        for name, mean, se, rank, low, high, chance, _ in importance[:_MOST_PRINTED].itertuples()
+    ]
+    print_table(["column", "importance", "seed SE", "rank", "other seeds", f"in top {top}"], rows)
+    print("", NO_TEST if result.has_skill else NO_SKILL, sep="\n")
+    if drawn:
+        print("", *map(visible, drawn.split("\n")), sep="\n")

@@ -1,11 +1,13 @@
 """`steadyforest fit`: a table in; a model, its score with its seed noise, and a report out."""
 
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from steadyforest._utils.text import visible
 from steadyforest.cli.methods import ForestFlags
 from steadyforest.cli.options import (
     By,
@@ -16,17 +18,18 @@ from steadyforest.cli.options import (
     Report,
     Roles,
     Scheduler,
+    Seed,
     flag,
+    on_cluster,
 )
-from steadyforest.cli.scheduler import on_cluster
 
 if TYPE_CHECKING:
-    from steadyforest.cli.fit_text import Size
     from steadyforest.cli.inputs import Labelled
-    from steadyforest.data.examples import Examples
-    from steadyforest.forest.fitted import FittedForest
-    from steadyforest.learners.learner import Learner
-    from steadyforest.report.words import Judged
+    from steadyforest.data.dataset import Dataset
+    from steadyforest.model.fitted import FittedForest
+    from steadyforest.present.scores import Evaluated
+    from steadyforest.present.summaries import Size
+    from steadyforest.training.method import Method
 
 _TABLE = "CSV, Excel, Parquet, ARFF and more, or a folder of Parquet files; - is standard input."
 
@@ -61,12 +64,12 @@ def fit(
 ) -> None:
     """Fit a forest to a table, and score it out of bag with its seed noise."""
     from steadyforest.cli import judging
-    from steadyforest.cli.fit_text import print_fit
+    from steadyforest.cli.judging import provenance_of, sha256_of
     from steadyforest.cli.outputs import check_writable
-    from steadyforest.cli.printing import notice
-    from steadyforest.cli.recording import provenance_of, sha256_of
-    from steadyforest.model_file.estimators import Parts
-    from steadyforest.model_file.saving import save
+    from steadyforest.io.model_file.estimators import Parts
+    from steadyforest.io.model_file.saving import save
+    from steadyforest.present.summaries import print_fit
+    from steadyforest.present.terminal import notice
 
     check_writable([model, report, scoring.oob], filter(None, [file, scoring.test]))
     if report and file.is_dir():
@@ -107,7 +110,7 @@ def fit(
 
 class _Fit(NamedTuple):
     fitted: "FittedForest"
-    learner: "Learner"
+    learner: "Method"
     parameters: dict[str, Any]
     size: "Size"
     data: "Labelled"  # of a folder, only some rows
@@ -123,20 +126,20 @@ def _fit_file(
     reading: Reading,
     scheduler: str | None,
 ) -> _Fit:
-    from steadyforest._parallel import count_threads
-    from steadyforest.cli.fit_text import Size
-    from steadyforest.evaluation.metrics import check_metric
+    from steadyforest._utils.parallel import count_threads
+    from steadyforest.present.summaries import Size
+    from steadyforest.tasks.metrics import check_metric
 
     data, later = _read(file, outcome, roles, scoring, reading)
     learner, parameters = forest.recipe(data)
-    examples = learner.read(data.X, data.y, data.weights, data.groups_or(roles), data.kind)
-    check_metric(examples, scoring.metric)
+    dataset = learner.read(data.X, data.y, data.weights, data.groups_or(roles), data.kind)
+    check_metric(dataset, scoring.metric)
     # Now, so that a mistake in it does not cost the fit.
-    later = later or _read_test(examples, outcome, roles, scoring, reading)
+    later = later or _read_test(dataset, outcome, roles, scoring, reading)
     with on_cluster(scheduler):
-        fitted = learner.learn(examples, forest.seed, count_threads(forest.jobs))
+        fitted = learner.learn(dataset, forest.seed, count_threads(forest.jobs))
     return _Fit(
-        replace(fitted, training=examples), learner, parameters, Size.of(examples), data, later
+        replace(fitted, training=dataset), learner, parameters, Size.of(dataset), data, later
     )
 
 
@@ -151,13 +154,12 @@ def _fit_folder(
 ) -> _Fit:
     import numpy as np
 
-    from steadyforest._parallel import count_threads
-    from steadyforest.cli.fit_text import Size
+    from steadyforest._utils.parallel import count_threads
     from steadyforest.cli.folders import read_folder, refuse_for_folders
-    from steadyforest.data.examples import read_examples
-    from steadyforest.evaluation.metrics import check_metric
-    from steadyforest.partitions.fitting import fit_partitions
-    from steadyforest.partitions.plan import check_for_partitions
+    from steadyforest.data.dataset import read_dataset
+    from steadyforest.present.summaries import Size
+    from steadyforest.tasks.metrics import check_metric
+    from steadyforest.training.dask.fitting import check_for_partitions, fit_partitions
 
     for flags in (outcome, roles, scoring, reading):
         refuse_for_folders(flags)
@@ -167,13 +169,13 @@ def _fit_folder(
         X, y, weights, data = read_folder(folder, outcome, reading, roles)
         learner, parameters = forest.recipe(data)
         check_for_partitions(learner, forest.name(data), groups=False, warm_start=False)
-        check_metric(read_examples(data.X, data.y, kind=data.kind), scoring.metric)
+        check_metric(read_dataset(data.X, data.y, kind=data.kind), scoring.metric)
         # Such a fit takes long, so progress is shown in a log too.
         learner, n_threads = replace(learner, verbose=True), count_threads(forest.jobs)
         fitted, survey = fit_partitions(
             learner, data.kind, X, y, weights, roles.find_groups, forest.seed, n_threads
         )
-    examples = fitted.on_sample().training_examples()
+    dataset = fitted.on_sample().training_data()
     size = Size(survey.n_rows, survey.n_missing, np.array(survey.values))
     return _Fit(
         fitted,
@@ -181,12 +183,12 @@ def _fit_folder(
         parameters,
         size,
         data,
-        _read_test(examples, outcome, roles, scoring, reading),
+        _read_test(dataset, outcome, roles, scoring, reading),
     )
 
 
 def _read_test(
-    examples: "Examples", outcome: Outcome, roles: Roles, scoring: Scoring, reading: Reading
+    dataset: "Dataset", outcome: Outcome, roles: Roles, scoring: Scoring, reading: Reading
 ) -> "Labelled | None":
     from steadyforest.cli.inputs import read_to_judge
     from steadyforest.cli.judging import if_present
@@ -197,7 +199,7 @@ def _read_test(
         if_present(roles, Roles()),
         replace(reading, drop=None, types=None, encoding=None),
     )
-    return read_to_judge(scoring.test, examples, outcome, plain, usual, scoring.by or [])
+    return read_to_judge(scoring.test, dataset, outcome, plain, usual, scoring.by or [])
 
 
 def _read(
@@ -219,14 +221,14 @@ def _read(
 
 def _out_of_bag(
     fitted: "FittedForest", data: "Labelled", scoring: Scoring, report: Path | None
-) -> "Judged | None":
+) -> "Evaluated | None":
     from steadyforest.cli.judging import segment_columns
-    from steadyforest.cli.printing import notice
-    from steadyforest.evaluation.rows import Evaluation
-    from steadyforest.report.words import Judged, Result
+    from steadyforest.model.evaluation import Evaluation
+    from steadyforest.present.scores import Evaluated, Result
+    from steadyforest.present.terminal import notice
 
-    examples, origin, bags = fitted.training, fitted.provenance, fitted.model.bags
-    assert examples is not None
+    dataset, origin, bags = fitted.training, fitted.provenance, fitted.model.bags
+    assert dataset is not None
     assert origin is not None
     said = "There is no out-of-bag score: that takes several trees that leave rows out."
     if bags and bags.leave_rows_out and fitted.model.n_trees > 1 and bags.n_rows > 1:
@@ -236,8 +238,41 @@ def _out_of_bag(
             raise ValueError(f"{said} So there is no {'report' if report else '--oob'} either.")
         notice(said)
         return None
-    evaluation = Evaluation(fitted, examples, True)
+    evaluation = Evaluation(fitted, dataset, True)
     result = Result.of(
         evaluation, scoring.metric, segment_columns(data, scoring.by or []), bool(report)
     )
-    return Judged(evaluation, result, data.X, str(origin.file), origin.sha256)
+    return Evaluated(evaluation, result, data.X, str(origin.file), origin.sha256)
+
+
+def demo(
+    folder: Annotated[Path, flag("Where its files go.", "DIR")] = Path("steadyforest-demo"),
+    seed: Seed = 0,
+) -> None:
+    """Fit the Wisconsin breast cancer data, and save the table, the model and a report."""
+    from sklearn.datasets import load_breast_cancer
+
+    from steadyforest.io.tables.writing import write_csv
+
+    data = load_breast_cancer(as_frame=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    table, model, report = (folder / name for name in ("cancer.csv", "cancer.sf", "report.html"))
+    write_csv(data.data.assign(diagnosis=data.target_names[data.target]), table)
+    _show("fit", table, "--target", "diagnosis", "--model", model, "--report", report)
+    print()
+    fit(
+        table,
+        Outcome("diagnosis"),
+        ForestFlags(seed=seed),
+        Roles(),
+        Scoring(),
+        Reading(),
+        model,
+        report=report,
+    )
+    print("\nOpen the report, then try:")
+    _show("predict", model, table, "--seed-noise")
+
+
+def _show(*words: object) -> None:
+    print("$ steadyforest", visible(shlex.join(map(str, words))))

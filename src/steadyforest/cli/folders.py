@@ -1,5 +1,9 @@
-"""Reading a folder of Parquet files as one lazy table. This imports pandas: import it late."""
+"""Reading folders: one of Parquet files as a lazy table, or one of tables for a study."""
 
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,23 +12,25 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 
-from steadyforest._words import listed, shown
+from steadyforest._utils.checks import require
+from steadyforest._utils.text import listed, shown
+from steadyforest.analysis.validation.leaks import warn_about_traps
 from steadyforest.cli.inputs import Labelled, kinds_in
 from steadyforest.cli.options import Outcome, Reading, Roles
-from steadyforest.cli.printing import notice
-from steadyforest.data.targets import Classes, Values
-from steadyforest.extras import require
-from steadyforest.partitions.tasks import computed
-from steadyforest.tables.labels import as_target
-from steadyforest.tables.names import find_column, select
-from steadyforest.tables.numerals import number_text
-from steadyforest.tables.options import Options
-from steadyforest.tables.traps import warn_about_traps
+from steadyforest.io.tables.numerals import number_text
+from steadyforest.io.tables.options import Options, find_column, select
+from steadyforest.io.tables.reading import read_table
+from steadyforest.io.tables.target import as_target
+from steadyforest.present.terminal import notice
+from steadyforest.tasks.classification import Classification
+from steadyforest.tasks.regression import Regression
+from steadyforest.training.dask.client import computed
 
 _FLAGS = ("target", "task", "drop", "types", "weights", "find_groups", "metric", "test")
 _ENDINGS = (".parquet", ".parq", ".pq")
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 _GLIMPSED_ROWS, _GLIMPSED_LABELS = 3000, 100
+_SUFFIXES = (".arff", ".csv", ".data", ".ods", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
 class Folder(NamedTuple):
@@ -68,7 +74,7 @@ def read_folder(path: Path, outcome: Outcome, reading: Reading, roles: Roles) ->
     if classifying and y.dtype.kind in "iuf":  # A file with gaps has floats for whole numbers.
         is_whole = labels.dtype.kind in "iu"
         y = y.astype(labels.dtype) if is_whole else y.map(number_text, meta=(target, object))
-    glimpse = Labelled(rows[columns], labels, None, Classes if classifying else Values)
+    glimpse = Labelled(rows[columns], labels, None, Classification if classifying else Regression)
     return Folder(table[columns], y, table[weight] if weight else None, glimpse)
 
 
@@ -135,3 +141,67 @@ def _glimpse_piece(piece: pd.DataFrame, target: Any, n_rows: int) -> tuple[Any, 
     rows = known.sample(min(n_rows, len(known)), random_state=0)
     firsts = np.flatnonzero(~known[target].duplicated())[:_GLIMPSED_LABELS]
     return rows, known.take(firsts), len(piece), len(known)
+
+
+class Source(NamedTuple):
+    path: Path
+    target: str | None  # if a manifest gives it
+
+
+def list_tables(paths: Sequence[Path]) -> dict[str, Source]:
+    """Return each table once, named by its path from the folder that holds them all."""
+    found = {
+        Path(os.path.normpath(source.path.absolute())): source
+        for path in paths
+        for source in _tables_in(path)
+    }
+    home = os.path.commonpath([path.parent for path in found])
+    names = [_unzipped(path.relative_to(home)).with_suffix("").as_posix() for path in found]
+    if len(set(names)) < len(names):
+        names = [path.relative_to(home).as_posix() for path in found]
+    return dict(zip(names, found.values(), strict=True))
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Say which file the notices and errors in this block concern."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: notice(f"{path}: {message}")
+        try:
+            yield
+        except ValueError as error:
+            if str(error).startswith(f"{path}: "):
+                raise
+            raise ValueError(f"{path}: {error}") from error
+
+
+def _tables_in(path: Path) -> list[Source]:
+    if not path.is_dir():
+        return [Source(path, None)]
+    if (path / "manifest.csv").is_file():
+        found = _listed_in(path / "manifest.csv")
+    else:
+        found = [Source(file, None) for file in sorted(path.iterdir()) if _is_table(file)]
+    if not found:
+        raise ValueError(f"{path} holds no table ({', '.join(_SUFFIXES)}).")
+    return found
+
+
+def _listed_in(path: Path) -> list[Source]:
+    with about(path):
+        manifest = read_table(path)
+        files = manifest[find_column(manifest, "file")].dropna()
+    targets = manifest.rename(columns=str.lower).get("target", files[:0]).dropna()
+    return [
+        Source(path.parent / str(file), str(targets[row]) if row in targets else None)
+        for row, file in files.items()
+    ]
+
+
+def _unzipped(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def _is_table(path: Path) -> bool:
+    hidden = path.name.startswith((".", "~$"))
+    return path.is_file() and not hidden and _unzipped(path).suffix.lower() in _SUFFIXES

@@ -11,25 +11,39 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from steadyforest._habits import Habits
-from steadyforest._words import listed, shown
+from steadyforest._utils.table_format import TableFormat
+from steadyforest._utils.text import listed, shown
+from steadyforest.analysis.validation.leaks import warn_about_traps
 from steadyforest.cli.options import Outcome, Reading, Roles
-from steadyforest.cli.printing import notice
-from steadyforest.cli.roles import groups_in, keeping, set_aside, weights_in
-from steadyforest.cli.survival_input import TargetColumns, survival_columns
-from steadyforest.data.examples import Examples
+from steadyforest.cli.roles import (
+    TargetColumns,
+    groups_in,
+    keeping,
+    set_aside,
+    survival_columns,
+    weights_in,
+)
+from steadyforest.data.dataset import Dataset
 from steadyforest.data.identifiers import find_identifiers
 from steadyforest.data.markers import AS_GIVEN, refuse_markers
 from steadyforest.data.schema import Schema
-from steadyforest.data.targets import Classes, Target, Values
-from steadyforest.forest.model import Model
-from steadyforest.learners.survival_target import Survival
-from steadyforest.tables.labels import as_target
-from steadyforest.tables.names import IfPresent, find_column, folded
-from steadyforest.tables.options import KINDS, Kind, Options
-from steadyforest.tables.reading import read_file
-from steadyforest.tables.source import read_bytes
-from steadyforest.tables.traps import rows_with_target, warn_about_traps
+from steadyforest.data.task import Task
+from steadyforest.io.tables.options import (
+    KINDS,
+    DeclaredType,
+    IfPresent,
+    Options,
+    find_column,
+    folded,
+)
+from steadyforest.io.tables.reading import read_file
+from steadyforest.io.tables.source import read_bytes
+from steadyforest.io.tables.target import as_target, rows_with_target
+from steadyforest.model.forest import Model
+from steadyforest.present.terminal import notice
+from steadyforest.tasks.classification import Classification
+from steadyforest.tasks.regression import Regression
+from steadyforest.tasks.survival import Survival
 
 # What becomes of a category that a model lacks. One that is kept still counts as missing to it.
 Unseen = Literal["masked", "kept", "learned"]
@@ -43,7 +57,7 @@ class Labelled(NamedTuple):
     X: pd.DataFrame
     y: Any  # a series or, for survival, a frame of event and time
     weights: np.ndarray | None
-    kind: type[Target]
+    kind: type[Task]
     groups: pd.Series | None = None
     aside: Any = None  # a frame of the columns that flags name, such as --by
 
@@ -105,7 +119,7 @@ def read_outcome(
 
 def read_to_judge(
     path: Path,
-    model: Model | Examples,
+    model: Model | Dataset,
     outcome: Outcome,
     reading: Reading,
     roles: Roles = _NO_ROLES,
@@ -132,7 +146,7 @@ def read_to_judge(
     )
 
 
-def target_columns(target: Target, outcome: Outcome) -> TargetColumns:
+def target_columns(target: Task, outcome: Outcome) -> TargetColumns:
     return _TARGET_COLUMNS.get(target.task, _one_column)(target, outcome)
 
 
@@ -147,7 +161,7 @@ def _check_markers(y: pd.Series, reading: Reading) -> None:
         refuse_markers(y.to_numpy(float)[None], y)
 
 
-def _types_of(roles: Roles) -> dict[str, Kind]:
+def _types_of(roles: Roles) -> dict[str, DeclaredType]:
     return {roles.weights: "number"} if roles.weights else {}
 
 
@@ -157,7 +171,7 @@ def _with_roles(data: Labelled, aside: pd.DataFrame, roles: Roles) -> Labelled:
     return data._replace(weights=weights, groups=groups_in(aside, roles.groups), aside=aside)
 
 
-def _one_column(target: Target, outcome: Outcome) -> TargetColumns:
+def _one_column(target: Task, outcome: Outcome) -> TargetColumns:
     name = outcome.target or target.name
     if name is None or target.n_outputs > 1:
         raise ValueError("The model must have one target, named by --target if it had no name.")
@@ -180,10 +194,14 @@ def read_with_ids(
 
 
 def read_like(
-    path: Path, schema: Schema, reading: Reading, columns: list[str], types: Mapping[str, Kind]
+    path: Path,
+    schema: Schema,
+    reading: Reading,
+    columns: list[str],
+    types: Mapping[str, DeclaredType],
 ) -> pd.DataFrame:
     """Read every row of some columns as the model's table was, unless a flag says otherwise."""
-    usual = schema.habits or Habits()
+    usual = schema.table_format or TableFormat()
     spared = {schema.name(j) for j in schema.left_out}
     dropped = {folded(part) for one in reading.drop or () for part in (one, *one.split(","))}
     wanted = [
@@ -199,7 +217,7 @@ def read_like(
     return table
 
 
-def typed_as(schema: Schema, names: Sequence[str]) -> dict[str, Kind]:
+def typed_as(schema: Schema, names: Sequence[str]) -> dict[str, DeclaredType]:
     special = dict.fromkeys(schema.durations, "duration") | dict.fromkeys(schema.empty, "text")
     return {
         name: special.get(j) or schema.levels.get(j) or schema.kind(j)
@@ -222,14 +240,14 @@ def labelled(table: pd.DataFrame, target: str | None, task: str | None = None) -
     X = table.drop(columns=name)
     warn_about_traps(table.drop(columns=X.columns[find_identifiers(X)]), name)
     weights = None if weights is None else np.asarray(weights)[known]
-    return Labelled(X, y, weights, Classes if classifying else Values)
+    return Labelled(X, y, weights, Classification if classifying else Regression)
 
 
 def read_for_model(
     path: Path,
     schema: Schema,
     reading: Reading,
-    also: Mapping[str, Kind | None] | None = None,
+    also: Mapping[str, DeclaredType | None] | None = None,
     unseen: Unseen = "masked",
 ) -> pd.DataFrame:
     """Read the columns that a model knows, typed as in training, and then those in `also`.

@@ -1,26 +1,115 @@
-"""Judging a model on a file's rows, for `fit`, `evaluate` and `explain`."""
+"""Loading a model, scoring it on a file's rows, and recording how that was done."""
 
+import hashlib
 import math
+import shlex
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from steadyforest._words import shown
+from steadyforest import __version__
+from steadyforest._utils.text import shown, without_cells
+from steadyforest.analysis.validation.evaluate import on_later_rows
+from steadyforest.analysis.validation.leaks import warn_of_leaks
 from steadyforest.cli.inputs import Labelled, read_to_judge
-from steadyforest.cli.options import Outcome, Reading, Roles
+from steadyforest.cli.options import Outcome, Reading, Roles, find_class
 from steadyforest.cli.outputs import write_rows
-from steadyforest.cli.printing import notice
-from steadyforest.cli.recording import notices_to_pass_on, sha256_of
 from steadyforest.cli.roles import rows_after, split_column
-from steadyforest.evaluation.access import fitted_forest, learner_of
-from steadyforest.evaluation.training import evaluation_of
-from steadyforest.forest.fitted import FittedForest
-from steadyforest.learners.learner import Learner
-from steadyforest.report.words import Judged, Result
-from steadyforest.tables.names import IfPresent, find_column
-from steadyforest.validation.later_rows import on_later_rows
-from steadyforest.validation.leaks import warn_of_leaks
+from steadyforest.data.schema import column_names
+from steadyforest.io.model_file.saving import load
+from steadyforest.io.tables.options import IfPresent, find_column
+from steadyforest.model.evaluation import evaluation_of
+from steadyforest.model.fitted import FittedForest, Provenance, fitted_forest, get_fitted, method_of
+from steadyforest.model.forest import Model
+from steadyforest.present.scores import Evaluated, Result
+from steadyforest.present.terminal import NOTICES, notice
+from steadyforest.training.clustering import Clustering
+from steadyforest.training.imputation import FittedImputer
+from steadyforest.training.method import Method
+
+_OPPOSITES = {
+    "--day-first": "--month-first",
+    "--find-groups": "--no-groups",
+    "--calibrate": "--no-calibrate",
+}
+
+
+def provenance_of(
+    file: Path,
+    model: Model,
+    n_rows: int,
+    roles: Roles,
+    test_after: str | None,
+    *flags: Any,
+    start: tuple[str, ...] = ("fit",),
+) -> Provenance:
+    """`flags` are the dataclasses of all other flags that shape the model."""
+    words = ["steadyforest", *start, file.name]
+    words += [word for group in (*flags, roles) for word in _typed(group)]
+    words += ["--test-after", test_after] if test_after else []
+    command = shlex.join(words)
+    known = (file.name, sha256_of(file), command, roles.groups, roles.weights, test_after)
+    return Provenance(__version__, n_rows, *known, tuple(notices_to_pass_on(model)))
+
+
+def notices_to_pass_on(*models: Model) -> list[str]:
+    """Return the notices so far for a page or a model file, which must quote no cell of a table."""
+    names = [name for it in models for name in (*column_names(it.schema), it.target.name)]
+    labels = [label for it in models for label in it.target.output_names()]
+    return [without_cells(said, [*names, *labels]) for said in NOTICES]
+
+
+def sha256_of(file: Path) -> str | None:
+    """Return what `sha256sum` prints, or None for what cannot be read twice."""
+    if str(file) == "-" or not file.is_file():
+        return None
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _typed(group: Any) -> list[str]:
+    words = []
+    for field in fields(group):
+        flag, value = f"--{field.name.replace('_', '-')}", getattr(group, field.name)
+        if field.name == "jobs" or (value == field.default and field.name != "seed"):
+            continue
+        if isinstance(value, bool):
+            words.append(flag if value else _OPPOSITES[flag])
+        else:
+            for one in value if isinstance(value, list) else [value]:
+                words += [flag, str(one)]
+    return words
+
+
+def load_to_predict(path: Path, jobs: int) -> Any:
+    estimator: Any = load(path)
+    if use := {Clustering: "cluster", FittedImputer: "impute --using"}.get(
+        type(get_fitted(estimator))
+    ):
+        raise ValueError(f"{path} holds a {type(estimator).__name__}. See `steadyforest {use}`.")
+    estimator.n_jobs = jobs
+    return estimator
+
+
+def decide_as(estimator: Any, positive: str | None, threshold: float | None) -> None:
+    """Let --positive and --threshold replace a loaded model's own decision."""
+    if positive is None and threshold is None:
+        return
+    own = fitted_forest(estimator).target
+    label = own.named_label
+    if positive is not None:
+        label = find_class(own.classes[0], positive) if own.classes else positive
+    target = own.as_asked(threshold, label)
+    if threshold is None and own.threshold is not None and target.positive != own.positive:
+        raise ValueError(
+            f"The model's threshold is for {shown(own.pos_label)}. With another --positive, give "
+            "--threshold too."
+        )
+    estimator.set_params(
+        pos_label=label, threshold=own.threshold if threshold is None else threshold
+    )
 
 
 def judge_file(
@@ -31,7 +120,7 @@ def judge_file(
     roles: Roles,
     by: list[str],
     metric: str | None,
-) -> Judged:
+) -> Evaluated:
     """Read a file as a saved model's was, and judge it out of bag if it holds the training rows."""
     fitted = fitted_forest(estimator)
     origin, digest, split = fitted.provenance, sha256_of(file), None
@@ -45,9 +134,9 @@ def judge_file(
         earlier, data = data.take(~later), data.take(later)
         notice_shared_groups(earlier, data)
     judged = judge(fitted, data, file.name, digest, by, metric, True)
-    warn_of_leaks(judged.evaluation.examples)
+    warn_of_leaks(judged.evaluation.dataset)
     advise(judged.result)
-    return in_time_order(judged, learner_of(estimator), data, by, metric, True)
+    return in_time_order(judged, method_of(estimator), data, by, metric, True)
 
 
 def if_present(usual: Roles, given: Roles) -> Roles:
@@ -66,23 +155,23 @@ def judge(
     by: list[str],
     metric: str | None,
     in_full: bool,
-) -> Judged:
+) -> Evaluated:
     evaluation = evaluation_of(fitted, data.X, data.y, data.weights, data.groups)
     labels = [evaluation.aligned(column) for column in segment_columns(data, by)]
     X = data.X
     if evaluation.places is not None:
-        X = X.set_axis(evaluation.places).reindex(range(evaluation.examples.n_rows))
-    return Judged(evaluation, Result.of(evaluation, metric, labels, in_full), X, source, sha256)
+        X = X.set_axis(evaluation.places).reindex(range(evaluation.dataset.n_rows))
+    return Evaluated(evaluation, Result.of(evaluation, metric, labels, in_full), X, source, sha256)
 
 
 def in_time_order(
-    judged: Judged,
-    learner: Learner,
+    judged: Evaluated,
+    learner: Method,
     data: Labelled,
     by: list[str],
     metric: str | None,
     in_full: bool,
-) -> Judged:
+) -> Evaluated:
     """Lead with the later rows, if out-of-bag results are interpolation."""
     later = on_later_rows(judged.evaluation, learner)
     if later is None:
@@ -127,10 +216,14 @@ def notice_a_fall(training: Result, test: Result) -> None:
 
 
 def write_report(
-    path: Path, parameters: dict[str, Any], judged: Judged, test: Judged | None = None, **more: Any
+    path: Path,
+    parameters: dict[str, Any],
+    judged: Evaluated,
+    test: Evaluated | None = None,
+    **more: Any,
 ) -> None:
     """Write the report, with the notices of this command and those given when fitting."""
-    from steadyforest.report.model_report import model_page
+    from steadyforest.present.report.model import model_page
 
     if judged.interpolation:
         judged, test = judged.interpolation, test or judged
@@ -140,7 +233,7 @@ def write_report(
     page._replace(notices=[*notices, *(f"When it was fitted: {x}" for x in earlier)]).write(path)
 
 
-def write_out_of_bag(path: Path, judged: Judged, data: Labelled) -> None:
+def write_out_of_bag(path: Path, judged: Evaluated, data: Labelled) -> None:
     """Write each row's number, group and target, and what the trees that lack it say of it."""
     target, noise = judged.evaluation.model.target, judged.result.noise
     if noise is None:

@@ -10,15 +10,18 @@ import typer
 
 import steadyforest
 from steadyforest.cli.options import with_groups
-from steadyforest.cli.printing import NOTICES, notice
-from steadyforest.cli.streams import checked_output
+from steadyforest.present.terminal import NOTICES, checked_output, notice
 
-# Each is the function of that name in the module of that name, in the order of `--help`.
-_COMMANDS: list[str] = [
-    *("demo", "fit", "evaluate", "predict", "explain", "select", "tune", "audit"),
-    *("compare", "update", "drift"),
-    *("profile", "cluster", "impute", "export"),
-]
+# By module, the functions that are commands. This is their order in `--help`.
+_COMMANDS = {
+    "fit": ("demo", "fit"),
+    "evaluate": ("evaluate", "explain"),
+    "predict": ("predict", "export"),
+    "search": ("select", "tune"),
+    "audit": ("audit", "profile"),
+    "retraining": ("compare", "update", "drift"),
+    "unsupervised": ("cluster", "impute"),
+}
 _READER_GONE, _MISTAKE, _INTERRUPTED = 1, 2, 130
 
 
@@ -52,9 +55,11 @@ def _application() -> Any:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_program)
-    for name in _COMMANDS:
-        command = getattr(import_module(f"steadyforest.cli.{name}"), name)
-        app.command(name)(with_groups(command))
+    for module, names in _COMMANDS.items():
+        for name in names:
+            app.command(name)(
+                with_groups(getattr(import_module(f"steadyforest.cli.{module}"), name))
+            )
     return typer.main.get_command(app)
 
 

@@ -6,15 +6,23 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import steadyforest
-from steadyforest.cli.flag_values import find_class, number_or_word
-from steadyforest.cli.options import Jobs, Keep, Positive, Seed, Threshold, flag
+from steadyforest.cli.options import (
+    Jobs,
+    Keep,
+    Positive,
+    Seed,
+    Threshold,
+    find_class,
+    flag,
+    number_or_word,
+)
 
 if TYPE_CHECKING:
     from steadyforest.cli.inputs import Labelled
-    from steadyforest.learners.learner import Learner
+    from steadyforest.training.method import Method
 
 
-class Method(StrEnum):
+class MethodName(StrEnum):
     steady = "steady"
     oblique = "oblique"
     forest = "forest"
@@ -64,7 +72,7 @@ _DIRECTIONS = {"up": 1, "1": 1, "+1": 1, "down": -1, "-1": -1}
 
 @dataclass(frozen=True)
 class ForestFlags:
-    method: Annotated[Method | None, flag("By default steady.", case_sensitive=False)] = None
+    method: Annotated[MethodName | None, flag("By default steady.", case_sensitive=False)] = None
     trees: Annotated[
         str | None, flag("A number, auto (the steady forest's default) or settled.", "N|auto")
     ] = None
@@ -110,10 +118,9 @@ class ForestFlags:
             raise ValueError(f"--method {method} does not apply to {task}. {_WAYS_OUT[task]}")
         return choices[method]
 
-    def recipe(self, data: "Labelled") -> tuple["Learner", dict[str, Any]]:
+    def recipe(self, data: "Labelled") -> tuple["Method", dict[str, Any]]:
         """Return the learner, and all the parameters of the estimator that it stands for."""
-        from steadyforest.learners.steady import ObliqueLearner, SteadyLearner
-        from steadyforest.learners.steady_defaults import DEFAULTS
+        from steadyforest.training.steady import DEFAULTS, ObliqueMethod, SteadyMethod
 
         name, chosen = self.name(data), self._chosen(data)
         defaults = self._defaults(data)
@@ -121,12 +128,14 @@ class ForestFlags:
             if parameter in chosen and parameter not in defaults:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to this {name}.")
         usual = {"n_jobs": self.jobs} if "n_jobs" in defaults else {}
-        usual |= {"n_estimators": 100} if self.method == Method.bagging else {}
-        usual |= {"bootstrap": True} if self.method == Method.extra else {}  # for out-of-bag scores
+        usual |= {"n_estimators": 100} if self.method == MethodName.bagging else {}
+        usual |= (
+            {"bootstrap": True} if self.method == MethodName.extra else {}
+        )  # for out-of-bag scores
         parameters = defaults | usual | chosen
         if name in DEFAULTS:
-            kind = ObliqueLearner if self.method == Method.oblique else SteadyLearner
-            learner: Learner = kind.of(parameters)
+            kind = ObliqueMethod if self.method == MethodName.oblique else SteadyMethod
+            learner: Method = kind.of(parameters)
         else:
             from steadyforest.estimators.base import recipe_of
 
@@ -134,13 +143,13 @@ class ForestFlags:
         return replace(learner, verbose=sys.stderr.isatty()), parameters
 
     def _defaults(self, data: "Labelled") -> dict[str, Any]:
-        from steadyforest.learners.steady_defaults import DEFAULTS
+        from steadyforest.training.steady import DEFAULTS
 
         name = self.name(data)
         return DEFAULTS.get(name) or getattr(steadyforest, name)().get_params(deep=False)
 
     def _chosen(self, data: "Labelled") -> dict[str, Any]:
-        from steadyforest.tables.names import find_column
+        from steadyforest.io.tables.options import find_column
 
         values = vars(self) | {
             "trees": self.trees and number_or_word(self.trees),
@@ -157,7 +166,7 @@ class ForestFlags:
 
 
 def _direction(setting: str, data: "Labelled") -> tuple[Any, int]:
-    from steadyforest.tables.names import find_column
+    from steadyforest.io.tables.options import find_column
 
     name, _, way = setting.rpartition("=")
     if not name or way.strip().lower() not in _DIRECTIONS:

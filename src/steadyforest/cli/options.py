@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -10,7 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
-from steadyforest._atomic import expanded
+from steadyforest._utils.checks import require
+from steadyforest._utils.files import expanded
+
+_SECONDS_TO_CONNECT = 10
 
 
 class TaskName(StrEnum):
@@ -31,8 +35,8 @@ TableFiles = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Tables, or folders of tables.")
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
-Target = Annotated[str | None, flag("The column to predict. By default the last.", "COLUMN")]
-Task = Annotated[
+TargetFlag = Annotated[str | None, flag("The column to predict. By default the last.", "COLUMN")]
+TaskFlag = Annotated[
     TaskName | None, flag("By default inferred from the target.", case_sensitive=False)
 ]
 Seed = Annotated[int, flag("The seed.", "N", min=0)]
@@ -61,8 +65,8 @@ Ids = Annotated[list[str] | None, flag("Pass a column through. Repeatable.", "CO
 class Outcome:
     """The flags that say what is to be predicted."""
 
-    target: Target = None
-    task: Task = None
+    target: TargetFlag = None
+    task: TaskFlag = None
     time: Annotated[str | None, flag("For survival, the column of times.", "COLUMN")] = None
     event: Annotated[
         str | None, flag("For survival, the event: 1 or true, or else VALUE.", "COLUMN[=VALUE]")
@@ -154,3 +158,51 @@ def _with_home(value: Any) -> Any:
     if isinstance(value, list):
         return [*map(_with_home, value)]
     return expanded(value) if isinstance(value, Path) else value
+
+
+def number_or_word(text: str) -> int | float | str:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return 1.0 if text.strip().lower() == "all" else text.strip().lower()
+
+
+def several(texts: list[str] | None) -> list[Any]:
+    """Read a repeatable flag whose values may also have commas between them."""
+    return [number_or_word(text) for text in " ".join(texts or ()).replace(",", " ").split()]
+
+
+def find_class(labels: Any, text: str) -> Any:
+    """Return the label that the user typed, or else the text, for the model to refuse."""
+    import pandas as pd
+
+    from steadyforest.io.tables.options import folded
+
+    known = pd.Series(labels).unique().tolist() if labels.ndim == 1 else []
+    alike = [one for one in known if folded(one) == folded(text) or one == number_or_word(text)]
+    return alike[0] if len(alike) == 1 else text
+
+
+@contextmanager
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Within the block, joblib is set to the scheduler at this address, if one is given."""
+    if address is None:
+        yield
+        return
+    import joblib
+
+    distributed = require("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT)
+    except OSError as error:
+        raise ValueError(f"No Dask scheduler answers at {address}. Check --scheduler.") from error
+    with client, joblib.parallel_config(backend="dask"):
+        try:
+            yield
+        except distributed.KilledWorker:
+            raise ValueError(
+                "Workers died again and again on one task, most likely for lack of memory. Give "
+                "each more, or fewer threads."
+            ) from None

@@ -1,9 +1,10 @@
-"""`steadyforest predict`: one row of CSV out for each row in."""
+"""`steadyforest predict` and `export`: putting a saved model to use."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from steadyforest.cli.flag_values import several
 from steadyforest.cli.options import (
     Ids,
     Jobs,
@@ -14,16 +15,18 @@ from steadyforest.cli.options import (
     TableFile,
     Threshold,
     flag,
+    several,
 )
+from steadyforest.present.terminal import notice
 
 if TYPE_CHECKING:
-    from steadyforest.forest.fitted import FittedForest
+    from steadyforest.model.fitted import FittedForest
 
 
 @dataclass(frozen=True)
 class Extras:
     probabilities: Annotated[
-        bool, flag("Add each class's probability.", None, "--probabilities", "--proba")
+        bool, flag("Add each class's probability.", None, "--probabilities")
     ] = False
     seed_noise: Annotated[
         bool, flag("Add each row's seed SE and flip probability.", None, "--seed-noise")
@@ -44,8 +47,8 @@ class Extras:
     ] = None
 
     def check(self, fitted: "FittedForest") -> None:
-        from steadyforest.learners.quantiles import FittedQuantiles
-        from steadyforest.learners.survival import FittedSurvival
+        from steadyforest.training.quantiles import FittedQuantiles
+        from steadyforest.training.survival import FittedSurvival
 
         for option, given, applies in (
             ("--probabilities", self.probabilities, fitted.target.classes),
@@ -59,8 +62,8 @@ class Extras:
                 raise ValueError(f"{option} does not apply to this {fitted.name}.")
 
     def columns(self, model: Any, X: Any) -> dict[str, Any]:
-        from steadyforest.evaluation.access import fitted_forest
-        from steadyforest.noise.seed_noise import seed_noise
+        from steadyforest.analysis.noise.seed_noise import seed_noise
+        from steadyforest.model.fitted import fitted_forest
 
         fitted = fitted_forest(model)
         target, n_outputs = fitted.target, fitted.target.n_outputs
@@ -80,7 +83,7 @@ class Extras:
             columns.update(zip([f"{prefix}{name}" for name in names], values.T, strict=True))
 
         if self.probabilities:
-            add("probability_", target.output_names(), fitted.outputs(fitted.conform(X)))
+            add("probability_", target.output_names(), fitted.outputs(fitted.validate_input(X)))
         if levels := several(self.quantiles):
             add("quantile_", levels, model.predict(X, quantiles=levels))
         if self.interval is not None:
@@ -88,7 +91,7 @@ class Extras:
         if times := several(self.times):
             add("survival_", times, model.predict_survival_function(X, times))
         if self.reasons is not None:
-            from steadyforest.cli.reasons import reason_columns
+            from steadyforest.cli.outputs import reason_columns
 
             columns |= reason_columns(model, X, self.reasons)
         return columns
@@ -107,12 +110,12 @@ def predict(
     import pandas as pd
 
     from steadyforest.cli.inputs import model_columns, read_for_model
-    from steadyforest.cli.loading import decide_as, load_to_predict
+    from steadyforest.cli.judging import decide_as, load_to_predict
     from steadyforest.cli.outputs import check_writable, write_rows
-    from steadyforest.cli.printing import notice
-    from steadyforest.data.decisions import decision_in_words
-    from steadyforest.evaluation.access import fitted_forest
-    from steadyforest.tables.names import find_column
+    from steadyforest.io.tables.options import find_column
+    from steadyforest.model.fitted import fitted_forest
+    from steadyforest.present.terminal import notice
+    from steadyforest.tasks.classification import decision_in_words
 
     check_writable([out], [model, file])
     estimator = load_to_predict(model, jobs)
@@ -128,3 +131,24 @@ def predict(
     # Without rows, one of gaps alone gives the header.
     result = pd.DataFrame(extras.columns(estimator, X if len(X) else X.reindex([0])))
     write_rows(passed, result[: len(X)], out)
+
+
+def export(
+    model: ModelFile,
+    out: Annotated[
+        Path | None, flag("The ONNX file. By default the model's name, with .onnx.", "FILE")
+    ] = None,
+) -> None:
+    """Convert a saved model to ONNX."""
+    from steadyforest import load, to_onnx
+    from steadyforest._utils.files import replacing
+    from steadyforest.cli.outputs import check_writable, keeping_a_copy
+
+    is_named, out = out is not None, out or model.with_suffix(".onnx")
+    check_writable([out], [model])
+    converted = to_onnx(load(model))
+    with nullcontext() if is_named else keeping_a_copy(out), replacing(out) as file:
+        file.write(converted.SerializeToString())
+    inputs, outputs = converted.graph.input, converted.graph.output
+    takes = "one matrix, X" if len(inputs[0].type.tensor_type.shape.dim) == 2 else "columns by name"
+    notice(f"Wrote {out}. It takes {takes}, and gives {', '.join(it.name for it in outputs)}.")

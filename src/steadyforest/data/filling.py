@@ -8,7 +8,7 @@ from pandas.api import types
 
 from steadyforest.data.frames import without_arrow
 from steadyforest.data.schema import Schema
-from steadyforest.data.times import has_zone
+from steadyforest.data.values import has_zone
 from steadyforest.kernels.arrays import Floats
 
 

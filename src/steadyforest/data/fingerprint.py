@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from steadyforest._parallel import slices
+from steadyforest._utils.parallel import slices
 from steadyforest.data.matrix import Matrix, is_sparse, summed
 from steadyforest.kernels.arrays import Floats, Indices, Ints, Words
 

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from steadyforest._checks import notify
-from steadyforest._limits import check_memory
-from steadyforest._words import spells_date, spells_number
-from steadyforest.data.few_rows import few_rows_to_floats
+from steadyforest._utils.checks import check_memory, notify
+from steadyforest._utils.text import spells_date, spells_number
 from steadyforest.data.levels import (
     are_truth_values,
     is_ordered,
@@ -20,10 +18,16 @@ from steadyforest.data.levels import (
     sorted_levels,
 )
 from steadyforest.data.schema import COLUMN_SETS, Schema
-from steadyforest.data.text_values import holds_values, parsed
-from steadyforest.data.times import has_zone, seconds_long, seconds_since_1970
+from steadyforest.data.values import (
+    has_zone,
+    holds_values,
+    parsed,
+    seconds_long,
+    seconds_since_1970,
+)
 from steadyforest.kernels.arrays import Floats
 
+_MOST_ROWS, _MOST_CELLS = 32, 2048
 # By what pandas finds in a column.
 _KINDS = (
     dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "number")
@@ -31,6 +35,38 @@ _KINDS = (
     | dict.fromkeys(["timedelta", "timedelta64", "time"], "duration")
     | dict.fromkeys(["date", "datetime", "datetime64", "period"], "date")
 )
+
+
+def few_rows_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats | None:
+    """Do as `frame_to_floats` does, if each cell is missing, a plain number or a known level.
+
+    Return None for any other frame, and so leave all notices and errors to that function.
+    """
+    if not schema.levels or len(frame) > _MOST_ROWS or frame.size > _MOST_CELLS:
+        return None
+    not_numbers = schema.dates | schema.durations | schema.empty
+    columns = frame.to_numpy(object).T.tolist()
+    for position, cells in enumerate(columns):
+        levels = schema.levels.get(position)
+        for row, cell in enumerate(cells):
+            if (
+                position in schema.left_out
+                or cell is None
+                or cell is pd.NA
+                or (type(cell) is float and cell != cell)
+            ):
+                cells[row] = np.nan
+            elif position in not_numbers:
+                return None
+            elif levels is None:
+                if type(cell) not in (float, int, bool):
+                    return None
+            # No float: pandas may have rounded a whole number to it.
+            elif type(cell) in (str, int, bool) and cell in levels:
+                cells[row] = levels.index(cell)
+            else:
+                return None
+    return np.array(columns, np.float64).T
 
 
 def describe_frame(frame: pd.DataFrame, left_out: frozenset[int] = frozenset()) -> Schema:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import notify
-from steadyforest._words import listed, text_holds
+from steadyforest._utils.checks import notify
+from steadyforest._utils.text import listed, text_holds
 from steadyforest.data.levels import is_ordered
 from steadyforest.data.schema import Schema, find_columns, one_or_several
-from steadyforest.data.text_values import with_serial_dates
+from steadyforest.data.values import with_serial_dates
 from steadyforest.kernels.arrays import Floats
 
 _FEWEST_LABELS, _FEWEST_NUMBERS = 10, 20

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest._checks import notify
-from steadyforest._habits import Habits, missing_numbers
-from steadyforest._words import listed
+from steadyforest._utils.checks import notify
+from steadyforest._utils.table_format import TableFormat, missing_numbers
+from steadyforest._utils.text import listed
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats
 
@@ -17,13 +17,13 @@ _NINES = re.compile(r"-9|-?99+(\.9+)?")
 _FEWEST_CELLS, _LEAST_SHARE = 3, 0.002
 
 
-def with_habits(schema: Schema, habits: Habits | None, matrix: Floats) -> Schema:
+def with_format(schema: Schema, table_format: TableFormat | None, matrix: Floats) -> Schema:
     """Add how the table was read, less any marker that has since been put back as a number."""
-    if habits is None:
+    if table_format is None:
         return schema
-    present = _first_columns(replace(schema, habits=habits), matrix)
-    missing = tuple(text for text in habits.missing if text not in present)
-    return replace(schema, habits=replace(habits, missing=missing))
+    present = _first_columns(replace(schema, table_format=table_format), matrix)
+    missing = tuple(text for text in table_format.missing if text not in present)
+    return replace(schema, table_format=replace(table_format, missing=missing))
 
 
 def without_markers(schema: Schema, matrix: Any) -> Any:
@@ -39,7 +39,9 @@ def without_markers(schema: Schema, matrix: Any) -> Any:
 def _first_columns(schema: Schema, matrix: Any) -> dict[str, int]:
     """Return the markers that occur, each with the first column of numbers that has it."""
     found, others = {}, schema.converted
-    for text, number in missing_numbers(schema.habits.missing if schema.habits else ()).items():
+    for text, number in missing_numbers(
+        schema.table_format.missing if schema.table_format else ()
+    ).items():
         if columns := set(np.flatnonzero((matrix == number).any(axis=0)).tolist()) - others:
             found[text] = min(columns)
     return found

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._checks import notify
-from steadyforest._habits import habits_of
-from steadyforest._limits import check_memory, check_size
-from steadyforest._parallel import slices
-from steadyforest.data.declared import declares_any, with_categories
+from steadyforest._utils.checks import check_memory, check_size, notify
+from steadyforest._utils.parallel import slices
+from steadyforest._utils.table_format import format_of
 from steadyforest.data.frames import (
     describe_frame,
     frame_to_matrix,
@@ -20,7 +18,8 @@ from steadyforest.data.frames import (
     names_of,
 )
 from steadyforest.data.identifiers import identifiers_in
-from steadyforest.data.markers import with_habits, without_markers
+from steadyforest.data.levels import declares_any, with_categories
+from steadyforest.data.markers import with_format, without_markers
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Indices, Ints, read_only
 
@@ -34,7 +33,7 @@ def is_sparse(X: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
-def is_thin(matrix: Matrix) -> bool:
+def is_wide_sparse(matrix: Matrix) -> bool:
     """Tell whether it is wide and nearly all zeros, however it is stored."""
     n_rows, n_columns = matrix.shape
     if n_columns <= _THIN_COLUMNS:
@@ -55,7 +54,7 @@ def describe(X: Any, categorical_features: Any = None, keep: Any = True) -> tupl
     """Learn the schema of training data, and convert them."""
     declared = declares_any(categorical_features)
     X = _as_table(X, parse_text=not declared)
-    habits = habits_of(X)
+    table_format = format_of(X)
     if declared:
         frame = pd.DataFrame(dense_floats(X) if is_sparse(X) else X)
         X = with_categories(frame, categorical_features)
@@ -65,10 +64,10 @@ def describe(X: Any, categorical_features: Any = None, keep: Any = True) -> tupl
         return bare.leaving_out(left_out), blanked(X, left_out)
     schema = describe_frame(X, left_out)
     matrix = frame_to_matrix(X, schema)
-    return with_habits(schema, habits, matrix), matrix
+    return with_format(schema, table_format, matrix), matrix
 
 
-def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
+def validate_input(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
     """Convert new data as the training data were."""
     X = _as_table(X, parse_text=not schema.levels)
     if isinstance(X, pd.DataFrame):
@@ -88,13 +87,13 @@ def conform(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
         X = pd.DataFrame(X.toarray() if is_sparse(X) else X)
     is_frame = isinstance(X, pd.DataFrame)
     matrix = frame_to_matrix(X, schema) if is_frame else blanked(X, schema.left_out)
-    if schema.habits and not is_sparse(matrix):
+    if schema.table_format and not is_sparse(matrix):
         matrix = without_markers(schema, matrix)
     return matrix
 
 
 def in_model_order(X: Any, schema: Schema) -> pd.DataFrame:
-    """Return the model's columns of a table that `conform` takes, with their cells as given."""
+    """Return the model's columns of a table, with their cells as given."""
     X = _as_table(X, parse_text=not schema.levels)
     if isinstance(X, pd.DataFrame):
         return in_schema_order(X, schema)

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from steadyforest._habits import Habits
+from steadyforest._utils.table_format import TableFormat
 from steadyforest.kernels.arrays import Floats
 
 Level = str | int | float | bool
-Kind = Literal["number", "date", "category"]
+ColumnType = Literal["number", "date", "category"]
 COLUMN_SETS = ("dates", "empty", "ordered", "durations", "zoned", "left_out")  # of a `Schema`
 _CLOSE_NAMES = 3
 
@@ -34,7 +34,9 @@ class Schema:
     zoned: frozenset[int] = frozenset()  # dates that named their time zone
     # From format 1, which lacks those three, and tells apart levels that look the same.
     verbatim: bool = False
-    habits: Habits | None = field(default=None, compare=False)  # of the file that was trained on
+    table_format: TableFormat | None = field(
+        default=None, compare=False
+    )  # of the file that was trained on
     # Identifiers. They are also `empty`, whatever they held, and new tables may lack them.
     left_out: frozenset[int] = frozenset()
 
@@ -51,7 +53,7 @@ class Schema:
     def name(self, column: int) -> str:
         return self.names[column] if self.names else f"x{column}"
 
-    def kind(self, column: int) -> Kind:
+    def kind(self, column: int) -> ColumnType:
         if column in self.levels:
             return "category"
         return "date" if column in self.dates else "number"

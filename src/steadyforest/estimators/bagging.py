@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest._checks import changed_parameters, one_of
+from steadyforest._utils.checks import changed_parameters, one_of
 from steadyforest.estimators.base import Classifier, Recipe, Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented

@@ -1,28 +1,44 @@
-"""What all estimators share: scikit-learn's methods, on top of a learner."""
+"""What all estimators share: scikit-learn's methods, on top of a learner.
 
+`VotingClassifier`, stacking and `cross_val_predict` fit their parts to the classes 0 and 1, and do
+not say so. The only trace is the encoder among the caller's variables.
+"""
+
+import traceback
 from dataclasses import asdict, replace
+from types import FrameType
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.preprocessing import LabelEncoder
 
 from steadyforest import __version__
-from steadyforest._checks import one_of
-from steadyforest._parallel import count_threads
-from steadyforest.data.targets import Classes, Target, Values
-from steadyforest.estimators.recoded_labels import original_labels
-from steadyforest.evaluation.access import HoldsFit, fit_of, fitted_forest, hold, parameters_of
-from steadyforest.evaluation.out_of_bag import score_out_of_bag
-from steadyforest.forest.provenance import Provenance
-from steadyforest.forest.streams import resolve_seed
-from steadyforest.forest.structure import impurity_importances
+from steadyforest._utils.checks import one_of
+from steadyforest._utils.parallel import count_threads
+from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats
-from steadyforest.learners.learner import Learner
-from steadyforest.learners.time_order import notice_interpolation
-from steadyforest.partitions.fitting import fit_partitions
-from steadyforest.partitions.plan import check_for_partitions
-from steadyforest.partitions.predicting import is_partitioned, predict_partitions
+from steadyforest.model.bags import resolve_seed
+from steadyforest.model.fitted import (
+    HoldsFit,
+    Provenance,
+    fitted_forest,
+    get_fitted,
+    parameters_of,
+    set_fitted,
+)
+from steadyforest.model.structure import impurity_importances
+from steadyforest.tasks.classification import Classification
+from steadyforest.tasks.regression import Regression
+from steadyforest.training.dask.client import is_partitioned, predict_partitions
+from steadyforest.training.dask.fitting import check_for_partitions, fit_partitions
+from steadyforest.training.fit import score_out_of_bag
+from steadyforest.training.method import Method
+from steadyforest.training.time_order import notice_interpolation
+
+_ENCODING = ("ensemble._voting", "ensemble._stacking", "model_selection._validation")
+_IN_A_WORKER = ("_fit_single_estimator", "_fit_and_predict")
 
 
 class Partitioned(Protocol):
@@ -39,17 +55,17 @@ class Estimator(HoldsFit, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return int(fit_of(self).schema.n_columns)
+        return int(get_fitted(self).schema.n_columns)
 
     @property
     def identifiers_(self) -> list[Any]:
         """The columns that were left out as identifiers: their names, or else their positions."""
-        schema = fit_of(self).schema
+        schema = get_fitted(self).schema
         return [schema.names[j] if schema.names else j for j in sorted(schema.left_out)]
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        names = fit_of(self).schema.names
+        names = get_fitted(self).schema.names
         if names is None:
             raise AttributeError("There is no feature_names_in_: the columns had no names.")
         return np.array(names, dtype=object)
@@ -61,7 +77,7 @@ class Estimator(HoldsFit, BaseEstimator):
             raise AttributeError("feature_names_in_ can only be set to None. Fit with new names.")
         fitted = fitted_forest(self)
         model = replace(fitted.model, schema=replace(fitted.schema, names=None))
-        hold(self, replace(fitted, model=model))
+        set_fitted(self, replace(fitted, model=model))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -79,8 +95,8 @@ class Estimator(HoldsFit, BaseEstimator):
 class Supervised(Estimator):
     """An estimator that learns a target."""
 
-    _kind: type[Target]
-    _method: type[Learner]
+    _kind: type[Task]
+    _method: type[Method]
     random_state: Any
     oob_score: Any = False
     warm_start: bool = False
@@ -121,15 +137,15 @@ class Supervised(Estimator):
             )
             fitted, n_rows = replace(fitted, grown_with=learner.grown_with), survey.n_rows
         else:
-            start = fit_of(self).model if warm and self.__sklearn_is_fitted__() else None
-            examples = learner.read(X, y, sample_weight, groups, kind, start and start.schema)
+            start = get_fitted(self).model if warm and self.__sklearn_is_fitted__() else None
+            dataset = learner.read(X, y, sample_weight, groups, kind, start and start.schema)
             if start:
-                _check_same_target(start.target, examples.target)
-            fitted, n_rows = learner.learn(examples, seed, n_threads, start), examples.n_rows
+                _check_same_target(start.target, dataset.target)
+            fitted, n_rows = learner.learn(dataset, seed, n_threads, start), dataset.n_rows
         if scored:
-            notice_interpolation(fitted.on_sample().training_examples())
+            notice_interpolation(fitted.on_sample().training_data())
             fitted = replace(fitted, out_of_bag=score_out_of_bag(fitted, metric))
-        return hold(self, replace(fitted, provenance=Provenance(__version__, n_rows)))
+        return set_fitted(self, replace(fitted, provenance=Provenance(__version__, n_rows)))
 
     @overload
     def predict(self, X: Partitioned) -> Any: ...
@@ -137,10 +153,10 @@ class Supervised(Estimator):
     def predict(self, X: object) -> NDArray[Any]: ...
     def predict(self, X: Any) -> Any:
         """Return each row's class, the likeliest unless there is a threshold, or its value."""
-        fitted = fit_of(self)
+        fitted = get_fitted(self)
         if is_partitioned(X):
             return predict_partitions(fitted, X, probabilities=False)
-        return fitted.predictions(fitted.watched(X))
+        return fitted.predictions(fitted.validate_and_check_drift(X))
 
     @property
     def n_outputs_(self) -> int:
@@ -149,7 +165,7 @@ class Supervised(Estimator):
     @property
     def is_categorical_(self) -> NDArray[np.bool_] | None:
         """Which columns hold categories, or None if none does."""
-        schema = fit_of(self).schema
+        schema = get_fitted(self).schema
         return np.isin(np.arange(schema.n_columns), list(schema.levels)) if schema.levels else None
 
     @property
@@ -163,7 +179,7 @@ class Supervised(Estimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the impurity removed. It favours columns with many values."""
-        return impurity_importances(fit_of(self).model.forest, self.n_features_in_)
+        return impurity_importances(get_fitted(self).model.forest, self.n_features_in_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -175,7 +191,7 @@ class Supervised(Estimator):
 
 
 class Classifier(ClassifierMixin, Supervised):
-    _kind = Classes
+    _kind = Classification
 
     @overload
     def predict_proba(self, X: Partitioned) -> Any: ...
@@ -183,16 +199,18 @@ class Classifier(ClassifierMixin, Supervised):
     def predict_proba(self, X: object) -> Floats: ...
     def predict_proba(self, X: Any) -> Any:
         """Return rows by classes, in the order of `classes_`; a list of those for many outputs."""
-        fitted = fit_of(self)
+        fitted = get_fitted(self)
         if is_partitioned(X):
             return predict_partitions(fitted, X, probabilities=True)
-        return fitted.target.by_output(fitted.outputs(fitted.watched(X)))
+        return fitted.target.by_output(fitted.outputs(fitted.validate_and_check_drift(X)))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the logarithm of `predict_proba`."""
-        fitted = fit_of(self)
+        fitted = get_fitted(self)
         with np.errstate(divide="ignore"):
-            return fitted.target.by_output(np.log(fitted.outputs(fitted.watched(X))))
+            return fitted.target.by_output(
+                np.log(fitted.outputs(fitted.validate_and_check_drift(X)))
+            )
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -211,12 +229,12 @@ class Classifier(ClassifierMixin, Supervised):
 
 
 class Regressor(RegressorMixin, Supervised):
-    _kind = Values
+    _kind = Regression
 
 
 class Recipe(NamedTuple):
-    learner: Learner
-    kind: type[Target]
+    learner: Method
+    kind: type[Task]
 
 
 def recipe_of(estimator: Supervised) -> Recipe:
@@ -230,10 +248,34 @@ def fitted_setting(estimator: Supervised, name: str) -> Any:
     return grown_with[name]
 
 
-def _check_same_target(old: Target, new: Target) -> None:
+def _check_same_target(old: Task, new: Task) -> None:
     same_classes = all(map(np.array_equal, old.classes or (), new.classes or ()))
     if old.n_outputs != new.n_outputs or not same_classes:
         raise ValueError(
             "With warm_start, y must have the same classes and outputs as in the first fit. "
             "Set warm_start=False to start afresh."
         )
+
+
+def original_labels(y: Any) -> list[Any] | None:
+    """Return the two labels that 0 and 1 stand for, if the caller of `fit` renumbered them."""
+    if not isinstance(y, np.ndarray) or y.dtype.kind != "i" or not np.isin(y, (0, 1)).all():
+        return None
+    frames = [it for it, _ in traceback.walk_stack(None) if _module(it).startswith("sklearn.")]
+    callers = [it for it in frames if _module(it).endswith(_ENCODING)]
+    for variables in (frame.f_locals for frame in callers):
+        for one in [*variables.values(), *getattr(variables.get("self"), "__dict__", {}).values()]:
+            if isinstance(one, LabelEncoder) and one.classes_.tolist() != [0, 1]:
+                return one.classes_.tolist()
+    is_cut_off = not any(it.f_code.co_name in ("fit", "cross_val_predict") for it in callers)
+    if is_cut_off and any(frame.f_code.co_name in _IN_A_WORKER for frame in frames):
+        raise ValueError(
+            "scikit-learn may have renumbered the classes, and with several jobs pos_label cannot "
+            "follow that. Give that tool n_jobs=1, or make y True for the positive class and leave "
+            "pos_label out."
+        )
+    return None
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))

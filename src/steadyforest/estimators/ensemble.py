@@ -6,23 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest._limits import check_memory
+from steadyforest._utils.checks import check_memory
 from steadyforest.estimators.base import Classifier
-from steadyforest.estimators.guises import InGuise, reader, trees_for_shap
+from steadyforest.estimators.interop import ScikitLearnLookalike, reader, trees_for_shap
 from steadyforest.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from steadyforest.evaluation.access import fitted_forest, hold
-from steadyforest.forest.fitted import OutOfBag
-from steadyforest.forest.streams import seed_for
-from steadyforest.forest.structure import paths_to
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.learners.classical import ClassicalLearner
-from steadyforest.learners.learner import Learner
-from steadyforest.learners.tree import FittedTree
+from steadyforest.model.bags import seed_for
+from steadyforest.model.fitted import OutOfBag, fitted_forest, set_fitted
+from steadyforest.model.structure import paths_to
+from steadyforest.training.classical import ClassicalMethod, FittedTree
+from steadyforest.training.method import Method
 
 
-class Ensemble(InGuise):
-    _guise = "ensemble", "RandomForest"
-    _method: type[Learner] = ClassicalLearner
+class Ensemble(ScikitLearnLookalike):
+    _lookalike = "ensemble", "RandomForest"
+    _method: type[Method] = ClassicalMethod
 
     @property
     def n_estimators_(self) -> int:
@@ -69,7 +67,7 @@ class Ensemble(InGuise):
     def apply(self, X: Any) -> Ints:
         """Return rows by trees: the number of each row's leaf in each tree."""
         fitted = fitted_forest(self)
-        return fitted.leaves(fitted.conform(X))
+        return fitted.leaves(fitted.validate_input(X))
 
     def decision_path(self, X: Any) -> tuple[Any, Ints]:
         """Return a sparse matrix that marks the nodes each row passes, and each tree's root."""
@@ -90,7 +88,7 @@ class Ensemble(InGuise):
         if "trees" not in cache:
             template, views = self.estimator_, []
             for tree, seed in enumerate(self._seeds_of_trees()):
-                views.append(hold(copy.copy(template), FittedTree.within(fitted, tree)))
+                views.append(set_fitted(copy.copy(template), FittedTree.within(fitted, tree)))
                 views[-1].random_state = seed
             cache["trees"] = tuple(views)
         return cache["trees"]
@@ -122,7 +120,7 @@ class Ensemble(InGuise):
     def _seeds_of_trees(self) -> list[int | None]:
         """Return the seeds with which single trees would draw as these did, after their bags."""
         model = fitted_forest(self).model
-        if model.bags is None or model.cohorts or not issubclass(self._method, ClassicalLearner):
+        if model.bags is None or model.cohorts or not issubclass(self._method, ClassicalMethod):
             return [None] * model.n_trees
         return [seed_for(model.bags.stream_after(tree)) for tree in range(model.n_trees)]
 

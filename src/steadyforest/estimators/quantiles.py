@@ -9,10 +9,10 @@ from steadyforest.data.matrix import as_array
 from steadyforest.estimators.base import Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
-from steadyforest.evaluation.access import fit_of
 from steadyforest.kernels.arrays import Floats
-from steadyforest.learners.quantiles import QuantileLearner, read_levels
-from steadyforest.partitions.predicting import is_partitioned
+from steadyforest.model.fitted import get_fitted
+from steadyforest.training.dask.client import is_partitioned
+from steadyforest.training.quantiles import QuantileMethod, read_levels
 
 
 @documented
@@ -34,7 +34,7 @@ class QuantileForestRegressor(Regressor, Ensemble):
     0.9
     """
 
-    _method = QuantileLearner
+    _method = QuantileMethod
 
     def __init__(
         self,
@@ -93,8 +93,10 @@ class QuantileForestRegressor(Regressor, Ensemble):
             if return_seed_se:
                 raise ValueError("return_seed_se needs quantiles. For the mean, use seed_noise.")
             return super().predict(X)
-        fitted = fit_of(self)
-        found = fitted.quantiles(fitted.watched(X), read_levels(quantiles), None, return_seed_se)
+        fitted = get_fitted(self)
+        found = fitted.quantiles(
+            fitted.validate_and_check_drift(X), read_levels(quantiles), None, return_seed_se
+        )
         if np.ndim(quantiles):
             return found
         return tuple(part[:, 0] for part in found) if return_seed_se else found[:, 0]
@@ -105,8 +107,8 @@ class QuantileForestRegressor(Regressor, Ensemble):
         They are quantiles at the levels that held this share of the training targets out of bag.
         The share is over all rows like the training rows, and need not hold in each group.
         """
-        fitted = fit_of(self)
-        return fitted.intervals(fitted.watched(X), coverage)
+        fitted = get_fitted(self)
+        return fitted.intervals(fitted.validate_and_check_drift(X), coverage)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,7 @@ from typing import Any
 from steadyforest.estimators.base import Classifier, Regressor
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented_with
-from steadyforest.learners.sarf import SarfLearner
+from steadyforest.training.sarf import SarfMethod
 
 _PARAMETERS = """
 
@@ -29,7 +29,7 @@ random_state : int, default=0
 class SARF(Ensemble):
     n_streams: int
     seeds: Sequence[int] | None
-    _method = SarfLearner
+    _method = SarfMethod
 
 
 @documented_with(_PARAMETERS)

@@ -12,8 +12,8 @@ import pandas as pd
 import shap
 
 from steadyforest.data.frames import in_schema_order
-from steadyforest.data.matrix import conform
-from steadyforest.forest.model import Model
+from steadyforest.data.matrix import validate_input
+from steadyforest.model.forest import Model
 
 
 class TreeExplainer(shap.TreeExplainer):
@@ -52,7 +52,7 @@ class TreeExplainer(shap.TreeExplainer):
             return values[0] if np.ndim(X) == 1 else values
         schema = self.source.schema
         values = self._calibrated(
-            explain, np.ascontiguousarray(conform(frame, schema)), args, options
+            explain, np.ascontiguousarray(validate_input(frame, schema)), args, options
         )
         places = frame.columns.get_indexer(in_schema_order(frame, schema).columns)
         known = np.flatnonzero(places >= 0)  # A frame may lack an identifier.

@@ -1,21 +1,56 @@
-"""Random survival forests."""
+"""The random survival forest."""
 
-from typing import Any, Literal, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from steadyforest.data.examples import read_examples
+from steadyforest.data.dataset import read_dataset
 from steadyforest.data.matrix import Matrix
-from steadyforest.estimators.curves import Curves
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented
-from steadyforest.evaluation.access import fit_of, fitted_forest
-from steadyforest.evaluation.training import evaluation_of, training_evaluation
-from steadyforest.growing.stopping import MOST_TREES
 from steadyforest.kernels.arrays import Bytes, Floats
-from steadyforest.learners.concordance import concordance
-from steadyforest.learners.survival import FittedSurvival, SurvivalLearner, read_times
-from steadyforest.learners.survival_target import Survival
+from steadyforest.model.evaluation import evaluation_of, training_evaluation
+from steadyforest.model.fitted import fitted_forest, get_fitted
+from steadyforest.tasks.survival import Survival, concordance
+from steadyforest.training.stopping import MOST_TREES
+from steadyforest.training.survival import FittedSurvival, SurvivalMethod, read_times
+
+
+class Curves(np.ndarray):
+    """scikit-survival calls each row, as `curve(times)`. What is computed from it is plain."""
+
+    x: Floats | None = None  # the times, under scikit-survival's name
+    start = 1.0  # the value before the first of them
+
+    @classmethod
+    def of(cls, values: Floats, times: Floats, start: float) -> Self:
+        curves = values.view(cls)
+        curves.x, curves.start = times, start
+        return curves
+
+    @property
+    def y(self) -> Floats:
+        return self.view(np.ndarray)
+
+    def __call__(self, times: Any) -> Any:
+        if self.x is None:
+            raise TypeError("These values are no longer whole curves. Predict them with `times`.")
+        passed = np.searchsorted(self.x, times, side="right")
+        return np.where(passed > 0, self.y[..., passed - 1], self.start)[()]
+
+    def __getitem__(self, index: Any) -> Any:
+        part = self.y[index]
+        rows = self.ndim == 2 and not isinstance(index, tuple) and np.ndim(index) < 2
+        return self.of(part, self.x, self.start) if rows and self.x is not None else part
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.of, (self.y, self.x, self.start)
+
+    def __repr__(self) -> str:
+        return repr(self.y)
 
 
 @documented
@@ -57,7 +92,7 @@ class SurvivalForest(Ensemble):
     [ True]
     """
 
-    _kind, _method = Survival, SurvivalLearner
+    _kind, _method = Survival, SurvivalMethod
 
     def __init__(
         self,
@@ -165,14 +200,14 @@ class SurvivalForest(Ensemble):
             times. One time gives the Brier score at that time.
         """
         times = None if times is None else read_times(times)
-        return float(fit_of(self).brier_score(evaluation_of(self, X, y), times))
+        return float(get_fitted(self).brier_score(evaluation_of(self, X, y), times))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return Harrell's concordance: 1 if higher risks always fail first, 0.5 by chance."""
         fitted = fitted_forest(self)
-        examples = read_examples(X, y, sample_weight, kind=Survival, schema=fitted.schema)
-        risks = fitted.outputs(examples.matrix)[:, 0]
-        score = concordance(examples.y[0], risks, examples.weights)
+        dataset = read_dataset(X, y, sample_weight, kind=Survival, schema=fitted.schema)
+        risks = fitted.outputs(dataset.matrix)[:, 0]
+        score = concordance(dataset.y[0], risks, dataset.weights)
         if np.isnan(score):
             raise ValueError(
                 "Concordance needs a row whose event came while another was still at risk, and "
@@ -183,7 +218,7 @@ class SurvivalForest(Ensemble):
     @property
     def unique_times_(self) -> Floats:
         """The distinct training times, censored or not, in ascending order."""
-        return fit_of(self).times.copy()
+        return get_fitted(self).times.copy()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -191,12 +226,12 @@ class SurvivalForest(Ensemble):
         return tags
 
     def _curves(self, X: Any, times: Any, hazard: bool, with_seed_se: bool) -> Any:
-        fitted = fit_of(self)
-        return _curves_of(fitted, fitted.watched(X), times, hazard, with_seed_se)
+        fitted = get_fitted(self)
+        return _curves_of(fitted, fitted.validate_and_check_drift(X), times, hazard, with_seed_se)
 
     def _out_of_bag_curves(self, X: Any, y: Any, times: Any, hazard: bool) -> Any:
-        fitted, evaluation = fit_of(self), training_evaluation(self, X, y, "X and y")
-        matrix, in_bag = evaluation.examples.matrix, fitted.judges(evaluation)
+        fitted, evaluation = get_fitted(self), training_evaluation(self, X, y, "X and y")
+        matrix, in_bag = evaluation.dataset.matrix, fitted.judges(evaluation)
         return _curves_of(fitted, matrix, times, hazard, False, in_bag)
 
 

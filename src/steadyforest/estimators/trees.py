@@ -7,19 +7,24 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from steadyforest.estimators.base import Classifier, Regressor, fitted_setting
-from steadyforest.estimators.guises import InGuise, reader, tree_to_draw, trees_for_shap
+from steadyforest.estimators.interop import (
+    ScikitLearnLookalike,
+    reader,
+    tree_to_draw,
+    trees_for_shap,
+)
 from steadyforest.estimators.parameters import documented
-from steadyforest.evaluation.access import fit_of, fitted_forest
-from steadyforest.forest.structure import Tree, paths_to
-from steadyforest.growing.settings import count_candidates
 from steadyforest.kernels.arrays import Ints
-from steadyforest.learners.tree import TreeLearner
+from steadyforest.model.fitted import fitted_forest, get_fitted
+from steadyforest.model.structure import Tree, paths_to
+from steadyforest.training.classical import TreeMethod
+from steadyforest.training.settings import count_candidates
 
 
-class _DecisionTree(InGuise):
+class _DecisionTree(ScikitLearnLookalike):
     """Input is always checked. `check_input` is taken so that scikit-learn's callers work."""
 
-    _method, _guise = TreeLearner, ("tree", "DecisionTree")
+    _method, _lookalike = TreeMethod, ("tree", "DecisionTree")
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
 
     def predict(self, X: Any, check_input: bool = True) -> Any:
@@ -29,11 +34,11 @@ class _DecisionTree(InGuise):
     def apply(self, X: Any, check_input: bool = True) -> Ints:
         """Return the number of each row's leaf."""
         fitted = fitted_forest(self)
-        return fitted.leaves(fitted.conform(X))[:, 0]
+        return fitted.leaves(fitted.validate_input(X))[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """Return a sparse matrix of rows by nodes that marks the nodes each row passes."""
-        return paths_to(fit_of(self).model.forest, self.apply(X)[:, None])
+        return paths_to(get_fitted(self).model.forest, self.apply(X)[:, None])
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the `ccp_alphas` at which the tree shrinks, and the `impurities` that remain."""
@@ -59,7 +64,7 @@ class _DecisionTree(InGuise):
         """The nodes as arrays, under scikit-learn's names."""
         if library := reader():
             return trees_for_shap(self)[0].tree_ if library == "shap" else tree_to_draw(self)
-        return fit_of(self).structure
+        return get_fitted(self).structure
 
 
 @documented

@@ -1,17 +1,22 @@
-"""Forests without a target."""
+"""The estimators that need no target: clusters and imputation."""
 
 from typing import Any, Self
 
-from sklearn.base import ClusterMixin
+import pandas as pd
+from sklearn.base import ClusterMixin, OneToOneFeatureMixin, TransformerMixin
 
-from steadyforest._parallel import count_threads
-from steadyforest.data.matrix import dense_floats, describe
+from steadyforest._utils.parallel import count_threads
+from steadyforest.data.filling import fill_frame
+from steadyforest.data.frames import in_schema_order
+from steadyforest.data.matrix import as_array, dense_floats, describe, refuse_infinity
+from steadyforest.data.schema import column_names
 from steadyforest.estimators.base import Estimator
 from steadyforest.estimators.parameters import documented
-from steadyforest.evaluation.access import fit_of, fitted_forest, hold
-from steadyforest.forest.streams import resolve_seed
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.learners.contrast import learn_clusters
+from steadyforest.model.bags import resolve_seed
+from steadyforest.model.fitted import fitted_forest, get_fitted, set_fitted
+from steadyforest.training.clustering import learn_clusters
+from steadyforest.training.imputation import learn_imputation
 
 
 @documented
@@ -78,21 +83,110 @@ class UnsupervisedForest(ClusterMixin, Estimator):
         """Grow the trees, and cluster the rows of X. `y` is ignored."""
         schema, matrix = describe(X, keep=self.keep_features)
         seed, n_threads = resolve_seed(self.random_state), count_threads(self.n_jobs)
-        return hold(self, learn_clusters(schema, dense_floats(matrix), vars(self), seed, n_threads))
+        return set_fitted(
+            self, learn_clusters(schema, dense_floats(matrix), vars(self), seed, n_threads)
+        )
 
     def apply(self, X: Any) -> Ints:
         """Return rows by trees: the number of each row's leaf in each tree."""
         fitted = fitted_forest(self)
-        return fitted.leaves(fitted.conform(X))
+        return fitted.leaves(fitted.validate_input(X))
 
     @property
     def labels_(self) -> Ints:
-        return fit_of(self).labels
+        return get_fitted(self).labels
 
     @property
     def embedding_(self) -> Floats:
-        return fit_of(self).embedding
+        return get_fitted(self).embedding
 
     @property
     def oob_score_(self) -> float:
-        return fit_of(self).contrast_score
+        return get_fitted(self).contrast_score
+
+
+@documented
+class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Fills missing numbers, dates and categories from a row's other cells, as missForest does.
+
+    Each column gets a forest, so a gap in new rows can be filled in any column. A column stays as
+    it is if it had no value in training, or has over 1,000 categories.
+
+    Attributes
+    ----------
+    oob_errors_ : DataFrame
+        By column: the out-of-bag `error` of its forest, and as `baseline` that of its median or
+        commonest category. For numbers that is the root mean square; else the share of wrong ones.
+    n_iter_ : int
+        The rounds that were run.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The trees for each column.
+    max_iter : int, default=4
+        The rounds over the columns with gaps. Each learns from what the one before filled in.
+    max_predictors : int or None, default=32
+        The most columns that one is filled from. In a wider table, each takes those most closely
+        tied to it. With None it takes all, and the time grows as the square of the columns.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import steadyforest as sf
+    >>> X = pd.DataFrame({"wheels": [2, 4] * 20, "kind": ["bike", "car"] * 20})
+    >>> imputer = sf.ForestImputer(20, random_state=0).fit(X)
+    >>> imputer.transform(pd.DataFrame({"wheels": [4, None], "kind": [None, "bike"]}))
+       wheels  kind
+    0     4.0   car
+    1     2.0  bike
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_iter: int = 4,
+        max_depth: int | None = None,
+        min_samples_leaf: int | float = 3,
+        max_features: int | float | str | None = 0.5,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        max_predictors: int | None = 32,
+        keep_features: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    n_jobs: int | None
+    random_state: Any
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column from the others. `y` is ignored."""
+        schema, matrix = describe(X, keep=self.keep_features)
+        matrix = refuse_infinity(dense_floats(matrix), schema)
+        seed, n_threads = resolve_seed(self.random_state), count_threads(self.n_jobs)
+        return set_fitted(self, learn_imputation(schema, matrix, vars(self), seed, n_threads))
+
+    def transform(self, X: Any) -> Any:
+        """Return a copy with its gaps filled: a pandas frame for any frame, and else an array."""
+        fitted = get_fitted(self)
+        schema = fitted.schema
+        matrix = refuse_infinity(dense_floats(fitted.validate_input(X)), schema)
+        filled = fitted.imputation.fill(matrix, fitted.n_threads)
+        X = X.to_pandas() if hasattr(X, "to_pandas") else X
+        if isinstance(X, pd.DataFrame):
+            return fill_frame(in_schema_order(X, schema), filled, schema)
+        if schema.levels or schema.dates:
+            return fill_frame(pd.DataFrame(as_array(X)), filled, schema).to_numpy()
+        return filled
+
+    @property
+    def oob_errors_(self) -> pd.DataFrame:
+        fitted = get_fitted(self)
+        names = pd.Index(column_names(fitted.schema), name="column")
+        return pd.DataFrame(fitted.errors, names, ["error", "baseline"])
+
+    @property
+    def n_iter_(self) -> int:
+        return get_fitted(self).n_rounds

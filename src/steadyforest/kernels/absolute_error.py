@@ -12,23 +12,35 @@ from typing import Any
 import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Words, signed
-from steadyforest.kernels.binning import BinnedTable, between, bins_of, exact_value
+from steadyforest.kernels.binning import (
+    BinnedTable,
+    between,
+    bins_of,
+    exact_value,
+    is_sparse_column,
+)
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
 from steadyforest.kernels.cuts import BY_VALUE, Cut, choose_levels, no_cut
 from steadyforest.kernels.draws import uniform
 from steadyforest.kernels.histograms import column_codes, pick_rows
 from steadyforest.kernels.sorting import sort_pairs
-from steadyforest.kernels.sparse_codes import is_sparse_column
 from steadyforest.kernels.trees import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
-from steadyforest.kernels.workspace import UNDECIDED, WEIGHT, Limits, Node, Task, Workspace
+from steadyforest.kernels.workspace import (
+    UNDECIDED,
+    WEIGHT,
+    Node,
+    SplitTarget,
+    TreeParams,
+    Workspace,
+)
 
 _ROUNDING = 1e-12  # Sums that differ by a smaller share are equal.
 
 
 @subroutine
 def median_and_error(
-    task: Task, work: Workspace, output: int, start: int, stop: int
+    task: SplitTarget, work: Workspace, output: int, start: int, stop: int
 ) -> tuple[float, float]:
     """Return the rows' weighted median, midway between two if they tie, and their summed error.
 
@@ -50,7 +62,7 @@ def median_and_error(
 
 
 @subroutine
-def rank_targets(task: Task, work: Workspace, node: Node) -> None:
+def rank_targets(task: SplitTarget, work: Workspace, node: Node) -> None:
     size = node.stop - node.start
     for output in range(len(task.y)):
         median_and_error(task, work, output, node.start, node.stop)
@@ -117,7 +129,13 @@ def _add_errors(
 
 @subroutine
 def _best_place(
-    task: Task, work: Workspace, node: Node, min_leaf: int, direction: int, first: int, drawn: float
+    task: SplitTarget,
+    work: Workspace,
+    node: Node,
+    min_leaf: int,
+    direction: int,
+    first: int,
+    drawn: float,
 ) -> tuple[float, int]:
     """Return the best gain, and the position of the first sorted row on that cut's right.
 
@@ -213,8 +231,8 @@ def _cut_at(work: Workspace, entry: Any, gain: float, route: int, right: int, dr
 
 @subroutine
 def absolute_cut(
-    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, column: int,
-    to_beat: float, stream: Words,
+    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, node: Node,
+    column: int, to_beat: float, stream: Words,
 ) -> Cut:  # fmt: skip
     """Return the column's best cut among exact values, or one at random, after `rank_targets`."""
     if is_sparse_column(table, column) and pick_rows(table, work, node, column) == 0:

@@ -25,9 +25,9 @@ from steadyforest.kernels.workspace import (
     SUM,
     TARGET,
     WEIGHT,
+    Histogram,
     Node,
-    Sums,
-    Task,
+    SplitTarget,
     Workspace,
 )
 
@@ -89,7 +89,7 @@ def _load_log_rank(records: Floats, total: Floats) -> bool:
 
 
 @inlined
-def _load_wide(task: Task, work: Workspace, start: int, stop: int) -> tuple[int, bool]:
+def _load_wide(task: SplitTarget, work: Workspace, start: int, stop: int) -> tuple[int, bool]:
     """Give a lane to each output, or to each class that is present. Return how many."""
     sums, size = work.sums, stop - start
     records, rows = sums.records[4 * start : 4 * stop], work.rows[start:stop]
@@ -125,7 +125,7 @@ def _load_wide(task: Task, work: Workspace, start: int, stop: int) -> tuple[int,
 
 
 @inlined
-def load_node(task: Task, work: Workspace, start: int, stop: int) -> tuple[int, float, bool]:
+def load_node(task: SplitTarget, work: Workspace, start: int, stop: int) -> tuple[int, float, bool]:
     """Prepare a node's records and totals.
 
     Return its lanes beyond the first four, its offset, and whether the target varies.
@@ -160,7 +160,7 @@ def width_of(n_sums: int) -> int:
 
 
 @inlined
-def gain_unit(task: Task, node: Node) -> float:
+def gain_unit(task: SplitTarget, node: Node) -> float:
     """Return what turns a scan's gain into a fall in weighted impurity, averaged over outputs."""
     if node.width == NARROW:
         return node.weight * (2 if task.classifying else 1)
@@ -170,7 +170,9 @@ def gain_unit(task: Task, node: Node) -> float:
 
 
 @inlined
-def _scan_narrow(sums: Sums, node: Node, min_leaf: int, order: Ints) -> tuple[float, int, float]:
+def _scan_narrow(
+    sums: Histogram, node: Node, min_leaf: int, order: Ints
+) -> tuple[float, int, float]:
     mean = sums.total[SUM] / node.weight
     fewest, most = float(min_leaf), sums.total[COUNT] - min_leaf
     left = load(sums.left, 0)
@@ -189,7 +191,7 @@ def _scan_narrow(sums: Sums, node: Node, min_leaf: int, order: Ints) -> tuple[fl
 
 
 @inlined
-def _log_gain(task: Task, sums: Sums, node: Node, weight: float, rest: float) -> float:
+def _log_gain(task: SplitTarget, sums: Histogram, node: Node, weight: float, rest: float) -> float:
     gain = -node.offset
     for k in range(NARROW, NARROW + node.n_sums):
         left, total = sums.left[at(k)], sums.total[at(k)]
@@ -207,7 +209,7 @@ def _log_gain(task: Task, sums: Sums, node: Node, weight: float, rest: float) ->
 
 @inlined
 def _scan_wide(
-    task: Task, sums: Sums, node: Node, min_leaf: int, direction: int, order: Ints
+    task: SplitTarget, sums: Histogram, node: Node, min_leaf: int, direction: int, order: Ints
 ) -> tuple[float, int, float]:
     squares = task.criterion == GINI or task.criterion == SQUARED_ERROR
     fewest, most = float(min_leaf), sums.total[COUNT] - min_leaf
@@ -247,7 +249,7 @@ def _scan_wide(
 
 @inlined
 def scan(
-    task: Task, sums: Sums, node: Node, min_leaf: int, direction: int, order: Ints
+    task: SplitTarget, sums: Histogram, node: Node, min_leaf: int, direction: int, order: Ints
 ) -> tuple[float, int, float]:
     """Move the bins of `order` into `sums.left` one by one, and score the cut after each.
 

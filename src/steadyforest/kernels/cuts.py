@@ -24,10 +24,10 @@ from steadyforest.kernels.workspace import (
     SUM,
     UNDECIDED,
     WEIGHT,
-    Limits,
+    Histogram,
     Node,
-    Sums,
-    Task,
+    SplitTarget,
+    TreeParams,
     Workspace,
 )
 
@@ -72,7 +72,13 @@ def threshold_of(cut: Cut, table: BinnedTable, column: int) -> float:
 
 @inlined
 def _cut_bins(
-    task: Task, sums: Sums, node: Node, min_leaf: int, direction: int, n_used: int, missing: bool
+    task: SplitTarget,
+    sums: Histogram,
+    node: Node,
+    min_leaf: int,
+    direction: int,
+    n_used: int,
+    missing: bool,
 ) -> Cut:
     """Scan the listed bins. If the last holds the missing values, try it in front as well."""
     best, first = no_cut(n_used), 1
@@ -90,8 +96,8 @@ def _cut_bins(
 
 @subroutine
 def _scan_sorted(
-    task: Task, sums: Sums, node: Node, min_leaf: int, direction: int, keys: Floats, items: Indices,
-    first: int,
+    task: SplitTarget, sums: Histogram, node: Node, min_leaf: int, direction: int, keys: Floats,
+    items: Indices, first: int,
 ) -> tuple[float, int, float, int]:  # fmt: skip
     """Scan rows sorted by key, from `first` on and around, with one bin for each distinct key.
 
@@ -125,7 +131,7 @@ def _scan_sorted(
 @subroutine
 def _cut_values(
     table: BinnedTable,
-    task: Task,
+    task: SplitTarget,
     work: Workspace,
     node: Node,
     min_leaf: int,
@@ -162,7 +168,7 @@ def level_of(table: BinnedTable, column: int, row: int) -> int:
 
 @subroutine
 def _order_many_levels(
-    table: BinnedTable, task: Task, work: Workspace, node: Node, column: int, key_lane: int
+    table: BinnedTable, task: SplitTarget, work: Workspace, node: Node, column: int, key_lane: int
 ) -> int:
     """Sort the node's levels by a lane's mean, and its rows by their level. Return how many.
 
@@ -224,7 +230,7 @@ def choose_levels(work: Workspace, node: Node, n_levels: int, n_left: int, missi
 
 @inlined
 def _cut_levels(
-    table: BinnedTable, task: Task, work: Workspace, node: Node, min_leaf: int, column: int,
+    table: BinnedTable, task: SplitTarget, work: Workspace, node: Node, min_leaf: int, column: int,
     n_levels: int, to_beat: float,
 ) -> Cut:  # fmt: skip
     """Split the levels in two. If that gains more than `to_beat`, set `work.chosen`."""
@@ -256,7 +262,9 @@ def _cut_levels(
 
 
 @inlined
-def _hides_values(table: BinnedTable, sums: Sums, node: Node, column: int, n_used: int) -> bool:
+def _hides_values(
+    table: BinnedTable, sums: Histogram, node: Node, column: int, n_used: int
+) -> bool:
     """Tell whether the node spans few bins, and one of them may hold several of its values."""
     hidden = False
     if n_used <= FEW_BINS:
@@ -269,8 +277,8 @@ def _hides_values(table: BinnedTable, sums: Sums, node: Node, column: int, n_use
 
 @inlined
 def best_cut(
-    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, column: int,
-    to_beat: float,
+    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, node: Node,
+    column: int, to_beat: float,
 ) -> Cut:  # fmt: skip
     """Return the column's best cut, whose gain is NO_GAIN if it has none."""
     sums, entry = work.sums, table.columns[at(column)]

@@ -7,15 +7,7 @@ import numpy as np
 from steadyforest.kernels.absolute_error import median_and_error
 from steadyforest.kernels.arrays import Bytes, Indices, Records, Words, at, signed
 from steadyforest.kernels.binning import BinnedTable
-from steadyforest.kernels.compiling import inlined, kernel, subroutine
-from steadyforest.kernels.criteria import NO_GAIN, gain_unit, load_node, width_of
-from steadyforest.kernels.cuts import threshold_of
-from steadyforest.kernels.draws import Sampling, deal, draw_bag
-from steadyforest.kernels.leaves import write_tree
-from steadyforest.kernels.occupancy import forget_notes
-from steadyforest.kernels.placing import place_rows
-from steadyforest.kernels.pruning import prune
-from steadyforest.kernels.runs import (
+from steadyforest.kernels.class_segments import (
     Bag,
     fill_records,
     gain_from_scores,
@@ -24,6 +16,12 @@ from steadyforest.kernels.runs import (
     sort_by_class,
     weigh_node,
 )
+from steadyforest.kernels.compiling import inlined, kernel, subroutine
+from steadyforest.kernels.criteria import NO_GAIN, gain_unit, load_node, width_of
+from steadyforest.kernels.cuts import threshold_of
+from steadyforest.kernels.draws import Sampling, deal, draw_bag
+from steadyforest.kernels.leaves import place_rows, prune, write_tree
+from steadyforest.kernels.occupancy import forget_notes
 from steadyforest.kernels.screening import (
     nothing_listed,
     shortlist,
@@ -39,15 +37,15 @@ from steadyforest.kernels.workspace import (
     SUM,
     TARGET,
     WEIGHT,
-    Limits,
     Node,
-    Task,
+    SplitTarget,
+    TreeParams,
     Workspace,
 )
 
 
 @inlined
-def _balance_classes(task: Task, work: Workspace, n_bag: int) -> None:
+def _balance_classes(task: SplitTarget, work: Workspace, n_bag: int) -> None:
     totals = work.slot_weights
     for output in range(len(task.y)):
         n_draws, n_present = 0.0, 0
@@ -64,8 +62,8 @@ def _balance_classes(task: Task, work: Workspace, n_bag: int) -> None:
 
 
 @subroutine
-def _plant(
-    table: BinnedTable, task: Task, limits: Limits, sampling: Sampling, work: Workspace,
+def init_tree(
+    table: BinnedTable, task: SplitTarget, limits: TreeParams, sampling: Sampling, work: Workspace,
     stream: Words,
 ) -> Bag:  # fmt: skip
     """Draw a bag into the workspace, and forget the last tree."""
@@ -99,7 +97,7 @@ def _plant(
 
 
 @inlined
-def _centre(task: Task, work: Workspace, start: int, stop: int) -> float:
+def _centre(task: SplitTarget, work: Workspace, start: int, stop: int) -> float:
     if task.criterion == ABSOLUTE_ERROR:
         return median_and_error(task, work, 0, start, stop)[0]
     records, weight, total = work.sums.records, 0.0, 0.0
@@ -110,7 +108,9 @@ def _centre(task: Task, work: Workspace, start: int, stop: int) -> float:
 
 
 @inlined
-def _add_children(task: Task, work: Workspace, drafts: Records, parent: Any, child: int) -> None:
+def _add_children(
+    task: SplitTarget, work: Workspace, drafts: Records, parent: Any, child: int
+) -> None:
     parent.child = child
     left, right = drafts[at(child)], drafts[at(child + 1)]
     left.start, left.stop = parent.start, parent.middle
@@ -140,8 +140,8 @@ def _enqueue(frontier: Indices, size: int, drafts: Records, index: int, best_fir
 
 @subroutine
 def _draft_tree(
-    table: BinnedTable, task: Task, limits: Limits, work: Workspace, bag: Bag, stream: Words,
-    level_sets: Indices, halt: Bytes,
+    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, bag: Bag,
+    stream: Words, level_sets: Indices, halt: Bytes,
 ) -> tuple[int, int]:  # fmt: skip
     """Return how many nodes and words of `level_sets` it took; 0 if halted or out of words."""
     drafts, total = work.drafts, work.sums.total
@@ -214,7 +214,7 @@ def _draft_tree(
 
 
 @inlined
-def _finish_screened(task: Task, work: Workspace, bag: Bag, drafts: Records) -> None:
+def _finish_screened(task: SplitTarget, work: Workspace, bag: Bag, drafts: Records) -> None:
     fill_records(task, work, bag, 0, bag.size)
     for index in range(len(drafts)):
         draft = drafts[index]
@@ -224,7 +224,7 @@ def _finish_screened(task: Task, work: Workspace, bag: Bag, drafts: Records) -> 
 
 @kernel
 def grow_trees(
-    table: BinnedTable, task: Task, limits: Limits, sampling: Sampling, streams: Words,
+    table: BinnedTable, task: SplitTarget, limits: TreeParams, sampling: Sampling, streams: Words,
     work: Workspace, out: Trees, leaves: Indices, in_bag: Bytes, halt: Bytes,
 ) -> bool:  # fmt: skip
     """Grow a tree from each stream into `out`, which has room for the largest possible trees.
@@ -235,7 +235,7 @@ def grow_trees(
     out.roots[0] = out.first_value[0] = out.first_level_set[0] = 0
     for tree in range(len(streams)):
         stream, level_sets = streams[tree], out.level_sets[out.first_level_set[tree] :]
-        bag = _plant(table, task, limits, sampling, work, stream)
+        bag = init_tree(table, task, limits, sampling, work, stream)
         if limits.n_columns < len(table.columns):
             for k in range(limits.n_columns):
                 deal(stream, work.candidates, k, len(table.columns))

@@ -1,7 +1,14 @@
 """Adding a node's records into one bin for each code of a column."""
 
 from steadyforest.kernels.arrays import Bytes, Ints, at
-from steadyforest.kernels.binning import NO_BIN, NOT_HELD, BinnedTable
+from steadyforest.kernels.binning import (
+    NO_BIN,
+    NOT_HELD,
+    BinnedTable,
+    is_sparse_column,
+    n_stored,
+    pick_stored,
+)
 from steadyforest.kernels.compiling import inlined
 from steadyforest.kernels.criteria import clear
 from steadyforest.kernels.simd import (
@@ -13,8 +20,7 @@ from steadyforest.kernels.simd import (
     take_flags,
     unequal_bytes,
 )
-from steadyforest.kernels.sparse_codes import is_sparse_column, n_stored, pick_stored
-from steadyforest.kernels.workspace import NARROW, Node, Sums, Workspace
+from steadyforest.kernels.workspace import NARROW, Histogram, Node, Workspace
 
 # A node with less than this share of the rows finds few of them in one cache line of a column.
 _SCATTERED, _TALL = 1 / 24, 8192
@@ -71,7 +77,7 @@ def fetch_column(table: BinnedTable, column: int) -> None:
 
 
 @inlined
-def add_row(sums: Sums, node: Node, n_outputs: int, i: int, code: int) -> None:
+def add_row(sums: Histogram, node: Node, n_outputs: int, i: int, code: int) -> None:
     """Add the node's row number `i` to a bin."""
     base = code * node.width
     store(sums.bins, base, load(sums.bins, base) + load(sums.records, 4 * (node.start + i)))
@@ -174,6 +180,6 @@ def fill_bins(table: BinnedTable, work: Workspace, node: Node, n_outputs: int, c
 
 
 @inlined
-def clear_bins(sums: Sums, node: Node, used: Ints) -> None:
+def clear_bins(sums: Histogram, node: Node, used: Ints) -> None:
     for k in range(len(used)):
         clear(sums.bins, used[k] * node.width, node.width)

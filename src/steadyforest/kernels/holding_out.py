@@ -5,8 +5,7 @@ A leaf's value depends only on the sums along its path, so this is exact.
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
-from steadyforest.kernels.simd import choose, load, spread, store
-from steadyforest.kernels.smoothing import (
+from steadyforest.kernels.leaf_refit import (
     EXTRA_LANES,
     ROWS,
     WEIGHT,
@@ -15,13 +14,14 @@ from steadyforest.kernels.smoothing import (
     add_to_node,
     clip_blend,
     finish_blend,
-    hand_down,
     is_in_bag,
     least_ratio_of,
     monotone_bounds,
+    propagate,
     sum_up,
     trace_path,
 )
+from steadyforest.kernels.simd import choose, load, spread, store
 from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.voting import ABSENT
 
@@ -88,7 +88,7 @@ def hold_out(
     it gets no vote. `picks` points into `out`, which is votes by `strengths` by slots, all 0.
     """
     n_votes, least_ratio = 0, least_ratio_of(targets, sharpness)
-    blend = work.blend[EXTRA_LANES : EXTRA_LANES + len(targets.tilts)]
+    blend = work.blend[EXTRA_LANES : EXTRA_LANES + len(targets.class_factors)]
     for tree in range(len(leaves)):
         nodes, bag = forest.nodes[forest.roots[tree] : forest.roots[tree + 1]], in_bag[tree]
         sum_up(nodes, leaves[tree], targets, bag[:0], work)
@@ -134,7 +134,10 @@ def hold_out_alike(
     All rows of a leaf then change its path alike, so one pass down the tree serves them all.
     """
     n_votes, least_ratio = 0, least_ratio_of(targets, sharpness)
-    blend, width = work.blend[EXTRA_LANES : EXTRA_LANES + len(targets.tilts)], work.sums.shape[1]
+    blend, width = (
+        work.blend[EXTRA_LANES : EXTRA_LANES + len(targets.class_factors)],
+        work.sums.shape[1],
+    )
     for tree in range(len(leaves)):
         nodes, bag = forest.nodes[forest.roots[tree] : forest.roots[tree + 1]], in_bag[tree]
         sum_up(nodes, leaves[tree], targets, bag[:0], work)
@@ -144,7 +147,7 @@ def hold_out_alike(
             picks[tree, k] = choose(inside, ABSENT, n_votes)
             work.voters[at(n_votes - first_vote)], n_votes = rows[k], n_votes + 1 - inside
         for j in range(len(strengths)):
-            hand_down(
+            propagate(
                 nodes, targets, work.sums, strengths[j], targets.weights[rows[0]], work.blends
             )
             for vote in range(first_vote, n_votes):

@@ -1,4 +1,4 @@
-"""Writing a drafted tree into a forest, with a summary of each leaf's rows."""
+"""Finishing a grown tree: its leaf values, its pruning, and the leaf of each training row."""
 
 import math
 from typing import Any
@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 
 from steadyforest.kernels.absolute_error import median_and_error
-from steadyforest.kernels.arrays import at, signed
+from steadyforest.kernels.arrays import Bytes, Indices, Records, at, signed
+from steadyforest.kernels.binning import BinnedTable, bins_of, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
+from steadyforest.kernels.histograms import codes_for
 from steadyforest.kernels.simd import choose
-from steadyforest.kernels.trees import MISSING_LEFT, MISSING_RIGHT, Trees
+from steadyforest.kernels.trees import (
+    BY_LEVEL,
+    MISSING_LEFT,
+    MISSING_RIGHT,
+    Trees,
+    goes_right,
+    in_level_set,
+)
 from steadyforest.kernels.workspace import (
     ABSOLUTE_ERROR,
     GINI,
@@ -17,13 +26,16 @@ from steadyforest.kernels.workspace import (
     TARGET,
     UNDECIDED,
     WEIGHT,
-    Task,
+    SplitTarget,
+    TreeParams,
     Workspace,
 )
 
+_UNPLACED = 2**32 - 1
+
 
 @inlined
-def _target(task: Task, work: Workspace, output: int, i: int) -> float:
+def _target(task: SplitTarget, work: Workspace, output: int, i: int) -> float:
     return float(
         task.y[output, work.rows[at(i)]] if output else work.sums.records[at(4 * i + TARGET)]
     )
@@ -31,7 +43,7 @@ def _target(task: Task, work: Workspace, output: int, i: int) -> float:
 
 @inlined
 def _add_mean(
-    task: Task, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
+    task: SplitTarget, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
 ) -> tuple[int, float]:
     """Append the leaf's mean or median. Return the number of values, and its weighted impurity."""
     first, records = _target(task, work, output, draft.start), work.sums.records
@@ -54,7 +66,7 @@ def _add_mean(
 
 @inlined
 def _add_shares(
-    task: Task, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
+    task: SplitTarget, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
 ) -> tuple[int, float]:
     """Append the shares of the classes present. Return as `_add_mean` does."""
     n_present, total, weights = 0, 0.0, work.slot_weights
@@ -90,7 +102,7 @@ def _add_shares(
 
 
 @subroutine
-def write_tree(task: Task, work: Workspace, out: Trees, tree: int) -> None:
+def write_tree(task: SplitTarget, work: Workspace, out: Trees, tree: int) -> None:
     """Write the drafts that can be reached from the root, level by level, as tree number `tree`."""
     root, queue, drafts = out.roots[tree], work.frontier, work.drafts
     n_values = signed(out.first_value[root])
@@ -121,3 +133,121 @@ def write_tree(task: Task, work: Workspace, out: Trees, tree: int) -> None:
         out.gains[root + index] = drafts[queue[index]].gain / impurity if impurity else 0.0
     out.impurities[tree] = impurity / drafts[0].weight
     out.roots[tree + 1] = root + n_nodes
+
+
+@inlined
+def _pessimistic_errors(weight: float, errors: float, limits: TreeParams) -> float:
+    """Return the upper confidence limit on the errors of a leaf (Quinlan, 1993)."""
+    z, seen = limits.confidence_z, max(errors, 1.0)
+    rate = (seen + 0.5) / weight
+    limit = max(weight, seen)
+    if rate < 1:
+        margin = z * math.sqrt(rate * (1 - rate) / weight + z * z / (4 * weight * weight))
+        limit = weight * (rate + z * z / (2 * weight) + margin) / (1 + z * z / weight)
+    if errors >= 1:
+        return limit
+    if_none = weight * (1 - math.exp(math.log(limits.confidence) / weight))
+    return if_none + errors * (limit - if_none)
+
+
+@subroutine
+def prune(drafts: Records, limits: TreeParams) -> None:
+    """Turn into leaves the nodes whose subtrees do not pay. This overwrites `errors`."""
+    if limits.confidence:
+        for index in range(len(drafts) - 1, -1, -1):
+            draft = drafts[index]
+            draft.errors = _pessimistic_errors(draft.weight, draft.errors, limits)
+            if draft.child:
+                below = drafts[draft.child].errors + drafts[draft.child + 1].errors
+                if draft.errors <= below + 0.1:
+                    draft.child = 0
+                else:
+                    draft.errors = below
+    if limits.split_cost_share:
+        # The allowance lets an alpha read from stored gains, in single precision, prune its split.
+        cost = limits.split_cost_share * drafts[0].weight * (1 + 1e-6)
+        for index in range(len(drafts) - 1, -1, -1):
+            draft = drafts[index]
+            profit = 0.0
+            if draft.child:
+                below = drafts[draft.child].errors + drafts[draft.child + 1].errors
+                profit = max(draft.gain - cost + below, 0.0)
+            draft.errors = profit
+            if profit == 0:
+                draft.child = 0
+
+
+@inlined
+def part_rows(
+    table: BinnedTable, rows: Indices, spare: Indices, column: int, threshold: float, route: int,
+    level_sets: Indices,
+) -> int:  # fmt: skip
+    """Move the rows that go left to the front, keeping each side's order. Return how many."""
+    entry, marks, n_left, n_right = table.columns[at(column)], bins_of(table, column)[0], 0, 0
+    codes, step = (table.value_codes, 0) if table.thin else codes_for(table, len(rows), column)
+    coarse, missing = entry.coarse, entry.missing_bin
+    by_value = table.thin or (route == BY_LEVEL and coarse)
+    for i in range(len(rows)):
+        row, right, unsure = rows[i], False, by_value
+        if not by_value:
+            code = codes[at(row * step)]
+            if route == BY_LEVEL:
+                right = (code != missing) & in_level_set(level_sets, int(threshold), code)
+            elif code == missing:
+                right = route == MISSING_RIGHT
+            else:  # The threshold may pass through a bin of a coarse column.
+                right = marks[code] > threshold
+                past_start = (code == 0) | (marks[at(max(signed(code) - 1, 0))] < threshold)
+                unsure = coarse & right & past_start
+        if unsure:
+            right = goes_right(exact_value(table, column, row), threshold, route, level_sets)
+        rows[at(n_left)] = spare[at(n_right)] = row
+        n_right += right
+        n_left = i + 1 - n_right
+    for i in range(n_right):
+        rows[at(n_left + i)] = spare[i]
+    return n_left
+
+
+@subroutine
+def place_rows(
+    table: BinnedTable, work: Workspace, forest: Trees, tree: int, leaves: Indices, in_bag: Bytes
+) -> None:
+    """Set `leaves` and the bits of `in_bag`, right after `write_tree`. This spoils the drafts."""
+    root, drafts, queue = forest.roots[tree], work.drafts, work.frontier
+    nodes = forest.nodes[root : forest.roots[tree + 1]]
+    for row in range(table.n_rows):
+        leaves[row] = _UNPLACED
+    for index in range(len(nodes)):
+        if nodes[index].child == index:
+            for i in range(drafts[queue[index]].start, drafts[queue[index]].stop):
+                leaves[work.rows[at(i)]] = index
+    n_out = 0
+    for first in range(0, table.n_rows, 8):
+        bits = 0
+        for row in range(first, min(first + 8, table.n_rows)):
+            work.rows[at(n_out)], inside = row, signed(leaves[at(row)] != _UNPLACED)
+            n_out, bits = n_out + 1 - inside, bits | inside << (row - first)
+        in_bag[at(first >> 3)] = bits
+
+    level_sets = forest.level_sets[forest.first_level_set[tree] :]
+    n_open, index, start, stop = 0, 0, 0, n_out
+    while True:  # Depth first, and only where there are rows. The drafts serve as a stack.
+        node = nodes[at(index)]
+        if node.child != index:
+            middle = start + part_rows(
+                table, work.rows[start:stop], work.counts, node.feature, node.threshold,
+                forest.routes[root + index], level_sets,
+            )  # fmt: skip
+            waiting = drafts[at(n_open)]
+            waiting.child, waiting.start, waiting.stop = node.child + 1, middle, stop
+            n_open += (start < middle) & (middle < stop)
+            index, stop = signed(node.child) + (start == middle), middle if start < middle else stop
+            continue
+        for i in range(start, stop):
+            leaves[work.rows[at(i)]] = index
+        if n_open == 0:
+            return
+        n_open -= 1
+        waiting = drafts[at(n_open)]
+        index, start, stop = signed(waiting.child), signed(waiting.start), signed(waiting.stop)

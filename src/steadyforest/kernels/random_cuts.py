@@ -12,23 +12,22 @@ from typing import Any
 import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Ints, Words, at, signed
-from steadyforest.kernels.binning import NO_BIN, BinnedTable, bins_of, exact_value
+from steadyforest.kernels.binning import NO_BIN, BinnedTable, bins_of, exact_value, is_sparse_column
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
 from steadyforest.kernels.cuts import BY_VALUE, FEW_BINS, Cut, choose_levels, level_of, no_cut
 from steadyforest.kernels.draws import below, deal, uniform
 from steadyforest.kernels.histograms import add_row, column_codes, pick_rows
 from steadyforest.kernels.simd import choose, load, spread, store
-from steadyforest.kernels.sparse_codes import is_sparse_column
 from steadyforest.kernels.trees import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
 from steadyforest.kernels.workspace import (
     NARROW,
     UNDECIDED,
     WEIGHT,
-    Limits,
+    Histogram,
     Node,
-    Sums,
-    Task,
+    SplitTarget,
+    TreeParams,
     Workspace,
 )
 
@@ -133,7 +132,9 @@ def _deal_levels(
 
 
 @inlined
-def _add_rows(task: Task, work: Workspace, node: Node, above: int, upto: int, into: int) -> None:
+def _add_rows(
+    task: SplitTarget, work: Workspace, node: Node, above: int, upto: int, into: int
+) -> None:
     """Add to a bin the rows whose code is above `above` and at most `upto`."""
     sums, size, n_picked = work.sums, node.stop - node.start, 0
     for i in range(size):
@@ -151,7 +152,7 @@ def _add_rows(task: Task, work: Workspace, node: Node, above: int, upto: int, in
 
 @inlined
 def _add_picked(
-    task: Task, sums: Sums, node: Node, entry: Any, picked: Ints, last_left: int
+    task: SplitTarget, sums: Histogram, node: Node, entry: Any, picked: Ints, last_left: int
 ) -> None:
     """Fill the right and the missing bin, given the rows outside the common bin."""
     common_side = signed(entry.common_bin > last_left)
@@ -169,8 +170,8 @@ def _add_picked(
 
 @inlined
 def random_cut(
-    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, column: int,
-    to_beat: float, stream: Words, drawn_bin: int, drawn_threshold: float,
+    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, node: Node,
+    column: int, to_beat: float, stream: Words, drawn_bin: int, drawn_threshold: float,
 ) -> Cut:  # fmt: skip
     """Return a cut of the column, whose gain is NO_GAIN if there is none or it is not allowed.
 

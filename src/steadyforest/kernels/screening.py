@@ -1,4 +1,4 @@
-"""Splitting a steady tree's node by ranking all its candidates at once.
+"""Screening a node's candidate columns, many at once, and ranking them by their gains.
 
 The ranking is by codes, and in a large node by a sample of the rows. It cannot judge categories,
 missing values or the values within a bin. If a candidate has those, the full search compares it
@@ -9,33 +9,195 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Indices, Words, at, signed
-from steadyforest.kernels.bands import (
+from steadyforest.kernels.arrays import Bytes, Indices, Words, at, signed
+from steadyforest.kernels.binning import NO_BIN, BinnedTable, between
+from steadyforest.kernels.class_segments import Bag, ClassSegments
+from steadyforest.kernels.compiling import inlined
+from steadyforest.kernels.cuts import FEW_BINS
+from steadyforest.kernels.draws import random_word, uniform
+from steadyforest.kernels.histograms import codes_by_row, codes_for
+from steadyforest.kernels.leaves import part_rows
+from steadyforest.kernels.random_cuts import NOT_DRAWN, between_bins
+from steadyforest.kernels.simd import (
     BAND,
+    CUTS_IN_SHEET,
     LINE,
+    add_where_above,
+    band_of_codes,
+    count_bits,
     difference,
     exceeding,
     filled,
     greater,
+    highest,
     lesser,
+    load_band,
+    load_like,
     load_line,
+    load_quarter,
+    load_sheet,
+    lowest_bit,
     put,
+    put_picked,
+    where_above,
 )
-from steadyforest.kernels.binning import NO_BIN, BinnedTable, between
-from steadyforest.kernels.compiling import inlined
-from steadyforest.kernels.cuts import FEW_BINS
-from steadyforest.kernels.draws import random_word
-from steadyforest.kernels.histograms import codes_by_row, codes_for
-from steadyforest.kernels.placing import part_rows
-from steadyforest.kernels.random_cuts import NOT_DRAWN, between_bins
-from steadyforest.kernels.ranking import best_in_block, fill_block, refined
-from steadyforest.kernels.runs import Bag, Runs
-from steadyforest.kernels.simd import lowest_bit
 from steadyforest.kernels.trees import MISSING_RIGHT
-from steadyforest.kernels.workspace import UNDECIDED, Limits, Screen, Task, Workspace
+from steadyforest.kernels.workspace import UNDECIDED, Screen, SplitTarget, TreeParams, Workspace
 
+_SHEET = BAND * CUTS_IN_SHEET
+_TRACE = 1e-5  # A side with less than this share of the weight may be rounding error.
+_FEW_ROWS = 6
+_TIED = 1 - 1e-5
 _CROWDED = 16  # rows within a few bins, from which on their exact values may matter
 _APART = 1 << 31  # marks a listed column that needs the full search
+
+
+@inlined
+def _gains(
+    task: SplitTarget,
+    screen: Screen,
+    bag: Bag,
+    node: ClassSegments,
+    least: float,
+    cuts: Any,
+    lane: int,
+) -> Any:
+    """Score a band or a sheet of cuts: of each column in the block, or of the one in `lane`.
+
+    A cut that leaves under the share `least` of the weight on a side scores 0.
+    """
+    zero = weight = squares = filled(cuts, 0)
+    per_weight, whole = len(node.rows) / node.weight, 0.0
+    band = load_band(screen.gains, 0)
+    if task.classifying:
+        start = 0
+        for run in range(node.n_runs):
+            stop, part, total = screen.run_ends[run], zero, 0.0
+            for i in range(start, stop):
+                codes = _codes(screen, i, lane, band)
+                own = 1.0 if bag.even_weight else bag.weights[node.rows[at(i)]] * per_weight
+                part = add_where_above(part, codes, cuts, filled(cuts, own))
+                total += own
+            scale = screen.run_scales[run]
+            part, total = part * filled(cuts, scale), total * scale
+            put(screen.sums, run * _SHEET, part)
+            screen.totals[run], weight, whole, start = total, weight + part, whole + total, stop
+        for run in range(node.n_runs):
+            share = filled(cuts, screen.totals[run] / whole)
+            excess = load_like(screen.sums, run * _SHEET, cuts) - weight * share
+            squares = squares + excess * excess
+    else:
+        part, total, y, per_value = zero, 0.0, task.y[0], 1 / node.spread
+        for i in range(len(node.rows)):
+            codes = _codes(screen, i, lane, band)
+            own = 1.0 if bag.even_weight else bag.weights[node.rows[i]] * per_weight
+            residual = (y[node.rows[i]] - node.mean) * per_value * own
+            weight = add_where_above(weight, codes, cuts, filled(cuts, own))
+            part = add_where_above(part, codes, cuts, filled(cuts, residual))
+            whole, total = whole + own, total + residual
+        excess = part - weight * filled(cuts, total / whole)
+        squares = excess * excess
+    rest, bound = filled(cuts, whole) - weight, filled(cuts, max(least, _TRACE) * whole)
+    return add_where_above(zero, lesser(weight, rest), bound, squares / (weight * rest))
+
+
+@inlined
+def _codes(screen: Screen, i: int, lane: int, band: Any) -> Any:
+    if lane < 0:
+        return band_of_codes(screen.block, BAND * i)
+    return filled(band, screen.block[at(BAND * i + lane)])
+
+
+@inlined
+def fill_block(screen: Screen, codes: Bytes, step: int, rows: Indices, columns: Indices) -> None:
+    """Copy 16 columns' codes into `screen.block`: for each row, and then their lows and highs."""
+    block, end = screen.block, BAND * len(rows)
+    if step <= LINE:
+        for k in range(BAND):
+            screen.places[k] = columns[k]
+        places = load_quarter(screen.places, 0)
+        for i in range(len(rows)):
+            if step <= BAND:
+                put_picked(block, BAND * i, load_quarter(codes, rows[i] * step), places)
+            else:
+                put_picked(block, BAND * i, load_line(codes, rows[i] * step), places)
+        put_picked(block, end, load_line(screen.lows, 0), places)
+        put_picked(block, end + BAND, load_line(screen.highs, 0), places)
+        return
+    for i in range(len(rows)):
+        row = codes[rows[i] * step :]
+        for k in range(BAND):
+            block[at(BAND * i + k)] = row[columns[k]]
+    for k in range(BAND):
+        block[at(end + k)], block[at(end + BAND + k)] = (
+            screen.lows[columns[k]],
+            screen.highs[columns[k]],
+        )
+
+
+@inlined
+def _best_lane(gains: Any, n_lanes: int, stream: Words) -> int:
+    """Return one of the best lanes, at random."""
+    tied = ~exceeding(highest(gains) * filled(gains, _TIED), gains) & ((1 << n_lanes) - 1)
+    for _ in range(int(uniform(stream) * count_bits(tied))):
+        tied &= tied - 1
+    return int(lowest_bit(tied))
+
+
+@inlined
+def best_in_block(
+    task: SplitTarget, screen: Screen, bag: Bag, node: ClassSegments, least: float,
+    random_cuts: bool, n_lanes: int, stream: Words,
+) -> tuple[float, int, float]:  # fmt: skip
+    """Return the best gain, its lane and its cut. Codes above a cut go right.
+
+    A column gets its random cut from `screen.cuts`, or else one at each of a few rows, or eight
+    that are evenly spaced.
+    """
+    size, counting = len(node.rows), load_band(screen.counting, 0)
+    low, zero = band_of_codes(screen.block, BAND * size), filled(counting, 0)
+    span = band_of_codes(screen.block, BAND * size + BAND) - low
+    span = add_where_above(zero, filled(low, n_lanes), counting, span)
+    low = add_where_above(low, filled(low, 0.5), span, filled(low, 256))  # Spare lanes cut nothing.
+    gains, cuts = zero, low
+    if random_cuts or size <= _FEW_ROWS:
+        if random_cuts:  # The spare lanes of `screen.cuts` may hold anything.
+            cuts = where_above(span, zero, load_band(screen.cuts, 0), low)
+        for i in range(1 if random_cuts or size == 2 else size):
+            tried = cuts if random_cuts or size == 2 else greater(_codes(screen, i, -1, low), low)
+            other = _gains(task, screen, bag, node, least, tried, -1)
+            cuts, gains = where_above(other, gains, tried, cuts), greater(other, gains)
+    else:
+        phase = 0.99 * uniform(stream)
+        for k in range(CUTS_IN_SHEET):
+            put(screen.cuts, k * BAND, low + span * filled(low, (k + phase) / CUTS_IN_SHEET))
+        put(screen.gains, 0, _gains(task, screen, bag, node, least, load_sheet(screen.cuts, 0), -1))
+        for k in range(CUTS_IN_SHEET):
+            other, tried = load_band(screen.gains, k * BAND), load_band(screen.cuts, k * BAND)
+            cuts, gains = where_above(other, gains, tried, cuts), greater(other, gains)
+    lane = _best_lane(gains, n_lanes, stream)
+    put(screen.gains, 0, gains)
+    put(screen.cuts, 0, cuts)
+    return float(screen.gains[at(lane)]), lane, float(screen.cuts[at(lane)])
+
+
+@inlined
+def refined(
+    task: SplitTarget, screen: Screen, bag: Bag, node: ClassSegments, least: float, lane: int,
+    cut: float, stream: Words,
+) -> float:  # fmt: skip
+    """Close in on the best cut of a lane, while there are codes and rows between those tried."""
+    end = BAND * len(node.rows) + lane
+    span = signed(screen.block[at(end + BAND)]) - signed(screen.block[at(end)])
+    counting, gap = load_band(screen.counting, 0), span / CUTS_IN_SHEET
+    while gap > 1 and gap * len(node.rows) > span and len(node.rows) > _FEW_ROWS:
+        gap /= BAND // 2
+        steps = counting - filled(counting, BAND // 2)
+        cuts = filled(counting, cut) + steps * filled(counting, gap)
+        gains = _gains(task, screen, bag, node, least, cuts, lane)
+        put(screen.cuts, 0, cuts)
+        cut = np.float64(screen.cuts[at(_best_lane(gains, BAND, stream))])
+    return cut
 
 
 class Shortlist(NamedTuple):
@@ -96,8 +258,8 @@ def _deal(deck: Indices, n_dealt: int, size: int, stream: Words) -> None:
 
 @inlined
 def shortlist(
-    table: BinnedTable, task: Task, limits: Limits, work: Workspace, bag: Bag, node: Runs,
-    n_rows: int, stream: Words,
+    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, bag: Bag,
+    node: ClassSegments, n_rows: int, stream: Words,
 ) -> Shortlist:  # fmt: skip
     """Draw candidates among the columns that vary in the node, and rank those that can be.
 
@@ -171,7 +333,7 @@ def split_like_sample(table: BinnedTable, work: Workspace, draft: Any, level_set
 
 @inlined
 def split_by_winner(
-    table: BinnedTable, limits: Limits, work: Workspace, listed: Shortlist, draft: Any
+    table: BinnedTable, limits: TreeParams, work: Workspace, listed: Shortlist, draft: Any
 ) -> bool:
     """Make the winner's cut, unless the full search is needed. Each side keeps its order."""
     if listed.n_apart or listed.last_left == NOT_DRAWN:

@@ -18,30 +18,40 @@ from steadyforest.kernels.screening import Shortlist
 from steadyforest.kernels.simd import load, store
 from steadyforest.kernels.sorting import sort_pairs
 from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, goes_right
-from steadyforest.kernels.workspace import ABSOLUTE_ERROR, GAIN_RATIO, Limits, Node, Task, Workspace
+from steadyforest.kernels.workspace import (
+    ABSOLUTE_ERROR,
+    GAIN_RATIO,
+    Node,
+    SplitTarget,
+    TreeParams,
+    Workspace,
+)
 
 _SHORT_COLUMN, _CACHED_CODES, _AHEAD = 4096, 1 << 19, 2
 
 
 @inlined
-def _best_ratio(merits: Floats, n_drawn: int) -> int:
+def _best_ratio(gain_ratios: Floats, n_drawn: int) -> int:
     """Return the candidate with the best ratio among those of at least average gain, or -1."""
     total, n_useful = 0.0, 0
     for k in range(n_drawn):
-        if merits[2 * k] > 0:
-            total += merits[2 * k]
+        if gain_ratios[2 * k] > 0:
+            total += gain_ratios[2 * k]
             n_useful += 1
     winner, best = -1, 0.0
     for k in range(n_drawn):
-        if merits[2 * k] * n_useful * CLEARLY >= total and merits[2 * k + 1] > best * CLEARLY:
-            winner, best = k, merits[2 * k + 1]
+        if (
+            gain_ratios[2 * k] * n_useful * CLEARLY >= total
+            and gain_ratios[2 * k + 1] > best * CLEARLY
+        ):
+            winner, best = k, gain_ratios[2 * k + 1]
     return winner
 
 
 @inlined
 def best_split(
-    table: BinnedTable, task: Task, limits: Limits, work: Workspace, node: Node, listed: Shortlist,
-    stream: Words,
+    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, node: Node,
+    listed: Shortlist, stream: Words,
 ) -> tuple[Cut, int]:  # fmt: skip
     """Return the best cut among random columns, or in a screened tree those listed, and its column.
 
@@ -75,14 +85,14 @@ def best_split(
                 fetch_column(table, candidates[at(k + _AHEAD)])
             column, n_drawn = signed(candidates[at(k)]), k + 1
         elif task.criterion == GAIN_RATIO:  # Its winner is known only now, and is searched again.
-            best, k, last_round = no_cut(0), _best_ratio(work.merits, n_drawn), True
+            best, k, last_round = no_cut(0), _best_ratio(work.gain_ratios, n_drawn), True
             if k < 0:
                 break
             column = signed(candidates[at(k)])
         else:
             break
         if task.criterion == GAIN_RATIO:
-            work.merits[2 * k] = work.merits[2 * k + 1] = 0
+            work.gain_ratios[2 * k] = work.gain_ratios[2 * k + 1] = 0
         if noted:
             if k >= limits.n_candidates:
                 stop = n_columns if best.gain == NO_GAIN else min(limits.most_draws, n_columns)
@@ -120,7 +130,7 @@ def best_split(
         if cut.n_groups <= 1 and node.start < table.n_rows:  # All samples have one range.
             constant_in[at(2 * column)], constant_in[at(2 * column + 1)] = node.start, node.stop
         if task.criterion == GAIN_RATIO and cut.gain > NO_GAIN:
-            work.merits[2 * k], work.merits[2 * k + 1] = gain_and_ratio(cut, node)
+            work.gain_ratios[2 * k], work.gain_ratios[2 * k + 1] = gain_and_ratio(cut, node)
         if cut.gain > to_beat:
             best, best_column = cut, column
     return best, best_column

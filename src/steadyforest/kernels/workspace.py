@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, Singles, aligned
-from steadyforest.kernels.bands import BAND, CUTS_IN_SHEET, LINE
 from steadyforest.kernels.binning import N_BINS, BinnedTable
 from steadyforest.kernels.occupancy import room_for_notes
+from steadyforest.kernels.simd import BAND, CUTS_IN_SHEET, LINE
 
 COUNT, WEIGHT, SUM, TARGET = 0, 1, 2, 3
 NARROW = 4
@@ -21,7 +21,7 @@ GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, LOG_RANK, ABSOLUTE_ERROR = ra
 UNSQUARED = (POISSON, ABSOLUTE_ERROR)  # Their impurity is in the target's own unit.
 
 
-class Task(NamedTuple):
+class SplitTarget(NamedTuple):
     """What is to be learned."""
 
     criterion: int
@@ -35,7 +35,7 @@ class Task(NamedTuple):
     x_log_x: Floats  # of 0, 1, 2, ...
 
 
-class Limits(NamedTuple):
+class TreeParams(NamedTuple):
     """When to stop splitting, and what to prune. Shares are of the bag's weight."""
 
     n_columns: int  # drawn once, for the whole tree
@@ -82,7 +82,7 @@ class Node(NamedTuple):
     upper: float
 
 
-class Sums(NamedTuple):
+class Histogram(NamedTuple):
     """Memory for scoring cuts."""
 
     records: Floats  # four for each of `Workspace.rows`
@@ -120,7 +120,7 @@ class Screen(NamedTuple):
 class Workspace(NamedTuple):
     """One thread's memory, reused for every tree."""
 
-    sums: Sums
+    sums: Histogram
     screen: Screen
     rows: Indices  # those of each node, together; from n_rows on, a sample of one node
     counts: Indices  # (n_rows,) first the bag, then scratch for partitioning
@@ -142,7 +142,7 @@ class Workspace(NamedTuple):
     chosen: Indices  # how many levels go right in the best split so far, then which
     candidates: Indices  # (n_columns,) a permutation
     constant_in: Indices  # (2 * n_columns,) a range of rows in which the column cannot split
-    merits: Floats  # (2 * n_columns,) of each candidate, for the gain ratio
+    gain_ratios: Floats  # (2 * n_columns,) of each candidate, for the gain ratio
     drafts: Records
     frontier: Indices
 
@@ -176,14 +176,14 @@ def _screen(screened: Records, n_slots: int, n_bag: int) -> Screen:
     )
 
 
-def workspace(table: BinnedTable, task: Task, n_bag: int) -> Workspace:
+def workspace(table: BinnedTable, task: SplitTarget, n_bag: int) -> Workspace:
     """Allocate for bags of up to `n_bag` distinct rows. Pages that stay unused cost nothing."""
     n_columns, n_outputs = len(table.columns), len(task.y)
     n_levels = max(int(table.columns["n_levels"].max()), N_BINS) + 1
     n_sampled = 0 if table.thin else n_bag
     width = NARROW + (task.n_slots + 3) // 4 * 4
     return Workspace(
-        Sums(
+        Histogram(
             records=aligned(4 * (table.n_rows + n_sampled + 1)),
             lanes=np.empty(n_outputs * n_bag, np.uint32),
             amounts=np.empty(n_outputs * n_bag),
@@ -214,7 +214,7 @@ def workspace(table: BinnedTable, task: Task, n_bag: int) -> Workspace:
         chosen=np.empty(n_levels + 1, np.uint32),
         candidates=np.empty(n_columns, np.uint32),
         constant_in=np.empty(2 * n_columns, np.uint32),
-        merits=np.empty(2 * n_columns),
+        gain_ratios=np.empty(2 * n_columns),
         drafts=np.empty(2 * n_bag, DRAFT),
         frontier=np.empty(2 * n_bag, np.uint32),
     )

@@ -6,7 +6,7 @@ least in step with it. Among clumps there is a range of radii over which they ha
 
 import numpy as np
 
-from steadyforest.data.groups import sizes_by_row
+from steadyforest.data.dataset import sizes_by_row
 from steadyforest.data.linkage.sketch import (
     FEWEST_GROUPS,
     Sketch,

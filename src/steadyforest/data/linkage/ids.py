@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest.data.examples import Examples
-from steadyforest.data.groups import sizes_by_row
+from steadyforest.data.dataset import Dataset, sizes_by_row
 from steadyforest.data.identifiers import is_measured
 from steadyforest.data.linkage.sketch import unevenness
 from steadyforest.data.matrix import in_model_order, is_sparse
@@ -30,37 +29,37 @@ def names_a_subject(name: str) -> bool:
     return bool(_SUBJECT.fullmatch(re.sub(r"[\W_]", "", name.lower())))
 
 
-def named_ids(examples: Examples) -> Iterator[tuple[int, Ints]]:
+def named_ids(dataset: Dataset) -> Iterator[tuple[int, Ints]]:
     """Yield each column whose name says that it is an ID, with its groups, if its cells agree."""
-    for column, name in enumerate(examples.schema.names or ()):
-        if names_a_subject(name) and (groups := _codes(examples, column)) is not None:
+    for column, name in enumerate(dataset.schema.names or ()):
+        if names_a_subject(name) and (groups := _codes(dataset, column)) is not None:
             yield column, groups
 
 
-def possible_ids(examples: Examples, columns: Iterable[int]) -> Iterator[tuple[int, Ints]]:
+def possible_ids(dataset: Dataset, columns: Iterable[int]) -> Iterator[tuple[int, Ints]]:
     """Yield each column whose values repeat as IDs do, with its groups in the order of values.
 
     The levels of a real predictor are drawn by chance or are unequally common. A study that follows
     its subjects has much the same number of rows for each.
     """
     for column in columns:
-        if (groups := _codes(examples, column)) is None:
+        if (groups := _codes(dataset, column)) is None:
             continue
         sizes = np.bincount(groups)
         mean = sizes.mean()
         if mean < 1.5 or unevenness(sizes[groups]) > _MOST_UNEVEN:
             continue
-        is_named = _ANY_ID.search(examples.schema.name(column)) and mean <= _MOST_ROWS_IF_NAMED
+        is_named = _ANY_ID.search(dataset.schema.name(column)) and mean <= _MOST_ROWS_IF_NAMED
         # Chance would give a variance of at least a third of the mean, even if 0 cannot be seen.
         is_regular = sizes.var() < mean / 4 or np.count_nonzero(np.diff(groups)) < len(sizes)
         if is_named or mean <= (_MOST_ROWS_IF_REGULAR if is_regular else _TOO_FEW_TO_LEARN):
             yield column, groups
 
 
-def ids_of(groups: Ints, examples: Examples, columns: Iterable[int]) -> list[int]:
+def ids_of(groups: Ints, dataset: Dataset, columns: Iterable[int]) -> list[int]:
     """Return those of the columns that hold a code for each of these groups, and nothing else."""
     n_groups = groups.max() + 1
-    found = {j: _codes(examples, j) for j in columns}
+    found = {j: _codes(dataset, j) for j in columns}
     return [j for j, own in found.items() if own is not None and own.max() + 1 >= 0.95 * n_groups]
 
 
@@ -76,12 +75,12 @@ def left_out_ids(X: Any, schema: Schema) -> Iterator[tuple[int, Ints]]:
             yield column, groups
 
 
-def _codes(examples: Examples, column: int) -> Ints | None:
+def _codes(dataset: Dataset, column: int) -> Ints | None:
     """Number a column's values, if they could be IDs: many labels, or whole numbers handed out."""
-    schema = examples.schema
-    if column in schema.converted - schema.unordered.keys() or is_sparse(examples.matrix):
+    schema = dataset.schema
+    if column in schema.converted - schema.unordered.keys() or is_sparse(dataset.matrix):
         return None
-    cells = examples.matrix[:, column].astype(np.float64)
+    cells = dataset.matrix[:, column].astype(np.float64)
     if (np.floor(cells) < cells).any():
         return None
     codes, values = pd.factorize(cells, sort=True)

@@ -6,8 +6,8 @@ a common one. A *key* is a set of columns, and a group is the rows that agree in
 
 import numpy as np
 
+from steadyforest.data.dataset import sizes_by_row
 from steadyforest.data.fingerprint import mixed
-from steadyforest.data.groups import sizes_by_row
 from steadyforest.data.linkage.sketch import (
     FEWEST_GROUPS,
     Sketch,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest._words import listed, shown
-from steadyforest.data.examples import Examples
+from steadyforest._utils.text import listed, shown
+from steadyforest.data.dataset import Dataset
 from steadyforest.data.linkage.clumps import noisy_copies
 from steadyforest.data.linkage.ids import ids_of, possible_ids
 from steadyforest.data.linkage.keys import copies, near_copies
@@ -18,7 +18,7 @@ _LARGEST_SHARE = 0.5  # of the rows, in a group that two ways of linking make to
 
 # Whether the rows of each group share the errors of a forest that saw none of them. With the last
 # argument set, they must share more than they do with the group of the next number.
-Check = Callable[[Examples, Ints, bool], bool]
+Check = Callable[[Dataset, Ints, bool], bool]
 
 
 class Found(NamedTuple):
@@ -28,7 +28,7 @@ class Found(NamedTuple):
 
 
 def find_groups(
-    examples: Examples,
+    dataset: Dataset,
     ids: Mapping[int, Ints],
     kept: Collection[int] = (),
     check: Check = lambda *_: True,
@@ -37,37 +37,37 @@ def find_groups(
 
     The result depends neither on the order of the rows nor on the places of the columns.
     """
-    schema = examples.schema
-    if examples.n_rows < _FEWEST_ROWS:
+    schema = dataset.schema
+    if dataset.n_rows < _FEWEST_ROWS:
         return None
-    sketch = Sketch.of(examples.matrix, examples.y[0], examples.target.classes is not None)
+    sketch = Sketch.of(dataset.matrix, dataset.y[0], dataset.target.classes is not None)
     found = [Found(groups, shown(schema.name(j))) for j, groups in ids.items()]
     has_id = bool(found)
     if (equal := copies(sketch)) is not None:
         found.append(Found(_as_given(equal, sketch), "copies of rows"))
-    if not has_id and (near := _near_copies(examples, sketch, kept, check)):
+    if not has_id and (near := _near_copies(dataset, sketch, kept, check)):
         found.append(near)
     return _together(found, sketch) if found else None
 
 
 def _near_copies(
-    examples: Examples, sketch: Sketch, kept: Collection[int], check: Check
+    dataset: Dataset, sketch: Sketch, kept: Collection[int], check: Check
 ) -> Found | None:
-    schema = examples.schema
+    schema = dataset.schema
     columns = [j for j in sketch.columns.tolist() if j not in kept and j not in schema.empty]
     is_alone = schema.n_columns - len(schema.empty) < 2  # Without it, nothing could be learned.
-    for column, groups in () if is_alone else possible_ids(examples, columns):
-        if check(examples.leaving_out([column]), groups, column not in schema.levels):
+    for column, groups in () if is_alone else possible_ids(dataset, columns):
+        if check(dataset.leaving_out([column]), groups, column not in schema.levels):
             return Found(groups, shown(schema.name(column)), [column])
     if keyed := near_copies(sketch):
         groups, key = _as_given(keyed[0], sketch), sorted(sketch.columns[keyed[1]].tolist())
-        ids = ids_of(groups, examples, set(key) & set(columns))
-        if check(examples.leaving_out(ids), groups, False):
+        ids = ids_of(groups, dataset, set(key) & set(columns))
+        if check(dataset.leaving_out(ids), groups, False):
             names = listed(map(schema.name, ids or key), 3)
             return Found(groups, names if ids else f"equal values of {names}", ids)
     if (clumps := noisy_copies(sketch)) is not None:
         groups = _as_given(clumps, sketch)
-        if check(examples, groups, False):
+        if check(dataset, groups, False):
             return Found(groups, "near copies of rows")
     return None
 

@@ -9,7 +9,7 @@ import pandas as pd
 from steadyforest.data.fingerprint import cell_words, content_hashes, mixed, row_hashes
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.kernels.arrays import Floats, Ints, Singles, Words
-from steadyforest.kernels.linking import find_nearest, join_pairs
+from steadyforest.kernels.matching import find_nearest, join_pairs
 
 FEWEST_GROUPS = 12
 _MOST_COLUMNS = 48

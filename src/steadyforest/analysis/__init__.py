@@ -1,0 +1,1 @@
+"""What can be learned about a fitted forest, or by refitting one."""

@@ -1,0 +1,1 @@
+"""Refitting any estimators over many seeds."""

@@ -1,0 +1,1 @@
+"""What a forest makes of its columns and rows."""

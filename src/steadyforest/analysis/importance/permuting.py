@@ -1,0 +1,162 @@
+"""How much each tree's loss rises when a column is permuted (Breiman, 2001)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyforest._utils.parallel import run_all, slices
+from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, read_only
+from steadyforest.kernels.permuting import (
+    LANES,
+    Moves,
+    Scratch,
+    add_error_rises,
+    find_moves,
+    find_oblique_moves,
+)
+from steadyforest.kernels.trees import Trees
+from steadyforest.model.bags import tree_streams
+from steadyforest.model.forest import Model
+from steadyforest.model.traversal import narrowed
+
+_BLOCK_CELLS = 1 << 19
+_FEWEST_BLOCK_ROWS = 1024
+_TREES_IN_A_TASK = 16
+_FIRST_STREAM = 1 << 48  # beyond those that any tree is grown from
+
+
+class Permuted(NamedTuple):
+    """What permuting did to some rows in one tree."""
+
+    tree: int
+    rows: Indices  # of the matrix
+    homes: Indices  # the leaf of each of `rows` before, counted from the tree's root
+    moves: Moves
+    weights: Floats | None = None  # of each of `rows`, with the value that it was lent
+
+
+# Adds, for each group, the rise in the loss summed over the rows.
+Judge = Callable[[Permuted, Floats], None]
+
+
+class LossIncreases(NamedTuple):
+    groups: Ints  # those that some tree may split on; the loss rises for no other
+    by_tree: Floats  # (trees that had rows to judge, groups) rise in the mean loss
+
+
+def squared_error(forest: Trees, y: Floats, classifying: bool) -> Judge:
+    """Judge by squared error, summed over outputs. At pure leaves that counts wrong classes."""
+    y = read_only(np.ascontiguousarray(y))
+    ones = read_only(np.ones(y.shape[1]))
+
+    def judge(permuted: Permuted, rises: Floats) -> None:
+        tree, rows, homes, moves, weights = permuted
+        truth, counts = y, ones
+        if weights is not None:  # They are by place, so the targets must be too.
+            truth, counts = read_only(y.take(rows, axis=1)), read_only(weights)
+            rows = np.arange(len(rows), dtype=np.uint32)
+        add_error_rises(forest, tree, truth, counts, classifying, rows, homes, moves, rises)
+
+    return judge
+
+
+def judge_by(loss: Callable[[int, Indices, Indices, Floats | None], float]) -> Judge:
+    """Judge by any mean `loss(tree, rows, leaves, weights)`. A NaN adds nothing."""
+
+    def judge(permuted: Permuted, rises: Floats) -> None:
+        tree, rows, homes, moves, weights = permuted
+        before, total = loss(tree, rows, homes, weights), _total(permuted)
+        for group in np.unique(moves.groups):
+            leaves, moved = homes.copy(), moves.groups == group
+            leaves[moves.places[moved]] = moves.leaves[moved]
+            rises[group] += np.nan_to_num(loss(tree, rows, leaves, weights) - before) * total
+
+    return judge
+
+
+def loss_increases(
+    model: Model,
+    matrix: Matrix,
+    judge: Judge,
+    group_of: Ints,
+    rows: Ints,
+    in_bag: Bytes | None = None,
+    n_threads: int = 1,
+    weights: Floats | None = None,
+) -> LossIncreases:
+    """Permute each group of columns among `rows`, or given `in_bag` among those a tree left out.
+
+    `group_of` numbers each column's group. Rows are taken a block at a time and permuted within
+    it, so blocks are drawn at random: a table may well be sorted. A row that borrows
+    another's value counts by the product of their `weights`, as that pair would in the population.
+    """
+    narrow = narrowed(model.forest, matrix.shape[1])
+    groups, places = np.unique(group_of[narrow.columns], return_inverse=True)
+    group_places = np.append(places, places[narrow.forest.basis["column"]]).astype(np.uint32)
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    n_blocks = max(1, len(rows) // max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // len(narrow.columns)))
+    blocks = np.array_split(np.random.RandomState(0).permutation(rows), n_blocks)
+    streams = tree_streams(model.seed, _FIRST_STREAM, _FIRST_STREAM + model.n_trees)
+    rises, counts = np.zeros((model.n_trees, len(groups))), np.zeros(model.n_trees)
+    shares = None if weights is None else weights / weights.max()
+
+    def judge_trees(block: Indices, cells: Floats, trees: slice) -> None:
+        byte, bit = (block >> 3).astype(np.intp), (1 << (block & 7)).astype(np.uint8)
+        finder = _Finder(narrow.forest, cells, group_places, 4 * len(block))
+        for tree in range(trees.start, trees.stop):
+            left_out = in_bag[tree][byte] & bit == 0 if in_bag is not None else np.ones_like(bit)
+            listed = np.flatnonzero(left_out)
+            if len(listed) < 2:
+                continue
+            shuffled, homes, moves = finder.find(tree, streams[tree], listed)
+            own = None if shares is None else shares[block[shuffled]]
+            pairs = None if own is None else own * np.roll(own, -1)  # Each borrows from the next.
+            permuted = Permuted(tree, block[shuffled], homes, moves, pairs)
+            judge(permuted, rises[tree])
+            counts[tree] += _total(permuted)
+
+    for block in map(np.sort, blocks):
+        cells = narrow.cells(matrix, block, model.schema).reshape(-1)
+        task = partial(judge_trees, block.astype(np.uint32), cells)
+        run_all(task, slices(model.n_trees, _TREES_IN_A_TASK), n_threads)
+    judged = counts > 0
+    return LossIncreases(groups, rises[judged] / counts[judged, None])
+
+
+def _total(permuted: Permuted) -> float:
+    return len(permuted.rows) if permuted.weights is None else float(permuted.weights.sum())
+
+
+class _Finder:
+    """Calls `find_moves`, with as much room as it turns out to need."""
+
+    def __init__(self, forest: Trees, cells: Floats, group_of: Indices, size: int) -> None:
+        self._forest, self._cells, self._group_of = forest, cells, group_of
+        self._kernel: Callable[..., int] = find_moves
+        self._more: tuple[Floats, Ints] | tuple[()] = ()
+        if len(forest.basis):
+            self._kernel = find_oblique_moves
+            self._more = np.zeros(len(group_of)), np.empty(len(group_of), np.int64)
+        self._make_room(size + LANES)
+
+    def _make_room(self, size: int) -> None:
+        walking, *moves = np.empty((4, size), np.uint32)
+        self._scratch = Scratch(walking, np.zeros(LANES * len(self._group_of), np.uint8))
+        self._moves = Moves(*moves)
+
+    def find(self, tree: int, stream: Words, rows: Ints) -> tuple[Indices, Indices, Moves]:
+        """Return the rows as shuffled, their leaves, and the moves, which last until next time."""
+        start, homes = stream.copy(), np.empty(len(rows), np.uint32)
+        while True:
+            shuffled = np.append(rows, 0).astype(np.uint32)
+            n_moves = self._kernel(
+                self._forest, tree, self._cells, self._group_of, stream, shuffled, homes,
+                self._scratch, self._moves, *self._more,
+            )  # fmt: skip
+            if n_moves >= 0:
+                return shuffled[:-1], homes, Moves(*(part[:n_moves] for part in self._moves))
+            stream[:] = start
+            self._make_room(4 * len(self._moves.places))

@@ -1,0 +1,1 @@
+"""How far results move with the seed or the sample."""

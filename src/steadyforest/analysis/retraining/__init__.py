@@ -1,0 +1,1 @@
+"""Comparing two models, and updating one."""

@@ -1,0 +1,1 @@
+"""Trying a forest's settings."""

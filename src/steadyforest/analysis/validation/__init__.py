@@ -1,0 +1,1 @@
+"""Scores with their errors, leaks and drift."""

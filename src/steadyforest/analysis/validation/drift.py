@@ -1,0 +1,122 @@
+"""How each column of a table differs from what it was in training."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.dataset import typical_rows
+from steadyforest.data.matrix import Matrix
+from steadyforest.kernels.arrays import Floats
+from steadyforest.model.drift import count_watched, measure, typical, unknown_share
+from steadyforest.model.evaluation import Evaluation
+from steadyforest.model.fitted import FittedForest, fitted_forest, last_step
+
+NO_PROFILE = (
+    "This model has no profile of its columns, since it is from an older release. Fit it again, "
+    "or update it."
+)
+_CELLS, _ROWS = 1 << 21, (1000, 50_000)
+
+
+def drift(model: Any, X: Any) -> pd.DataFrame:
+    """Hold each column of a table against the profile that the model kept of it in training.
+
+    Each column is looked at alone, so a change in how columns go together, or in how the target
+    depends on them, is not seen. Of a large table, up to 50,000 evenly spread rows are used.
+
+    Parameters
+    ----------
+    model : fitted tree or forest
+        Or a pipeline or a search that ends in one.
+    X : table
+        New rows. No target is needed.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by column, the most important first, for up to 1,000 columns. `status` is 'ok',
+        'shifted', 'blank' or 'unknown levels', and `drifted` whether it is other than 'ok'. That
+        takes a quarter of the rows (fewer, if cells of a leading column are lost), and more than
+        chance. `matters` is whether `predict` watches
+        the column, by `importance`: its share of what the splits gained, which is cruder than
+        `sf.importance`. `distance`, from 0 to 1, is the share of the known values that would have
+        to move. `typical` and `typical_then` are the commonest level, or the median of the values
+        other than 0, as text. `missing`, `missing_then` and `unknown` are shares of the rows.
+
+    Raises
+    ------
+    ValueError
+        If the model has no profile.
+
+    Examples
+    --------
+    >>> import steadyforest as sf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = sf.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> X["petal width (cm)"] *= 10
+    >>> sf.drift(model, X).loc["petal width (cm)", ["status", "typical_then", "typical"]].tolist()
+    ['shifted', '1.3', '13']
+    """
+    model, X = last_step(model, X)
+    fitted = fitted_forest(model)
+    table = drift_table(fitted, fitted.validate_input(X), X) if fitted.profile else None
+    if table is None:
+        raise ValueError(NO_PROFILE)
+    return table
+
+
+def drift_table(
+    fitted: FittedForest, matrix: Matrix, X: Any, weights: Floats | None = None
+) -> pd.DataFrame | None:
+    """`matrix` is X as the model takes it. Return None if the model has no profile."""
+    profile, schema = fitted.profile, fitted.schema
+    if profile is None:
+        return None
+    columns = profile.columns.tolist()
+    n_rows = int(np.clip(_CELLS // len(columns), *_ROWS))
+    found = measure(
+        profile, schema, matrix, len(columns), typical_rows(matrix.shape[0], weights, n_rows)
+    )
+    pairs = list(zip(columns, found.cells, strict=True))
+    unknown = np.array([unknown_share(X, schema, j, found.rows, cells) for j, cells in pairs])
+    missing = np.maximum(found.shares.missing - unknown, 0).round(12)
+    by_levels = found.emptied & (unknown > missing - profile.shares.missing)
+    then, now = zip(*(typical(profile, schema, *it) for it in enumerate(found.cells)), strict=True)
+    faults = {"unknown levels": by_levels, "blank": found.emptied, "shifted": found.shifted}
+    table = {
+        "status": np.select(list(faults.values()), list(faults), "ok"),
+        "drifted": found.emptied | found.shifted,
+        "matters": np.arange(len(columns)) < count_watched(profile, schema),
+        "importance": profile.importances,
+        "distance": found.distances,
+        "typical_then": then,
+        "typical": now,
+        "missing_then": profile.shares.missing,
+        "missing": missing,
+        "unknown": unknown,
+    }
+    return pd.DataFrame(table, pd.Index(map(schema.name, columns), name="column"))
+
+
+def drift_in(evaluation: Evaluation, X: Any) -> pd.DataFrame | None:
+    """`X` holds the evaluation's rows as they were given. The training rows cannot drift."""
+    if evaluation.out_of_bag or evaluation.later:
+        return None
+    return drift_table(evaluation.fitted, evaluation.dataset.matrix, X, evaluation.weights)
+
+
+def drifted_as_text(table: pd.DataFrame | None) -> list[str]:
+    """Return the columns that have drifted, if any have, for a result's repr."""
+    if table is None or not table["drifted"].any():
+        return []
+    return ["", "Columns that have drifted", _drifted(table).to_string()]
+
+
+def drifted_as_html(table: pd.DataFrame | None) -> str:
+    return _drifted(table).to_html() if table is not None and table["drifted"].any() else ""
+
+
+def _drifted(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["drifted"]].drop(columns="drifted").head(10).round(3)

@@ -1,1 +1,0 @@
-"""Seed noise of any estimator, by refitting it over seeds."""

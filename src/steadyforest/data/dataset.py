@@ -1,0 +1,232 @@
+"""Training data, checked and converted: rows with their targets, weights and groups."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steadyforest.data.fingerprint import Fingerprint
+from steadyforest.data.markers import refuse_markers
+from steadyforest.data.matrix import (
+    Matrix,
+    as_array,
+    blanked,
+    describe,
+    is_sparse,
+    some_rows,
+    summed,
+    take_rows,
+    validate_input,
+)
+from steadyforest.data.schema import Schema
+from steadyforest.data.task import Task
+from steadyforest.kernels.arrays import Floats, Indices, Ints
+
+
+def encode_groups(groups: Any, n_rows: int) -> Ints | None:
+    """Number the groups in the order of their labels, which the order of rows does not change."""
+    if groups is None or isinstance(groups, bool):
+        return None
+    labels = as_array(groups)
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"groups has shape {labels.shape}, but X has {n_rows} rows.")
+    numbers = pd.factorize(labels.ravel(), sort=True)[0].astype(np.int64)
+    if (missing := np.flatnonzero(numbers < 0)).size:
+        raise ValueError(
+            f"The group is missing at index {missing[0]} ({missing.size} in all). Fill it in, or "
+            "drop those rows."
+        )
+    return numbers
+
+
+def spread_to_groups(marks: NDArray[np.bool_], groups: Any) -> NDArray[np.bool_]:
+    """Spread each mark, in trees by rows, to the row's whole group."""
+    if groups is None:
+        return marks
+    marked = np.zeros((len(marks), int(groups.max()) + 1), bool)
+    trees, rows = marks.nonzero()
+    marked[trees, groups[rows]] = True
+    return marked[:, groups]
+
+
+def sizes_by_row(groups: Ints | Indices) -> Ints:
+    return np.bincount(groups)[groups]
+
+
+def encode_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    try:
+        weights = as_array(sample_weight).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}.") from None
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("sample_weight must be finite, and negative values are not allowed.")
+    if not weights.any():
+        raise ValueError("sample_weight must hold a weight above zero, but all weights are zero.")
+    return weights
+
+
+def counted_rows(weights: Floats | None, n_rows: int) -> Ints:
+    """Return the rows that have a say: all but those of weight 0."""
+    return np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+
+
+def spread_over(n_rows: int, most: int) -> Ints:
+    """Pick one row from each of equal stretches, at places that follow no period of a table."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return (_places(most) * (n_rows / most)).astype(np.int64)
+
+
+def spread_by_weight(weights: Floats, most: int) -> tuple[Ints, Floats]:
+    """Return at most so many rows that stand for all, and their weights, of which the most is 1.
+
+    Of too many rows, one is picked from each of equal stretches of the total weight.
+    """
+    rows = np.flatnonzero(weights)
+    shares = weights[rows] / weights.max()
+    if len(rows) <= most:
+        return rows, shares
+    ends = shares.cumsum()
+    picked = ends.searchsorted(_places(most) * (ends[-1] / most), "right")
+    picked, counts = np.unique(picked, return_counts=True)
+    return rows[picked], counts / counts.max()
+
+
+def representative_rows(weights: Floats | None, n_rows: int, most: int) -> tuple[Ints, Floats]:
+    """Do likewise, or without weights draw the rows at random."""
+    if weights is not None:
+        return spread_by_weight(weights, most)
+    rows = some_rows(n_rows, most)
+    return rows, np.ones(len(rows))
+
+
+def _places(n_places: int) -> Floats:
+    steps = np.arange(n_places)
+    return steps + steps * 0.6180339887498949 % 1
+
+
+def class_weights(class_weight: Any, target: Task, y: Floats, weights: Floats | None) -> Floats:
+    """Return each row's factor from "balanced", a dict, or one dict for each output."""
+    assert target.classes is not None
+    slots = y.astype(np.intp)
+    if class_weight == "balanced":
+        factors = []
+        for output, first, stop in zip(
+            slots, target.slot_bounds, target.slot_bounds[1:], strict=False
+        ):
+            totals = np.bincount(output, weights, minlength=stop)[first:]
+            factors.append(totals.mean() / np.where(totals > 0, totals, np.inf))
+        return np.concatenate(factors)[slots].prod(axis=0)
+    tables = [class_weight] if isinstance(class_weight, dict) else class_weight
+    if not (
+        isinstance(tables, list)
+        and len(tables) == target.n_outputs
+        and all(isinstance(table, dict) for table in tables)
+    ):
+        raise ValueError(
+            "class_weight must be None, 'balanced', 'balanced_subsample', a dict, or one dict for "
+            f"each output, not {class_weight!r}."
+        )
+    by_slot: list[float] = []
+    for table, classes in zip(tables, target.classes, strict=True):
+        labels = classes.tolist()
+        # A fold may lack a rare class, so a spare key is a mistake only if a class has none.
+        if set(table) - set(labels) and set(labels) - set(table):
+            raise ValueError(f"class_weight names {list(table)}, but the classes are {labels}.")
+        by_slot += [table.get(label, 1.0) for label in labels]
+    if not all(0 <= factor < np.inf for factor in by_slot):
+        raise ValueError(f"class_weight must be finite and 0 or more, not {class_weight!r}.")
+    return np.array(by_slot, np.float64)[slots].prod(axis=0)
+
+
+def typical_rows(n_rows: int, weights: Floats | None, most: int) -> Ints:
+    """Return rows that stand for the population as they are. A heavy one may come several times."""
+    if weights is None or weights.min() == weights.max():
+        return spread_over(n_rows, most)
+    ends = (weights / weights.max()).cumsum()
+    return ends.searchsorted(_places(most) * (ends[-1] / most), "right")
+
+
+def effective_rows(rows: Ints) -> int:
+    """Return how many rows of equal weight a list with repeats is worth (Kish, 1965)."""
+    return round(len(rows) ** 2 / np.square(np.unique(rows, return_counts=True)[1]).sum())
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows to learn from. `matrix` may be the user's own array, and is never written to."""
+
+    schema: Schema
+    matrix: Matrix
+    target: Task
+    y: Floats  # (n_outputs, n_rows) of slots or values
+    weights: Floats | None = None
+    index: Any = None  # of the user's frame
+    groups: Ints | None = None  # numbers, equal for rows that go into a bag together
+    linked: Ints | None = None  # likewise, for rows that belong together but are drawn one by one
+    found_by: str | None = None  # what showed either, in words; None if the user gave them
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.y.shape[1])
+
+    @property
+    def units(self) -> Ints | None:
+        """Each row's group, whether or not the bags keep it whole."""
+        return self.linked if self.groups is None else self.groups
+
+    def take(self, rows: Ints) -> "Dataset":
+        by_row = {"weights": self.weights, "groups": self.groups, "linked": self.linked}
+        taken: dict[str, Any] = {k: None if it is None else it[rows] for k, it in by_row.items()}
+        matrix, y = take_rows(self.matrix, rows), self.y.take(rows, axis=1)
+        return replace(self, matrix=matrix, y=y, index=None, **taken)
+
+    def leaving_out(self, columns: Collection[int]) -> "Dataset":
+        """Return the rows with these columns as identifiers, which are blank."""
+        schema, matrix = self.schema.leaving_out(columns), blanked(self.matrix, columns)
+        return replace(self, schema=schema, matrix=summed(matrix) if is_sparse(matrix) else matrix)
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint.of(self.matrix, self.y)
+
+    def fingerprint(self) -> Fingerprint:
+        """Return that of the rows as they were when it was first asked for."""
+        return self._fingerprint
+
+
+def read_dataset(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    kind: type[Task],
+    schema: Schema | None = None,
+    categorical: Any = None,
+    keep: Any = True,
+) -> Dataset:
+    """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
+    if schema is None:
+        schema, matrix = describe(X, categorical, keep)
+    else:
+        matrix = validate_input(X, schema)
+    if is_sparse(matrix):
+        matrix = summed(matrix.tocsc())
+    n_rows = matrix.shape[0]
+    target, encoded = kind.encode(y, n_rows)
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    weights, groups = encode_weights(sample_weight, n_rows), encode_groups(groups, n_rows)
+    if kind.task == "regression":
+        refuse_markers(encoded[:, counted_rows(weights, n_rows)], y)
+    return Dataset(schema, matrix, target, encoded, weights, index, groups)

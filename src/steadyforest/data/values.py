@@ -1,0 +1,89 @@
+"""Dates and durations as seconds, and numbers and dates that a frame holds as text."""
+
+import re
+from collections.abc import Callable
+from datetime import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._utils.text import shown, spells_date, text_holds
+from steadyforest.kernels.arrays import Floats
+
+_SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # days since 1899-12-30, from 1954 to 2091
+_CODE = r"[0+]\d+"
+_GAPS = ("", "na", "n/a", "nan", "null", "none", "?")
+
+
+def has_zone(column: pd.Series) -> bool:
+    """Whether dates name a zone. `read_table` turns such into UTC, and lists them in `attrs`."""
+    if column.dtype == object:
+        return any(getattr(value, "tzinfo", None) for value in column.dropna().iloc[:1])
+    return isinstance(column.dtype, pd.DatetimeTZDtype) or column.name in column.attrs.get(
+        "utc", ()
+    )
+
+
+def seconds_since_1970(column: pd.Series) -> Floats:
+    """Return dates as seconds. One without a zone is taken to be in UTC."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
+        moments = column.to_numpy()
+    else:
+        try:
+            moments = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy()
+        except pd.errors.OutOfBoundsDatetime:  # pandas 2 counts nanoseconds, which end in 2262.
+            moments = np.array([pd.Timestamp(cell).asm8 for cell in column], "datetime64[us]")
+    # Whole seconds first, so that the result is the same in every unit of time.
+    seconds = moments.astype("datetime64[s]")
+    second = np.timedelta64(1, "s")
+    return (seconds - np.datetime64(0, "s")) / second + (moments - seconds) / second
+
+
+def seconds_long(column: pd.Series) -> Floats:
+    """Return durations as seconds, and times of day as those since midnight."""
+    if column.dtype == object and isinstance(column.dropna().iloc[0], time):
+        column = column.map(lambda cell: cell.replace(tzinfo=None).isoformat(), na_action="ignore")
+    return pd.to_timedelta(column).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
+
+
+def holds_values(column: pd.Series) -> str | None:
+    """Return "number" or "date" if a column of text spells those, and not codes."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind not in "OU":
+        return None
+    texts = list(map(str, column.dropna().unique()))
+    kind = text_holds(with_serial_dates(texts))
+    return None if kind == "number" and any(re.fullmatch(_CODE, it) for it in texts) else kind
+
+
+def parsed(column: pd.Series, kind: str) -> pd.Series:
+    """Read plain numbers, or dates in ISO 8601. Any other spelling is refused."""
+    codes, distinct = pd.factorize(column)
+    texts = pd.Series([str(cell).strip() for cell in distinct], dtype=object)
+    texts = texts.mask(texts.str.lower().isin(_GAPS))
+    if kind == "date":
+        texts[texts.notna()] = with_serial_dates(texts.dropna().tolist())
+        values = pd.to_datetime(texts, errors="coerce", format="ISO8601", utc=True)
+        has_zone = texts.str.contains(r":\d\d.*(?:Z|[-+]\d\d:?\d\d)$", na=False).any()
+        values = values if has_zone else values.dt.tz_localize(None)
+    else:
+        values = pd.to_numeric(texts, errors="coerce").astype(np.float64)
+    if (strays := values.isna() & texts.notna()).any():
+        raise ValueError(
+            f"Column {column.name!r} holds {kind}s as text, and {shown(texts[strays].iloc[0])} is "
+            f"not plainly one. Convert it to {kind}s, or read its file with sf.read_table. If "
+            "these are codes, use .astype('category')."
+        )
+    return values.reindex(codes).set_axis(column.index).rename(column.name)
+
+
+def with_serial_dates(texts: list[str], is_date: Callable[[str], Any] = spells_date) -> list[str]:
+    """Among dates, write as ISO 8601 those that a spreadsheet has turned into numbers of days."""
+    serials = [text for text in texts if _SERIAL.fullmatch(text)]
+    if not serials or sum(bool(is_date(text)) for text in texts) < len(texts) / 2:
+        return texts
+    dates = pd.to_datetime(np.array(serials, float), unit="D", origin="1899-12-30").round("s")
+    written = dict(zip(serials, dates.astype(str), strict=True))
+    return [written.get(text, text) for text in texts]

@@ -1,1 +1,0 @@
-"""Scoring a fitted forest on rows."""

@@ -1,1 +1,0 @@
-"""Questions to put to a fitted forest."""

@@ -1,1 +1,0 @@
-"""Holding trees and asking them questions."""

@@ -1,1 +1,0 @@
-"""Growing trees: from settings and coded rows to a model."""

@@ -1,0 +1,1 @@
+"""Table files, model files, and the formats of other libraries."""

@@ -1,0 +1,168 @@
+"""The nodes of a screened tree, which hold only the numbers of their rows, sorted by class.
+
+Each class is then one *run* of rows, whose sums can stay in registers. Values are all one run.
+Within a run the rows are in a random order, so any stretch of it is a sample.
+"""
+
+from typing import Any, NamedTuple
+
+from steadyforest.kernels.arrays import Floats, Indices, Words, at
+from steadyforest.kernels.compiling import inlined
+from steadyforest.kernels.draws import below
+from steadyforest.kernels.simd import choose
+from steadyforest.kernels.workspace import COUNT, TARGET, WEIGHT, SplitTarget, Workspace
+
+_LEAST_SHARE = 1 / 16  # of a run, in its sample
+_TELLING_SHARE = 1 / 3  # Normal residuals have a kurtosis of 3, and need no larger sample.
+
+
+class Bag(NamedTuple):
+    """A tree's rows. None is drawn twice."""
+
+    size: int
+    weights: Floats  # of all the table's rows
+    even_weight: float  # that of each, or 0 if they differ
+
+
+class ClassSegments(NamedTuple):
+    """A node, or a sample of it. `Screen.run_ends` and `Screen.run_scales` describe each run."""
+
+    rows: Indices
+    n_runs: int
+    weight: float  # of the node
+    mean: float  # of its values, and 0 for classes
+    spread: float  # 0 if all its targets are the same
+
+
+@inlined
+def sort_by_class(task: SplitTarget, work: Workspace, n_bag: int) -> None:
+    y, ends = task.y[0], work.slot_lanes
+    for slot in range(task.n_slots):
+        ends[slot] = 0
+    for i in range(n_bag):
+        work.counts[i] = work.rows[i]
+        ends[at(int(y[work.rows[i]]))] += 1
+    n_before = 0
+    for slot in range(task.n_slots):
+        ends[slot], n_before = n_before, n_before + ends[slot]
+    for i in range(n_bag):
+        slot = at(int(y[work.counts[i]]))
+        work.rows[at(ends[slot])] = work.counts[i]
+        ends[slot] += 1
+
+
+@inlined
+def fill_records(task: SplitTarget, work: Workspace, bag: Bag, start: int, stop: int) -> None:
+    """Give these rows the records that the full search and the leaves need."""
+    records, y = work.sums.records, task.y[0]
+    for i in range(start, stop):
+        row = work.rows[at(i)]
+        records[at(4 * i + COUNT)] = 1
+        records[at(4 * i + WEIGHT)] = bag.even_weight if bag.even_weight else bag.weights[row]
+        records[at(4 * i + TARGET)] = y[row]
+
+
+@inlined
+def scale_records(work: Workspace, node: ClassSegments, start: int) -> None:
+    """Let each row of a sample weigh as much as those that it stands for."""
+    records, first = work.sums.records[4 * start :], 0
+    for run in range(node.n_runs):
+        for i in range(first, work.screen.run_ends[run]):
+            records[at(4 * i + WEIGHT)] *= work.screen.run_scales[run]
+        first = work.screen.run_ends[run]
+
+
+@inlined
+def _end_of_run(y: Floats, rows: Indices, start: int) -> int:
+    slot, span = y[rows[at(start)]], len(rows) - start
+    if y[rows[at(len(rows) - 1)]] == slot:
+        return len(rows)
+    while span > 1:
+        half = span >> 1
+        start = choose(y[rows[at(start + half)]] == slot, start + half, start)
+        span -= half
+    return start + 1
+
+
+@inlined
+def weigh_node(task: SplitTarget, work: Workspace, bag: Bag, draft: Any) -> ClassSegments:
+    """Find the node's runs, and set its weight and its score."""
+    rows, y, screen = work.rows[draft.start : draft.stop], task.y[0], work.screen
+    weight, total, spread, count, start = 0.0, 0.0, 0.0, 0, 0
+    if not task.classifying:
+        first = y[rows[0]]
+        for i in range(len(rows)):
+            own = bag.even_weight if bag.even_weight else bag.weights[rows[i]]
+            weight += own
+            total += own * (y[rows[i]] - first)
+            spread += abs(y[rows[i]] - first)
+        screen.run_ends[0], screen.run_scales[0] = len(rows), 1
+        draft.weight, draft.score = weight, first + total / weight
+        return ClassSegments(rows, 1, weight, draft.score, spread)
+    while start < len(rows):
+        stop = _end_of_run(y, rows, start)
+        own = (stop - start) * bag.even_weight
+        if not bag.even_weight:
+            for i in range(start, stop):
+                own += bag.weights[rows[at(i)]]
+        screen.run_ends[at(count)], screen.run_scales[at(count)] = stop, 1
+        weight, total, count, start = weight + own, total + own * own, count + 1, stop
+    draft.weight, draft.score = weight, total / weight
+    return ClassSegments(rows, count, weight, 0.0, count - 1.0)
+
+
+@inlined
+def gain_from_scores(task: SplitTarget, parent: Any, left: Any, right: Any) -> float:
+    """Return the fall in weighted impurity. A score is the mean, or Σ class weight² / weight."""
+    if task.classifying:
+        return float(max(left.score + right.score - parent.score, 0.0))
+    return float(left.weight / parent.weight * right.weight * (left.score - right.score) ** 2)
+
+
+@inlined
+def _telling_share(task: SplitTarget, bag: Bag, node: ClassSegments) -> float:
+    """Return 1 / kurtosis: the share of the rows that the squared error in effect comes from."""
+    squares, fourths, y = 0.0, 0.0, task.y[0]
+    for i in range(len(node.rows)):
+        residual = (y[node.rows[i]] - node.mean) / node.spread
+        residual *= 1.0 if bag.even_weight else bag.weights[node.rows[i]]
+        squares += residual * residual
+        fourths += (residual * residual) * (residual * residual)
+    return squares * squares / fourths / len(node.rows)
+
+
+@inlined
+def _unevenness(bag: Bag, rows: Indices) -> float:
+    """Return how many of these rows tell as much as one would if their weights were equal."""
+    total, squares = 0.0, 0.0
+    for i in range(len(rows)):
+        total, squares = total + bag.weights[rows[i]], squares + bag.weights[rows[i]] ** 2
+    return len(rows) * squares / (total * total)
+
+
+@inlined
+def sampled(
+    task: SplitTarget, work: Workspace, bag: Bag, node: ClassSegments, enough: int, stream: Words
+) -> ClassSegments:
+    """Take about `enough` rows of a large node, alike from each class, or more for long tails.
+
+    They are listed in `work.rows` from the table's length on, where they can be searched as a node.
+    """
+    screen, quota, sample = work.screen, enough / node.n_runs, work.rows[len(bag.weights) :]
+    if len(node.rows) <= enough:
+        return node
+    if not task.classifying:
+        quota *= max(1.0, _TELLING_SHARE / _telling_share(task, bag, node))
+    start, n_taken = 0, 0
+    for run in range(node.n_runs):
+        size = screen.run_ends[run] - start
+        wanted = quota
+        if task.classifying and not bag.even_weight:
+            wanted *= _unevenness(bag, node.rows[start : start + size])
+        taken = int(max(wanted, size * _LEAST_SHARE)) + 1 if wanted < size - 1 else size
+        first = start + below(stream, size)
+        for i in range(first, first + taken):
+            sample[at(n_taken)] = node.rows[at(i if i < start + size else i - size)]
+            n_taken += 1
+        screen.run_ends[run], screen.run_scales[run], start = n_taken, size / taken, start + size
+    return ClassSegments(sample[:n_taken], node.n_runs, node.weight, node.mean, node.spread)

@@ -1,0 +1,288 @@
+"""How often pairs of rows share a leaf, and each row's nearest neighbours by that measure.
+
+A *tag* is the low bits of a leaf's number. Rows in one leaf have one tag, so equal tags are at
+least as many as shared leaves, and much quicker to count.
+"""
+
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, at, signed
+from steadyforest.kernels.compiling import inlined, kernel, subroutine
+from steadyforest.kernels.internals import cgutils
+from steadyforest.kernels.simd import count_bits
+
+N_TAGS = 128  # This and the next number are the tags of no leaf, in the index and in a question.
+BLOCK_ROWS = 64
+NO_LEAF = 2**32 - 1
+_intrinsic: Any = intrinsic
+
+
+class Neighbourhood(NamedTuple):
+    """The rows to compare with, by leaf."""
+
+    first: Indices  # (n_nodes + 1,) offsets into `rows`
+    rows: Indices
+    judges: Words  # rows by words: a bit for each tree that left the row out; empty if all count
+
+
+class PairCounts(NamedTuple):
+    """Memory for one row's proximities to all others."""
+
+    shares: Floats  # by row; zeros between uses
+    met: Indices  # the rows whose share is not zero; one longer than `shares`
+
+
+@inlined
+def count_judges(judges: Words, row: int, other: int) -> int:
+    n_trees = 0
+    for word in range(judges.shape[1]):
+        n_trees += count_bits(signed(judges[at(row), word] & judges[at(other), word]))
+    return n_trees
+
+
+@inlined
+def keep_if_near(share: float, other: int, nearest: Ints, out: Floats) -> None:
+    """Put a row into a list of the closest, if it belongs. Ties go to the earlier row."""
+    k = len(out)
+    while k and (out[k - 1] < share or (out[k - 1] == share and nearest[k - 1] > other)):
+        k -= 1
+        if k + 1 < len(out):
+            out[k + 1], nearest[k + 1] = out[k], nearest[k]
+    if k < len(out):
+        out[k], nearest[k] = share, other
+
+
+@subroutine
+def _tally(around: Neighbourhood, leaves: Ints, row: int, accumulator: PairCounts) -> int:
+    """Fill `accumulator` for the row that has these leaves, and return how many rows it met."""
+    n_met, shares, judges = 0, accumulator.shares, around.judges
+    for leaf in leaves:
+        if leaf >= 0:
+            for k in range(around.first[leaf], around.first[leaf + 1]):
+                other = around.rows[k]
+                accumulator.met[at(n_met)] = other
+                n_met += shares[other] == 0
+                shares[other] += 1
+    for k in range(n_met):
+        other = accumulator.met[k]
+        shares[other] /= count_judges(judges, row, other) if len(judges) else len(leaves)
+    return n_met
+
+
+@kernel
+def all_proximities(
+    around: Neighbourhood, leaves: Ints, first_row: int, accumulator: PairCounts, out: Floats
+) -> None:
+    """Fill `out`, which starts as zeros, for the block of rows that starts at `first_row`."""
+    for i in range(len(leaves)):
+        for other in accumulator.met[: _tally(around, leaves[i], first_row + i, accumulator)]:
+            out[i, other], accumulator.shares[other] = accumulator.shares[other], 0
+
+
+@kernel
+def nearest_proximities(
+    around: Neighbourhood, leaves: Ints, first_row: int, accumulator: PairCounts,
+    nearest: Ints, out: Floats,
+) -> None:  # fmt: skip
+    """Fill `nearest` and `out`, which start as zeros, closest first."""
+    for i in range(len(leaves)):
+        for other in accumulator.met[: _tally(around, leaves[i], first_row + i, accumulator)]:
+            share, accumulator.shares[other] = accumulator.shares[other], 0
+            if other != first_row + i:
+                keep_if_near(share, other, nearest[i], out[i])
+
+
+@kernel
+def sum_squared_proximities(
+    around: Neighbourhood,
+    leaves: Ints,
+    first_row: int,
+    groups: Ints,
+    accumulator: PairCounts,
+    out: Floats,
+) -> None:
+    """Add to `out` each row's squared proximities to the other rows of its group."""
+    for i in range(len(leaves)):
+        row = first_row + i
+        for other in accumulator.met[: _tally(around, leaves[i], row, accumulator)]:
+            if other != row and groups[other] == groups[row]:
+                out[i] += accumulator.shares[other] ** 2
+            accumulator.shares[other] = 0
+
+
+@inlined
+def _weight_below(partial_sums: Floats, rank: int) -> float:
+    weight = 0.0
+    while rank:
+        weight += partial_sums[at(rank)]
+        rank &= rank - 1
+    return weight
+
+
+@kernel
+def count_concordant(
+    y: Ints, ranks: Ints, weights: Floats, partial_sums: Floats
+) -> tuple[float, float]:
+    """Return the weight of the pairs in which the riskier row fails first, and of all comparable.
+
+    A tie in risk counts half. `y` is twice the time's rank plus the event, latest first and with
+    censored rows before the events of their time. `ranks` are those of the risks, from 0.
+    `partial_sums` is a Fenwick tree of zeros, with room for the ranks plus one.
+    """
+    concordant, comparable, later, start = 0.0, 0.0, 0.0, 0
+    while start < len(y):
+        stop = start
+        while stop < len(y) and y[stop] == y[start]:
+            if y[stop] & 1:
+                lower = _weight_below(partial_sums, ranks[stop])
+                no_higher = _weight_below(partial_sums, ranks[stop] + 1)
+                concordant += weights[stop] * (lower + no_higher) / 2
+                comparable += weights[stop] * later
+            stop += 1
+        for k in range(start, stop):
+            later += weights[k]
+            rank = ranks[k] + 1
+            while rank < len(partial_sums):
+                partial_sums[at(rank)] += weights[k]
+                rank += rank & -rank
+        start = stop
+    return concordant, comparable
+
+
+class LeafIndex(NamedTuple):
+    """Rows in blocks of `BLOCK_ROWS`, ascending within each."""
+
+    rows: Ints
+    tags: Bytes  # blocks by trees by the rows of the block
+    held: Bytes  # trees by tags by blocks: 1 if a row of the block has the tag
+    leaves: Indices  # all rows by trees; `NO_LEAF` where the row is in the bag
+    judges: Words  # as in `Neighbourhood`
+
+
+class Search(NamedTuple):
+    """Memory for one row's search."""
+
+    tags: Bytes  # by tree
+    n_equal: Indices  # by row of a block
+    bounds: Indices  # by block: the trees in which it holds the row's tag
+    heads: Ints  # by bound: its first block, or -1
+    following: Ints  # by block: the next of the same bound, or -1
+
+
+@_intrinsic
+def _count_equal(typing: Any, tags: Any, start: Any, own: Any, n_trees: Any, counts: Any) -> Any:
+    """Add to `counts`, for each row of a block, its tags that equal `own` in under 256 trees."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lanes = ir.VectorType(ir.IntType(8), BLOCK_ROWS)
+        wide = ir.VectorType(ir.IntType(32), BLOCK_ROWS)
+        tags, own, counts = (
+            context.make_array(signature.args[k])(context, builder, args[k]).data for k in (0, 2, 4)
+        )
+        tags = builder.bitcast(builder.gep(tags, [args[1]]), lanes.as_pointer())
+        total = cgutils.alloca_once_value(builder, lanes(None))
+        with cgutils.for_range(builder, args[3]) as tree:
+            tag = builder.load(builder.gep(own, [tree.index]))
+            first = builder.insert_element(lanes(None), tag, ir.IntType(32)(0))
+            wanted = builder.shuffle_vector(first, first, wide(None))
+            found = builder.load(builder.gep(tags, [tree.index]), align=1)
+            equal = builder.zext(builder.icmp_unsigned("==", found, wanted), lanes)
+            builder.store(builder.add(builder.load(total), equal), total)
+        counts = builder.bitcast(counts, wide.as_pointer())
+        more = builder.zext(builder.load(total), wide)
+        builder.store(builder.add(builder.load(counts, align=4), more), counts, align=4)
+
+    return types.void(tags, types.int64, own, types.int64, counts), emit
+
+
+@inlined
+def _may_enter(share: float, row: int, nearest: Ints, out: Floats) -> bool:
+    return share > out[-1] or (share == out[-1] and row < nearest[-1])
+
+
+@subroutine
+def _rank_blocks(index: LeafIndex, leaves: Indices, search: Search) -> None:
+    """Fill `search` for the row that has these leaves."""
+    bounds = search.bounds
+    bounds[:] = 0
+    search.heads[:] = -1
+    search.tags[:] = N_TAGS + 1
+    for tree in range(len(leaves)):
+        if leaves[tree] != NO_LEAF:
+            search.tags[tree] = leaves[tree] % N_TAGS
+            held = index.held[tree, search.tags[tree]]
+            for block in range(len(bounds)):
+                bounds[at(block)] += held[at(block)]
+    for block in range(len(bounds) - 1, -1, -1):
+        search.following[block], search.heads[bounds[block]] = search.heads[bounds[block]], block
+
+
+@subroutine
+def _search_block(
+    index: LeafIndex, block: int, row: int, search: Search, nearest: Ints, out: Floats
+) -> None:
+    n_trees, own, first = index.leaves.shape[1], index.leaves[row], block * BLOCK_ROWS
+    counts, tags, most = search.n_equal, index.tags[block], 0
+    for k in range(BLOCK_ROWS):
+        counts[at(k)] = 0
+    for tree in range(0, n_trees, 255):
+        _count_equal(tags, tree * BLOCK_ROWS, search.tags[tree:], min(255, n_trees - tree), counts)
+    for k in range(BLOCK_ROWS):
+        most = max(most, int(counts[at(k)]))
+    out_of_bag = len(index.judges) > 0
+    if not out_of_bag and most / n_trees < out[-1]:
+        return
+    for k in range(min(BLOCK_ROWS, len(index.rows) - first)):
+        n_equal, other = counts[at(k)], index.rows[at(first + k)]
+        n_judges = count_judges(index.judges, row, other) if out_of_bag else n_trees
+        if n_equal + 0.5 < out[-1] * n_judges or not n_equal or other == row:
+            continue
+        if _may_enter(n_equal / n_judges, other, nearest, out):
+            n_shared, theirs = 0, index.leaves[other]
+            for tree in range(n_trees):
+                n_shared += (own[at(tree)] == theirs[at(tree)]) & (own[at(tree)] != NO_LEAF)
+            keep_if_near(n_shared / n_judges, other, nearest, out)
+
+
+@kernel
+def search_nearest(index: LeafIndex, rows: Ints, search: Search, nearest: Ints, out: Floats) -> int:
+    """Fill these rows of `nearest` and `out`, as `nearest_proximities` does.
+
+    The most promising blocks go first, and one that cannot better the list is skipped. Return how
+    many were searched.
+    """
+    n_trees, n_searched = index.leaves.shape[1], 0
+    for row in rows:
+        _rank_blocks(index, index.leaves[row], search)
+        for bound in range(n_trees, 0, -1):
+            # Out of bag, one shared leaf may be all that a pair is judged by.
+            most, block = 1.0 if len(index.judges) else bound / n_trees, search.heads[bound]
+            while block >= 0:
+                if _may_enter(most, index.rows[block * BLOCK_ROWS], nearest[row], out[row]):
+                    _search_block(index, block, row, search, nearest[row], out[row])
+                    n_searched += 1
+                block = search.following[block]
+    return n_searched
+
+
+@kernel
+def add_meetings(order: Ints, ends: Ints, leaves: Indices, counts: Indices, out: Ints) -> None:
+    """Add to `out`, for each tree, the rows of a row's own cell that share its leaf in that tree.
+
+    `order` lists rows by cell, and `ends` says where each cell ends. `leaves` is trees by rows.
+    `counts` has a zero for each node of a tree, and is left so.
+    """
+    for own in leaves:
+        start = 0
+        for stop in ends:
+            for k in range(start, stop):
+                counts[own[at(order[at(k)])]] += 1
+            for k in range(start, stop):
+                out[at(order[at(k)])] += counts[own[at(order[at(k)])]]
+            for k in range(start, stop):
+                counts[own[at(order[at(k)])]] = 0
+            start = stop

@@ -1,1 +1,0 @@
-"""One recipe for each method. Importing them does not load scikit-learn."""

@@ -1,0 +1,1 @@
+"""Fitted forests: holding their trees, and asking them about rows."""

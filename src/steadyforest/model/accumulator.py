@@ -1,0 +1,178 @@
+"""Adding up trees' votes so that their spread is known, in memory that does not grow with trees."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from steadyforest._utils.checks import check_memory
+from steadyforest._utils.parallel import slices
+from steadyforest.data.task import Task
+from steadyforest.kernels.arrays import Floats, Ints, power_of_two, read_only
+from steadyforest.kernels.voting import Votes, VoteSums, add_votes
+from steadyforest.model.calibration import Calibration
+
+_GROUP_CELLS = 1 << 24
+_FEWEST_GROUPS, MOST_GROUPS = 16, 128
+_CELLS_AT_ONCE = 1 << 22
+
+
+class _Strata(NamedTuple):
+    totals: Any
+    counts: Any
+    explained: Any  # the part of the sums of squares that is due to the strata's means
+    number: Any  # by row: the strata that have voted
+
+
+class VoteAccumulator:
+    """Each row's mean and variance over trees, and sums over groups of trees for all the rest."""
+
+    def __init__(
+        self,
+        target: Task,
+        n_rows: int,
+        most_groups: int = MOST_GROUPS,
+        calibration: Calibration | None = None,
+        breaks: Sequence[int] = (),
+        n_tops: int = 0,
+    ) -> None:
+        """At each of `breaks` the trees of another fit begin. How fits differ is no seed noise.
+
+        With `n_tops`, trees take turns among so many top trees, whose luck they share.
+        """
+        shape = (n_rows, target.n_slots)
+        n_cells = n_rows * target.n_slots
+        n_groups = min(most_groups, MOST_GROUPS, max(_FEWEST_GROUPS, _GROUP_CELLS // n_cells))
+        n_groups, self.n_tops = n_tops or n_groups, n_tops
+        what = f"The seed noise of {n_rows:,} rows by {target.n_slots:,} classes or outputs"
+        check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
+        self.target, self.n_trees, self._unit = target, 0, 1.0
+        self.calibration, self._breaks = calibration, breaks
+        self._earlier: _Strata | None = None
+        self._sums = VoteSums(
+            np.zeros(shape),
+            np.zeros(shape),
+            np.zeros(shape),
+            np.zeros(n_rows, np.int64),
+            np.zeros((n_groups, *shape), np.float32),
+            np.zeros((n_groups, n_rows), np.float32),
+        )
+
+    def add(self, batches: Iterable[Votes]) -> Self:
+        centred = self.target.classes is None
+        for votes in batches:
+            if centred and not self._sums.totals.any():
+                self._unit = power_of_two(np.abs(votes.values).max(initial=0))
+            size = len(votes.picks)
+            cuts = [at - self.n_trees for at in self._breaks if 0 < at - self.n_trees < size]
+            for start, stop in pairwise([0, *cuts, size]):
+                if self.n_trees in self._breaks:
+                    self._earlier = self._strata()
+                some = votes._replace(
+                    starts=votes.starts[start : stop + 1], picks=votes.picks[start:stop]
+                )
+                add_votes(
+                    Votes._make(map(read_only, some)), self.n_trees, centred, self._unit, self._sums
+                )
+                self.n_trees += stop - start
+        return self
+
+    def with_target(self, target: Task) -> Self:
+        """Return a view of the same votes under another decision."""
+        view = copy.copy(self)
+        view.target = target
+        return view
+
+    @property
+    def counts(self) -> Ints:
+        """The trees that judged each row."""
+        return self._sums.counts
+
+    @property
+    def means(self) -> Floats:
+        """Rows by slots, as the model predicts them. NaN for a row that no tree judged."""
+        return self._calibrated(self.mean_votes)
+
+    @property
+    def mean_votes(self) -> Floats:
+        """Those before any calibration."""
+        return self._sums.origins + self._deviations * self._unit
+
+    @property
+    def spreads(self) -> Floats:
+        """Rows by slots: the SD of one tree's vote. NaN for a row with fewer than two."""
+        residues = np.maximum(self._sums.squares - self._sums.totals * self._deviations, 0)
+        freedom = np.where(self.counts > 1, self.counts - 1, np.nan)
+        if self.n_tops:
+            residues, freedom = self._between_tops()
+        elif self._earlier:
+            strata = self._strata()
+            enough = self.counts > strata.number
+            residues[enough] = np.maximum(self._sums.squares - strata.explained, 0)[enough]
+            freedom[enough] = (self.counts - strata.number)[enough]
+        return np.sqrt(residues / freedom[:, None]) * self._unit
+
+    @property
+    def output_spreads(self) -> Floats:
+        """Those as they show in `means`, after any calibration."""
+        if not self.calibration:
+            return self.spreads
+        return self.spreads * self.calibration.derivatives(self.target, self.mean_votes)
+
+    def correlations(self, rows: Ints, slots: Ints, others: Ints) -> Floats:
+        """Return how each of these rows' votes for two slots go together, from tree to tree."""
+        sums, means = self._sums, self._deviations
+        counts = sums.group_counts[:, rows]
+        a, b = (sums.group_totals[:, rows, k] - counts * means[rows, k] for k in (slots, others))
+        size = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
+        return (a * b).sum(axis=0) / np.where(size > 0, size, 1)
+
+    def resampled(self, n_forests: int) -> Iterator[Floats]:
+        """Yield `means` as other seeds might give it, by weighing the trees anew (Lopes, 2019)."""
+        sums, n_groups = self._sums, min(self.n_trees, len(self._sums.group_counts))
+        # The same weights each time, in another order. Drawn afresh, some sets would be more uneven
+        # than others, and move every row's accuracy at once.
+        generator, uneven = np.random.RandomState(0), _uneven_weights(n_groups)
+        weights = np.array([generator.permutation(uneven) for _ in range(n_forests)])
+        totals = sums.group_totals[:n_groups].reshape(n_groups, -1)
+        for part in slices(n_forests, 1 + _CELLS_AT_ONCE // totals.shape[1]):
+            some = weights[part].astype(np.float32)
+            for total, count in zip(
+                some @ totals, some @ sums.group_counts[:n_groups], strict=True
+            ):
+                divisor = np.where(count > 0, count, np.nan).astype(np.float64)[:, None]
+                deviations = total.reshape(sums.totals.shape) / divisor
+                yield self._calibrated(sums.origins + deviations * self._unit)
+
+    def _strata(self) -> _Strata:
+        """Sum up the votes so far, with those since the last break as one more stratum."""
+        last, sums = self._earlier or _Strata(0, 0, 0, 0), self._sums
+        totals, counts = sums.totals - last.totals, sums.counts - last.counts
+        explained = last.explained + np.square(totals) / np.maximum(counts, 1)[:, None]
+        return _Strata(
+            sums.totals.copy(), sums.counts.copy(), explained, last.number + (counts > 0)
+        )
+
+    def _between_tops(self) -> tuple[Floats, Floats]:
+        """Return the sums of squares and degrees of freedom of as many independent trees."""
+        counts = self._sums.group_counts.astype(np.float64)
+        gaps = self._sums.group_totals - counts[:, :, None] * self._deviations
+        freedom = self.counts - np.square(counts).sum(axis=0) / np.maximum(self.counts, 1)
+        return np.square(gaps).sum(axis=0), np.where(freedom > 0, freedom, np.nan)
+
+    def _calibrated(self, means: Floats) -> Floats:
+        return self.calibration.apply(self.target, means) if self.calibration else means
+
+    @property
+    def _deviations(self) -> Floats:
+        return self._sums.totals / np.where(self.counts, self.counts, np.nan)[:, None]
+
+
+def _uneven_weights(size: int) -> Floats:
+    """Return positive weights whose SD is their mean, with which a mean varies by its own SE."""
+    weights = -np.log((np.arange(size) + 0.5) / size)
+    for _ in range(10 * (size > 1)):
+        weights = (weights / weights.mean()) ** (weights.mean() / weights.std())
+    return weights

@@ -1,0 +1,296 @@
+"""A fitted forest and the rows that it is to be scored on. No tree may score a row that it saw."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from steadyforest._utils.checks import notify
+from steadyforest.data.dataset import (
+    Dataset,
+    encode_groups,
+    encode_weights,
+    read_dataset,
+    sizes_by_row,
+)
+from steadyforest.data.fingerprint import Fingerprint, paired, row_hashes, row_keys
+from steadyforest.data.linkage.ids import left_out_ids
+from steadyforest.data.linkage.search import find_groups
+from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.kernels.voting import Votes
+from steadyforest.model.accumulator import MOST_GROUPS, VoteAccumulator
+from steadyforest.model.bags import Bags
+from steadyforest.model.fitted import FittedForest, HoldsFit, fitted_forest, last_step
+from steadyforest.model.forest import Model
+from steadyforest.tasks.scores import Predicted
+
+_FEWEST_TO_RECOGNISE = 20
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`dataset` follow the model's schema, but their classes are their own."""
+
+    fitted: FittedForest
+    dataset: Dataset
+    out_of_bag: bool  # They are the training rows, so only trees that left a row out may judge it.
+    skipped: NDArray[np.bool_] | None = None  # rows that do not count, such as training rows
+    places: Ints | None = None  # of the user's rows among `dataset`, if those are other rows
+    later: str | None = None  # which training rows were held out from a refit, in words
+
+    @property
+    def model(self) -> Model:
+        return self.fitted.model
+
+    @property
+    def n_threads(self) -> int:
+        return self.fitted.n_threads
+
+    @property
+    def rows(self) -> Ints:
+        """The rows that count: all but those of weight 0."""
+        counted = np.ones(self.dataset.n_rows, bool) if self.weights is None else self.weights > 0
+        if self.skipped is not None:
+            counted &= ~self.skipped
+        if self.out_of_bag:
+            counted &= self.model.usable_bags().row_weights > 0
+        return np.flatnonzero(counted)
+
+    @property
+    def weights(self) -> Floats | None:
+        """Those that were given, or else those that the training rows were fitted with."""
+        if self.dataset.weights is None and self.out_of_bag:
+            return self.model.usable_bags().sample_weight
+        return self.dataset.weights
+
+    @property
+    def groups(self) -> Ints | None:
+        """Likewise."""
+        if self.dataset.groups is None and self.out_of_bag:
+            groups = self.model.usable_bags().units
+            return None if groups is None else groups.astype(np.int64)
+        return self.dataset.groups
+
+    def aligned(self, labels: pd.Series) -> pd.Series:
+        """Return a label for each of the user's rows as one for each of `dataset`."""
+        if self.places is None:
+            return labels
+        return labels.set_axis(self.places).reindex(range(self.dataset.n_rows))
+
+    def accumulator(self, most_groups: int = MOST_GROUPS) -> VoteAccumulator:
+        return self.model.accumulator(self.dataset.n_rows, most_groups).add(self.votes())
+
+    def judged(self, accumulator: VoteAccumulator) -> tuple[Ints, Predicted]:
+        """Return the rows that count and that some tree has judged, and how they were."""
+        rows = self.rows[accumulator.counts[self.rows] > 0]
+        return rows, self.beside(accumulator).take(rows)
+
+    def beside(self, accumulator: VoteAccumulator) -> Predicted:
+        """Return the tally's outputs for all rows, with what was true of them."""
+        return Predicted(
+            accumulator.target, self.truth, accumulator.means, self.weights, self.groups
+        )
+
+    @property
+    def truth(self) -> Any:
+        """The labels, values or outcomes, as a metric takes them."""
+        return self.dataset.target.restore(self.dataset.y)
+
+    def votes(self) -> Iterator[Votes]:
+        if self.out_of_bag:
+            return self.fitted.out_of_bag_votes(self.dataset)
+        return self.fitted.votes(self.dataset.matrix)
+
+    @property
+    def y(self) -> Floats:
+        """Outputs by rows, of values or of the model's slots. A class new to the model is -1."""
+        known, given = self.model.target, self.dataset.target
+        if known.classes is None or given.classes is None:
+            return self.dataset.y
+        slots = []
+        for first, old, new in zip(known.slot_bounds, known.classes, given.classes, strict=False):
+            slot = {label: first + place for place, label in enumerate(old.tolist())}
+            slots += [slot.get(label, -1) for label in new.tolist()]
+        return np.array(slots, np.float64)[self.dataset.y.astype(np.intp)]
+
+
+def evaluation_of(
+    estimator: Any, X: Any = None, y: Any = None, sample_weight: Any = None, groups: Any = None
+) -> Evaluation:
+    """Judge on the given rows, or else on the training rows."""
+    fitted = fitted_forest(estimator)
+    if X is None and y is None:
+        fitted = fitted.on_sample()
+        dataset = fitted.training_data()
+        if sample_weight is not None:
+            dataset = replace(dataset, weights=encode_weights(sample_weight, dataset.n_rows))
+        if (given := encode_groups(groups, dataset.n_rows)) is not None:
+            dataset = replace(dataset, groups=given)
+        return _out_of_bag(Evaluation(fitted, dataset, True))
+    if X is None or y is None:
+        raise ValueError("Give both X and y, or neither to use the training rows out of bag.")
+    target, bags = fitted.target, fitted.model.bags
+    dataset = read_dataset(X, y, sample_weight, groups, kind=type(target), schema=fitted.schema)
+    evaluation = Evaluation(fitted, dataset, False)
+    _check_target(evaluation)
+    if bags is not None:
+        evaluation = _recognised(evaluation, bags)
+    if evaluation.out_of_bag:
+        return _out_of_bag(evaluation)
+    found = None
+    if groups is None and bags and bags.units is not None:
+        found = find_groups(dataset, dict(left_out_ids(X, fitted.schema)))
+    return (
+        replace(evaluation, dataset=replace(dataset, groups=found.groups)) if found else evaluation
+    )
+
+
+def training_evaluation(estimator: Any, X: Any, y: Any, names: str) -> Evaluation:
+    """`names` are those of the arguments, if any, in which the user can give the rows."""
+    fitted = fitted_forest(estimator)
+    if X is None or y is None:
+        if X is not None or y is not None:
+            raise ValueError(f"Give both {names}, or neither.")
+        remedy = f"Give them as {names}." if names else "Fit it again."
+        return Evaluation(fitted, fitted.training_data(remedy), True)
+    evaluation = evaluation_of(estimator, X, y)
+    if not evaluation.out_of_bag:
+        raise ValueError(f"{names} must be the training rows, with the values that were fitted.")
+    return evaluation
+
+
+def _check_target(evaluation: Evaluation) -> None:
+    known, given = evaluation.model.target, evaluation.dataset.target
+    if given.n_outputs != known.n_outputs:
+        raise ValueError(f"y has {given.n_outputs} output(s), but the model has {known.n_outputs}.")
+    if known.classes and given.classes and (evaluation.y < 0).all(axis=1).any():
+        raise ValueError(
+            f"y holds labels such as {given.classes[0].tolist()[0]!r}, but the model's classes are "
+            f"such as {known.classes[0].tolist()[0]!r}. Give y as in training."
+        )
+
+
+def _out_of_bag(evaluation: Evaluation) -> Evaluation:
+    """Refuse groups that the trees did not keep apart: they saw some rows of each."""
+    groups, bags = evaluation.dataset.groups, evaluation.model.bags
+    if groups is None or bags is None or sizes_by_row(groups).max() == 1:
+        return evaluation
+    own = np.arange(len(groups)) if bags.units is None else bags.units
+    counted = bags.row_weights > 0
+    pairs = pd.DataFrame({"given": groups, "own": own})[counted].drop_duplicates()
+    if pairs["given"].duplicated().any():
+        raise ValueError(
+            "The model was fitted without these groups, so out of bag a row would be judged by "
+            "trees that saw others of its group. Fit it with groups (--groups)."
+        )
+    return evaluation
+
+
+def _recognised(evaluation: Evaluation, bags: Bags) -> Evaluation:
+    """Judge training rows out of bag or, where they stand among new rows, leave them out."""
+    dataset, known = evaluation.dataset, bags.fingerprint
+    if bags.n_rows == dataset.n_rows and known.matches(dataset.fingerprint()):
+        return replace(evaluation, out_of_bag=True)
+    if known.keys is None:
+        _check_without_keys(dataset, bags)
+        return evaluation
+    hashes = row_hashes(dataset.matrix)
+    places = paired(row_keys(hashes, evaluation.y), known.keys)
+    if dataset.n_rows == bags.n_rows and (places >= 0).all():
+        return Evaluation(evaluation.fitted, dataset.take(np.argsort(places)), True, None, places)
+    seen = known.seen_among(hashes, bags.units)
+    if not seen.any():
+        if dataset.n_rows == bags.n_rows >= _FEWEST_TO_RECOGNISE:
+            _notice_same_targets(dataset, known)
+        return evaluation
+    if not seen.all():
+        notify(f"Left out {seen.sum():,} of the {len(seen):,} rows, which are training rows.")
+        return replace(evaluation, skipped=seen)
+    training = evaluation.fitted.training
+    if training is None or (places < 0).any():
+        raise ValueError(
+            "These are training rows, which would flatter the model. Give new rows or, for "
+            "out-of-bag results, all the training rows with the targets that were fitted."
+        )
+    return _among_training_rows(evaluation, places)
+
+
+def _among_training_rows(evaluation: Evaluation, places: Ints) -> Evaluation:
+    """Judge some of the training rows. Taking one out of a leaf needs all the others."""
+    training, given = evaluation.fitted.training_data(), evaluation.dataset
+    skipped = np.ones(training.n_rows, bool)
+    skipped[places] = False
+    if given.weights is not None:
+        weights = np.bincount(places, given.weights, training.n_rows).astype(np.float64)
+        training = replace(training, weights=weights)
+    return Evaluation(evaluation.fitted, training, True, skipped, places)
+
+
+def _check_without_keys(dataset: Dataset, bags: Bags) -> None:
+    """A model of format 1 knows only a sample of its rows, and one saved for sharing none."""
+    if bags.fingerprint.holds_sampled_rows(dataset.matrix, bags.n_rows):
+        raise ValueError(
+            "Some of these are training rows, and this model, from an older release, cannot tell "
+            "which. Give only new rows, or the training rows exactly as they were fitted."
+        )
+    if len(bags.fingerprint.checksums) == 1:
+        notify(
+            "This model was saved for sharing, so it cannot tell its training rows from new ones. "
+            "All are taken as new."
+        )
+
+
+def _notice_same_targets(dataset: Dataset, known: Fingerprint) -> None:
+    if known.same_target(dataset.fingerprint()):
+        notify(
+            "These rows have the very targets of the training rows, so they may be those, edited. "
+            "They are judged as new ones. For out-of-bag results, give them as they were fitted."
+        )
+
+
+def check_out_of_bag(model: Any, X: Any = None, y: Any = None) -> None:
+    """Refuse a pipeline that is to be judged on training rows whose targets an earlier step saw."""
+    step = next(_supervised_steps(model), None)
+    if step is not None and (X is None or (y is not None and _are_training_rows(model, X, y))):
+        raise ValueError(
+            f"The pipeline's {type(step).__name__} may have learned from the targets of the "
+            "training rows, so a score on those would flatter the model, even out of bag. Give new "
+            "rows, or refit the whole pipeline in folds with sf.audit or cross_val_score. If the "
+            "step ignores the target, pass the pipeline's last step alone."
+        )
+
+
+def _supervised_steps(model: Any) -> Iterator[Any]:
+    attributes = getattr(model, "__dict__", {})
+    if "best_estimator_" in attributes:
+        yield from _supervised_steps(model.best_estimator_)
+    elif "steps" in attributes:
+        for _, step in model.steps[:-1]:
+            parts = step.get_params().values() if hasattr(step, "get_params") else ()
+            yield from filter(_may_use_target, [step, *parts])
+        yield from _supervised_steps(model[-1])
+
+
+def _may_use_target(step: Any) -> bool:
+    """scikit-learn's steps and ours say whether they do. Any other may."""
+    if not hasattr(step, "fit") or isinstance(step, type):
+        return False
+    if type(step).__module__.startswith(("sklearn.", "steadyforest.")):
+        selects = hasattr(step, "get_support") and type(step).__name__ != "VarianceThreshold"
+        return selects or bool(step.__sklearn_tags__().target_tags.required)
+    return True
+
+
+def _are_training_rows(model: Any, X: Any, y: Any) -> bool:
+    """A step may transform them otherwise than it did in training, so their targets tell too."""
+    last, X = last_step(model, X)
+    if not isinstance(last, HoldsFit):
+        return False
+    fitted = fitted_forest(last)
+    if (bags := fitted.model.bags) is None:
+        return False
+    evaluation = evaluation_of(fitted, X, y)
+    return evaluation.out_of_bag or bags.fingerprint.same_target(evaluation.dataset.fingerprint())

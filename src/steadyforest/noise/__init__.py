@@ -1,1 +1,0 @@
-"""One fit's seed noise."""

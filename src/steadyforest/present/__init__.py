@@ -1,0 +1,1 @@
+"""Results as words, pictures and pages."""

@@ -1,0 +1,128 @@
+"""A paragraph for the methods section of a paper, and its references."""
+
+from inspect import signature
+from typing import Any
+
+import steadyforest
+from steadyforest.model.bags import Bags, count_units
+from steadyforest.model.evaluation import Evaluation
+from steadyforest.model.fitted import FittedForest
+from steadyforest.present.report.page import Block
+
+_REFERENCES = {
+    "Agarwal et al., 2022": "Agarwal, A., Tan, Y. S., Ronen, O., Singh, C. and Yu, B. (2022). "
+    "Hierarchical shrinkage: improving the accuracy and interpretability of tree-based models. "
+    "Proceedings of the 39th International Conference on Machine Learning.",
+    "Breiman, 1996": "Breiman, L. (1996). Bagging predictors. Machine Learning, 24, 123–140.",
+    "Breiman, 2001": "Breiman, L. (2001). Random forests. Machine Learning, 45, 5–32.",
+    "Breiman et al., 1984": "Breiman, L., Friedman, J. H., Olshen, R. A. and Stone, C. J. (1984). "
+    "Classification and Regression Trees. Wadsworth.",
+    "Fernandes et al., 2013": "Fernandes, P., Lopes, L., Normey, S. and Ruiz, D. (2013). "
+    "Stochastic aware random forests.",
+    "Friedman, 2001": "Friedman, J. H. (2001). Greedy function approximation: a gradient boosting "
+    "machine. Annals of Statistics, 29, 1189–1232.",
+    "Geurts et al., 2006": "Geurts, P., Ernst, D. and Wehenkel, L. (2006). Extremely randomized "
+    "trees. Machine Learning, 63, 3–42.",
+    "Hothorn and Lausen, 2003": "Hothorn, T. and Lausen, B. (2003). On the exact distribution of "
+    "maximally selected rank statistics. Computational Statistics and Data Analysis, 43, 121–137.",
+    "Ishwaran et al., 2008": "Ishwaran, H., Kogalur, U. B., Blackstone, E. H. and Lauer, M. S. "
+    "(2008). Random survival forests. Annals of Applied Statistics, 2, 841–860.",
+    "Lopes, 2019": "Lopes, M. E. (2019). Estimating the algorithmic variance of randomized "
+    "ensembles via the bootstrap. Annals of Statistics, 47, 1088–1112.",
+    "Meinshausen, 2006": "Meinshausen, N. (2006). Quantile regression forests. Journal of Machine "
+    "Learning Research, 7, 983–999.",
+    "Rodríguez et al., 2006": "Rodríguez, J. J., Kuncheva, L. I. and Alonso, C. J. (2006). "
+    "Rotation forest: a new classifier ensemble method. IEEE Transactions on Pattern Analysis and "
+    "Machine Intelligence, 28, 1619–1630.",
+    "Strobl et al., 2008": "Strobl, C., Boulesteix, A.-L., Kneib, T., Augustin, T. and Zeileis, A. "
+    "(2008). Conditional variable importance for random forests. BMC Bioinformatics, 9, 307.",
+}
+# By the estimator's name, less Classifier or Regressor. Any other is a random forest.
+_METHODS = {
+    "Bagging": "bagged trees (Breiman, 1996)",
+    "DecisionTree": "a decision tree (Breiman et al., 1984)",
+    "ExtraTrees": "extremely randomized trees (Geurts et al., 2006)",
+    "ObliqueForest": "a random forest (Breiman, 2001) whose trees may also split on linear "
+    "combinations of predictors (after Rodríguez et al., 2006)",
+    "QuantileForest": "a quantile regression forest (Meinshausen, 2006)",
+    "SARF": "a stochastic aware random forest (Fernandes et al., 2013)",
+    "SurvivalForest": "a random survival forest (Ishwaran et al., 2008) that splits by log-rank "
+    "scores (Hothorn and Lausen, 2003)",
+}
+_ALWAYS_TOLD = ("max_features", "min_samples_leaf")
+_NEVER_TOLD = ("random_state", "n_jobs", "verbose", "oob_score", "warm_start")
+
+
+def methods_section(
+    fitted: FittedForest,
+    evaluation: Evaluation,
+    parameters: dict[str, Any],
+    conditional: bool,
+    with_dependence: bool,
+) -> list[Block]:
+    model, name, bags = fitted.model, fitted.name, fitted.model.bags
+    stem = name.removesuffix("Classifier").removesuffix("Regressor")
+    rows = f"{bags.n_rows:,} observations of " if bags else ""
+    sentences = [
+        f"We modelled {model.target.subject} from "
+        f"{rows}{model.schema.n_columns - len(model.schema.left_out):,} predictors with "
+        f"{_METHODS.get(stem, 'a random forest (Breiman, 2001)')}, using {name} in steadyforest "
+        f"{steadyforest.__version__} (number of trees {model.n_trees:,}, seed {model.seed}).",
+        _on_bags(bags) if bags else "",
+        _on_mixture(model.mixture) if model.mixture else "",
+        "Leaf values were refitted on all observations and shrunk toward those of the nodes above "
+        "(after Agarwal et al., 2022)." * (model.smoothing is not None),
+        "The mean of the trees was calibrated out of bag." * (model.calibration is not None),
+        f"The settings were {_settings(name, parameters)}, and otherwise the defaults.",
+        "Performance was estimated out of bag, each observation being predicted by the trees that "
+        "were not grown on it."
+        if evaluation.out_of_bag
+        else f"Errors were correlated in time, so performance was estimated on the "
+        f"{len(evaluation.rows):,} observations with {evaluation.later}, by a forest fitted to the "
+        "earlier ones."
+        if evaluation.later
+        else f"Performance was estimated on a test set of {len(evaluation.rows):,} observations.",
+        "Variation due to the random seed was estimated from the disagreement between trees (after "
+        "Lopes, 2019); it does not include sampling error.",
+        "Predictors were ranked by "
+        + (
+            "conditional permutation importance (after Strobl et al., 2008)"
+            if conditional
+            else "permutation importance (Breiman, 2001)"
+        )
+        + ", which is descriptive and not a test.",
+        "Their effects were examined by partial dependence (Friedman, 2001)." * with_dependence,
+    ]
+    paragraph = " ".join(filter(None, sentences))
+    return [paragraph, *(full for cited, full in _REFERENCES.items() if cited in paragraph)]
+
+
+def _on_bags(bags: Bags) -> str:
+    sampling, grouped = bags.sampling, bags.groups is not None
+    if not bags.leave_rows_out:
+        return ""
+    return (
+        f"Each tree was grown on {sampling.n_draws:,} draws, "
+        f"{'with' if sampling.replace else 'without'} replacement, from the "
+        f"{count_units(sampling):,} {'groups, each kept whole' if grouped else 'observations'}."
+        + f" Observations were found to belong together by {bags.found_by}, and each was judged "
+        "only by trees that saw none of its group."
+        * bool(bags.found_by)
+        + " Observations were weighted." * (bags.sample_weight is not None)
+    )
+
+
+def _on_mixture(mixture: dict[str, float]) -> str:
+    shares = {kind: weight / sum(mixture.values()) for kind, weight in mixture.items()}
+    kinds = [f"{kind} {share:.0%}" for kind, share in shares.items() if share >= 0.005]
+    return f"Each tree's kind was drawn at random ({', '.join(kinds)})."
+
+
+def _settings(name: str, parameters: dict[str, Any]) -> str:
+    defaults = signature(getattr(steadyforest, name)).parameters
+    return ", ".join(
+        f"{key}={value:g}" if isinstance(value, float) and value % 1 else f"{key}={value!r}"
+        for key, value in parameters.items()
+        if key in _ALWAYS_TOLD
+        or (key not in _NEVER_TOLD and repr(value) != repr(defaults[key].default))
+    )

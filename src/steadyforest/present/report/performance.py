@@ -1,0 +1,184 @@
+"""The report's section on how well a forest predicts, for each task."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from steadyforest import plots
+from steadyforest._utils.text import shown
+from steadyforest.analysis.validation.evaluate import Performance, performance_in
+from steadyforest.data.matrix import take_rows
+from steadyforest.kernels.arrays import Ints
+from steadyforest.model.evaluation import Evaluation
+from steadyforest.present.plots.rows import draw_curves
+from steadyforest.present.report.page import Block, listing, picture, table, without_rare_levels
+from steadyforest.present.scores import Evaluated, score_listing, segment_listing, threshold_listing
+from steadyforest.training.quantiles import FittedQuantiles
+from steadyforest.training.survival import FittedSurvival
+
+_USUAL = (6.4, 3.4)
+_FEWEST_FOR_INTERVALS = 20
+_MOST_LEVELS = 12
+
+
+class _Rows(NamedTuple):
+    """The rows that were scored."""
+
+    places: Ints
+    truth: Any
+    predicted: Any
+    scores: Performance
+
+
+def performance(judged: Evaluated) -> list[Block]:
+    evaluation, result, *_ = judged
+    places, known = evaluation.judged(result.accumulator)
+    rows = _Rows(places, known.truth, known.target.decide(known.outputs), result.performance)
+    how = "Each row is judged only by the trees that were grown without it."
+    if evaluation.later:
+        how = (
+            f"A forest was fitted to the earlier rows, and judged on the {len(places):,} with "
+            f"{evaluation.later}. The saved model has learned from those too."
+        )
+    elif not evaluation.out_of_bag:
+        how = f"These {len(places):,} rows are taken to be new, and all trees judge them."
+    elif known.groups is not None:
+        how = "Each row is judged only by the trees that were grown without its whole group."
+    if known.weights is not None:
+        how += " Scores follow the rows' weights."
+    if known.target.is_binary:
+        how += f" The positive class is {shown(known.target.pos_label)}."
+    units = "rows" if known.groups is None else "groups"
+    units = "periods" if evaluation.later else units
+    how += (
+        f" The interval is for the luck of which {units} were scored, and the seed SD for that of "
+        "the seed. Neither covers a change in the population."
+    )
+    scores = listing(score_listing(result))
+    return [how, scores, *_BY_TASK[known.target.task](evaluation, rows)]
+
+
+def _classification(evaluation: Evaluation, rows: _Rows) -> list[Block]:
+    _, truth, predicted, scores = rows
+    known, n_classes = scores.predicted, evaluation.model.target.n_slots
+    side = min(2.4 + 0.35 * n_classes, 7.5)
+    weights = pd.Series(known.counts)
+    right = weights * (truth == predicted)
+    by_class = {
+        "Rows": right.groupby(truth).size(),
+        "Recall": right.groupby(truth).sum() / weights.groupby(truth).sum(),
+        "Precision": right.groupby(predicted).sum() / weights.groupby(predicted).sum(),
+    }
+    classes = pd.DataFrame(by_class).fillna({"Rows": 0}).astype({"Rows": int}).round(3)
+    curves = {"Calibration": plots.calibration}
+    if known.target.is_binary and known.class_shares.all():
+        curves = {"ROC curve": plots.roc, "Precision and recall": plots.precision_recall} | curves
+    pictures = [picture(name, (3.6, 3.3), draw, scores) for name, draw in curves.items()]
+    return [
+        pictures if len(pictures) > 1 else pictures[0],
+        "In the calibration plot each dot is a tenth of the rows, with its 95% sampling interval. "
+        "Where the probabilities can be taken at their word, the dots follow the dashes.",
+        picture("Confusion matrix", (side + 0.6, side), plots.confusion, truth, predicted),
+        *["The matrix counts each row once, whatever its weight."] * (known.weights is not None),
+        table(classes.rename_axis("Class").reset_index(), "Each class" * (n_classes > 10)),
+    ]
+
+
+def _regression(evaluation: Evaluation, rows: _Rows) -> list[Block]:
+    scatter = picture("Residuals", _USUAL, plots.residuals, rows.truth, rows.predicted)
+    return [scatter, *_intervals(evaluation)]
+
+
+def _survival(evaluation: Evaluation, rows: _Rows) -> list[Block]:
+    ranks = (np.array([0.1, 0.5, 0.9]) * len(rows.truth)).astype(int)
+    picked, fitted = rows.places[np.argsort(rows.predicted)[ranks]], evaluation.fitted
+    assert isinstance(fitted, FittedSurvival)
+    # A tree that was grown on a row would draw a cliff at that row's own time.
+    if (in_bag := fitted.judges(evaluation)) is not None:
+        inside = np.unpackbits(in_bag, axis=1, bitorder="little")[:, picked]
+        in_bag = np.packbits(inside, axis=1, bitorder="little")
+    curves = fitted, take_rows(evaluation.dataset.matrix, picked), ["low", "middle", "high"]
+    return [
+        f"{rows.truth['event'].sum():,} of {len(rows.truth):,} rows had the event, and the rest "
+        "are censored. Concordance is the share of pairs whose order the risks get right. These "
+        "are the curves of three rows, at the 10th, 50th and 90th percentile of risk.",
+        picture("Survival curves", _USUAL, draw_curves, *curves, in_bag=in_bag),
+        *_brier_score(fitted, evaluation),
+    ]
+
+
+def _brier_score(fitted: FittedSurvival, evaluation: Evaluation) -> list[Block]:
+    try:
+        score, baseline = (fitted.brier_score(evaluation, None, it) for it in (False, True))
+    except ValueError:  # Too few rows were followed for long enough.
+        return []
+    return [
+        f"The curves' integrated Brier score, over the middle 80% of the times, is {score:.3f}. It "
+        "is their mean squared error: 0 is perfect, and one Kaplan–Meier curve for all rows "
+        f"gives {baseline:.3f}."
+    ]
+
+
+def _intervals(evaluation: Evaluation) -> list[Block]:
+    fitted, truth = evaluation.fitted, evaluation.truth
+    if not isinstance(fitted, FittedQuantiles):
+        return []
+    if len(fitted.conformity.conformity_scores) < _FEWEST_FOR_INTERVALS:
+        return []
+    in_bag = fitted.model.usable_bags().membership() if evaluation.out_of_bag else None
+    lines = []
+    for coverage in (0.5, 0.8, 0.9, 0.95):
+        low, high = fitted.intervals(evaluation.dataset.matrix, coverage, in_bag).T
+        weights = ~np.isnan(low) * (1 if evaluation.weights is None else evaluation.weights)
+        inside = np.average((low <= truth) & (truth <= high), weights=weights)
+        lines.append((coverage, inside, np.nanmedian(high - low)))
+    note = " They were calibrated on these very rows, so only new rows can test them."
+    return [
+        "Prediction intervals." + note * evaluation.out_of_bag,
+        table(pd.DataFrame(lines, columns=["Promised", "Covered", "Median width"])),
+    ]
+
+
+_BY_TASK: dict[str, Callable[[Evaluation, _Rows], list[Block]]] = {
+    "classification": _classification,
+    "regression": _regression,
+    "survival": _survival,
+}
+
+
+def decisions(judged: Evaluated, importance: pd.DataFrame) -> dict[str, list[Block]]:
+    found, sections = judged.result.performance, {}
+    if found.thresholds is not None:
+        said = (
+            f"What predicting {shown(found.pos_label)} from each probability on would do: the "
+            "share of rows flagged, the share of that class found (recall), the share of the "
+            "flagged that are of it (precision), the share of the others flagged, and the share of "
+            "decisions that another seed would change."
+        )
+        sections["Thresholds"] = list[Block]([said, listing(threshold_listing(found))])
+    return sections | {"Segments": _segments(judged, importance)}
+
+
+def _segments(judged: Evaluated, importance: pd.DataFrame) -> list[Block]:
+    evaluation, result, X, *_ = judged
+    said, segments = "The scores within each segment.", result.segments
+    if not segments:
+        columns = {evaluation.model.schema.name(j): X.iloc[:, j] for j in range(X.shape[1])}
+        leading = [columns[name].rename(name) for name in importance.index[:20]]
+        plain = [
+            c for c in leading if c.dtype.kind not in "iufM" and 1 < c.nunique() <= _MOST_LEVELS
+        ]
+        by = [*plain, *leading][0]
+        if by.dtype.kind not in "iufMm":
+            by = by.astype(object).mask(by.notna() & without_rare_levels(by).isna(), "(rare)")
+        segments = [performance_in(evaluation, result.accumulator, result.metrics, by, False)]
+        said = f"The scores within each segment of {shown(by.name)}. For others, use --by COLUMN."
+    if result.lead.target.is_binary:
+        said += (
+            f" Observed is the share that is {shown(result.performance.pos_label)}, and predicted "
+            "its mean probability."
+        )
+    said += " Rows within a segment are more alike than all rows, so ranking them is often harder."
+    return [said, *(listing(segment_listing(result, one)) for one in segments)]

@@ -1,0 +1,222 @@
+"""What `fit`, `evaluate`, `explain` and `drift` print, as lines of text or as JSON."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from steadyforest._utils.text import listed, shown, visible
+from steadyforest.analysis.validation.drift import drift_in
+from steadyforest.analysis.validation.evaluate import Performance
+from steadyforest.data.dataset import Dataset
+from steadyforest.data.schema import column_names
+from steadyforest.model.fitted import FittedForest
+from steadyforest.present.changes import drift_listing, drift_verdict
+from steadyforest.present.scores import (
+    Evaluated,
+    Result,
+    score_listing,
+    segment_listing,
+    threshold_listing,
+)
+from steadyforest.present.terminal import print_json, print_lines, print_listing
+from steadyforest.tasks.classification import decision_in_words
+
+_FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
+_LABELS = {"number": "Numbers", "category": "Categories", "date": "Dates", "identifier": "Left out"}
+
+
+def print_segments(result: Result) -> None:
+    for segments in result.segments:
+        print_listing(segment_listing(result, segments))
+
+
+def result_facts(result: Result | None) -> dict[str, Any]:
+    """`metric` and the figures beside it are accuracy, R² or concordance, unless one was named."""
+    if result is None:
+        return dict.fromkeys([*_FIGURES, "baseline", "leading_metric", "metrics", "segments"])
+    name, table = result.plain.name, result.performance.overall
+    figures = table.loc[name, ["value", "seed_sd", "sampling_se"]]
+    noise = (result.performance.churn, result.relative_se)
+    return dict(zip(_FIGURES, (name, *figures, *noise), strict=True)) | {
+        "baseline": table.loc[name, "baseline"],
+        "leading_metric": result.lead.name,
+        "metrics": table.to_dict("index"),
+        "segments": [line for one in result.segments for line in _segment_facts(one)],
+    }
+
+
+def _segment_facts(found: Performance) -> list[dict[str, Any]]:
+    assert found.segments is not None
+    size = len(found.overall)
+    tables = [found.metrics[k : k + size].droplevel(0) for k in range(0, len(found.metrics), size)]
+    names = found.segments.index
+    return [
+        {"by": names.name, "segment": str(name), **facts, "metrics": table.to_dict("index")}
+        for name, facts, table in zip(names, found.segments.to_dict("records"), tables, strict=True)
+    ]
+
+
+def result_lines(result: Result) -> dict[str, str]:
+    lead, row = result.lead, result.row(result.lead)
+    lines = {"Score": f"{result.written(lead, row['value'])} {result.score_name(lead)}"}
+    if not np.isnan(row["baseline"]):
+        lines["Baseline"] = f"{result.written(lead, row['baseline'])} for {result.guess(lead)}"
+    if not np.isnan(row["seed_sd"]):
+        lines["Seed noise"] = (
+            f"± {result.spread(lead, row['seed_sd'])} (SD of the score between seeds)"
+        )
+    if not np.isnan(row["sampling_se"]):
+        lines["Sampling"] = (
+            f"± {result.spread(lead, row['sampling_se'])} (SE from scoring on these rows only); "
+            f"95% interval {result.range(lead)}"
+        )
+    for metric in result.beside_lead:
+        lines[metric.label[0].upper() + metric.label[1:]] = result.in_brief(metric)
+    if result.steadiness:
+        lines["Churn" if lead.target.classes else "Steadiness"] = result.steadiness
+    return lines | ({"Rare class": result.churn_at_rate} if result.churn_at_rate else {})
+
+
+def time_lines(judged: Evaluated) -> dict[str, str]:
+    """Say which rows were the later ones, and set the out-of-bag score beside theirs."""
+    if judged.interpolation is None:
+        return {}
+    found, result = judged.result.performance, judged.interpolation.result
+    score = result.written(result.lead, result.row(result.lead)["value"])
+    return {
+        "Later rows": f"the {found.n_rows:,} with {found.later}, by a forest fitted to the others",
+        "Out of bag": f"{score} {result.lead.label}, which is interpolation: neighbours in time "
+        "share their errors",
+    }
+
+
+def time_facts(judged: Evaluated | None) -> dict[str, Any]:
+    if judged is None or judged.interpolation is None:
+        return {"later": None, "interpolation": None}
+    return {
+        "later": judged.evaluation.later,
+        "interpolation": result_facts(judged.interpolation.result),
+    }
+
+
+def print_drift(table: pd.DataFrame | None, most: int | None = 8) -> None:
+    print(f"\n{visible(drift_verdict(table))}")
+    if table is not None:
+        print_listing(drift_listing(table, most))
+
+
+def drift_facts(table: pd.DataFrame | None) -> list[dict[Any, Any]] | None:
+    return None if table is None else table.reset_index().to_dict("records")
+
+
+class Size(NamedTuple):
+    """Of the training table."""
+
+    n_rows: int
+    n_missing: int  # cells
+    truth: Any  # the targets, or enough of them for their summary
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        n_missing = int(np.isnan(dataset.matrix).sum())
+        n_missing -= dataset.n_rows * len(dataset.schema.left_out)
+        return cls(dataset.n_rows, n_missing, dataset.target.restore(dataset.y))
+
+
+def print_fit(
+    fitted: FittedForest,
+    size: Size,
+    judged: Evaluated | None,
+    test: Evaluated | None,
+    files: dict[str, Path | None],
+    as_json: bool,
+) -> None:
+    model, dataset, origin = fitted.model, fitted.on_sample().training, fitted.provenance
+    assert dataset is not None
+    assert origin is not None
+    types: dict[str, str] = {
+        name: model.schema.kind(j) for j, name in enumerate(column_names(model.schema))
+    }
+    types |= {model.schema.name(j): "identifier" for j in model.schema.left_out}
+    target, result = model.target, judged.result if judged else None
+    if as_json:
+        facts: dict[str, Any] = {k: v and str(v) for k, v in files.items()}
+        facts |= {"rows": size.n_rows, "columns": types, "target": target.name}
+        facts |= {"task": target.task, "classes": target.classes and target.classes[0]}
+        facts |= {"positive": target.pos_label, "threshold": target.threshold}
+        facts |= {"method": fitted.name, "trees": model.n_trees, "seed": model.seed}
+        facts |= {"groups": None if dataset.units is None else dataset.units.max() + 1}
+        facts |= {"judged_rows": dataset.n_rows} if result and fitted.sample else {}
+        tested = test and {"rows": test.result.performance.n_rows} | result_facts(test.result)
+        print_json(facts | result_facts(result) | time_facts(judged) | {"test": tested})
+        return
+    read = f"{size.n_rows:,} rows, {len(types):,} columns, {size.n_missing:,} missing cells"
+    lines = {"Read": f"{files['file']}: {read}"}
+    for kind, label in _LABELS.items():
+        names = [name for name in types if types[name] == kind]
+        lines |= {label: f"{len(names):,}: {listed(names, 4)}"} if names else {}
+    if dataset.units is not None:
+        by = dataset.found_by or shown(origin.groups)
+        lines["Groups"] = f"{dataset.units.max() + 1:,} by {by}, each kept whole"
+    if origin.weights:
+        lines["Weights"] = f"{shown(origin.weights)}, in fitting and in the scores"
+    summary = target.summary(size.truth)
+    lines["Target"] = f"{shown(target.name)}, {target.task}: {summary}"
+    if target.is_binary:
+        lines["Positive"] = f"predicts {decision_in_words(target)}"
+    lines["Model"] = f"{fitted.name}, {model.n_trees:,} trees, seed {model.seed}"
+    if result and fitted.sample:
+        lines["Judged on"] = f"a random {dataset.n_rows:,} of the rows"
+    lines |= result_lines(judged.result) | time_lines(judged) if judged else {}
+    written = {"Saved": files["model"], "Report": files["report"], "Rows": files["oob"]}
+    print_lines(lines | {label: str(path) for label, path in written.items() if path})
+    if test:
+        print()
+        print_lines({"Test": f"{test.source}: {len(test.X):,} rows"} | result_lines(test.result))
+    if last := test or judged:
+        print_segments(last.result)
+
+
+def print_evaluation(judged: Evaluated, report: Path | None, as_json: bool) -> None:
+    result, fitted = judged.result, judged.evaluation.fitted
+    found, origin = result.performance, fitted.provenance
+    drift = drift_in(judged.evaluation, judged.X)
+    if as_json:
+        facts: dict[str, Any] = {
+            "file": judged.source,
+            "sha256": judged.sha256,
+            "rows": found.n_rows,
+        }
+        facts |= {"out_of_bag": found.out_of_bag, "report": report and str(report)}
+        thresholds = found.thresholds
+        more = {
+            "positive": found.pos_label,
+            "threshold": found.threshold,
+            "thresholds": None
+            if thresholds is None
+            else thresholds.reset_index().to_dict("records"),
+            "provenance": origin and asdict(origin),
+            "drift": drift_facts(drift),
+        }
+        print_json(facts | result_facts(result) | time_facts(judged) | more)
+        return
+    how = "judged out of bag" if found.out_of_bag else "taken as new"
+    how = "held out as the latest" if found.later else how
+    lines = {"Read": f"{judged.source}: {found.n_rows:,} rows, {how}"}
+    lines["Model"] = f"{fitted.name}, {fitted.model.n_trees:,} trees, seed {fitted.model.seed}"
+    if origin and origin.file:
+        lines["Fitted on"] = f"{origin.file}, {origin.rows:,} rows, by version {origin.version}"
+    if fitted.target.is_binary:
+        lines["Positive"] = f"predicts {decision_in_words(fitted.target)}"
+    if result.steadiness:
+        lines["Churn" if fitted.target.classes else "Steadiness"] = result.steadiness
+    print_lines(lines | time_lines(judged) | ({"Report": str(report)} if report else {}))
+    print_listing(score_listing(result))
+    if found.thresholds is not None:
+        print_listing(threshold_listing(found))
+    print_segments(result)
+    if not found.out_of_bag and not found.later:
+        print_drift(drift)

@@ -1,1 +1,0 @@
-"""Results as plain words, and as one self-contained HTML page."""

@@ -1,0 +1,1 @@
+"""What can be predicted: classes, numbers and survival, each with its scores."""

@@ -1,0 +1,289 @@
+"""The usual scores, as scikit-learn defines them, each with every row's influence on it.
+
+A row's *influence* is its weight times the score's derivative by that weight. The influences of
+independent units add up to the score's sampling error, with no resampling; for the AUC this is
+DeLong's estimate. Those of two models on the same rows subtract to give a paired error.
+
+Of two classes, a score is about the positive one. Of more, it is the mean over classes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.task import Task
+from steadyforest.kernels.arrays import Floats, Ints, power_of_two
+from steadyforest.tasks.classification import Classification
+from steadyforest.tasks.regression import Regression
+
+_DOMINANT = 0.8
+_OF_THE_ROWS = ("counts", "shares", "slots", "class_shares")  # whatever the outputs
+_BINS = 10
+_TINY = np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """All that a score is made from."""
+
+    target: Task  # the model's, with its decision
+    truth: Any  # labels, values or outcomes, as the user gave them
+    outputs: Floats  # rows by slots
+    weights: Floats | None = None
+    groups: Ints | None = None  # Rows of one group are not independent.
+
+    @classmethod
+    def perfectly(cls, target: Task, y: Floats, weights: Floats | None = None) -> Self:
+        """Return rows, from their encoded targets, as a model without error predicts them."""
+        return cls(target, target.restore(y), target.perfect_outputs(y), weights)
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    def take(self, rows: Any) -> Self:
+        weights, groups = (None if a is None else a[rows] for a in (self.weights, self.groups))
+        return type(self)(self.target, self.truth[rows], self.outputs[rows], weights, groups)
+
+    def with_outputs(self, outputs: Floats) -> Self:
+        """Return the same rows as another model predicts them."""
+        other = replace(self, outputs=outputs)
+        vars(other).update({k: v for k, v in vars(self).items() if k in _OF_THE_ROWS})
+        return other
+
+    @cached_property
+    def counts(self) -> Floats:
+        """How much each row counts, up to 1."""
+        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.max()
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's share of the weight."""
+        return self.counts / self.counts.sum()
+
+    @cached_property
+    def slots(self) -> Ints:
+        """Of one output with classes: each row's true slot, or -1 if the model lacks its class."""
+        codes, labels = pd.factorize(self.truth)
+        slot = {label: place for place, label in enumerate(self.target.output_names())}
+        return np.array([slot.get(label, -1) for label in labels.tolist()], np.int64)[codes]
+
+    @cached_property
+    def choices(self) -> Ints:
+        """Likewise, each row's predicted slot."""
+        assert isinstance(self.target, Classification)
+        return self.target.choose(self.outputs)
+
+    @cached_property
+    def class_shares(self) -> Floats:
+        """Likewise, each class's share of the weight."""
+        return np.bincount(self.slots + 1, self.shares, self.target.n_slots + 1)[1:].astype(float)
+
+    @property
+    def is_lopsided(self) -> bool:
+        """Whether one of several classes is so common that accuracy says little."""
+        if not self.target.classes or self.target.n_outputs > 1 or not len(self):
+            return False
+        return bool(self.class_shares.max() > _DOMINANT and np.count_nonzero(self.class_shares) > 1)
+
+    def by_unit(self, values: Floats) -> Floats:
+        """Sum values over each independent unit: a group, or else a row."""
+        if self.groups is None:
+            return values
+        return np.bincount(pd.factorize(self.groups)[0], values).astype(float)
+
+    def count_units(self, among: Any = True) -> float:
+        """Return how many units of equal weight these rows, or some of them, are worth (Kish)."""
+        shares = self.by_unit(self.shares * among)
+        return float(shares.sum() ** 2 / np.square(shares).sum()) if shares.any() else 0.0
+
+
+class Estimate(NamedTuple):
+    value: float  # NaN if the rows lack what the score needs
+    influence: Floats | None = None  # by row
+    basis: Any = True  # the rows whose number limits what a perfect score proves
+    bias: float = 0.0  # how much of the value chance alone could give
+
+
+class Score(NamedTuple):
+    label: str
+    estimate: Callable[[Predicted], Estimate]
+    # A share lies in [0, 1], a loss above 0, and a skill is 1 less a ratio of losses.
+    scale: Literal["share", "loss", "skill"] = "share"
+
+
+def _mean(values: Any, counts: Floats, among: Any = True) -> Estimate:
+    weights = counts * among
+    total = weights.sum()
+    if not total:
+        return Estimate(np.nan)
+    value = float((weights * values).sum() / total)
+    return Estimate(value, weights * (values - value) / total, among)
+
+
+def _over_classes(
+    score: Callable[[Predicted, int], Estimate], every: bool = False
+) -> Callable[[Predicted], Estimate]:
+    """Average over the classes that have the score. Of two, `every` counts the negative too."""
+
+    def averaged(rows: Predicted) -> Estimate:
+        if rows.target.is_binary and not every:
+            return score(rows, rows.target.positive)
+        present = np.flatnonzero(rows.class_shares)
+        values, influence = [], np.zeros(len(rows))
+        for slot in present:
+            found = score(rows, int(slot))
+            values.append(found.value)
+            influence += 0 if found.influence is None else found.influence
+        if not values:
+            return Estimate(np.nan)
+        rarest = present[rows.class_shares[present].argmin()]
+        return Estimate(float(np.mean(values)), influence / len(values), rows.slots == rarest)
+
+    return averaged
+
+
+def _accuracy(rows: Predicted) -> Estimate:
+    return _mean(rows.slots == rows.choices, rows.counts)
+
+
+def _recall(rows: Predicted, slot: int) -> Estimate:
+    return _mean(rows.choices == slot, rows.counts, rows.slots == slot)
+
+
+def _precision(rows: Predicted, slot: int) -> Estimate:
+    chosen = rows.choices == slot
+    if not chosen.any() and not rows.target.is_binary:
+        return Estimate(0.0)  # as in scikit-learn's mean over classes
+    return _mean(rows.slots == slot, rows.counts, chosen)
+
+
+def ranked(rows: Predicted, slot: int) -> tuple[Ints, Any, Any]:
+    """Rank a class's distinct probabilities from the top: each row's rank, and the weight of the
+    class and of the others at each rank."""
+    ranks = np.unique(-rows.outputs[:, slot], return_inverse=True)[1]
+    own = rows.slots == slot
+    return ranks, np.bincount(ranks, rows.counts * own), np.bincount(ranks, rows.counts * ~own)
+
+
+def _roc_auc(rows: Predicted, slot: int) -> Estimate:
+    own, (ranks, hits, others) = rows.slots == slot, ranked(rows, slot)
+    if not (hits.any() and others.any()):
+        return Estimate(np.nan)
+    n_own, n_others = hits.sum(), others.sum()
+    below, above = 1 - (others.cumsum() - others / 2) / n_others, (hits.cumsum() - hits / 2) / n_own
+    value = float((hits * below).sum() / n_own)
+    slopes = np.where(own, (below[ranks] - value) / n_own, (above[ranks] - value) / n_others)
+    return Estimate(value, rows.counts * slopes, own if n_own < n_others else ~own)
+
+
+def _average_precision(rows: Predicted, slot: int) -> Estimate:
+    own, (ranks, hits, others) = rows.slots == slot, ranked(rows, slot)
+    if not hits.any():
+        return Estimate(np.nan)
+    flagged = np.maximum((hits + others).cumsum(), np.finfo(np.float64).tiny)
+    precision = hits.cumsum() / flagged
+    value = float((hits * precision).sum() / hits.sum())
+    # A row enters the precision at its own rank and at all below it.
+    gain, cost = (np.cumsum((hits / flagged * k)[::-1])[::-1][ranks] for k in (1, precision))
+    slopes = (own * (precision[ranks] - value + gain) - cost) / hits.sum()
+    return Estimate(value, rows.counts * slopes, own)
+
+
+def _probability_of_truth(rows: Predicted) -> Floats:
+    return rows.outputs[np.arange(len(rows)), rows.slots] * (rows.slots >= 0)
+
+
+def _brier_score(rows: Predicted) -> Estimate:
+    errors = np.square(rows.outputs).sum(axis=1) - 2 * _probability_of_truth(rows) + 1
+    return _mean(np.maximum(errors, 0) / (2 if rows.target.is_binary else 1), rows.counts)
+
+
+def _log_loss(rows: Predicted) -> Estimate:
+    return _mean(-np.log(np.clip(_probability_of_truth(rows), _TINY, 1 - _TINY)), rows.counts)
+
+
+def binned(rows: Predicted) -> tuple[Ints, Floats, Any]:
+    """Return each row's tenth by probability, that probability, and whether it came true.
+
+    The probability is the positive class's or, of more than two, the likeliest one's.
+    """
+    slots = rows.target.positive if rows.target.is_binary else rows.outputs.argmax(axis=1)
+    stated = rows.outputs[np.arange(len(rows)), slots]
+    ranks = np.unique(stated, return_inverse=True)[1]
+    weights = np.bincount(ranks, rows.shares)
+    bins = np.minimum(((weights.cumsum() - weights / 2) * _BINS).astype(np.int64), _BINS - 1)
+    return bins[ranks], stated, rows.slots == slots
+
+
+def _calibration_error(rows: Predicted) -> Estimate:
+    bins, stated, happened = binned(rows)
+    errors = happened - stated
+    gaps, sizes = np.bincount(bins, rows.shares * errors), np.bincount(bins, rows.shares)
+    found = _mean(np.sign(gaps)[bins] * errors, rows.counts)
+    # Gaps count whatever their sign, so even true probabilities show some.
+    terms = rows.shares * (errors - (gaps / np.where(sizes > 0, sizes, 1))[bins])
+    # A tenth in which nothing happened shows no variance, but its probabilities imply some.
+    implied = np.bincount(bins, rows.shares**2 * stated * (1 - stated))
+    if rows.groups is not None:
+        cells, places = np.unique(rows.groups * _BINS + bins, return_inverse=True)
+        bins, terms = cells % _BINS, np.bincount(places, terms)
+    variances = np.maximum(np.bincount(bins, terms**2), implied)
+    return found._replace(bias=float(np.sqrt(2 / np.pi * variances).sum()))
+
+
+def _errors(rows: Predicted) -> tuple[Floats, float]:
+    """Return the errors in a unit in which their squares neither overflow nor vanish."""
+    errors = rows.truth - rows.outputs[:, 0]
+    unit = power_of_two(np.abs(errors).max())
+    return errors / unit, unit
+
+
+def _root_mean_squared_error(rows: Predicted) -> Estimate:
+    errors, unit = _errors(rows)
+    value, influence, *_ = _mean(errors**2, rows.counts)
+    assert influence is not None
+    return Estimate(np.sqrt(value) * unit, influence * (unit / (2 * np.sqrt(value) or 1)))
+
+
+def _mean_absolute_error(rows: Predicted) -> Estimate:
+    return _mean(np.abs(rows.truth - rows.outputs[:, 0]), rows.counts)
+
+
+def _r2(rows: Predicted) -> Estimate:
+    unit = power_of_two(np.abs(rows.truth).max())
+    deviations = (rows.truth - rows.truth[0]) / unit
+    squares = np.square(deviations - (rows.shares * deviations).sum())
+    errors = np.square((rows.truth - rows.outputs[:, 0]) / unit)
+    spread, loss = (rows.shares * squares).sum(), (rows.shares * errors).sum()
+    if not spread:
+        return Estimate(float(loss == 0))
+    return Estimate(1 - loss / spread, rows.shares * (loss / spread * squares - errors) / spread)
+
+
+_BY_TASK = {
+    Classification.task: {
+        "accuracy": Score("accuracy", _accuracy),
+        "balanced_accuracy": Score("balanced accuracy", _over_classes(_recall, every=True)),
+        "recall": Score("recall", _over_classes(_recall)),
+        "precision": Score("precision", _over_classes(_precision)),
+        "roc_auc": Score("ROC AUC", _over_classes(_roc_auc)),
+        "average_precision": Score("average precision", _over_classes(_average_precision)),
+        "brier_score": Score("Brier score", _brier_score, "loss"),
+        "log_loss": Score("log loss", _log_loss, "loss"),
+        "calibration_error": Score("calibration error", _calibration_error, "loss"),
+    },
+    Regression.task: {
+        "r2": Score("R²", _r2, "skill"),
+        "root_mean_squared_error": Score("RMSE", _root_mean_squared_error, "loss"),
+        "mean_absolute_error": Score("MAE", _mean_absolute_error, "loss"),
+    },
+}
+
+
+def scores_for(target: Task) -> dict[str, Score]:
+    """Return the scores that apply, by name. Several outputs have none."""
+    return _BY_TASK.get(target.task, {}) if target.n_outputs == 1 else {}

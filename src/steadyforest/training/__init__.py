@@ -1,0 +1,1 @@
+"""The methods: from a dataset to a fitted forest."""

@@ -1,0 +1,1 @@
+"""Fitting to a Dask DataFrame, by top trees and subtrees."""

@@ -1,0 +1,180 @@
+"""What every method has in common: reading rows, finding their groups, and binning them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+from steadyforest._utils.checks import MAX_TREES, check_memory, notify, one_of, whole
+from steadyforest._utils.text import listed
+from steadyforest.data.binning import bin_table
+from steadyforest.data.dataset import Dataset, read_dataset
+from steadyforest.data.identifiers import kept_columns
+from steadyforest.data.linkage.ids import left_out_ids, named_ids
+from steadyforest.data.linkage.search import find_groups
+from steadyforest.data.matrix import is_sparse
+from steadyforest.data.schema import Schema
+from steadyforest.data.task import Task
+from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.binning import BinnedTable
+from steadyforest.model.fitted import FittedForest
+from steadyforest.model.forest import Model
+from steadyforest.model.profile import Profile
+from steadyforest.training.canonical import Canonical
+from steadyforest.training.grower import Grower
+from steadyforest.training.settings import Settings, make_grower
+from steadyforest.training.shared_errors import groups_share_errors
+from steadyforest.training.stopping import StoppingRule, grow_to
+
+
+def with_groups(
+    dataset: Dataset, X: Any, given: Any, keep: Any, whole_in_bags: bool = True
+) -> Dataset:
+    """Leave out IDs that repeat and, unless groups were given or refused, look for them.
+
+    `dataset` were read from X. `given` is the user's `groups`: labels, None to search, False not
+    to, or True to search and keep what is found whole in the bags of any method.
+    """
+    if given is False:
+        return dataset
+    matrix = dataset.matrix
+    check_memory(matrix.nnz if is_sparse(matrix) else matrix.size, "This table", "Use fewer rows")
+    kept = kept_columns(dataset.schema, keep)
+    named = {j: codes for j, codes in named_ids(dataset) if j not in kept}
+    if len(named) + len(dataset.schema.empty) >= dataset.schema.n_columns:
+        named = {}
+    ids = dict(left_out_ids(X, dataset.schema)) | named
+    dataset = dataset.leaving_out(named) if named else dataset
+    found = None
+    if dataset.groups is None:
+        found = find_groups(dataset, ids, kept, groups_share_errors)
+    said = []
+    if found:
+        dataset = dataset.leaving_out(found.ids) if found.ids else dataset
+        whole = whole_in_bags or given is True
+        groups, linked = (found.groups, None) if whole else (None, found.groups)
+        dataset = replace(dataset, groups=groups, linked=linked, found_by=found.by)
+        said.append(
+            f"Some rows belong together: there are {found.groups.max() + 1:,} groups, by "
+            f"{found.by}. Each row is judged only by trees that saw none of its group, so scores "
+            "hold for new groups."
+        )
+    if columns := [*named, *(found.ids if found else ())]:
+        said.append(f"Left out the ID {listed(map(dataset.schema.name, columns))}.")
+    if said:
+        notify(f"{' '.join(said)} If the rows are independent, use --no-groups (groups=False).")
+    return dataset
+
+
+class BinnedDataset(NamedTuple):
+    """Rows that are sorted and coded, which is the same work for every seed and most settings."""
+
+    dataset: Dataset  # in the order of `table`
+    table: BinnedTable
+    canonical: Canonical | None  # None if that is the order in which they were given
+    choices: dict[Any, Any]  # what learners chose from these rows, for their fits with other seeds
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """A method with its parameters. Settings that depend on the data are checked in `fit`."""
+
+    settings: Settings
+    size: int | StoppingRule
+    verbose: bool = False
+
+    takes_partitions: ClassVar[bool] = False
+    # Breiman's forests draw rows one by one, unless the user gives groups.
+    bags_found_groups: ClassVar[bool] = True
+
+    @classmethod
+    @abstractmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Read an estimator's parameters."""
+
+    @abstractmethod
+    def fit(
+        self, prepared: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+    ) -> FittedForest:
+        """Grow a forest, or add to the trees of `start`."""
+
+    def read(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        kind: type[Task],
+        schema: Schema | None = None,
+    ) -> Dataset:
+        """Check and convert training rows, and find their groups. A given schema is kept."""
+        categorical, keep = self.settings.categorical_features, self.settings.keep_features
+        dataset = read_dataset(
+            X, y, weights, groups, kind=kind, schema=schema, categorical=categorical, keep=keep
+        )
+        return with_groups(dataset, X, groups, bool(schema) or keep, self.bags_found_groups)
+
+    @staticmethod
+    def sort(dataset: Dataset, n_threads: int, /) -> Canonical | None:
+        """Return the rows in the order that the method needs, if it needs one."""
+        return None
+
+    def prepare(self, dataset: Dataset, n_threads: int = 1) -> BinnedDataset:
+        target = dataset.target.as_asked(self.settings.threshold, self.settings.pos_label)
+        dataset = dataset if target is dataset.target else replace(dataset, target=target)
+        canonical = self.sort(dataset, n_threads)
+        dataset = canonical.dataset if canonical else dataset
+        table = bin_table(dataset.matrix, dataset.schema, self.settings.max_bins, n_threads)
+        return BinnedDataset(dataset, table, canonical, {})
+
+    @property
+    def preparation(self) -> Any:
+        """A value that is equal for learners that can share prepared rows."""
+        settings = self.settings
+        return self.sort, repr((settings.max_bins, settings.threshold, settings.pos_label))
+
+    def as_chosen_for(self, model: Model) -> Self:
+        """Return this learner with the choices fixed that it made by trial for that model."""
+        return self
+
+    def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
+        """Return what grows this method's trees on these rows, with choices made on others."""
+        return make_grower(dataset, self.settings)
+
+    def grown(
+        self,
+        grow: Callable[[int, int], Model],
+        dataset: Dataset,
+        row_weights: Floats,
+        n_threads: int,
+        start: Model | None = None,
+    ) -> tuple[Model, bool | None]:
+        """Call `grow(first, stop)` until there are enough trees. Say if a goal was reached."""
+        return grow_to(self.size, grow, dataset, n_threads, start)
+
+    def learn(
+        self, dataset: Dataset, seed: int, n_threads: int = 1, start: Model | None = None
+    ) -> FittedForest:
+        prepared = self.prepare(dataset, n_threads)
+        if self.settings.monotonic_cst is not None:
+            prepared.dataset.target.require_positive("A monotonic constraint")
+        fitted = self.fit(prepared, seed, n_threads, start)
+        order = prepared.canonical.rows if prepared.canonical else None
+        profile = Profile.of(fitted.model, dataset, order)
+        return replace(fitted, profile=profile, grown_with=self.grown_with)
+
+    @property
+    def grown_with(self) -> dict[str, Any]:
+        return {name: getattr(self.settings, name) for name in ("criterion", "max_features")}
+
+
+def count_of_trees(parameters: Mapping[str, Any]) -> int:
+    return whole("n_estimators", parameters["n_estimators"], 1, MAX_TREES)
+
+
+def size_of(parameters: Mapping[str, Any], **goals: StoppingRule) -> int | StoppingRule:
+    """Read `n_estimators` as a number of trees, or as the name of one of these goals."""
+    size = parameters["n_estimators"]
+    if isinstance(size, str):
+        return goals[one_of("n_estimators, unless a number,", size, goals)]
+    return count_of_trees(parameters)

@@ -1,0 +1,129 @@
+"""Growing several kinds of tree into one forest."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steadyforest._utils.checks import number, one_of
+from steadyforest.kernels.arrays import Bytes, Floats, Words
+from steadyforest.kernels.draws import INCREMENT
+from steadyforest.kernels.workspace import GINI, SQUARED_ERROR
+from steadyforest.training.grower import Batch, Grower
+from steadyforest.training.oblique import ObliqueGrower, ProjectionBasis, Projections
+from steadyforest.training.settings import count_candidates
+
+_MOST_CANDIDATES = 120
+_SCREENED_ROWS, _ROWS_A_PART = 320, 8  # A part is a level, a class or a quarter of the least leaf.
+_DRAWS_PER_CANDIDATE = 8  # Without a limit, a node of a sparse table would look at every column.
+
+Rule = Callable[[int], float]
+
+
+class TreeType(NamedTuple):
+    random_cuts: bool
+    for_classes: Rule  # the number of candidates, from the number of columns
+    for_values: Rule
+    projections: Projections | None = None
+
+
+AXIS_ALIGNED = {
+    "best_few": TreeType(False, math.isqrt, lambda p: p / 3),
+    "best_many": TreeType(False, lambda p: 0.7 * p, lambda p: 0.8 * p),
+    "random_few": TreeType(True, lambda p: min(math.sqrt(p), math.log2(p) + 1), lambda p: p / 2),
+    "random_many": TreeType(True, lambda p: p, lambda p: p),
+}
+OBLIQUE = {name: kind for name, kind in AXIS_ALIGNED.items() if name != "best_few"} | {
+    "rotated": TreeType(True, math.sqrt, lambda p: 0.5 * p, Projections(n_local=0, additive=False)),
+    "local": TreeType(
+        True, lambda p: 0.4 * p, lambda p: 0.7 * p, Projections(n_local=24, additive=False)
+    ),
+    "additive": TreeType(
+        True, lambda p: 1.5 * math.sqrt(p), lambda p: 0.5 * p, Projections(n_local=0, additive=True)
+    ),
+}
+
+
+def read_mixture(given: Any, kinds: Mapping[str, TreeType]) -> dict[str, float]:
+    if not isinstance(given, Mapping):
+        raise ValueError(
+            f"mixture must be 'auto', or a dict of weights for {', '.join(kinds)}, not {given!r}."
+        )
+    weights = {
+        one_of("Each key of mixture", name, kinds): number("Each weight in mixture", weight, 0, 1e9)
+        for name, weight in given.items()
+    }
+    if not any(weights.values()):
+        raise ValueError("mixture must hold a weight above zero.")
+    return {name: weights.get(name, 0.0) for name in kinds}
+
+
+def grower_of(
+    kind: TreeType, plain: Grower, max_features: Any, design: ProjectionBasis | None
+) -> Grower:
+    """Return `plain` set to a kind of tree. A `max_features` other than "auto" is obeyed."""
+    grower, n_columns = plain, len(plain.table.columns)
+    if kind.projections and design:
+        parts = plain.table, plain.task, plain.limits, plain.sampling
+        grower = ObliqueGrower(*parts, design, kind.projections)
+        n_columns = grower.n_columns
+    if isinstance(max_features, str) and max_features == "auto":
+        rule = kind.for_classes if plain.task.classifying else kind.for_values
+        max_features = min(max(round(rule(n_columns)), 1), _MOST_CANDIDATES)
+    n_candidates = count_candidates(max_features, n_columns)
+    limits = plain.limits._replace(
+        n_columns=n_columns,
+        n_candidates=n_candidates,
+        most_draws=n_candidates * _DRAWS_PER_CANDIDATE,
+        random_cuts=kind.random_cuts,
+        screened_rows=_screened_rows(plain),
+    )
+    return replace(grower, limits=limits)
+
+
+def _screened_rows(grower: Grower) -> int:
+    """Return the rows that are enough to choose a split by, or 0 if trees cannot be screened."""
+    table, task, limits = grower.table, grower.task, grower.limits
+    by_row = len(table.codes) > table.n_rows * len(table.columns) and not table.thin
+    squares = task.criterion in (GINI, SQUARED_ERROR) and len(task.y) == 1
+    needs_all_rows = limits.exact or limits.max_leaves or limits.min_leaf_share
+    if not (by_row and squares) or needs_all_rows or len(task.directions):
+        return 0
+    n_parts = max(int(table.columns["n_levels"].max()), task.n_slots, 4 * limits.min_leaf)
+    return max(_SCREENED_ROWS, _ROWS_A_PART * n_parts)
+
+
+def in_proportion(streams: Words, n_trees: int) -> Words:
+    """Pick streams among which the kinds of any mixture are in proportion, and not by luck."""
+    step = len(streams) // n_trees
+    return streams[np.argsort(streams[:, INCREMENT])[step // 2 :: step]]
+
+
+@dataclass(frozen=True)
+class MixedGrower(Grower):
+    """Each tree's kind depends on its own stream alone, so the trees stay independent."""
+
+    growers: tuple[Grower, ...]
+    weights: Floats
+
+    @classmethod
+    def of(cls, growers: list[Grower], weights: Floats) -> "MixedGrower":
+        used = [grower for grower, weight in zip(growers, weights, strict=True) if weight]
+        slowest = max(used, key=lambda grower: grower.work_per_tree)
+        parts = slowest.table, slowest.task, slowest.limits, slowest.sampling
+        return cls(*parts, tuple(used), weights[weights > 0])
+
+    def grow_batch(
+        self, streams: Words, local: threading.local, halt: Bytes, placing: bool
+    ) -> Batch:
+        chances = (streams[:, INCREMENT] >> np.uint64(11)) * 2.0**-53
+        borders = np.cumsum(self.weights)[:-1] / self.weights.sum()
+        kinds = np.searchsorted(borders, chances, side="right")
+        parts = [
+            self.growers[kind].grow_batch(streams[kinds == kind], local, halt, placing)
+            for kind in np.unique(kinds)
+        ]
+        return Batch.joined(parts, np.argsort(np.argsort(kinds, kind="stable")))

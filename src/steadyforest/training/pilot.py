@@ -1,0 +1,173 @@
+"""Choosing the mixture and the strength out of bag, on trees that are then thrown away.
+
+No candidate wins. Each gets a weight that falls smoothly with its cost, and the choice is their
+weighted mean. So it moves little when the data do, and when the pilot's trees do. Their randomness
+is fixed, which leaves the trees that are kept as the only luck in a fit, and independent.
+"""
+
+from dataclasses import replace
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from steadyforest.data.dataset import Dataset, sizes_by_row
+from steadyforest.kernels.arrays import Floats, Ints, Words
+from steadyforest.kernels.draws import Sampling
+from steadyforest.model.bags import count_units, tree_streams
+from steadyforest.training.grower import Grower
+from steadyforest.training.mixture import in_proportion
+from steadyforest.training.pilot_forest import PilotForest
+
+_FIRST_STREAM = 1 << 49  # beyond those that any forest uses
+_ENOUGH_ROWS, _FEWEST_GROUPS, _LEAST_INFORMATION = 4000, 50, 0.2
+_MANY_ROWS = 3000
+_MOSTLY = 0.45
+_BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for each tree.
+_STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500, 1500])
+_STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
+_PARTS = 6  # Mixtures are tried in sixths.
+_BAGS, _PILOT_TREES = (16, 24, 36), (10, 36, 96)  # the fewest, the usual and the most
+_SPARE_STREAMS = 32  # to pick each rehearsed tree from
+# Where less than this is explained, as of a rare outcome, a small loss is much of the signal.
+_WELL_EXPLAINED = 0.25
+_FAULTLESS = 0.005
+_LEAST_DOUBT = 0.3
+_LARGE_STRENGTH = 0.1  # of the rows. Larger ones all do much the same, and must not count as many.
+
+
+class _Terms(NamedTuple):
+    price: float  # the relative loss that a relative fall in noise is worth
+    confidence: float  # on 1,000 rows, a candidate's weight is exp(−this × its cost)
+
+
+_FOR_CLASSES, _FOR_VALUES = _Terms(0.13, 35), _Terms(0.12, 110)
+
+
+def _information(dataset: Dataset, weights: Floats) -> float:
+    """Return what a row tells, from 1 for values or even classes to near 0 for a rare outcome."""
+    if dataset.target.classes is None:
+        return 1.0
+    slots = dataset.y[0, weights > 0].astype(np.intp)
+    shares = np.bincount(slots) / len(slots)
+    return float(np.clip(2 * (1 - np.square(shares).sum()), _LEAST_INFORMATION, 1))
+
+
+def _count_bags(dataset: Dataset, sampling: Sampling, fewest: int, usual: int, most: int) -> int:
+    """Many rows need fewer bags than `usual`, and rows that each tell little need more."""
+    wanted = usual * min(1, _MANY_ROWS / dataset.n_rows) / _information(dataset, sampling.weights)
+    return int(np.clip(wanted, fewest, most))
+
+
+def pilot_rows(dataset: Dataset, sampling: Sampling) -> Ints:
+    """Return a sample of the rows, which are in a random order. Groups stay whole if many."""
+    rows = np.flatnonzero(sampling.weights)
+    size = int(_ENOUGH_ROWS / _information(dataset, sampling.weights))
+    if len(sampling.groups):
+        n_groups = max(count_units(sampling) * size // len(rows), _FEWEST_GROUPS)
+        rows = rows[sampling.groups[rows] < n_groups]
+        # One group may fill the sample, and then no bag could leave another out.
+        return np.union1d(rows[:size], rows[sampling.groups[rows] == 1][:1])
+    return rows[:size]
+
+
+def mostly_grouped(dataset: Dataset) -> bool:
+    """Tell whether most rows have a mate, or most of the average class.
+
+    Where only a few have, new rows are as likely to be mates of old ones. Choices that were made
+    for new groups alone would then smooth away what those have to tell.
+    """
+    assert dataset.groups is not None
+    has_mate = pd.Series(sizes_by_row(dataset.groups) > 1)
+    by_class = has_mate.groupby(dataset.y[0]).mean() if dataset.target.classes else has_mate
+    return bool(max(has_mate.mean(), by_class.mean()) >= _MOSTLY)
+
+
+def choose_trees(
+    dataset: Dataset,
+    growers: list[Grower],
+    mixture: Floats | None,
+    strength: float | None,
+    n_threads: int,
+) -> tuple[Floats, float]:
+    """Return the mixture and the strength. If one is given, the other is chosen for it."""
+    strengths = _STRENGTHS if strength is None else np.array([strength])
+    mixtures = _mixtures(len(growers)) if mixture is None else mixture[None] / mixture.sum()
+    used = np.flatnonzero(mixtures.any(axis=0))
+    growers = [with_bag_share(growers[kind], _BAG_SHARE) for kind in used]
+    streams = _streams(0, _count_bags(dataset, growers[0].sampling, *_BAGS))
+    pilot_forest = PilotForest.of(
+        dataset, growers, streams, len(growers) * len(strengths), n_threads
+    )
+    if pilot_forest is None:
+        return mixtures.mean(axis=0), float(strengths[0])
+    candidate_weights, chosen = _weigh(pilot_forest, mixtures[:, used], strengths)
+    return np.average(mixtures, axis=0, weights=candidate_weights), chosen
+
+
+def grow_pilot(dataset: Dataset, grower: Grower, n_threads: int) -> PilotForest | None:
+    """Grow a few trees just as the forest will, on all its rows."""
+    n_trees = _count_bags(dataset, grower.sampling, *_PILOT_TREES)
+    streams = in_proportion(_streams(1 << 20, _SPARE_STREAMS * n_trees), n_trees)
+    return PilotForest.of(
+        dataset, [grower], streams, len(_STRENGTHS) * max(1, n_trees // 8), n_threads
+    )
+
+
+def strength_for_all_rows(pilot_forest: PilotForest, sampled: float, share: float) -> float:
+    """Revise a strength that was chosen on this share of the rows.
+
+    More rows may show finer detail, or only more noise. The rehearsal has few trees, so it counts
+    the more, the less the sample saw.
+    """
+    own = _weigh(pilot_forest, np.ones((1, 1)), _STRENGTHS)[1]
+    return _mean_strength(np.array([sampled, own]), np.array([share**2, 1 - share**2]))
+
+
+def _weigh(pilot_forest: PilotForest, mixtures: Floats, strengths: Floats) -> tuple[Floats, float]:
+    """Return each mixture's weight, and the mean strength."""
+    moments, classifying = (
+        pilot_forest.moments(pilot_forest.oob_votes(strengths)),
+        bool(pilot_forest.dataset.target.classes),
+    )
+    costs, (price, confidence) = (
+        moments.costs(mixtures),
+        _FOR_CLASSES if classifying else _FOR_VALUES,
+    )
+    cost = costs.stretched_loss + price * np.tanh(costs.explained / _WELL_EXPLAINED) * costs.noise
+    cost += 0 if classifying else moments.harm_to_typical_rows[:, None]
+    # Where little is explained, all candidates predict much the same, and small gaps are sure.
+    confidence /= np.clip(np.sqrt(costs.explained / _WELL_EXPLAINED), _LEAST_DOUBT, 1)
+    candidate_weights = softmin_weights(cost, confidence * np.sqrt(pilot_forest.n_effective / 1000))
+    candidate_weights /= 1 + np.square(
+        strengths[:, None] / (_LARGE_STRENGTH * pilot_forest.dataset.n_rows)
+    )
+    needed = np.tanh(costs.unsmoothed_loss / _FAULTLESS)  # Trees that never err need no smoothing.
+    return candidate_weights.sum(axis=0), _mean_strength(
+        strengths, candidate_weights.sum(axis=1)
+    ) * float(needed)
+
+
+def _mean_strength(strengths: Floats, weights: Floats) -> float:
+    logs = np.average(np.log(strengths + _STRENGTH_OFFSET), weights=weights)
+    return float(np.exp(logs) - _STRENGTH_OFFSET)
+
+
+def softmin_weights(costs: Floats, confidence: float) -> Floats:
+    return np.exp((costs.min() - costs) * confidence)
+
+
+def _mixtures(n_kinds: int) -> Floats:
+    parts = combinations_with_replacement(range(n_kinds), _PARTS)
+    return np.array([np.bincount(one, minlength=n_kinds) for one in parts]) / _PARTS
+
+
+def _streams(first: int, n_trees: int) -> Words:
+    return tree_streams(0, _FIRST_STREAM + first, _FIRST_STREAM + first + n_trees)
+
+
+def with_bag_share(grower: Grower, most: float) -> Grower:
+    sampling = grower.sampling
+    n_draws = min(sampling.n_draws, max(1, int(most * count_units(sampling))))
+    return replace(grower, sampling=sampling._replace(n_draws=n_draws))

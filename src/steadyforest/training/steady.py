@@ -1,0 +1,339 @@
+"""Growing the steady and the oblique forest."""
+
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from steadyforest._utils.checks import MAX_TREES, number, one_of, whole
+from steadyforest._utils.parallel import one_blas_thread
+from steadyforest.data.dataset import Dataset
+from steadyforest.kernels.arrays import Floats, Ints, Records
+from steadyforest.model.accumulator import VoteAccumulator
+from steadyforest.model.bags import count_units, tree_streams
+from steadyforest.model.fitted import FittedForest
+from steadyforest.model.forest import Model
+from steadyforest.model.leaf_refit import MOST_SHARPNESS, LeafRefitter, Smoothing, needs_prior_kept
+from steadyforest.model.votes import out_of_bag_votes
+from steadyforest.training.calibration import choose_sharpening, fit_calibration, is_faultless
+from steadyforest.training.canonical import Canonical
+from steadyforest.training.grower import Grower, Refit, grow_model
+from steadyforest.training.method import BinnedDataset, Method, size_of
+from steadyforest.training.mixture import (
+    AXIS_ALIGNED,
+    OBLIQUE,
+    MixedGrower,
+    TreeType,
+    grower_of,
+    read_mixture,
+)
+from steadyforest.training.oblique import ProjectionBasis
+from steadyforest.training.pilot import (
+    choose_trees,
+    grow_pilot,
+    mostly_grouped,
+    pilot_rows,
+    strength_for_all_rows,
+    with_bag_share,
+)
+from steadyforest.training.settings import Settings, by_column_name, make_grower
+from steadyforest.training.stopping import (
+    MOST_TREES,
+    StoppingRule,
+    empty_accumulator,
+    grow_to,
+    judged_rows,
+)
+
+TOLERANCE, BAG_SHARE = 0.01, 0.8
+_SHARED = {
+    "n_estimators": "auto",
+    "tolerance": TOLERANCE,
+    "max_estimators": MOST_TREES,
+    "max_time": None,
+    "mixture": "auto",
+    "strength": "auto",
+    "sharpness": "auto",
+    "max_depth": None,
+    "min_samples_split": 2,
+    "min_samples_leaf": 1,
+    "min_weight_fraction_leaf": 0.0,
+    "max_features": "auto",
+    "max_leaf_nodes": None,
+    "max_samples": BAG_SHARE,
+    "max_bins": 256,
+    "monotonic_cst": None,
+    "categorical_features": None,
+    "keep_features": None,
+    "oob_score": False,
+    "n_jobs": None,
+    "random_state": None,
+    "verbose": 0,
+    "warm_start": False,
+}
+_BY_TASK: dict[str, dict[str, Any]] = {
+    "Classifier": {"criterion": "gini", "class_weight": None, "threshold": None, "pos_label": None},
+    "Regressor": {"criterion": "squared_error", "tolerance": "auto"},
+}
+# The estimators' defaults, for the command line: importing scikit-learn takes longer than fitting
+# a small table.
+DEFAULTS = {
+    f"{method}Forest{task}": _SHARED | own | {"calibrate": True if method == "Oblique" else "auto"}
+    for method in ("Steady", "Oblique")
+    for task, own in _BY_TASK.items()
+}
+# A seed SE of this share of the RMSE adds 1% to the squared error, and 0.5% to the RMSE.
+_ERROR_SHARE = 0.1
+# A split in a node of under strength / 4 rows would count for 6% at most, so none is made.
+_NEGLIGIBLE = 4
+
+
+@dataclass(frozen=True)
+class SteadyMethod(Method):
+    # Each of these three is None if it is to be chosen.
+    mixture: dict[str, float] | None = None
+    strength: float | None = None
+    sharpness: float | None = None
+    calibrate: bool | None = None  # None to go by the data
+
+    kinds: ClassVar[dict[str, TreeType]] = AXIS_ALIGNED
+    sort = staticmethod(Canonical.of)
+
+    @property
+    def takes_partitions(self) -> bool:  # type: ignore[override]
+        return self.kinds is AXIS_ALIGNED
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        settings = Settings.of(parameters)
+        if isinstance(settings.class_weight, str) and settings.class_weight != "balanced":
+            raise ValueError(
+                f"class_weight must be None, 'balanced' or a dict, not {settings.class_weight!r}."
+            )
+        if settings.criterion == "absolute_error":
+            raise ValueError(
+                "criterion='absolute_error' gives leaves of medians, and this forest refits its "
+                "leaves as means. Use RandomForestRegressor or ExtraTreesRegressor for medians."
+            )
+
+        def unless_auto(name: str, read: Callable[[Any], Any]) -> Any:
+            value = parameters[name]
+            return None if isinstance(value, str) and value == "auto" else read(value)
+
+        return cls(
+            settings,
+            _size_of(parameters),
+            bool(parameters["verbose"]),
+            unless_auto("mixture", lambda it: read_mixture(it, cls.kinds)),
+            unless_auto("strength", lambda it: number("strength, unless 'auto',", it, 0, 1e6)),
+            unless_auto(
+                "sharpness", lambda it: number("sharpness, unless 'auto',", it, 0, MOST_SHARPNESS)
+            ),
+            unless_auto(
+                "calibrate", lambda it: bool(one_of("calibrate", it, ("auto", True, False)))
+            ),
+        )
+
+    @one_blas_thread()
+    def fit(
+        self, prepared: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+    ) -> FittedForest:
+        dataset, table, canonical, choices = prepared
+        assert canonical is not None
+        kept = start and replace(canonical.adopt(start), calibration=None)
+        # Columns are sorted before growing, so a list of constraints would go astray.
+        constraints = by_column_name(canonical.given.schema, self.settings.monotonic_cst)
+        settings = replace(self.settings, monotonic_cst=constraints, max_features=1)
+        plain = make_grower(dataset, settings, n_threads, table)
+        key = pickle.dumps(replace(self, size=0, verbose=False))
+        if key not in choices:
+            choices[key] = self._choose(dataset, settings, plain, n_threads)
+        mixture, smoothing = choices[key]
+        smoothing = replace(smoothing, keeps_prior=needs_prior_kept(dataset))
+        basis = kept.forest.basis if kept else None
+        grower = self._mixed(dataset, plain, mixture, smoothing.strength, basis)
+        # Without either, there is no noise to smooth, and refitting could only blur exact values.
+        refits = bool(smoothing.strength or smoothing.sharpness or plain.task.classifying)
+
+        row_weights, rows = plain.sampling.weights, None
+        if (
+            refits
+            and not kept
+            and (self._calibrates(dataset) or isinstance(self.size, StoppingRule))
+        ):
+            rows = judged_rows(row_weights, dataset.target.n_slots)
+        groups = plain.sampling.groups if len(plain.sampling.groups) else None
+        refit = Refit(LeafRefitter.of(dataset, row_weights, smoothing, 1, groups), rows)
+        accumulator = None if rows is None else empty_accumulator(dataset, rows)
+
+        def grow(first: int, stop: int) -> Model:
+            streams = tree_streams(seed, first, stop)
+            how = n_threads, self.verbose, refit if refits else None, accumulator
+            return replace(grow_model(dataset, grower, streams, seed, *how), mixture=mixture)
+
+        model, converged = self.grown(grow, dataset, row_weights, n_threads, kept, accumulator)
+        model = canonical.restore(model)
+        return FittedForest(model, canonical.given, converged, n_threads=n_threads)
+
+    def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
+        plain = make_grower(dataset, replace(self.settings, max_features=1))
+        return self._mixed(dataset, plain, mixture, strength)
+
+    def grown(
+        self,
+        grow: Callable[[int, int], Model],
+        dataset: Dataset,
+        row_weights: Floats,
+        n_threads: int,
+        start: Model | None = None,
+        accumulator: VoteAccumulator | None = None,
+    ) -> tuple[Model, bool | None]:
+        rows = judged_rows(row_weights, dataset.target.n_slots)
+        # Classes that the user asked to balance are calibrated to the rows, if at all.
+        weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
+        calibrate = partial(fit_calibration, y=dataset.y[:, rows], weights=weights)
+        calibrates = self._calibrates(dataset)
+        judged_as = calibrate if calibrates else None
+        model, converged = grow_to(
+            self.size, grow, dataset, n_threads, start, judged_as, accumulator
+        )
+        if self.calibrate and len(rows) > 1:
+            _check_for_calibration(model)
+        if calibrates and len(rows) > 1 and model.bags and not model.bags.obstacle:
+            if accumulator is None:
+                votes = out_of_bag_votes(model, dataset, n_threads, rows)
+                accumulator = model.accumulator(len(rows), 1).add(votes)
+            accumulator.calibration = None
+            if not is_faultless(accumulator, dataset.y[:, rows]):
+                model = replace(model, calibration=calibrate(accumulator))
+        return model, converged
+
+    def _calibrates(self, dataset: Dataset) -> bool:
+        """Numbers need it only if rows have weights, which small leaves all but ignore."""
+        if self.calibrate is not None:
+            return self.calibrate
+        if dataset.target.classes:
+            return self.settings.class_weight is None
+        return dataset.weights is not None and bool(np.ptp(dataset.weights))
+
+    def _choose(
+        self, dataset: Dataset, settings: Settings, plain: Grower, n_threads: int
+    ) -> tuple[dict[str, float], Smoothing]:
+        if dataset.found_by and not mostly_grouped(dataset):
+            dataset = replace(dataset, groups=None)
+            plain = make_grower(dataset, settings, n_threads, plain.table)
+        rows = pilot_rows(dataset, plain.sampling)
+        share = len(rows) / np.count_nonzero(plain.sampling.weights)
+        mixture, strength = self._choose_trees(dataset, rows, settings, plain, n_threads)
+        revises, sharpens = self.strength is None and share < 1, self._sharpens(dataset)
+        sharpness, class_factors, pilot_forest = self.sharpness or 0.0, tuple[float, ...](), None
+        if revises or sharpens:
+            trimmed = strength if share == 1 else 0.0  # A strength that may yet fall trims no node.
+            grower = self._mixed(dataset, with_bag_share(plain, BAG_SHARE), mixture, trimmed)
+            pilot_forest = grow_pilot(dataset, grower, n_threads)
+        if pilot_forest and revises:
+            strength = _rounded(strength_for_all_rows(pilot_forest, strength, share))
+        if pilot_forest and sharpens:
+            sharpness, class_factors = choose_sharpening(pilot_forest, strength, self.sharpness)
+        return mixture, Smoothing(
+            strength, sharpness, class_factors, tuple(plain.task.directions.tolist())
+        )
+
+    def _sharpens(self, dataset: Dataset) -> bool:
+        """Tell whether there is a sharpness to choose, or classes to tilt."""
+        if self._calibrates(dataset) and not self.sharpness:
+            return False
+        return self.sharpness is None or dataset.target.classes is not None
+
+    def as_chosen_for(self, model: Model) -> Self:
+        smoothing = model.smoothing or Smoothing(0.0, 0.0)
+        chosen = replace(self, strength=smoothing.strength, sharpness=smoothing.sharpness)
+        return replace(chosen, mixture=model.mixture or self.mixture)
+
+    def _choose_trees(
+        self, dataset: Dataset, rows: Ints, settings: Settings, plain: Grower, n_threads: int
+    ) -> tuple[dict[str, float], float]:
+        if self.mixture is not None and self.strength is not None:
+            return self.mixture, self.strength
+        if len(rows) < dataset.n_rows:
+            share = plain.sampling.n_draws / count_units(plain.sampling)
+            dataset = replace(dataset, weights=plain.sampling.weights).take(rows)
+            settings = replace(settings, max_samples=share, class_weight=None)
+            plain = make_grower(dataset, settings, n_threads)
+        given = np.array(list(self.mixture.values())) if self.mixture else None
+        weights, strength = choose_trees(
+            dataset, self._growers(dataset, plain), given, self.strength, n_threads
+        )
+        mixture = dict(zip(self.kinds, map(_rounded, weights), strict=True))
+        strength = _rounded(strength) if self.strength is None else self.strength
+        return self.mixture or mixture, strength
+
+    def _mixed(
+        self,
+        dataset: Dataset,
+        plain: Grower,
+        mixture: dict[str, float],
+        strength: float,
+        basis: Records | None = None,
+    ) -> Grower:
+        min_split = max(plain.limits.min_split, int(strength / _NEGLIGIBLE))
+        plain = replace(plain, limits=plain.limits._replace(min_split=min_split))
+        return MixedGrower.of(self._growers(dataset, plain, basis), np.array([*mixture.values()]))
+
+    def _growers(
+        self, dataset: Dataset, plain: Grower, basis: Records | None = None
+    ) -> list[Grower]:
+        oblique = any(kind.projections for kind in self.kinds.values())
+        design = ProjectionBasis.of(dataset, basis) if oblique else None
+        return [
+            grower_of(kind, plain, self.settings.max_features, design)
+            for kind in self.kinds.values()
+        ]
+
+
+@dataclass(frozen=True)
+class ObliqueMethod(SteadyMethod):
+    kinds = OBLIQUE
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        if parameters["monotonic_cst"] is not None:
+            raise ValueError(
+                "An oblique forest cannot keep monotonic_cst, since one split mixes several "
+                "columns. Use a steady forest, with calibrate=True if you wish."
+            )
+        return super().of(parameters)
+
+
+def _check_for_calibration(model: Model) -> None:
+    if model.bags is None:
+        raise ValueError(
+            "calibrate=True needs out-of-bag results, and there are none once warm_start adds "
+            "trees with other rows, weights or settings. Set calibrate=False or warm_start=False."
+        )
+    if not model.bags.leave_rows_out:
+        raise ValueError(
+            "calibrate=True needs trees that leave rows out. Lower max_samples, or set "
+            "calibrate=False."
+        )
+
+
+def _rounded(value: float) -> float:
+    """So that a choice can be printed and typed back in."""
+    return round(float(value), 3) + 0.0
+
+
+def _size_of(parameters: Mapping[str, Any]) -> int | StoppingRule:
+    """Read the parameters that set the number of trees. A bad one is refused even if unused."""
+    tolerance, seconds = parameters["tolerance"], parameters["max_time"]
+    is_auto = isinstance(tolerance, str) and tolerance == "auto"
+    goal = StoppingRule(
+        TOLERANCE if is_auto else number("tolerance, unless 'auto',", tolerance, 1e-6, 1),
+        whole("max_estimators", parameters["max_estimators"], 1, MAX_TREES),
+        None if seconds is None else number("max_time", seconds, 0),
+        _ERROR_SHARE * is_auto,
+    )
+    return size_of(parameters, auto=goal, settled=replace(goal, tolerance=None))

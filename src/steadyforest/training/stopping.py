@@ -1,0 +1,219 @@
+"""Growing a forest until it has enough trees, as judged out of bag."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadyforest._utils.checks import notify
+from steadyforest.data.dataset import Dataset
+from steadyforest.data.matrix import some_rows
+from steadyforest.kernels.arrays import Floats, Ints, power_of_two
+from steadyforest.kernels.trees import Trees
+from steadyforest.model.accumulator import VoteAccumulator
+from steadyforest.model.calibration import Calibration
+from steadyforest.model.forest import Model
+from steadyforest.model.noise import mean_flips, relative_se, row_noise, trees_needed
+from steadyforest.model.storage import TreeBuffer, empty_forest
+from steadyforest.model.votes import out_of_bag_votes
+
+MOST_TREES = 2000
+FEWEST_TREES = 100  # Fewer judge their own noise poorly.
+SETTLED = 0.005
+MOST_BYTES = 10**9
+_JUDGED_ROWS, _JUDGED_FOR_ONE_SLOT = 20_000, 50_000  # Many classes make each row cost more.
+_GROUPS = 32
+_ROUND_BYTES, _ROUND_TREES = 1 << 23, 12  # The trees are for each thread.
+_FIRST_TIMED = 8
+# A small table may have no row near a boundary by luck, so one is assumed.
+_ASSUMED_FLIPS = 0.25
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    tolerance: float | None  # of churn or relative seed SE; None for a settled loss
+    most_trees: int = MOST_TREES
+    most_seconds: float | None = None
+    error_share: float = 0.0  # In regression, a seed SE of this share of the RMSE is enough too.
+
+
+def empty_accumulator(dataset: Dataset, rows: Ints) -> VoteAccumulator:
+    return VoteAccumulator(dataset.target, len(rows), _GROUPS)
+
+
+def grow_to(
+    goal: int | StoppingRule,
+    grow: Callable[[int, int], Model],
+    dataset: Dataset,
+    n_threads: int,
+    model: Model | None = None,
+    calibrate: Callable[[VoteAccumulator], Calibration] | None = None,
+    accumulator: VoteAccumulator | None = None,
+) -> tuple[Model, bool | None]:
+    """Add `grow(start, stop)` to `model` up to a number or a goal. Say if a goal was reached.
+
+    The trees are judged on a tally of `judged_rows`, as they would be calibrated. If one is given,
+    `grow` may add its trees' votes itself.
+    """
+    if model and model.bags and not model.bags.fingerprint.matches(dataset.fingerprint()):
+        model = replace(model, bags=None)
+    if isinstance(goal, int):
+        return _topped_up(model, goal, grow) if model else grow(0, goal), None
+    began = time.monotonic()
+    start = 0 if model is None else model.n_trees
+    first = min(FEWEST_TREES if goal.most_seconds is None else _FIRST_TIMED, goal.most_trees)
+    model = model or grow(0, first)
+    if model.bags is not None and np.count_nonzero(model.bags.sampling.weights) == 1:
+        return model, True
+    rows = judged_rows(model.usable_bags().row_weights, model.target.n_slots)
+    weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
+    fewest = min(_ROUND_TREES * n_threads, FEWEST_TREES) if accumulator else FEWEST_TREES
+    accumulator, due = accumulator or model.accumulator(len(rows), _GROUPS), FEWEST_TREES
+    rounds, model, needed = _Rounds(model), None, 0
+
+    def still_needed() -> int:
+        accumulator.calibration = calibrate(accumulator) if calibrate else None
+        return _needed(goal, accumulator, dataset.y[:, rows], weights)
+
+    while True:
+        n_trees = rounds.n_trees
+        if accumulator.n_trees < n_trees:
+            accumulator.add(out_of_bag_votes(rounds.last, dataset, n_threads, rows))
+        if n_trees >= min(due, goal.most_trees):  # The clock must not move these checks.
+            if (needed := still_needed()) <= n_trees:
+                return rounds.joined(), True
+            due = min(max(math.ceil(needed * 1.05), n_trees * 9 // 8), 3 * n_trees)
+        limits = {
+            f"the cap of {goal.most_trees:,} trees": goal.most_trees,
+            "a model of 1 GB": max(int(MOST_BYTES / rounds.bytes_a_tree), FEWEST_TREES),
+        }
+        expected = min(2 * max(needed, due), *limits.values())
+        if goal.most_seconds is not None:
+            spent = time.monotonic() - began
+            pace = max(n_trees - start, 1) / spent
+            affordable = n_trees + int(pace * (goal.most_seconds - spent))
+            limits[f"the time budget of {goal.most_seconds:g} s"] = min(affordable, 4 * n_trees)
+        reason = min(limits, key=limits.__getitem__)
+        if limits[reason] <= n_trees + (n_trees // 50 if limits[reason] != goal.most_trees else 0):
+            model = rounds.joined()
+            _warn(goal, model, reason, max(still_needed(), FEWEST_TREES))
+            return model, False
+        at_once = max(fewest, int(_ROUND_BYTES / rounds.bytes_a_tree))
+        rounds.add(grow, min(due, limits[reason], n_trees + at_once), expected)
+
+
+class _Rounds:
+    """A forest that grows in rounds. Only the trees of one round are ever held twice."""
+
+    def __init__(self, first: Model) -> None:
+        self.last, self._head, self._buffer = first, first, TreeBuffer()
+
+    @property
+    def n_trees(self) -> int:
+        return self._buffer.n_trees + self.last.n_trees
+
+    @property
+    def bytes_a_tree(self) -> float:
+        return (self._buffer.n_bytes + sum(it.nbytes for it in self.last.forest)) / self.n_trees
+
+    def add(self, grow: Callable[[int, int], Model], stop: int, expected: int) -> None:
+        self._buffer.add(self.last.forest, expected)
+        self.last = self._head = replace(self._head, forest=empty_forest(0, 0, 0, 0))
+        self.last = grow(self._buffer.n_trees, stop)
+        self._head = replace(self._head, bags=self._head.bags_with(self.last))
+
+    def joined(self) -> Model:
+        if not self._buffer.n_trees:
+            return self.last
+        self._buffer.add(self.last.forest, 0)
+        return replace(self._head, forest=Trees(**self._buffer.arrays()))
+
+
+def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Model:
+    if size < model.n_trees:
+        raise ValueError(
+            f"With warm_start, n_estimators={size} cannot be below the {model.n_trees} trees grown."
+        )
+    if size == model.n_trees:
+        notify("Warm-start fitting without raising n_estimators adds no tree.")
+        return model
+    return model.extended(grow(model.n_trees, size))
+
+
+def judged_rows(weights: Floats, n_slots: int) -> Ints:
+    most = min(_JUDGED_ROWS, int(_JUDGED_FOR_ONE_SLOT / math.sqrt(n_slots)))
+    return some_rows(np.flatnonzero(weights > 0), most)
+
+
+def _needed(goal: StoppingRule, accumulator: VoteAccumulator, y: Floats, weights: Floats) -> int:
+    judged = accumulator.counts > 1
+    if not judged.any():
+        return 2 * accumulator.n_trees
+    if goal.tolerance is None:
+        return math.ceil(_excess_loss(accumulator, y, judged, weights) / SETTLED)
+    noise = row_noise(accumulator)
+    if accumulator.target.classes is None:
+        values = accumulator.target.noise_reference(y.T, accumulator.means)
+        level = relative_se(noise.seed_se[judged], values[judged], weights[judged])
+        if goal.error_share:
+            for_error = _variance_over_error(accumulator, y, judged, weights) / goal.error_share**2
+            return math.ceil(
+                min(for_error, trees_needed(accumulator.n_trees, level, goal.tolerance))
+            )
+    else:
+        flips = noise.flips[judged]
+        assumed = _ASSUMED_FLIPS * math.sqrt(FEWEST_TREES / accumulator.n_trees) * flips.any()
+        level = mean_flips(noise.flips, weights) + assumed / flips.size
+    return trees_needed(accumulator.n_trees, level, goal.tolerance)
+
+
+def _excess_loss(
+    accumulator: VoteAccumulator, y: Floats, judged: np.ndarray, weights: Floats
+) -> float:
+    """B trees have the squared error of an endless forest plus 1 / B of one tree's variance."""
+    errors = residuals(accumulator, y)[judged]
+    unit = power_of_two(np.abs(errors).max())
+    shares = weights[judged, None] / weights.max()
+    loss, variance = (
+        (np.square(it / unit) * shares).sum() for it in (errors, accumulator.spreads[judged])
+    )
+    return float(variance / loss) if loss else 0.0
+
+
+def _variance_over_error(
+    accumulator: VoteAccumulator, y: Floats, judged: np.ndarray, weights: Floats
+) -> float:
+    """Return one tree's variance over an endless forest's squared error, for the worst output."""
+    errors, spreads = residuals(accumulator, y)[judged], accumulator.output_spreads[judged]
+    unit = np.maximum(np.abs(errors).max(axis=0), np.finfo(float).tiny)
+    variances = np.square(spreads / unit) * weights[judged, None]
+    # Out of bag, few trees judge a row, and their luck is in its error.
+    losses = (
+        np.square(errors / unit) * weights[judged, None]
+        - variances / accumulator.counts[judged, None]
+    )
+    return float((variances.sum(axis=0) / np.maximum(losses.sum(axis=0), 1e-100)).max())
+
+
+def residuals(accumulator: VoteAccumulator, y: Floats) -> Floats:
+    """Return rows by slots: the mean vote less the target, or less 1 in the row's own class."""
+    if accumulator.target.classes is None:
+        return accumulator.means - y.T
+    errors = accumulator.means
+    errors[np.arange(len(errors)), y.astype(np.intp)] -= 1
+    return errors
+
+
+def _warn(goal: StoppingRule, model: Model, reason: str, needed: int) -> None:
+    aim = "the out-of-bag loss had settled"
+    if goal.tolerance is not None:
+        noise = "churn" if model.target.classes else "the seed SE"
+        aim = f"{noise} was within the tolerance of {goal.tolerance:g}"
+        if goal.error_share and not model.target.classes:
+            aim = f"the seed SE was within {goal.error_share:.0%} of the model's own error"
+    notify(
+        f"Stopped at {model.n_trees:,} trees, for {reason}, before {aim}. That would take about "
+        f"{needed:,} trees: ask for that number to get them."
+    )

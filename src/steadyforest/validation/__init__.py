@@ -1,1 +1,0 @@
-"""Judging a model as a validator does: scores with errors, segments, thresholds and drift."""
