@@ -38,7 +38,7 @@ nav:
       - Reading tables: tables.md
       - Model files: model-files.md
       - Export: export.md
-      - Upgrading from 0.1: upgrading.md
+      - Changelog: changelog.md
       - Architecture: architecture.md
 
 validation:
@@ -60,6 +60,8 @@ extra_css: [site.css]
 markdown_extensions:
   - pymdownx.highlight:
       pygments_lang_class: true
+  - pymdownx.snippets:
+      check_paths: true
   - pymdownx.superfences
   - toc:
       permalink: true
