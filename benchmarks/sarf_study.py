@@ -35,9 +35,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
+    methods = {name: named_method(name, 30, options.generator, True) for name in options.methods}
     result = sf.audit(
-        {name: named_method(name, 30, options.generator, True) for name in options.methods},
+        {name: one.set_params(keep_features=True) for name, one in methods.items()},
         data_sets(options.data),
+        groups=False,  # The paper takes every row as independent, and every column as a predictor.
         n_seeds=options.seeds,
         n_jobs=options.jobs,
         cache=options.out,

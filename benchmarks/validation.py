@@ -57,7 +57,7 @@ def groups(kind: type, repeats: int) -> None:
         found = []
         for seed in range(repeats):
             X, y, who = loans(n_groups, seed, rate, 6)
-            models = [kind(200, random_state=seed).fit(X, y, groups=g) for g in (None, who)]
+            models = [kind(200, random_state=seed).fit(X, y, groups=g) for g in (False, who)]
             said = [scores(model)["value"] for model in models]
             found.append([*said, true_scores(models[1], seed, rate, 6)])
         table = pd.DataFrame(np.mean(found, axis=0), ["no groups", "groups", "new groups"], SCORES)

@@ -133,6 +133,8 @@ def test_a_model_for_sharing_cannot_tell_whether_a_row_was_fitted(tmp_path):
     assert not hasattr(shared, "oob_decision_function_")
     assert np.array_equal(shared.predict_proba(X), model.predict_proba(X))
     assert score(shared, "accuracy", X, y) == pytest.approx(model.oob_score_)
+    with pytest.raises(ValueError, match="another order"):
+        sf.evaluate(shared, X[::-1], y[::-1])
 
 
 def test_impute_leaves_known_cells_as_they_were_written(cli):

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -28,8 +28,7 @@ if TYPE_CHECKING:
     from steadyforest.data.dataset import Dataset
     from steadyforest.model.fitted import FittedForest
     from steadyforest.present.scores import Evaluated
-    from steadyforest.present.summaries import Size
-    from steadyforest.training.method import Method
+    from steadyforest.training.dask.fitting import PartitionedDataset
 
 _TABLE = "CSV, Excel, Parquet, ARFF and more, or a folder of Parquet files; - is standard input."
 
@@ -63,21 +62,41 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a forest to a table, and score it out of bag with its seed noise."""
+    import numpy as np
+
+    from steadyforest._utils.parallel import count_threads
     from steadyforest.cli import judging
     from steadyforest.cli.judging import provenance_of, sha256_of
     from steadyforest.cli.outputs import check_writable
+    from steadyforest.data.dataset import Dataset
     from steadyforest.io.model_file.estimators import Parts
     from steadyforest.io.model_file.saving import save
-    from steadyforest.present.summaries import print_fit
+    from steadyforest.present.summaries import Size, print_fit
     from steadyforest.present.terminal import notice
+    from steadyforest.tasks.metrics import check_metric
+    from steadyforest.training.fit import fit as fit_forest
+    from steadyforest.training.fit import read_training
 
     check_writable([model, report, scoring.oob], filter(None, [file, scoring.test]))
     if report and file.is_dir():
         raise ValueError("--report does not apply to a folder. Use evaluate MODEL FILE --report.")
-    learn = _fit_folder if file.is_dir() else _fit_file
-    fitted, learner, parameters, size, data, later = learn(
-        file, outcome, forest, roles, scoring, reading, scheduler
-    )
+    with on_cluster(scheduler):
+        data, later, rows = _read(file, outcome, roles, scoring, reading)
+        learner, parameters = forest.recipe(data)
+        # A fit to a folder takes long, so its progress is shown in a log too.
+        learner = replace(learner, verbose=learner.verbose or file.is_dir())
+        training = read_training(learner, data.kind, *rows, data.groups_or(roles))
+        # These two now, so that a mistake in either does not cost the fit.
+        known = training if isinstance(training, Dataset) else _glimpse(training, data)
+        check_metric(known, scoring.metric)
+        later = later or _read_test(known, outcome, roles, scoring, reading)
+        fitted = fit_forest(
+            training, learner, seed=forest.seed, n_threads=count_threads(forest.jobs)
+        )
+    if isinstance(training, Dataset):
+        fitted, size = replace(fitted, training=training), Size.of(training)
+    else:
+        size = Size(training.n_rows, training.survey.n_missing, np.array(training.survey.values))
     flags, name, by = (outcome, forest, reading), forest.name(data), scoring.by or []
     origin = provenance_of(file, fitted.model, size.n_rows, roles, scoring.test_after, *flags)
     fitted = replace(fitted, name=name, provenance=origin)
@@ -108,83 +127,10 @@ def fit(
     print_fit(fitted, size, judged, test, files, as_json)
 
 
-class _Fit(NamedTuple):
-    fitted: "FittedForest"
-    learner: "Method"
-    parameters: dict[str, Any]
-    size: "Size"
-    data: "Labelled"  # of a folder, only some rows
-    later: "Labelled | None"  # the rows to test on
-
-
-def _fit_file(
-    file: Path,
-    outcome: Outcome,
-    forest: ForestFlags,
-    roles: Roles,
-    scoring: Scoring,
-    reading: Reading,
-    scheduler: str | None,
-) -> _Fit:
-    from steadyforest._utils.parallel import count_threads
-    from steadyforest.present.summaries import Size
-    from steadyforest.tasks.metrics import check_metric
-
-    data, later = _read(file, outcome, roles, scoring, reading)
-    learner, parameters = forest.recipe(data)
-    dataset = learner.read(data.X, data.y, data.weights, data.groups_or(roles), data.kind)
-    check_metric(dataset, scoring.metric)
-    # Now, so that a mistake in it does not cost the fit.
-    later = later or _read_test(dataset, outcome, roles, scoring, reading)
-    with on_cluster(scheduler):
-        fitted = learner.learn(dataset, forest.seed, count_threads(forest.jobs))
-    return _Fit(
-        replace(fitted, training=dataset), learner, parameters, Size.of(dataset), data, later
-    )
-
-
-def _fit_folder(
-    folder: Path,
-    outcome: Outcome,
-    forest: ForestFlags,
-    roles: Roles,
-    scoring: Scoring,
-    reading: Reading,
-    scheduler: str | None,
-) -> _Fit:
-    import numpy as np
-
-    from steadyforest._utils.parallel import count_threads
-    from steadyforest.cli.folders import read_folder, refuse_for_folders
+def _glimpse(training: "PartitionedDataset", data: "Labelled") -> "Dataset":
     from steadyforest.data.dataset import read_dataset
-    from steadyforest.present.summaries import Size
-    from steadyforest.tasks.metrics import check_metric
-    from steadyforest.training.dask.fitting import check_for_partitions, fit_partitions
 
-    for flags in (outcome, roles, scoring, reading):
-        refuse_for_folders(flags)
-    if scoring.test:
-        scoring.test.stat()  # A wrong name should not cost the fit.
-    with on_cluster(scheduler):
-        X, y, weights, data = read_folder(folder, outcome, reading, roles)
-        learner, parameters = forest.recipe(data)
-        check_for_partitions(learner, forest.name(data), groups=False, warm_start=False)
-        check_metric(read_dataset(data.X, data.y, kind=data.kind), scoring.metric)
-        # Such a fit takes long, so progress is shown in a log too.
-        learner, n_threads = replace(learner, verbose=True), count_threads(forest.jobs)
-        fitted, survey = fit_partitions(
-            learner, data.kind, X, y, weights, roles.find_groups, forest.seed, n_threads
-        )
-    dataset = fitted.on_sample().training_data()
-    size = Size(survey.n_rows, survey.n_missing, np.array(survey.values))
-    return _Fit(
-        fitted,
-        learner,
-        parameters,
-        size,
-        data,
-        _read_test(dataset, outcome, roles, scoring, reading),
-    )
+    return read_dataset(data.X, data.y, kind=data.kind, schema=training.survey.schema)
 
 
 def _read_test(
@@ -204,19 +150,30 @@ def _read_test(
 
 def _read(
     file: Path, outcome: Outcome, roles: Roles, scoring: Scoring, reading: Reading
-) -> tuple["Labelled", "Labelled | None"]:
-    """Return the rows to fit on, and those that --test-after holds out."""
+) -> tuple["Labelled", "Labelled | None", tuple[Any, Any, Any]]:
+    """Return the rows to fit on, those that --test-after holds out, and X, y and the weights.
+
+    Of a folder, the last three are lazy, and the first is only a few of their rows.
+    """
     from steadyforest.cli.inputs import read_outcome
     from steadyforest.cli.roles import rows_after, split_column
 
+    if file.is_dir():
+        from steadyforest.cli.folders import read_folder, refuse_for_folders
+
+        for flags in (outcome, roles, scoring, reading):
+            refuse_for_folders(flags)
+        X, y, weights, data = read_folder(file, outcome, reading, roles)
+        return data, None, (X, y, weights)
     if scoring.test and scoring.test_after:
         raise ValueError("Give either --test or --test-after, not both.")
     also = [*(scoring.by or ()), *split_column(scoring.test_after)]
     data = read_outcome(file, outcome, reading, roles, also)
-    if scoring.test_after is None:
-        return data, None
-    later = rows_after(data.aside, scoring.test_after)
-    return data.take(~later), data.take(later)
+    later = None
+    if scoring.test_after is not None:
+        is_later = rows_after(data.aside, scoring.test_after)
+        data, later = data.take(~is_later), data.take(is_later)
+    return data, later, (data.X, data.y, data.weights)
 
 
 def _out_of_bag(

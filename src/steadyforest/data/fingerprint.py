@@ -15,7 +15,7 @@ from steadyforest.kernels.arrays import Floats, Indices, Ints, Words
 
 TARGET_BITS = np.uint64(16)
 _SAMPLED = 64
-_RARE_TWINS = 0.02
+_RARE_TWINS, _FEW_TWINS = 0.02, 2  # a share of the rows, and a number
 _BLOCK_CELLS = 1 << 15
 
 
@@ -26,6 +26,7 @@ class Fingerprint:
     checksums: tuple[int, ...]  # of the target, then of some cells in each of some rows
     digest: int | None = None  # of every cell, in its place
     keys: Words | None = field(default=None, compare=False)  # `row_keys`, in the rows' order
+    total: int | None = None  # of the keys, which stands in for them in a model for sharing
 
     @classmethod
     def of(cls, matrix: Matrix, y: Floats | None = None) -> Self:
@@ -64,7 +65,8 @@ class Fingerprint:
         by_chance = counts[counts > 1].sum() / len(known)
         spread = np.sqrt(by_chance * (1 - by_chance) * (1 / len(theirs) + 2 / len(known)))
         seen = np.isin(theirs, distinct)
-        if seen.mean() <= by_chance + 3 * spread + 0.1 * by_chance:
+        is_few = seen.sum() <= _FEW_TWINS and not seen.all()
+        if is_few or seen.mean() <= by_chance + 3 * spread + 0.1 * by_chance:
             return np.zeros(len(theirs), bool)
         # If new rows have twins too, dropping all of those would leave only the unusual ones.
         return seen if by_chance < _RARE_TWINS else paired(theirs, self.keys >> TARGET_BITS) >= 0
@@ -79,7 +81,8 @@ class Fingerprint:
 
     def of_whole_table(self) -> "Fingerprint":
         """Return only what tells the whole table again, and says nothing of any one row."""
-        return Fingerprint(self.checksums[:1], self.digest)
+        total = self.total if self.keys is None else int(self.keys.sum())
+        return Fingerprint(self.checksums[:1], self.digest, None, total)
 
 
 def row_hashes(matrix: Matrix) -> Words:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -152,6 +152,10 @@ class Task(ABC):
     def by_output(self, outputs: Floats) -> Any:
         """Split rows by slots into one array for each output, or return it if there is one."""
         return outputs if self.n_outputs == 1 else np.split(outputs, self.slot_bounds[1:-1], axis=1)
+
+    def has_slots_of(self, other: "Task") -> bool:
+        """Tell whether both have the same outputs and classes, whatever the target is called."""
+        return replace(self, name=None).output_names() == replace(other, name=None).output_names()
 
 
 def within_limit(target: Task, said: str) -> Task:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.preprocessing import LabelEncoder
 
-from steadyforest import __version__
 from steadyforest._utils.checks import one_of
 from steadyforest._utils.parallel import count_threads
 from steadyforest.data.task import Task
@@ -22,7 +21,6 @@ from steadyforest.kernels.arrays import Floats
 from steadyforest.model.bags import resolve_seed
 from steadyforest.model.fitted import (
     HoldsFit,
-    Provenance,
     fitted_forest,
     get_fitted,
     parameters_of,
@@ -32,10 +30,8 @@ from steadyforest.model.structure import impurity_importances
 from steadyforest.tasks.classification import Classification
 from steadyforest.tasks.regression import Regression
 from steadyforest.training.dask.client import is_partitioned, predict_partitions
-from steadyforest.training.dask.fitting import check_for_partitions, fit_partitions
-from steadyforest.training.fit import score_out_of_bag
+from steadyforest.training.fit import fit, read_training
 from steadyforest.training.method import Method
-from steadyforest.training.time_order import notice_interpolation
 
 _ENCODING = ("ensemble._voting", "ensemble._stacking", "model_selection._validation")
 _IN_A_WORKER = ("_fit_single_estimator", "_fit_and_predict")
@@ -123,29 +119,15 @@ class Supervised(Estimator):
         self.__dict__.pop("_original_labels", None)
         if vars(self).get("pos_label") is not None and (labels := original_labels(y)):
             self._original_labels = labels
-        (learner, kind), seed = recipe_of(self), resolve_seed(self.random_state)
-        metric = self.oob_score if callable(self.oob_score) else None
-        scored = metric or one_of("oob_score", self.oob_score, (True, False))
+        (method, task), seed = recipe_of(self), resolve_seed(self.random_state)
+        if not callable(self.oob_score):
+            one_of("oob_score", self.oob_score, (True, False))
         warm = one_of("warm_start", self.warm_start, (True, False))
+        start = get_fitted(self).model if warm and self.__sklearn_is_fitted__() else None
         n_threads = count_threads(vars(self).get("n_jobs", 1))
-        if is_partitioned(X):
-            check_for_partitions(
-                learner, type(self).__name__, not isinstance(groups, bool | None), warm
-            )
-            fitted, survey = fit_partitions(
-                learner, kind, X, y, sample_weight, groups, seed, n_threads
-            )
-            fitted, n_rows = replace(fitted, grown_with=learner.grown_with), survey.n_rows
-        else:
-            start = get_fitted(self).model if warm and self.__sklearn_is_fitted__() else None
-            dataset = learner.read(X, y, sample_weight, groups, kind, start and start.schema)
-            if start:
-                _check_same_target(start.target, dataset.target)
-            fitted, n_rows = learner.learn(dataset, seed, n_threads, start), dataset.n_rows
-        if scored:
-            notice_interpolation(fitted.on_sample().training_data())
-            fitted = replace(fitted, out_of_bag=score_out_of_bag(fitted, metric))
-        return set_fitted(self, replace(fitted, provenance=Provenance(__version__, n_rows)))
+        data = read_training(method, task, X, y, sample_weight, groups, start)
+        how: dict[str, Any] = {"n_threads": n_threads, "start": start, "oob_score": self.oob_score}
+        return set_fitted(self, fit(data, method, seed=seed, **how))
 
     @overload
     def predict(self, X: Partitioned) -> Any: ...
@@ -246,15 +228,6 @@ def fitted_setting(estimator: Supervised, name: str) -> Any:
     """Return the criterion or `max_features` as at the fit, whatever has been set since."""
     grown_with = fitted_forest(estimator).grown_with or recipe_of(estimator).learner.grown_with
     return grown_with[name]
-
-
-def _check_same_target(old: Task, new: Task) -> None:
-    same_classes = all(map(np.array_equal, old.classes or (), new.classes or ()))
-    if old.n_outputs != new.n_outputs or not same_classes:
-        raise ValueError(
-            "With warm_start, y must have the same classes and outputs as in the first fit. "
-            "Set warm_start=False to start afresh."
-        )
 
 
 def original_labels(y: Any) -> list[Any] | None:

@@ -236,7 +236,12 @@ def _check_without_keys(dataset: Dataset, bags: Bags) -> None:
             "Some of these are training rows, and this model, from an older release, cannot tell "
             "which. Give only new rows, or the training rows exactly as they were fitted."
         )
-    if len(bags.fingerprint.checksums) == 1:
+    if bags.fingerprint.total is not None:
+        if bags.fingerprint.total == dataset.fingerprint().of_whole_table().total:
+            raise ValueError(
+                "These are the training rows in another order. This model was saved for sharing, "
+                "and can score them out of bag only in the order in which they were fitted."
+            )
         notify(
             "This model was saved for sharing, so it cannot tell its training rows from new ones. "
             "All are taken as new."

@@ -58,7 +58,9 @@ class Profile:
     def of(cls, model: Model, dataset: Dataset, order: Ints | None = None) -> Self:
         """`order` lists the rows so that their order as given changes nothing."""
         importances = _importances(model, dataset.n_rows)
-        columns = np.argsort(-importances, kind="stable")[:_MOST_COLUMNS]
+        columns = np.argsort(-importances, kind="stable")
+        unused = [*model.schema.left_out] * (len(model.schema.left_out) < len(columns))
+        columns = columns[~np.isin(columns, unused)][:_MOST_COLUMNS]
         rows = np.arange(dataset.n_rows) if order is None else order
         rows = rows if dataset.weights is None else rows[dataset.weights[rows] > 0]
         size = int(np.clip(_CELLS // len(columns), *_ROWS))

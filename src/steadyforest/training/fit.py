@@ -1,16 +1,83 @@
-"""scikit-learn's `oob_score_`, and the predictions that go with it."""
+"""The one way to fit: the estimators and the command line both come through here."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from steadyforest import __version__
 from steadyforest._utils.checks import notify
-from steadyforest.model.fitted import FittedForest, OutOfBag
+from steadyforest.data.dataset import Dataset
+from steadyforest.data.task import Task
+from steadyforest.model.fitted import FittedForest, OutOfBag, Provenance
+from steadyforest.model.forest import Model
+from steadyforest.model.profile import Profile
 from steadyforest.model.votes import out_of_bag_outputs
 from steadyforest.tasks.metrics import metric_for
+from steadyforest.training.dask.client import is_partitioned
+from steadyforest.training.dask.fitting import (
+    PartitionedDataset,
+    check_for_partitions,
+    fit_partitions,
+    read_partitions,
+)
+from steadyforest.training.method import Method
+from steadyforest.training.time_order import notice_interpolation
+
+
+def read_training(
+    method: Method,
+    task: type[Task],
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    groups: Any = None,
+    start: Model | None = None,
+) -> Dataset | PartitionedDataset:
+    """Check and convert what the user gave. A model to `start` from keeps its schema."""
+    if is_partitioned(X):
+        check_for_partitions(method, groups, start)
+        return read_partitions(method, task, X, y, weights, groups)
+    dataset = method.read(X, y, weights, groups, task, start and start.schema)
+    if start and not start.target.has_slots_of(dataset.target):
+        raise ValueError(
+            "With warm_start, y must have the same classes and outputs as in the first fit. "
+            "Set warm_start=False to start afresh."
+        )
+    return dataset
+
+
+def fit(
+    data: Dataset | PartitionedDataset,
+    method: Method,
+    *,
+    seed: int,
+    n_threads: int = 1,
+    start: Model | None = None,
+    oob_score: Any = False,
+) -> FittedForest:
+    """Grow a forest, or add to the trees of `start`, and record what later checks will need.
+
+    `oob_score` is scikit-learn's parameter: False, True or a metric.
+    """
+    if isinstance(data, PartitionedDataset):
+        fitted = fit_partitions(data, method, seed, n_threads)
+    else:
+        binned = method.prepare(data, n_threads)
+        fitted = method.fit(binned, seed, n_threads, start)
+        order = binned.canonical.rows if binned.canonical else None
+        fitted = replace(fitted, profile=Profile.of(fitted.model, data, order))
+    origin = Provenance(__version__, data.n_rows)
+    fitted = replace(fitted, grown_with=method.grown_with, provenance=origin)
+    if not oob_score:
+        return fitted
+    notice_interpolation(fitted.on_sample().training_data())
+    metric = oob_score if callable(oob_score) else None
+    return replace(fitted, out_of_bag=score_out_of_bag(fitted, metric))
 
 
 def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
+    """Return scikit-learn's `oob_score_`, and the predictions that go with it."""
     if fitted.sample is not None:
         return OutOfBag(score_out_of_bag(fitted.on_sample(), metric).score, None)
     target, dataset = fitted.target, fitted.training_data()

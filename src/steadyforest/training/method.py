@@ -19,7 +19,6 @@ from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.binning import BinnedTable
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
-from steadyforest.model.profile import Profile
 from steadyforest.training.canonical import Canonical
 from steadyforest.training.grower import Grower
 from steadyforest.training.settings import Settings, make_grower
@@ -121,6 +120,8 @@ class Method(ABC):
 
     def prepare(self, dataset: Dataset, n_threads: int = 1) -> BinnedDataset:
         target = dataset.target.as_asked(self.settings.threshold, self.settings.pos_label)
+        if self.settings.monotonic_cst is not None:
+            target.require_positive("A monotonic constraint")
         dataset = dataset if target is dataset.target else replace(dataset, target=target)
         canonical = self.sort(dataset, n_threads)
         dataset = canonical.dataset if canonical else dataset
@@ -151,17 +152,6 @@ class Method(ABC):
     ) -> tuple[Model, bool | None]:
         """Call `grow(first, stop)` until there are enough trees. Say if a goal was reached."""
         return grow_to(self.size, grow, dataset, n_threads, start)
-
-    def learn(
-        self, dataset: Dataset, seed: int, n_threads: int = 1, start: Model | None = None
-    ) -> FittedForest:
-        prepared = self.prepare(dataset, n_threads)
-        if self.settings.monotonic_cst is not None:
-            prepared.dataset.target.require_positive("A monotonic constraint")
-        fitted = self.fit(prepared, seed, n_threads, start)
-        order = prepared.canonical.rows if prepared.canonical else None
-        profile = Profile.of(fitted.model, dataset, order)
-        return replace(fitted, profile=profile, grown_with=self.grown_with)
 
     @property
     def grown_with(self) -> dict[str, Any]:

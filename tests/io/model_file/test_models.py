@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import steadyforest as sf
-from steadyforest.io.model_file import saving as container
+from steadyforest.io.model_file import container
 from steadyforest.io.model_file.estimators import ESTIMATORS
 
 KEPT = Path(__file__).parents[2] / "files/format1"

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest import __version__
 from steadyforest._utils.checks import notify, number
 from steadyforest._utils.text import listed
 from steadyforest.analysis.retraining.budget import Candidates
@@ -24,9 +23,9 @@ from steadyforest.estimators.base import recipe_of
 from steadyforest.model.bags import resolve_seed
 from steadyforest.model.drift import warn_of_drift
 from steadyforest.model.evaluation import Evaluation
-from steadyforest.model.fitted import FittedForest, HoldsFit, Provenance, get_fitted, set_fitted
+from steadyforest.model.fitted import FittedForest, HoldsFit, get_fitted, set_fitted
 from steadyforest.training.dask.client import is_partitioned
-from steadyforest.training.fit import score_out_of_bag
+from steadyforest.training.fit import fit, score_out_of_bag
 from steadyforest.training.method import with_groups
 
 
@@ -97,7 +96,9 @@ def update(
     was_whole = fitted.model.bags is not None and fitted.model.bags.groups is not None
     dataset = with_groups(dataset, X, groups, True, was_whole or learner.bags_found_groups)
     seed = _next_seed(fitted.model.seed, 0 if random_state is None else resolve_seed(random_state))
-    fresh = replace(learner, size=fitted.model.n_trees).learn(dataset, seed, n_threads)
+    fresh = fit(
+        dataset, replace(learner, size=fitted.model.n_trees), seed=seed, n_threads=n_threads
+    )
     old = widened(fitted.model, fresh.schema, fresh.target)
 
     def candidates(matches: Matches | None) -> Candidates:
@@ -118,8 +119,7 @@ def update(
         "rows_added": None if matches is None else int((matches.places < 0).sum()),
     } | both.judge(updated)
     _tell(record, both)
-    origin = Provenance(__version__, dataset.n_rows)
-    result = replace(fresh, model=updated, provenance=origin, update=record)
+    result = replace(fresh, model=updated, update=record)
     if (scored := vars(model).get("oob_score")) and record["rows_scored"]:
         metric = scored if callable(scored) else None
         result = replace(result, out_of_bag=score_out_of_bag(result, metric))

@@ -97,8 +97,9 @@ def _read_bags(
     cohorts: tuple[RetainedTrees, ...] = (),
     linked: Any = None,
     found_by: str | None = None,
+    total: int | None = None,
 ) -> Bags:
-    known = Fingerprint(fingerprint, digest, keys)
+    known = Fingerprint(fingerprint, digest, keys, total)
     return Bags(sampling, streams, known, order, weights, cohorts, linked, found_by)
 
 
@@ -222,6 +223,7 @@ CODECS = [
             "keys": it.fingerprint.keys,
             "cohorts": it.cohorts,
             "linked": it.linked,
+            "total": it.fingerprint.total,
             "found_by": it.found_by,
         },
         _read_bags,

@@ -4,7 +4,7 @@ import math
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,14 +45,14 @@ _MOST_JUDGED, _JUDGED_PARTS, _JUDGED_SHARE = 100_000, 2, 0.2
 _GUIDING_PARTS, _GUIDING_PER_PART, _GUIDING_SHARE = 3, 3000, 0.3
 
 
-def check_for_partitions(learner: Method, name: str, groups: bool, warm_start: bool) -> None:
+def check_for_partitions(learner: Method, groups: Any, start: Model | None) -> None:
     """Refuse what cannot be done whatever the size, so that a trial on few rows tells."""
     if not learner.takes_partitions:
         raise ValueError(
-            f"{name} cannot be fitted to a Dask DataFrame. Steady forests, random forests, extra "
-            "trees and bagging can. Or fit it to a sample of the rows, in memory."
+            "This estimator cannot be fitted to a Dask DataFrame. Steady forests, random forests, "
+            "extra trees and bagging can. Or fit it to a sample of the rows, in memory."
         )
-    if groups:
+    if not isinstance(groups, bool | None):
         raise ValueError(
             "groups do not apply to a Dask DataFrame, since a group's rows go to different "
             "workers. Fit without them, and score the model on groups that you hold out."
@@ -62,7 +62,7 @@ def check_for_partitions(learner: Method, name: str, groups: bool, warm_start: b
             "categorical_features does not apply to a Dask DataFrame. Convert those columns with "
             ".astype('category')."
         )
-    if warm_start:
+    if start is not None:
         raise ValueError("warm_start does not apply to a Dask DataFrame. Fit all trees at once.")
 
 
@@ -150,28 +150,30 @@ def _of_whole_trees(settings: Settings, n_columns: int) -> str | None:
     return None if wanted in (None, every) else "bagging's max_features"
 
 
-def fit_partitions(
-    learner: Method,
-    kind: type[Task],
-    X: Any,
-    y: Any,
-    weights: Any,
-    groups: bool | None,
-    seed: int,
-    n_threads: int,
-) -> tuple[FittedForest, Survey]:
-    """Fit on all rows. A table that is no larger than one part is fetched, and fitted as usual."""
+class PartitionedDataset(NamedTuple):
+    """A table that is too large to fetch: what holds for all of it, and its delayed pieces."""
+
+    survey: Survey
+    pieces: list[Any]
+
+    @property
+    def n_rows(self) -> int:
+        return self.survey.n_rows
+
+
+def read_partitions(
+    learner: Method, task: type[Task], X: Any, y: Any, weights: Any, groups: bool | None
+) -> Dataset | PartitionedDataset:
+    """Survey a Dask DataFrame. One that is no larger than a part is fetched whole."""
     keep = learner.settings.keep_features
-    survey, pieces = survey_of(X, y, weights, kind, keep, learner.verbose)
+    survey, pieces = survey_of(X, y, weights, task, keep, learner.verbose)
     if survey.n_rows <= rows_in_a_part(survey):
         dataset = whole_table(survey, pieces, learner.verbose)
-        dataset = with_groups(dataset, None, groups, keep, learner.bags_found_groups)
-        return learner.learn(dataset, seed, n_threads), survey
+        return with_groups(dataset, None, groups, keep, learner.bags_found_groups)
     if groups is not False:
         first = whole_table(survey, pieces[:1], False)
         _refuse_groups(first.take(np.arange(min(first.n_rows, HEAD_ROWS))), keep)
-    with on_this_machine():
-        return _fit_in_parts(learner, survey, pieces, seed, n_threads), survey
+    return PartitionedDataset(survey, pieces)
 
 
 def _refuse_groups(dataset: Dataset, keep: Any) -> None:
@@ -185,9 +187,11 @@ def _refuse_groups(dataset: Dataset, keep: Any) -> None:
         )
 
 
-def _fit_in_parts(
-    learner: Method, survey: Survey, pieces: list[Any], seed: int, n_threads: int
+@on_this_machine()
+def fit_partitions(
+    data: PartitionedDataset, learner: Method, seed: int, n_threads: int
 ) -> FittedForest:
+    survey, pieces = data
     n_rows, part = survey.n_rows, rows_in_a_part(survey)
     factors = class_factors(learner.settings, survey)
     settings = for_any_part(learner.settings, n_rows)
@@ -229,4 +233,4 @@ def _pilot(learner: Method, guide: Dataset, n_threads: int) -> Model:
     n_draws = max(1, round((learner.settings.max_samples or 1) * guide.n_rows))
     settings = replace(learner.settings, max_samples=n_draws)
     single = replace(learner, settings=settings, size=1, verbose=False)
-    return single.learn(guide, 0, n_threads).model
+    return single.fit(single.prepare(guide, n_threads), 0, n_threads).model
