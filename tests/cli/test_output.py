@@ -115,7 +115,7 @@ def test_errors_name_the_users_path(cli, model, path):
 def test_a_signal_leaves_the_old_file_and_no_draft(cli, number):
     Path("old").write_text("whole")
     code = (
-        "import signal; from steadyforest._atomic import replacing\n"
+        "import signal; from steadyforest._utils.files import replacing\n"
         f"signal.signal({number}, signal.SIG_DFL)\n"
         f"with replacing('old') as file: file.write(b'half'); signal.raise_signal({number})"
     )

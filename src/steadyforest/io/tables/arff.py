@@ -38,7 +38,25 @@ _OMITTED_DATE = "\0"  # In a sparse row it is 0, the start of 1970, which no for
 _BLOCK = 1 << 20
 
 
+def _expression(piece: str, following: str) -> str:
+    letter = piece[0]
+    if letter in "ML" and len(piece) > 2:
+        return f"(?P<month>{'|'.join(MONTHS)})"
+    if letter in _NUMBERS:
+        # The number of letters counts only where nothing parts two numbers.
+        adjoins = following[0] in _NUMBERS and not following.startswith(("MMM", "LLL"))
+        return f"(?P<{_NUMBERS[letter]}>[0-9]{{{len(piece) if adjoins else '1,4'}}})"
+    if letter in _WORDS:
+        return _WORDS[letter]
+    if letter.isascii() and letter.isalpha():
+        raise ValueError(repr(piece))
+    text = piece[1:-1].replace("''", "'") or "'" if letter == "'" else piece
+    return r"\s+" if text == " " else re.escape(text)
+
+
 class DatePattern:
+    """A date format in the syntax of Java's SimpleDateFormat."""
+
     def __init__(self, text: str) -> None:
         """Raise ValueError, with the piece at fault, for a pattern that is not supported."""
         pieces = [match[0] for match in _PIECE.finditer(text)]
@@ -147,22 +165,6 @@ def _date_pattern(text: str, where: str) -> DatePattern:
         raise ValueError(
             f"{where} has {fault} in its date format, which is not supported."
         ) from None
-
-
-def _expression(piece: str, following: str) -> str:
-    letter = piece[0]
-    if letter in "ML" and len(piece) > 2:
-        return f"(?P<month>{'|'.join(MONTHS)})"
-    if letter in _NUMBERS:
-        # The number of letters counts only where nothing parts two numbers.
-        adjoins = following[0] in _NUMBERS and not following.startswith(("MMM", "LLL"))
-        return f"(?P<{_NUMBERS[letter]}>[0-9]{{{len(piece) if adjoins else '1,4'}}})"
-    if letter in _WORDS:
-        return _WORDS[letter]
-    if letter.isascii() and letter.isalpha():
-        raise ValueError(repr(piece))
-    text = piece[1:-1].replace("''", "'") or "'" if letter == "'" else piece
-    return r"\s+" if text == " " else re.escape(text)
 
 
 class RowWeights(tuple[float, ...]):
