@@ -5,6 +5,7 @@ import io
 import re
 import sys
 import zlib
+from contextlib import suppress
 from typing import IO
 
 from steadyforest._utils.checks import MAX_ROWS, memory
@@ -97,18 +98,19 @@ def _decoded_as(data: bytes, encoding: str) -> str:
 
 
 def _decoded(data: bytes, options: Options) -> str:
+    """Decode as UTF-8 or, failing that, as UTF-16 or Windows-1252 (or the model's encoding)."""
+    with suppress(UnicodeDecodeError):
+        return data.decode()
     from charset_normalizer import from_bytes
 
+    # Given a free choice of encodings, the detector misreads small files.
     usual = options.usual.encoding or "windows-1252"
-    tried = ["utf_8", "utf_16", usual]
-    found = from_bytes(data, cp_isolation=tried, threshold=1e9)
-    # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks.
-    match = next((m for m in found if m.encoding == "utf_8" and "\0" not in str(m)), found.best())
+    match = from_bytes(data, cp_isolation=["utf_16", usual], threshold=1e9).best()
     if match is None:
         raise ValueError(_NO_TEXT)
     if match.encoding == "utf_16":
         notify("The text was read as UTF-16.")
-    elif match.encoding != "utf_8" and b"\0" not in data:
+    elif b"\0" not in data:
         notify(
             f"The text is not UTF-8, and was read as {usual}: {listed(_unusual_words(str(match)))}"
             f". If that looks wrong, name its encoding, as in {_EXAMPLE}."
