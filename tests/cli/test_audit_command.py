@@ -25,7 +25,7 @@ def run(capsys):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("steadyforest.cli.audit._default_cache", lambda: tmp_path / "kept")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_: tmp_path / "kept")
     (tmp_path / "sets").mkdir()
     (tmp_path / "sets/notes.md").write_text("not a table")
     TABLE.to_csv("sets/a.csv", index=False)

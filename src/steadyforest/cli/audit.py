@@ -1,6 +1,5 @@
 """`steadyforest audit` and `profile`: the study of the SARF paper, on any tables."""
 
-import os
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -94,7 +93,7 @@ def audit(
     ] = -1,
     cache: Annotated[
         Path | None,
-        flag("Where finished fits are kept. By default ~/.cache/steadyforest/audits.", "FOLDER"),
+        flag("Where finished fits are kept. By default in the user's cache folder.", "FOLDER"),
     ] = None,
     no_cache: Annotated[bool, flag("Keep and reuse no fit.", None, "--no-cache")] = False,
     report: Report = None,
@@ -105,6 +104,8 @@ def audit(
 
     An interrupted audit resumes when it is run again.
     """
+    from platformdirs import user_cache_path
+
     from steadyforest.analysis.auditing import audit as study
     from steadyforest.analysis.auditing.audit import named_method
     from steadyforest.cli.folders import list_tables
@@ -131,7 +132,7 @@ def audit(
             scoring=scoring,
             groups=False if as_published else None,
             n_jobs=jobs,
-            cache=None if no_cache else cache or _default_cache(),
+            cache=None if no_cache else cache or user_cache_path("steadyforest", False) / "audits",
             verbose=True,
         )
     result = _with_rows_as_read(result, data)
@@ -198,10 +199,6 @@ def _with_rows_as_read(result: "AuditResult", data: DataSets) -> "AuditResult":
     by_table = result.rows.groupby("data")["row"]
     places = by_table.transform(lambda rows: data[rows.name][1].index[rows])
     return replace(result, rows=result.rows.assign(row=places))
-
-
-def _default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "steadyforest/audits"
 
 
 def profile(
