@@ -31,16 +31,20 @@ def print_lines(lines: dict[str, str]) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], n_left: int = 1) -> None:
-    """Print a table that is never cut to fit. The first `n_left` columns are aligned left."""
-    from rich.cells import cell_len
+    """Print a table without markup or truncation. The first `n_left` columns are aligned left."""
+    from rich.console import Console
+    from rich.rule import Rule
+    from rich.table import Table
+    from rich.text import Text
 
-    lines = [[visible(cell) for cell in row] for row in (headings, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        pairs = enumerate(zip(line, gaps, strict=True))
-        print("  ".join(c + gap if i < n_left else gap + c for i, (c, gap) in pairs).rstrip())
+    table = Table(box=None, pad_edge=False)
+    for place, heading in enumerate(headings):
+        table.add_column(Text(visible(heading)), justify="left" if place < n_left else "right")
+    table.add_row(*[Rule(characters="-")] * len(headings))
+    for row in rows:
+        table.add_row(*(Text(visible(cell)) for cell in row))
+    for line in Console(width=sys.maxsize).render_lines(table, pad=False):
+        print("".join(segment.text for segment in line).rstrip())
 
 
 def print_listing(listing: Any) -> None:
