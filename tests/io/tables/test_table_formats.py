@@ -1,6 +1,5 @@
 import gzip
 import io
-import os
 from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
@@ -88,15 +87,13 @@ def test_a_damaged_file_gives_a_table_or_a_value_error(tmp_path, form):
     assert 0 < n_read < 150
 
 
-def test_a_panic_in_rust_is_an_error_and_is_not_printed(read, capfd):
+def test_a_panic_in_rust_is_an_error(read):
     book, file = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"] = -1e15
     book.active["A1"].number_format = "[h]:mm:ss"
     book.save(file)
     with pytest.raises(ValueError, match=r"damaged.*out of bounds"):
         read(file.getvalue())
-    os.write(2, b"heard again")
-    assert capfd.readouterr().err == "heard again"
 
 
 def test_choosing_a_sheet(read):

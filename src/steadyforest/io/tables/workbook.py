@@ -1,13 +1,9 @@
 """Splitting a sheet of a workbook (xlsx, xls, xlsb or ods) into cells."""
 
 import io
-import os
 import re
-import threading
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -30,7 +26,6 @@ _DAMAGE = (
     OSError,
     OverflowError,
 )
-_STANDARD_ERROR, _ONE_AT_A_TIME = 2, threading.Lock()
 
 
 def split_workbook(data: bytes, options: Options) -> Grid:
@@ -38,9 +33,8 @@ def split_workbook(data: bytes, options: Options) -> Grid:
     try:
         if data.startswith(b"PK"):
             _inspect(data)
-        with _hushed():
-            sheet, notice = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
-            rows, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges
+        sheet, notice = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
+        rows, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges
     except BaseException as error:
         # A panic in Rust is no Exception, and its class cannot be imported.
         if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
@@ -61,18 +55,6 @@ def split_workbook(data: bytes, options: Options) -> Grid:
         [pa.array(map(_text, column), pa.string(), size=len(rows)) for column in columns],
         stored_numbers=[np.array([type(c) in (int, float) for c in column]) for column in columns],
     )
-
-
-@contextmanager
-def _hushed() -> Iterator[None]:
-    """Rust prints a panic, with its stack, before Python can catch it."""
-    with _ONE_AT_A_TIME, ExitStack() as undo:
-        with suppress(OSError):  # Standard error may be closed.
-            undo.callback(os.close, kept := os.dup(_STANDARD_ERROR))
-            undo.callback(os.close, nowhere := os.open(os.devnull, os.O_WRONLY))
-            undo.callback(os.dup2, kept, _STANDARD_ERROR)
-            os.dup2(nowhere, _STANDARD_ERROR)
-        yield
 
 
 def _text(cell: Any) -> str | None:
