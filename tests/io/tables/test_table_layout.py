@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import subprocess
@@ -432,3 +433,11 @@ def test_find_column():
         find_column(frame, "incme")
     with pytest.raises(ValueError, match="any of 'age', 'AGE'"):
         find_column(frame, "Age")
+
+
+def test_a_long_cell_is_read_and_the_csv_modules_limit_is_kept(read):
+    limit = csv.field_size_limit()
+    cell = "x" * (limit + 1)
+    table = read(f'a,b\n1,"{cell}\ny"\n2,z\n3,z\n4,{cell},\n')
+    assert table["b"].tolist() == [f"{cell}\ny", "z", "z", cell]
+    assert csv.field_size_limit() == limit

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import dropwhile, islice
 
@@ -29,6 +30,18 @@ _WORD = re.compile(r'"(?:[^"\\]|\\.|"")*"|[^ \t]+')
 _NUMBERS_IN_A_ROW = re.compile(r"(?:^|[ \t])(?:[-+]?[\d.]+ +){2}[-+]?[\d.]+(?:[ \t]|$)")
 _MARKUP = re.compile(rb'(?i)\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*<(\?xml|!doctype|html|table)[\s>]')
 _QUOTED_WORD = re.compile(rb'(?<![^ \t\r\n])("(?:[^"\\]|\\.|"")*")')
+_FIELD_LIMIT_LOCK = threading.Lock()
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Lift the csv module's limit on a cell's length, which is global, and then restore it."""
+    with _FIELD_LIMIT_LOCK:
+        previous = csv.field_size_limit(2**31 - 1)
+        try:
+            yield
+        finally:
+            csv.field_size_limit(previous)
 
 
 def records(data: bytes, separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -36,6 +49,7 @@ def records(data: bytes, separator: str, strict: bool = False) -> Iterator[list[
     return csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=separator != " ")
 
 
+@_long_cells()
 def row_lengths(data: bytes, separator: str) -> list[int]:
     """Return the number of cells in each of the first rows that hold anything."""
     filled = (len(row) for row in records(data, separator) if any(map(str.strip, row)))
@@ -128,7 +142,6 @@ def split_text(data: bytes, options: Options) -> Grid:
             "This is JSON, HTML or XML, which is not read. Save the table as CSV. If it only "
             f"starts that way, name its header, as in {option('header_row', 2)}."
         )
-    csv.field_size_limit(2**31 - 1)
     stated = re.match(rb'"?sep=([ -~\t])"?[\r\n]', data)  # Excel's way to name the separator.
     if stated:
         data = data[stated.end() - 1 :]
@@ -266,7 +279,8 @@ def _split(data: bytes, separator: str, width: int) -> Grid:
     if not uneven:
         return Grid(table.columns, separator, width)
 
-    rows = [next(csv.reader([text], delimiter=separator)) for text in uneven.values()]
+    with _long_cells():
+        rows = [next(csv.reader([text], delimiter=separator)) for text in uneven.values()]
     n_even, n_columns = table.num_rows, max(width, *map(len, rows))
     check_shape(n_even + len(rows), n_columns)
     is_uneven = np.zeros(n_even + len(rows), bool)
@@ -283,7 +297,7 @@ def _split(data: bytes, separator: str, width: int) -> Grid:
 def _blank_lines(data: bytes, separator: str, strict: bool) -> list[int]:
     """Return the rows that have not even a separator; if `strict`, check the quotes too."""
     blank, row = [], -1
-    with suppress(csv.Error):
+    with _long_cells(), suppress(csv.Error):
         for row, cells in enumerate(records(data, separator, strict)):
             if not cells:
                 blank.append(row)
