@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 import os
@@ -85,7 +86,7 @@ def test_predict_reads_by_the_models_schema(cli):
     Path("new.csv").write_text("X,id,extra,Code\n1,01,?,7\n1,02,?,007\n,,,\n1,04,?,B2\n")
     cli("fit train.csv --model m")
     printed = cli("predict m new.csv --id id --probabilities --seed-noise")
-    lines = [line.split(",") for line in printed.out.splitlines()]
+    lines = list(csv.reader(printed.out.splitlines()))
 
     assert lines[0][:4] == ["id", "prediction", "seed_se", "flip_probability"]
     assert [line[:2] for line in lines[1:3]] == [["01", "NA"], ["02", "'=a"]]
@@ -203,7 +204,7 @@ def test_the_demo_leaves_a_model_and_a_report(cli):
         ("fit classes.csv --method tree --report r.html", "no report"),
         ("fit amounts.csv --balanced", "--balanced does not apply"),
         ("fit amounts.csv --time amount", "both --time"),
-        ("tune amounts.csv --scoring roc_auc", "cannot score these numbers"),
+        ("tune amounts.csv --metric roc_auc", "cannot score these numbers"),
         ("predict classes.csv classes.csv", "not a steadyforest model"),
     ],
 )
@@ -221,15 +222,17 @@ def test_a_model_from_python_reads_booleans_from_a_file(cli):
 def test_no_rows_give_the_whole_header(cli, table):
     cli("fit classes.csv --model m --trees 5")
     table[:0].to_csv("none.csv", index=False)
-    empty, full = (cli(f"predict m {f}.csv --proba --seed-noise").out for f in ("none", "classes"))
+    empty, full = (
+        cli(f"predict m {f}.csv --probabilities --seed-noise").out for f in ("none", "classes")
+    )
     assert empty.splitlines() == full.splitlines()[:1]
 
 
 def test_impute_keeps_every_row_and_the_form_of_its_cells(cli):
-    lines = [f"{n % 7},2024-01-{1 + n % 9:02}" for n in range(30)]
+    lines = [f'{n % 7},"2024-01-{1 + n % 9:02}"' for n in range(30)]
     Path("t.csv").write_text("\n".join(["n,day", *lines[:9], ",", *lines[9:]]))
     written = cli("impute t.csv --trees 5").out.splitlines()[1:]
-    assert re.fullmatch(r"\d,2024-01-0\d", written.pop(9))
+    assert re.fullmatch(r'\d,"2024-01-0\d"', written.pop(9))
     assert written == lines
     Path("t.csv").write_text("code,x\n12345678901234567,1\n,2\n5,3\n")
     assert "12345678901234567,1" in cli("impute t.csv").out

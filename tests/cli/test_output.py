@@ -79,7 +79,7 @@ def test_an_open_descriptor_is_appended_to(cli, model):
     Path("log").write_text("before\n")
     with Path("log").open("a") as log:
         cli(f"predict m.sf t.csv --out /dev/fd/{log.fileno()}")
-    assert Path("log").read_text().startswith("before\nprediction\n")
+    assert Path("log").read_text().startswith('before\n"prediction"\n')
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664])

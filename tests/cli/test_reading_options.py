@@ -79,7 +79,7 @@ def test_an_update_and_an_imputer_remember_too(cli, files):
 def test_a_second_header_is_left_out_again(cli):
     Path("t.csv").write_text("q1,q2\nDo you agree?,Which colour?\n" + "yes,red\nno,blue\n" * 20)
     cli("fit t.csv --method tree --model m.sf")
-    assert cli("predict m.sf t.csv").out.split()[1:] == ["red", "blue"] * 20
+    assert cli("predict m.sf t.csv").out.split()[1:] == ['"red"', '"blue"'] * 20
 
 
 @pytest.mark.parametrize(

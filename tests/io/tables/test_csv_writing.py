@@ -46,3 +46,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(UnicodeEncodeError):
         write_csv(pd.DataFrame({"a": pd.Series(["\ud800"], dtype=object)}), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_text_is_quoted_and_numbers_are_not():
+    frame = pd.DataFrame({"a": ["x;=1", "y"], "b": pd.Categorical([1, None]), "c": [0.5, -2]})
+    write_csv(frame, stream := io.StringIO())
+    assert stream.getvalue() == '"a","b","c"\n"x;=1",1,0.5\n"y","",-2.0\n'

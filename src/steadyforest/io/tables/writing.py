@@ -1,13 +1,12 @@
 """Writing a CSV file that is safe to open in a spreadsheet."""
 
+import csv
 import os
 import re
-from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import TextIO
 
-import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from steadyforest._utils.files import replacing
 from steadyforest._utils.table_format import format_of
@@ -18,53 +17,49 @@ from steadyforest.io.tables.numerals import number_text
 _FORMULA = re.compile(
     r"(?!(?:[-+]+|[-+](?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?%?)\Z)(?:\s*[-+=@]|[\t\r])"
 )
-# Spreadsheets in many countries split at semicolons, so those get quotes too.
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-_BLOCK_CELLS = 1_000_000
 _PLAIN_NUMBER = r"[-+]?\d*\.?\d*(?:[eE][-+]?\d+)?%?"
 
 
 def write_csv(frame: pd.DataFrame, destination: str | os.PathLike[str] | TextIO) -> None:
     """Write `frame` without its index, to a text stream or atomically to a path in UTF-8.
 
-    Text that a spreadsheet would run as a formula gets an apostrophe in front.
+    Text that a spreadsheet would run as a formula gets an apostrophe in front. All text is quoted,
+    since spreadsheets in many countries would otherwise start a new cell at a semicolon.
     """
-    if isinstance(destination, str | os.PathLike):
-        with replacing(destination) as file:
-            file.writelines(block.encode() for block in _blocks(frame))
-    else:
-        destination.writelines(_blocks(frame))
+    safe = frame.apply(_safe_column).rename(columns=_without_formula)
+    with (
+        replacing(destination)
+        if isinstance(destination, str | os.PathLike)
+        else nullcontext(destination)
+    ) as file:
+        safe.to_csv(file, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
 
-def _blocks(frame: pd.DataFrame) -> Iterator[str]:
-    yield ",".join(_text_cell(name) for name in frame.columns) + "\n"
-    step = max(1, _BLOCK_CELLS // max(1, frame.shape[1]))
-    for start in range(0, len(frame), step):
-        columns = [_cells(column) for _, column in frame.iloc[start : start + step].items()]
-        # A lone empty cell gets quotes, since readers skip blank lines.
-        yield "".join((",".join(row) or '""') + "\n" for row in zip(*columns, strict=True))
-
-
-def _cells(column: pd.Series) -> list[str]:
-    codes, values = pd.factorize(column)
+def _safe_column(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "m":
-        return np.array([*map(duration_text, values.total_seconds()), ""], object)[codes].tolist()
-    write = str if is_numeric_dtype(column.dtype) else _text_cell
-    return np.array([*map(write, values.astype(str)), ""], object)[codes].tolist()
+        return column.dt.total_seconds().map(duration_text, na_action="ignore")
+    if column.dtype.kind == "O":
+        cells = [*map(_without_formula, column.astype(object))]
+        return pd.Series(cells, column.index, object)
+    return column
 
 
-def _text_cell(value: object) -> str:
-    text = str(value)
-    if _FORMULA.match(text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def _without_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+class _Numeral(str):
+    """A number as it was written. The csv module quotes nothing that has `__float__`."""
+
+    def __float__(self) -> float:
+        return float(self.removesuffix("%"))
 
 
 def as_written(cells: pd.DataFrame, read: pd.DataFrame, filled: pd.DataFrame) -> pd.DataFrame:
-    """Take a table as text, as it was `read`, and `filled`.
+    """Return the `filled` table with its known numbers spelled as in the file.
 
-    The result is a plain CSV table. So dates, and numbers with a currency or a decimal comma, are
-    written in the plain way throughout their column.
+    `cells` is the file as text, and `read` as typed values. Dates, and numbers with a currency or a
+    decimal comma, are written in the plain way throughout their column.
     """
     table_format, columns = format_of(read), {}
     has_points = table_format is None or table_format.decimal != ","
@@ -79,6 +74,9 @@ def as_written(cells: pd.DataFrame, read: pd.DataFrame, filled: pd.DataFrame) ->
             columns[name] = column.dt.tz_localize("UTC")
         else:
             columns[name] = _texts(column) if is_number else column
+        if is_number:
+            numerals = [None if pd.isna(text) else _Numeral(text) for text in columns[name]]
+            columns[name] = pd.Series(numerals, column.index, object)
     return pd.DataFrame(columns)
 
 
