@@ -11,9 +11,9 @@ from steadyforest._utils.table_format import TableFormat
 from steadyforest._utils.text import listed, without_cells
 from steadyforest.analysis.retraining.compare import Comparison, Side, comparison_of, target_of_both
 from steadyforest.cli.inputs import model_columns, read_for_model, require_rows, target_columns
-from steadyforest.cli.judging import if_present, sha256_of
 from steadyforest.cli.options import Outcome, Reading, Roles
 from steadyforest.cli.roles import groups_in, keeping, weights_in
+from steadyforest.cli.scores import if_present, sha256_of
 from steadyforest.data.schema import Schema
 from steadyforest.io.tables.options import IfPresent, find_column, folded
 from steadyforest.model.fitted import FittedForest

@@ -41,17 +41,17 @@ def evaluate(
 
     The file that it was fitted on is judged out of bag, and any other as new rows.
     """
-    from steadyforest.cli.judging import decide_as, judge_file, load_to_predict, write_report
     from steadyforest.cli.outputs import check_writable
+    from steadyforest.cli.scores import decide_as, load_to_predict, score_file, write_report
     from steadyforest.present.summaries import print_evaluation
 
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     decide_as(estimator, positive, threshold)
-    judged = judge_file(estimator, file, outcome, reading, roles, by or [], metric)
+    evaluated = score_file(estimator, file, outcome, reading, roles, by or [], metric)
     if report:
-        write_report(report, estimator.get_params(deep=False), judged)
-    print_evaluation(judged, report, as_json)
+        write_report(report, estimator.get_params(deep=False), evaluated)
+    print_evaluation(evaluated, report, as_json)
 
 
 def explain(
@@ -79,8 +79,8 @@ def explain(
     from steadyforest._utils.text import visible
     from steadyforest.analysis.explain.outline import tree_text
     from steadyforest.analysis.importance.importance import importance_in
-    from steadyforest.cli.judging import judge_file, load_to_predict, write_report
     from steadyforest.cli.outputs import check_writable, keeping_a_copy
+    from steadyforest.cli.scores import load_to_predict, score_file, write_report
     from steadyforest.present.report.columns import NO_SKILL, NO_TEST
     from steadyforest.present.summaries import result_facts, result_lines
     from steadyforest.present.terminal import print_json, print_lines, print_table
@@ -89,11 +89,11 @@ def explain(
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     drawn = "" if tree is None else tree_text(estimator, tree)
-    judged = judge_file(estimator, file, outcome, reading, roles, [], None)
-    result, evaluation = judged.result, (judged.interpolation or judged).evaluation
+    evaluated = score_file(estimator, file, outcome, reading, roles, [], None)
+    result, evaluation = evaluated.result, (evaluated.interpolation or evaluated).evaluation
     importance = importance_in(evaluation, None, top, conditional)
     with nullcontext() if is_named else keeping_a_copy(report):
-        write_report(report, estimator.get_params(deep=False), judged, importance=importance)
+        write_report(report, estimator.get_params(deep=False), evaluated, importance=importance)
     if as_json:
         columns = importance.reset_index().to_dict("records")
         facts = {"report": str(report), "tree": drawn or None, "importance": columns}

@@ -65,8 +65,8 @@ def fit(
     import numpy as np
 
     from steadyforest._utils.parallel import count_threads
-    from steadyforest.cli import judging
-    from steadyforest.cli.judging import provenance_of, sha256_of
+    from steadyforest.cli import scores
+    from steadyforest.cli.scores import provenance_of, sha256_of
     from steadyforest.cli.outputs import check_writable
     from steadyforest.data.dataset import Dataset
     from steadyforest.io.model_file.estimators import Parts
@@ -107,22 +107,22 @@ def fit(
         notice("The model was not saved. To keep it, add --model FILE.")
     judged, test = _out_of_bag(fitted.on_sample(), data, scoring, report), None
     if later:
-        judging.notice_shared_groups(data, later)
+        scores.notice_shared_groups(data, later)
         source = scoring.test.name if scoring.test else f"{file.name} after {scoring.test_after}"
         digest = sha256_of(scoring.test) if scoring.test else None
-        test = judging.judge(fitted, later, source, digest, by, scoring.metric, bool(report))
+        test = scores.score_rows(fitted, later, source, digest, by, scoring.metric, bool(report))
         if test.evaluation.out_of_bag:
             notice("The test rows are the training rows, so they too are judged out of bag.")
     if judged and test:
-        judging.notice_a_fall(judged.result, test.result)
+        scores.notice_score_drop(judged.result, test.result)
     if judged:
-        judging.advise(judged.result)
+        scores.suggest_threshold(judged.result)
     if judged and scoring.oob:
-        judging.write_out_of_bag(scoring.oob, judged, data)
+        scores.write_out_of_bag(scoring.oob, judged, data)
     if judged and not scoring.test_after:
-        judged = judging.in_time_order(judged, learner, data, by, scoring.metric, bool(report))
+        judged = scores.in_time_order(judged, learner, data, by, scoring.metric, bool(report))
     if judged and report:
-        judging.write_report(report, parameters, judged, test)
+        scores.write_report(report, parameters, judged, test)
     files = {"file": file, "model": model, "report": report, "oob": scoring.oob}
     print_fit(fitted, size, judged, test, files, as_json)
 
@@ -136,8 +136,8 @@ def _glimpse(training: "PartitionedDataset", data: "Labelled") -> "Dataset":
 def _read_test(
     dataset: "Dataset", outcome: Outcome, roles: Roles, scoring: Scoring, reading: Reading
 ) -> "Labelled | None":
-    from steadyforest.cli.inputs import read_to_judge
-    from steadyforest.cli.judging import if_present
+    from steadyforest.cli.inputs import read_to_score
+    from steadyforest.cli.scores import if_present
 
     if scoring.test is None:
         return None
@@ -145,7 +145,7 @@ def _read_test(
         if_present(roles, Roles()),
         replace(reading, drop=None, types=None, encoding=None),
     )
-    return read_to_judge(scoring.test, dataset, outcome, plain, usual, scoring.by or [])
+    return read_to_score(scoring.test, dataset, outcome, plain, usual, scoring.by or [])
 
 
 def _read(
@@ -179,7 +179,7 @@ def _read(
 def _out_of_bag(
     fitted: "FittedForest", data: "Labelled", scoring: Scoring, report: Path | None
 ) -> "Evaluated | None":
-    from steadyforest.cli.judging import segment_columns
+    from steadyforest.cli.scores import segment_columns
     from steadyforest.model.evaluation import Evaluation
     from steadyforest.present.scores import Evaluated, Result
     from steadyforest.present.terminal import notice

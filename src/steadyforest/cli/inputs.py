@@ -117,7 +117,7 @@ def read_outcome(
     return _with_roles(data._replace(weights=weights), aside, roles)
 
 
-def read_to_judge(
+def read_to_score(
     path: Path,
     model: Model | Dataset,
     outcome: Outcome,

@@ -110,8 +110,8 @@ def predict(
     import pandas as pd
 
     from steadyforest.cli.inputs import model_columns, read_for_model
-    from steadyforest.cli.judging import decide_as, load_to_predict
     from steadyforest.cli.outputs import check_writable, write_rows
+    from steadyforest.cli.scores import decide_as, load_to_predict
     from steadyforest.io.tables.options import find_column
     from steadyforest.model.fitted import fitted_forest
     from steadyforest.present.terminal import notice

@@ -40,8 +40,8 @@ def compare(
     If the table has the target, also show which model is better. Use rows that neither has seen.
     """
     from steadyforest.cli.comparing import compare_on, print_comparison, write_report
-    from steadyforest.cli.judging import load_to_predict
     from steadyforest.cli.outputs import check_writable, write_rows
+    from steadyforest.cli.scores import load_to_predict
     from steadyforest.model.fitted import fitted_forest
 
     check_writable([out, report], [old, new, file])
@@ -79,9 +79,9 @@ def update(
     from steadyforest._utils.text import listed
     from steadyforest.analysis.retraining.update import updatable
     from steadyforest.analysis.validation.leaks import warn_of_leaks
-    from steadyforest.cli.inputs import read_to_judge, typed_like
-    from steadyforest.cli.judging import load_to_predict, provenance_of
+    from steadyforest.cli.inputs import read_to_score, typed_like
     from steadyforest.cli.outputs import check_writable
+    from steadyforest.cli.scores import load_to_predict, provenance_of
     from steadyforest.model.fitted import fitted_forest, set_fitted
     from steadyforest.present.changes import update_lines
     from steadyforest.present.terminal import notice, print_json, print_lines
@@ -95,7 +95,7 @@ def update(
         if origin.test_after:
             notice(f"The old model held out the rows after {origin.test_after}. All are used now.")
     outcome = Outcome(updating.target)
-    data = read_to_judge(file, before.model, outcome, reading, roles, unseen="learned")
+    data = read_to_score(file, before.model, outcome, reading, roles, unseen="learned")
     y = typed_like(data.y, before.target.output_names()) if before.target.classes else data.y
     more = {
         "sample_weight": data.weights,
@@ -129,7 +129,7 @@ def drift(model: ModelFile, file: TableFile, reading: Reading, as_json: Json = F
     """Show which columns have shifted, gone blank or taken unknown levels since training."""
     import steadyforest
     from steadyforest.cli.inputs import model_columns, read_for_model, require_rows
-    from steadyforest.cli.judging import load_to_predict
+    from steadyforest.cli.scores import load_to_predict
     from steadyforest.model.fitted import fitted_forest
     from steadyforest.present.summaries import drift_facts, print_drift
     from steadyforest.present.terminal import print_json, print_lines

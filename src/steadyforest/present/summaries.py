@@ -80,11 +80,11 @@ def result_lines(result: Result) -> dict[str, str]:
     return lines | ({"Rare class": result.churn_at_rate} if result.churn_at_rate else {})
 
 
-def time_lines(judged: Evaluated) -> dict[str, str]:
+def time_lines(evaluated: Evaluated) -> dict[str, str]:
     """Say which rows were the later ones, and set the out-of-bag score beside theirs."""
-    if judged.interpolation is None:
+    if evaluated.interpolation is None:
         return {}
-    found, result = judged.result.performance, judged.interpolation.result
+    found, result = evaluated.result.performance, evaluated.interpolation.result
     score = result.written(result.lead, result.row(result.lead)["value"])
     return {
         "Later rows": f"the {found.n_rows:,} with {found.later}, by a forest fitted to the others",
@@ -93,12 +93,12 @@ def time_lines(judged: Evaluated) -> dict[str, str]:
     }
 
 
-def time_facts(judged: Evaluated | None) -> dict[str, Any]:
-    if judged is None or judged.interpolation is None:
+def time_facts(evaluated: Evaluated | None) -> dict[str, Any]:
+    if evaluated is None or evaluated.interpolation is None:
         return {"later": None, "interpolation": None}
     return {
-        "later": judged.evaluation.later,
-        "interpolation": result_facts(judged.interpolation.result),
+        "later": evaluated.evaluation.later,
+        "interpolation": result_facts(evaluated.interpolation.result),
     }
 
 
@@ -129,7 +129,7 @@ class Size(NamedTuple):
 def print_fit(
     fitted: FittedForest,
     size: Size,
-    judged: Evaluated | None,
+    evaluated: Evaluated | None,
     test: Evaluated | None,
     files: dict[str, Path | None],
     as_json: bool,
@@ -141,7 +141,7 @@ def print_fit(
         name: model.schema.kind(j) for j, name in enumerate(column_names(model.schema))
     }
     types |= {model.schema.name(j): "identifier" for j in model.schema.left_out}
-    target, result = model.target, judged.result if judged else None
+    target, result = model.target, evaluated.result if evaluated else None
     if as_json:
         facts: dict[str, Any] = {k: v and str(v) for k, v in files.items()}
         facts |= {"rows": size.n_rows, "columns": types, "target": target.name}
@@ -151,7 +151,7 @@ def print_fit(
         facts |= {"groups": None if dataset.units is None else dataset.units.max() + 1}
         facts |= {"judged_rows": dataset.n_rows} if result and fitted.sample else {}
         tested = test and {"rows": test.result.performance.n_rows} | result_facts(test.result)
-        print_json(facts | result_facts(result) | time_facts(judged) | {"test": tested})
+        print_json(facts | result_facts(result) | time_facts(evaluated) | {"test": tested})
         return
     read = f"{size.n_rows:,} rows, {len(types):,} columns, {size.n_missing:,} missing cells"
     lines = {"Read": f"{files['file']}: {read}"}
@@ -170,24 +170,24 @@ def print_fit(
     lines["Model"] = f"{fitted.name}, {model.n_trees:,} trees, seed {model.seed}"
     if result and fitted.sample:
         lines["Judged on"] = f"a random {dataset.n_rows:,} of the rows"
-    lines |= result_lines(judged.result) | time_lines(judged) if judged else {}
+    lines |= result_lines(evaluated.result) | time_lines(evaluated) if evaluated else {}
     written = {"Saved": files["model"], "Report": files["report"], "Rows": files["oob"]}
     print_lines(lines | {label: str(path) for label, path in written.items() if path})
     if test:
         print()
         print_lines({"Test": f"{test.source}: {len(test.X):,} rows"} | result_lines(test.result))
-    if last := test or judged:
+    if last := test or evaluated:
         print_segments(last.result)
 
 
-def print_evaluation(judged: Evaluated, report: Path | None, as_json: bool) -> None:
-    result, fitted = judged.result, judged.evaluation.fitted
+def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -> None:
+    result, fitted = evaluated.result, evaluated.evaluation.fitted
     found, origin = result.performance, fitted.provenance
-    drift = drift_in(judged.evaluation, judged.X)
+    drift = drift_in(evaluated.evaluation, evaluated.X)
     if as_json:
         facts: dict[str, Any] = {
-            "file": judged.source,
-            "sha256": judged.sha256,
+            "file": evaluated.source,
+            "sha256": evaluated.sha256,
             "rows": found.n_rows,
         }
         facts |= {"out_of_bag": found.out_of_bag, "report": report and str(report)}
@@ -201,11 +201,11 @@ def print_evaluation(judged: Evaluated, report: Path | None, as_json: bool) -> N
             "provenance": origin and asdict(origin),
             "drift": drift_facts(drift),
         }
-        print_json(facts | result_facts(result) | time_facts(judged) | more)
+        print_json(facts | result_facts(result) | time_facts(evaluated) | more)
         return
     how = "judged out of bag" if found.out_of_bag else "taken as new"
     how = "held out as the latest" if found.later else how
-    lines = {"Read": f"{judged.source}: {found.n_rows:,} rows, {how}"}
+    lines = {"Read": f"{evaluated.source}: {found.n_rows:,} rows, {how}"}
     lines["Model"] = f"{fitted.name}, {fitted.model.n_trees:,} trees, seed {fitted.model.seed}"
     if origin and origin.file:
         lines["Fitted on"] = f"{origin.file}, {origin.rows:,} rows, by version {origin.version}"
@@ -213,7 +213,7 @@ def print_evaluation(judged: Evaluated, report: Path | None, as_json: bool) -> N
         lines["Positive"] = f"predicts {decision_in_words(fitted.target)}"
     if result.steadiness:
         lines["Churn" if fitted.target.classes else "Steadiness"] = result.steadiness
-    print_lines(lines | time_lines(judged) | ({"Report": str(report)} if report else {}))
+    print_lines(lines | time_lines(evaluated) | ({"Report": str(report)} if report else {}))
     print_listing(score_listing(result))
     if found.thresholds is not None:
         print_listing(threshold_listing(found))

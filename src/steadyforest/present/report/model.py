@@ -99,11 +99,11 @@ def verdict_on(result: Result) -> list[str]:
 
 def _on_skill(result: Result) -> str:
     auc = next((one for one in result.metrics if one.name == "roc_auc"), result.lead)
-    judge = auc if math.isnan(result.row(result.lead)["baseline"]) else result.lead
-    figures = f"its {result.score_name(judge)} is {result.in_brief(judge)}."
-    if math.isnan(result.row(judge)["low"]):
+    metric = auc if math.isnan(result.row(result.lead)["baseline"]) else result.lead
+    figures = f"its {result.score_name(metric)} is {result.in_brief(metric)}."
+    if math.isnan(result.row(metric)["low"]):
         return f"These rows cannot show whether the model is better than guessing: {figures}"
-    if result.beats_guessing(judge):
+    if result.beats_guessing(metric):
         return f"The model is clearly better than guessing: {figures}"
     if result.beats_guessing(auc):
         return (
@@ -140,12 +140,12 @@ def _on_calibration(result: Result) -> str:
 
 def model_page(
     parameters: dict[str, Any],
-    judged: Evaluated,
+    evaluated: Evaluated,
     test: Evaluated | None = None,
     importance: pd.DataFrame | None = None,
 ) -> Page:
-    """The verdict is on the `test` rows if there are any, and all else on those in `judged`."""
-    (evaluation, result, X, source, *_), leading = judged, test or judged
+    """The verdict is on the `test` rows if there are any, and all else on those in `evaluated`."""
+    (evaluation, result, X, source, *_), leading = evaluated, test or evaluated
     if result.noise is None:
         raise ValueError("A report needs seed noise, which takes two trees or more. Grow more.")
     model = evaluation.model
@@ -179,7 +179,7 @@ def model_page(
             "given" in importance.attrs,
             result.has_skill,
         ),
-        "To repeat this": to_repeat(_facts(parameters, judged, test), X, evaluation.truth),
+        "To repeat this": to_repeat(_facts(parameters, evaluated, test), X, evaluation.truth),
     }
     verdict = verdict_on(leading.result)
     lead = result.lead
@@ -213,8 +213,10 @@ def _figures(result: Result) -> dict[str, str]:
     return figures | {"churn between seeds": f"{churn:.2%}"}
 
 
-def _facts(parameters: dict[str, Any], judged: Evaluated, test: Evaluated | None) -> dict[str, Any]:
-    fitted, facts = judged.evaluation.fitted, dict[str, Any]()
+def _facts(
+    parameters: dict[str, Any], evaluated: Evaluated, test: Evaluated | None
+) -> dict[str, Any]:
+    fitted, facts = evaluated.evaluation.fitted, dict[str, Any]()
     if origin := fitted.provenance:
         facts = {
             "Command": origin.command,
@@ -223,7 +225,7 @@ def _facts(parameters: dict[str, Any], judged: Evaluated, test: Evaluated | None
             "Training rows": origin.rows and f"{origin.rows:,}",
             "Fitted by": f"steadyforest {origin.version}",
         }
-    scored = test or judged
+    scored = test or evaluated
     if test or not origin or (scored.source, scored.sha256) != (origin.file, origin.sha256):
         facts |= {"Scored on": scored.source, "SHA-256 of that": scored.sha256}
     facts = {name: fact for name, fact in facts.items() if fact}

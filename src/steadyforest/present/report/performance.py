@@ -32,8 +32,8 @@ class _Rows(NamedTuple):
     scores: Performance
 
 
-def performance(judged: Evaluated) -> list[Block]:
-    evaluation, result, *_ = judged
+def performance(evaluated: Evaluated) -> list[Block]:
+    evaluation, result, *_ = evaluated
     places, known = evaluation.judged(result.accumulator)
     rows = _Rows(places, known.truth, known.target.decide(known.outputs), result.performance)
     how = "Each row is judged only by the trees that were grown without it."
@@ -148,8 +148,8 @@ _BY_TASK: dict[str, Callable[[Evaluation, _Rows], list[Block]]] = {
 }
 
 
-def decisions(judged: Evaluated, importance: pd.DataFrame) -> dict[str, list[Block]]:
-    found, sections = judged.result.performance, {}
+def decisions(evaluated: Evaluated, importance: pd.DataFrame) -> dict[str, list[Block]]:
+    found, sections = evaluated.result.performance, {}
     if found.thresholds is not None:
         said = (
             f"What predicting {shown(found.pos_label)} from each probability on would do: the "
@@ -158,11 +158,11 @@ def decisions(judged: Evaluated, importance: pd.DataFrame) -> dict[str, list[Blo
             "decisions that another seed would change."
         )
         sections["Thresholds"] = list[Block]([said, listing(threshold_listing(found))])
-    return sections | {"Segments": _segments(judged, importance)}
+    return sections | {"Segments": _segments(evaluated, importance)}
 
 
-def _segments(judged: Evaluated, importance: pd.DataFrame) -> list[Block]:
-    evaluation, result, X, *_ = judged
+def _segments(evaluated: Evaluated, importance: pd.DataFrame) -> list[Block]:
+    evaluation, result, X, *_ = evaluated
     said, segments = "The scores within each segment.", result.segments
     if not segments:
         columns = {evaluation.model.schema.name(j): X.iloc[:, j] for j in range(X.shape[1])}

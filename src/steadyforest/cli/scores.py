@@ -13,7 +13,7 @@ from steadyforest import __version__
 from steadyforest._utils.text import shown, without_cells
 from steadyforest.analysis.validation.evaluate import on_later_rows
 from steadyforest.analysis.validation.leaks import warn_of_leaks
-from steadyforest.cli.inputs import Labelled, read_to_judge
+from steadyforest.cli.inputs import Labelled, read_to_score
 from steadyforest.cli.options import Outcome, Reading, Roles, find_class
 from steadyforest.cli.outputs import write_rows
 from steadyforest.cli.roles import rows_after, split_column
@@ -112,7 +112,7 @@ def decide_as(estimator: Any, positive: str | None, threshold: float | None) -> 
     )
 
 
-def judge_file(
+def score_file(
     estimator: Any,
     file: Path,
     outcome: Outcome,
@@ -127,16 +127,16 @@ def judge_file(
     if origin:
         roles = if_present(Roles(origin.groups, origin.weights), roles)
         split = origin.test_after if digest and digest == origin.sha256 else None
-    data = read_to_judge(file, fitted.model, outcome, reading, roles, [*by, *split_column(split)])
+    data = read_to_score(file, fitted.model, outcome, reading, roles, [*by, *split_column(split)])
     if split:
         notice(f"This is the file that was split at {split}, so only the later rows are judged.")
         later = rows_after(data.aside, split)
         earlier, data = data.take(~later), data.take(later)
         notice_shared_groups(earlier, data)
-    judged = judge(fitted, data, file.name, digest, by, metric, True)
-    warn_of_leaks(judged.evaluation.dataset)
-    advise(judged.result)
-    return in_time_order(judged, method_of(estimator), data, by, metric, True)
+    evaluated = score_rows(fitted, data, file.name, digest, by, metric, True)
+    warn_of_leaks(evaluated.evaluation.dataset)
+    suggest_threshold(evaluated.result)
+    return in_time_order(evaluated, method_of(estimator), data, by, metric, True)
 
 
 def if_present(usual: Roles, given: Roles) -> Roles:
@@ -147,7 +147,7 @@ def if_present(usual: Roles, given: Roles) -> Roles:
     )
 
 
-def judge(
+def score_rows(
     fitted: FittedForest,
     data: Labelled,
     source: str,
@@ -165,7 +165,7 @@ def judge(
 
 
 def in_time_order(
-    judged: Evaluated,
+    evaluated: Evaluated,
     learner: Method,
     data: Labelled,
     by: list[str],
@@ -173,19 +173,19 @@ def in_time_order(
     in_full: bool,
 ) -> Evaluated:
     """Lead with the later rows, if out-of-bag results are interpolation."""
-    later = on_later_rows(judged.evaluation, learner)
+    later = on_later_rows(evaluated.evaluation, learner)
     if later is None:
-        return judged
+        return evaluated
     labels = [later.aligned(column) for column in segment_columns(data, by)]
     result = Result.of(later, metric, labels, in_full)
-    return judged._replace(evaluation=later, result=result, interpolation=judged)
+    return evaluated._replace(evaluation=later, result=result, interpolation=evaluated)
 
 
 def segment_columns(data: Labelled, by: list[str]) -> list[pd.Series]:
     return [data.aside[find_column(data.aside, name)] for name in by]
 
 
-def advise(result: Result) -> None:
+def suggest_threshold(result: Result) -> None:
     if result.advice:
         notice(result.advice)
 
@@ -201,7 +201,7 @@ def notice_shared_groups(training: Labelled, test: Labelled) -> None:
         )
 
 
-def notice_a_fall(training: Result, test: Result) -> None:
+def notice_score_drop(training: Result, test: Result) -> None:
     """Say if the test rows score worse than out of bag by more than their sampling errors."""
     lead = training.lead
     if lead.name not in test.performance.overall.index:
@@ -218,31 +218,34 @@ def notice_a_fall(training: Result, test: Result) -> None:
 def write_report(
     path: Path,
     parameters: dict[str, Any],
-    judged: Evaluated,
+    evaluated: Evaluated,
     test: Evaluated | None = None,
     **more: Any,
 ) -> None:
     """Write the report, with the notices of this command and those given when fitting."""
     from steadyforest.present.report.model import model_page
 
-    if judged.interpolation:
-        judged, test = judged.interpolation, test or judged
-    page, origin = model_page(parameters, judged, test, **more), judged.evaluation.fitted.provenance
-    notices = notices_to_pass_on(judged.evaluation.model)
+    if evaluated.interpolation:
+        evaluated, test = evaluated.interpolation, test or evaluated
+    page, origin = (
+        model_page(parameters, evaluated, test, **more),
+        evaluated.evaluation.fitted.provenance,
+    )
+    notices = notices_to_pass_on(evaluated.evaluation.model)
     earlier = [said for said in (origin.notices if origin else ()) if said not in notices]
     page._replace(notices=[*notices, *(f"When it was fitted: {x}" for x in earlier)]).write(path)
 
 
-def write_out_of_bag(path: Path, judged: Evaluated, data: Labelled) -> None:
+def write_out_of_bag(path: Path, evaluated: Evaluated, data: Labelled) -> None:
     """Write each row's number, group and target, and what the trees that lack it say of it."""
-    target, noise = judged.evaluation.model.target, judged.result.noise
+    target, noise = evaluated.evaluation.model.target, evaluated.result.noise
     if noise is None:
         raise ValueError("--oob needs rows that two trees or more left out. Grow more trees.")
     result = noise.rows.drop(columns=[] if target.classes else "flip_probability")
     if target.classes:
         names = [f"probability_{label}" for label in target.output_names()]
-        shares = pd.DataFrame(judged.result.outputs, result.index, names)
-        labels = pd.Series(target.decide(judged.result.outputs), result.index, object)
+        shares = pd.DataFrame(evaluated.result.outputs, result.index, names)
+        labels = pd.Series(target.decide(evaluated.result.outputs), result.index, object)
         result = pd.concat(
             [result.assign(prediction=labels.mask(shares.iloc[:, 0].isna())), shares], axis=1
         )
