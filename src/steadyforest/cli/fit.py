@@ -107,7 +107,7 @@ def fit(
         notice("The model was not saved. To keep it, add --model FILE.")
     judged, test = _out_of_bag(fitted.on_sample(), data, scoring, report), None
     if later:
-        scores.notice_shared_groups(data, later)
+        scores.notice_shared_groups(data, later, fitted.model)
         source = scoring.test.name if scoring.test else f"{file.name} after {scoring.test_after}"
         digest = sha256_of(scoring.test) if scoring.test else None
         test = scores.score_rows(fitted, later, source, digest, by, scoring.metric, bool(report))

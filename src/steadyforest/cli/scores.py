@@ -17,6 +17,7 @@ from steadyforest.cli.inputs import Labelled, read_to_score
 from steadyforest.cli.options import Outcome, Reading, Roles, find_class
 from steadyforest.cli.outputs import write_rows
 from steadyforest.cli.roles import rows_after, split_column
+from steadyforest.data.linkage.ids import left_out_ids
 from steadyforest.data.schema import column_names
 from steadyforest.io.model_file.saving import load
 from steadyforest.io.tables.options import IfPresent, find_column
@@ -132,7 +133,7 @@ def score_file(
         notice(f"This is the file that was split at {split}, so only the later rows are judged.")
         later = rows_after(data.aside, split)
         earlier, data = data.take(~later), data.take(later)
-        notice_shared_groups(earlier, data)
+        notice_shared_groups(earlier, data, fitted.model)
     evaluated = score_rows(fitted, data, file.name, digest, by, metric, True)
     warn_of_leaks(evaluated.evaluation.dataset)
     suggest_threshold(evaluated.result)
@@ -190,15 +191,26 @@ def suggest_threshold(result: Result) -> None:
         notice(result.advice)
 
 
-def notice_shared_groups(training: Labelled, test: Labelled) -> None:
-    if training.groups is None or test.groups is None:
-        return
-    share = test.groups.astype(str).isin(training.groups.astype(str)).mean()
-    if share:
-        notice(
-            f"{share:.1%} of the test rows have a {shown(test.groups.name)} that is also among the "
-            "training rows. The test score then does not tell how the model does on new groups."
-        )
+def notice_shared_groups(training: Labelled, test: Labelled, model: Model) -> None:
+    """Warn of test rows whose group, given or found from an ID, is also in the training rows."""
+    pairs = []
+    if training.groups is not None and test.groups is not None:
+        pairs = [(training.groups, test.groups)]
+    elif model.bags and model.bags.found_by:
+        ids = dict(left_out_ids(training.X, model.schema))
+        pairs = [(training.X.iloc[:, j], test.X.iloc[:, j]) for j in ids]
+    for known, new in pairs:
+        # A test file's IDs are read as text, even where the training file's were numbers.
+        if known.dtype.kind in "iuf":
+            shared = pd.to_numeric(new.astype(object), errors="coerce").isin(known.dropna())
+        else:
+            shared = new.astype(str).str.strip().isin(known.dropna().astype(str).str.strip())
+        if shared.any():
+            notice(
+                f"{shared.mean():.1%} of the test rows have a {shown(new.name)} that is also among "
+                "the training rows. The test score then does not tell how the model does on new "
+                "groups."
+            )
 
 
 def notice_score_drop(training: Result, test: Result) -> None:
