@@ -34,3 +34,12 @@ def test_test_rows_of_a_known_customer_are_noticed_without_groups(cli, visits):
     assert SHARED in cli("evaluate m.sf all.csv").err
     for flags in ("new.csv", "unnamed.csv", "test.csv --no-groups"):
         assert "of the test rows have" not in cli(f"{FIT} --test {flags}").err
+
+
+def test_a_report_says_that_an_id_was_left_out_and_quotes_none(cli, visits):
+    for command in (FIT, "evaluate m.sf test.csv", "evaluate m.sf unnamed.csv"):
+        cli(f"{command} --report r.html")
+        text = " ".join(re.sub(r"<[^>]*>", " ", Path("r.html").read_text("utf-8")).split())
+        assert "customer_id identifier, left out period number" in text
+        assert "with 0.0% of the cells missing" in text
+        assert not re.search(r"\bC?70,?0\d\d\b", text)

@@ -158,7 +158,7 @@ def model_page(
         **decisions(leading, importance),
         **({out_of_bag: [listing(score_listing(result))]} if test else {}),
         **({} if leading.evaluation.out_of_bag or later else {"Drift": drift_section(drift)}),
-        "The data": data_profile(X),
+        "The data": data_profile(X, model.schema),
         "Seed noise": _seed_noise(result),
         "Error as trees are added": _curve(evaluation),
         "Which columns matter": importance_section(importance, result.has_skill),

@@ -9,7 +9,7 @@ from steadyforest import plots
 from steadyforest._utils.text import figure
 from steadyforest.analysis.noise.seed_noise import SeedNoise
 from steadyforest.analysis.retraining.compare import Comparison
-from steadyforest.model.fitted import fitted_forest
+from steadyforest.model.fitted import fitted_forest, get_fitted
 from steadyforest.present.changes import (
     change_listing,
     comparison_lines,
@@ -27,6 +27,7 @@ from steadyforest.present.report.page import (
     settings_of,
     table,
     to_repeat,
+    without_identifiers,
     without_rare_levels,
 )
 
@@ -100,7 +101,8 @@ def audit_page(
 
 
 def cluster_page(estimator: Any, X: pd.DataFrame, noise: SeedNoise, source: str) -> Page:
-    groups = X.iloc[:, :50].groupby(estimator.labels_)
+    model = fitted_forest(estimator).model
+    groups = without_identifiers(X, model.schema).iloc[:, :50].groupby(estimator.labels_)
     typical = groups.agg(_typical).astype(object).T.add_prefix("Cluster ")
     typical = pd.concat([groups.size().to_frame("Rows").T.add_prefix("Cluster "), typical])
     figures = {
@@ -108,9 +110,9 @@ def cluster_page(estimator: Any, X: pd.DataFrame, noise: SeedNoise, source: str)
         "real told from shuffled": f"{estimator.oob_score_:.1%}",
         "churn between seeds": f"{noise.churn:.1%}",
     }
-    facts = {"File": source, "Seed": fitted_forest(estimator).model.seed} | _settings(estimator)
+    facts = {"File": source, "Seed": model.seed} | _settings(estimator)
     sections: dict[str, list[Block]] = {
-        "The data": data_profile(X),
+        "The data": data_profile(X, model.schema),
         "The clusters": [
             "Rows lie close if they often share a leaf.",
             picture("Scaling plot", (6.4, 4.4), plots.scaling, estimator),
@@ -149,7 +151,7 @@ def imputation_page(imputer: Any, X: pd.DataFrame, filled: pd.DataFrame, source:
     ]
     figures = {"cells filled": f"{n_cells:,}", "left empty": f"{filled.isna().sum().sum():,}"}
     sections: dict[str, list[Block]] = {
-        "The data": data_profile(X),
+        "The data": data_profile(X, get_fitted(imputer).schema),
         "How good the guesses are": [
             "Out of bag: the root mean square error for numbers, or the share of wrong categories.",
             table(gappy.rename_axis("Column").reset_index()),

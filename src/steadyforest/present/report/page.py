@@ -12,16 +12,19 @@ from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from steadyforest import __version__
 from steadyforest._utils.files import replacing
 from steadyforest._utils.text import FEWEST_TO_NAME, figure
+from steadyforest.data.schema import Schema
 
 # Text stays text in the picture, so the browser draws scripts that matplotlib has no font for.
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "steadyforest", "font.size": 10}
 _MOST_LINES = 500
+_TYPES = {"i": "number", "u": "number", "f": "number", "M": "date"}  # by dtype.kind
 
 
 class Picture(NamedTuple):
@@ -92,26 +95,34 @@ def without_rare_levels(column: pd.Series) -> pd.Series:
     return column.mask(column.groupby(column, observed=True).transform("size") < FEWEST_TO_NAME)
 
 
-def data_profile(X: pd.DataFrame) -> list[Block]:
-    def values(column: pd.Series) -> str:
-        if column.dtype.kind in "iuf":
-            return " to ".join(figure(float(end)) for end in (column.min(), column.max()))
-        if column.dtype.kind == "M":
-            return f"{column.min()} to {column.max()}".replace(" 00:00:00", "")
-        counts = without_rare_levels(column).value_counts()
-        return ", ".join(str(level)[:20] for level in counts.index[counts > 0][:3])
-
-    kinds = {"i": "number", "u": "number", "f": "number", "M": "date"}
+def data_profile(X: pd.DataFrame, schema: Schema) -> list[Block]:
+    """Describe each column of X. Of an identifier, only the name is shown."""
     lines = [
-        (name, kinds.get(c.dtype.kind, "category"), c.isna().sum(), c.nunique(), values(c))
-        for name, c in X.iloc[:, : _MOST_LINES + 1].items()
+        (name, "identifier, left out", np.nan, np.nan, "")
+        if j in schema.left_out
+        else (name, _TYPES.get(c.dtype.kind, "category"), c.isna().sum(), c.nunique(), _values(c))
+        for j, (name, c) in enumerate(X.iloc[:, : _MOST_LINES + 1].items())
     ]
     headings = ["Column", "Read as", "Missing", "Distinct", "Range, or commonest"]
-    missing = X.isna().to_numpy().mean()
+    missing = without_identifiers(X, schema).isna().to_numpy().mean()
     return [
         f"{len(X):,} rows and {X.shape[1]:,} columns, with {missing:.1%} of the cells missing.",
         table(pd.DataFrame(lines, columns=headings), "The columns" * (X.shape[1] > 16)),
     ]
+
+
+def without_identifiers(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    return X.drop(columns=X.columns[sorted(schema.left_out)])
+
+
+def _values(column: pd.Series) -> str:
+    """Write the range of numbers or dates, or the three commonest levels."""
+    if column.dtype.kind in "iuf":
+        return " to ".join(figure(float(end)) for end in (column.min(), column.max()))
+    if column.dtype.kind == "M":
+        return f"{column.min()} to {column.max()}".replace(" 00:00:00", "")
+    counts = without_rare_levels(column).value_counts()
+    return ", ".join(str(level)[:20] for level in counts.index[counts > 0][:3])
 
 
 def to_repeat(facts: dict[str, Any], *data: Any) -> list[Block]:

@@ -10,10 +10,18 @@ from steadyforest import plots
 from steadyforest._utils.text import shown
 from steadyforest.analysis.validation.evaluate import Performance, performance_in
 from steadyforest.data.matrix import take_rows
+from steadyforest.data.schema import column_names
 from steadyforest.kernels.arrays import Ints
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.present.plots.rows import draw_curves
-from steadyforest.present.report.page import Block, listing, picture, table, without_rare_levels
+from steadyforest.present.report.page import (
+    Block,
+    listing,
+    picture,
+    table,
+    without_identifiers,
+    without_rare_levels,
+)
 from steadyforest.present.scores import Evaluated, score_listing, segment_listing, threshold_listing
 from steadyforest.training.quantiles import FittedQuantiles
 from steadyforest.training.survival import FittedSurvival
@@ -165,8 +173,9 @@ def _segments(evaluated: Evaluated, importance: pd.DataFrame) -> list[Block]:
     evaluation, result, X, *_ = evaluated
     said, segments = "The scores within each segment.", result.segments
     if not segments:
-        columns = {evaluation.model.schema.name(j): X.iloc[:, j] for j in range(X.shape[1])}
-        leading = [columns[name].rename(name) for name in importance.index[:20]]
+        schema = evaluation.model.schema
+        columns = without_identifiers(X.set_axis(column_names(schema), axis=1), schema)
+        leading = [columns[name] for name in importance.index if name in columns][:20]
         plain = [
             c for c in leading if c.dtype.kind not in "iufM" and 1 < c.nunique() <= _MOST_LEVELS
         ]
