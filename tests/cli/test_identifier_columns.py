@@ -1,5 +1,8 @@
 """What the commands say of an ID that the model left out."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
