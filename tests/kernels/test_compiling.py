@@ -15,17 +15,17 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from steadyforest.kernels import compiling, internals, simd
+from steadyforest.kernels import compiling, internals, intrinsics
 
-# `min` is compiled by Numba's own `jit`; `twice` is a part in another file; `+` is on quads.
+# `min` is compiled by Numba's own `jit`; `twice` is a part in another file; `+` is on f64x4.
 TINY = """
 from steadyforest.kernels.compiling import kernel
-from steadyforest.kernels.simd import lane, spread
+from steadyforest.kernels.simd import broadcast, lane
 from steadyforest.kernels.tiny_part import twice
 
 @kernel
 def tiny(values, index):
-    return lane(spread(twice(values, index)) + spread(min(index, 0)), 0)
+    return lane(broadcast(twice(values, index)) + broadcast(min(index, 0)), 0)
 """
 TINY_PART = """
 from steadyforest.kernels.compiling import subroutine
@@ -118,7 +118,7 @@ def import_pick(tmp_path, cache, monkeypatch):
 def was_loaded(pick):
     """Check a kernel's answer, and return whether it came from the cache."""
     assert pick(VALUES, 3) == 3
-    return bool(pick.stats.cache_hits)
+    return bool(pick.dispatcher.stats.cache_hits)
 
 
 def files_in(folder):
@@ -148,11 +148,11 @@ def test_importing_and_compiling_leave_numba_as_it_was(installed):
             with event.trigger_event("numba:compile", data=data):
                 pass
     """
-    importing = "import steadyforest.kernels.tiny"
+    importing = "import steadyforest.kernels.jit, steadyforest.kernels.intrinsics"
     assert installed.run(watch, importing, foreign_events, CALL)[0] == "6.0"
 
 
-def test_operators_on_quads_neither_claim_nor_compare_foreign_types():
+def test_operators_on_vectors_neither_claim_nor_compare_foreign_types():
     compared_by = []
 
     class Foreign(numba.types.Opaque):
@@ -166,32 +166,17 @@ def test_operators_on_quads_neither_claim_nor_compare_foreign_types():
     with pytest.raises(TypingError, match="No implementation of function"):
         numba.njit((foreign, foreign))(lambda a, b: a / b)
     assert compared_by
-    assert simd.__file__ not in compared_by
+    assert intrinsics.__file__ not in compared_by
 
 
-def test_disabling_the_jit_holds_for_all_code_but_ours(installed):
-    watch = """
-        from concurrent.futures import ThreadPoolExecutor
-        import numba
-        from numba.core import event
+def test_disabling_the_jit_is_refused_with_the_way_out(installed):
+    said = installed.start(CALL, NUMBA_DISABLE_JIT="1").communicate(timeout=120)[1]
+    assert "ValueError: NUMBA_DISABLE_JIT is set" in said and "Unset it" in said
 
-        def stays_python():
-            function = lambda: 0
-            return numba.njit(function) is function
 
-        seen = []
-
-        class Meanwhile(event.Listener):
-            def on_start(self, _):
-                seen.append(ThreadPoolExecutor().submit(stays_python).result(30))
-
-            def on_end(self, _):
-                pass
-
-        event.register("numba:compile", Meanwhile())
-    """
-    check = "assert seen and all(seen) and stays_python() and numba.config.DISABLE_JIT == 1"
-    assert installed.run(watch, CALL, check, NUMBA_DISABLE_JIT="1")[0] == "6.0"
+def test_importing_a_kernel_does_not_import_numba(installed):
+    importing = "import sys, steadyforest.kernels.growing, steadyforest.kernels.proximities"
+    assert installed.run(importing, "print({'numba', 'llvmlite'} & {*sys.modules})")[0] == "set()"
 
 
 DAMAGE = {

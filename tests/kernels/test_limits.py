@@ -10,7 +10,7 @@ from scipy import sparse
 
 import steadyforest as sf
 from steadyforest._utils import checks as limits
-from steadyforest.kernels.workspace import DRAFT
+from steadyforest.kernels.workspace import GROWING_NODE
 from steadyforest.model.storage import empty_forest
 from steadyforest.training.grower import Grower
 
@@ -25,8 +25,8 @@ def small_machine(monkeypatch):
 
 def test_the_limits_fit_the_integer_types_of_the_kernels():
     forest = empty_forest(0, 0, 0, 0)
-    assert np.iinfo(DRAFT["child"]).max > 2 * limits.MAX_ROWS
-    assert np.iinfo(DRAFT["feature"]).max > limits.MAX_COLUMNS
+    assert np.iinfo(GROWING_NODE["child"]).max > 2 * limits.MAX_ROWS
+    assert np.iinfo(GROWING_NODE["feature"]).max > limits.MAX_COLUMNS
     assert np.iinfo(forest.slots.dtype).max > limits.MAX_SLOTS
 
 

@@ -13,7 +13,7 @@ import steadyforest as sf
 from steadyforest.data.binning import bin_projections
 from steadyforest.data.dataset import read_dataset
 from steadyforest.data.fingerprint import Fingerprint
-from steadyforest.kernels import simd as bands
+from steadyforest.kernels import simd
 from steadyforest.kernels.compiling import kernel
 from steadyforest.kernels.internals import cpu_target
 from steadyforest.model.bags import Bags, tree_streams
@@ -137,11 +137,11 @@ def test_codes_are_picked_alike_on_any_processor(features, monkeypatch, tmp_path
     codegen = type(cpu_target.target_context.codegen())
     monkeypatch.setattr(codegen, "magic_tuple", lambda _: ("", "", features))
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    load_line, load_quarter, put_picked = bands.load_line, bands.load_quarter, bands.put_picked
+    load_u8x64, load_u8x16, put_picked = simd.load_u8x64, simd.load_u8x16, simd.put_picked
 
     @kernel
     def pick(codes, places, out):
-        put_picked(out, 0, load_line(codes, 0), load_quarter(places, 0))
+        put_picked(out, 0, load_u8x64(codes, 0), load_u8x16(places, 0))
 
     rng, out = np.random.default_rng(0), np.zeros(16, np.uint8)
     codes, places = rng.integers(256, size=64, dtype="u1"), rng.integers(64, size=16, dtype="u1")

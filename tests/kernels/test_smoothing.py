@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import steadyforest as sf
-from steadyforest.kernels.voting import ABSENT
+from steadyforest.kernels.layout import ABSENT
 from steadyforest.model.leaf_refit import LeafRefitter, Smoothing
 from steadyforest.model.storage import join_forests
 from steadyforest.model.traversal import leaves_of, mean_outputs

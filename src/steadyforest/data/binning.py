@@ -13,12 +13,12 @@ from steadyforest.kernels.binning import (
     NOT_HELD,
     SPARSE_FROM,
     BinnedTable,
-    code_evenly,
-    code_integers,
-    code_numbers,
-    code_sparse_columns,
+    bin_by_quantiles,
+    bin_by_width,
+    bin_small_integers,
+    bin_sparse_columns,
 )
-from steadyforest.kernels.simd import LINE
+from steadyforest.kernels.simd import U8_LANES
 
 _BLOCK_CELLS = 1 << 17
 # Deep in a tall table, a node's rows share no cache lines in a column. A second copy of the codes,
@@ -47,7 +47,7 @@ def code_cells(
     by_row &= n_columns <= _BY_ROW_MAX_COLUMNS
     _check_room(n_rows, n_columns)
     size = n_rows * n_columns
-    all_codes = np.zeros(2 * size + LINE if by_row else size, np.uint8)
+    all_codes = np.zeros(2 * size + U8_LANES if by_row else size, np.uint8)
     codes = all_codes[:size].reshape(n_columns, n_rows)
     columns = np.zeros(n_columns, COLUMN)
     columns["n_levels"][list(schema.unordered)] = list(map(len, schema.unordered.values()))
@@ -56,13 +56,13 @@ def code_cells(
 
     def code(part: slice) -> None:
         block = _columns_as_rows(matrix, part)
-        code_integers(block, n_bins, columns[part], codes[part], marks[part])
+        bin_small_integers(block, n_bins, columns[part], codes[part], marks[part])
         if not columns["n_bins"][part].all():
             infinite = np.flatnonzero(np.isinf(block).any(axis=1))
             if infinite.size:
                 raise infinity_error(schema, part.start + infinite[0])
             ordered = np.sort(block)
-            code_numbers(
+            bin_by_quantiles(
                 block, ordered, n_bins, columns[part], codes[part], marks[part], mixed[part]
             )
 
@@ -111,7 +111,7 @@ def _code_thin(matrix: Matrix, schema: Schema, n_bins: int, n_threads: int) -> B
     columns["place"] = NOT_HELD
     columns["place"][held] = np.arange(len(held))
     value_codes, longest = np.zeros(len(values), np.uint8), counts.max()
-    n_marks = code_sparse_columns(
+    n_marks = bin_sparse_columns(
         n_rows, values, starts, rows, n_bins, columns, value_codes, codes, marks, mixed,
         mark_start, n_marks, np.empty(2 * longest), np.empty(2 * longest, np.uint32),
     )  # fmt: skip
@@ -152,7 +152,7 @@ def bin_projections(values: Floats) -> BinnedTable:
         return code_cells(values.T, Schema(n_columns), N_BINS, 1)
     columns, codes = np.zeros(n_columns, COLUMN), np.empty(values.shape, np.uint8)
     marks, mixed = np.empty((n_columns, N_BINS)), np.ones((n_columns, N_BINS), np.uint8)
-    code_evenly(values, _SURVEYED, columns, codes, marks)
+    bin_by_width(values, _SURVEYED, columns, codes, marks)
     return BinnedTable(
         n_rows, columns, codes.ravel(), marks, mixed, *_exact_values(values.T, columns)
     )
@@ -160,7 +160,7 @@ def bin_projections(values: Floats) -> BinnedTable:
 
 def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
     """Return a copy with the listed columns of `more` at its end. That was in column order."""
-    if table.thin:
+    if table.wide_sparse:
         return _widened_thin(table, more, picks)
     n_rows, coarse = table.n_rows, np.flatnonzero(table.columns["coarse"])
     values = np.zeros((len(coarse) + len(more.columns), n_rows))
@@ -175,12 +175,12 @@ def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
     starts = np.append(np.cumsum(table.columns["coarse"]) - 1, len(coarse) + picks) * n_rows
     size, width = n_rows * len(table.columns), len(table.columns) + len(picks)
     by_row = len(table.codes) > size
-    codes = np.zeros(2 * n_rows * width + LINE if by_row else n_rows * width, np.uint8)
+    codes = np.zeros(2 * n_rows * width + U8_LANES if by_row else n_rows * width, np.uint8)
     added = more.codes.reshape(-1, n_rows)[picks]
     codes[:size], codes[size : n_rows * width] = table.codes[:size], added.ravel()
     if by_row:
-        rows = codes[n_rows * width : -LINE].reshape(n_rows, width)
-        rows[:, : len(table.columns)] = table.codes[size:-LINE].reshape(n_rows, -1)
+        rows = codes[n_rows * width : -U8_LANES].reshape(n_rows, width)
+        rows[:, : len(table.columns)] = table.codes[size:-U8_LANES].reshape(n_rows, -1)
         rows[:, len(table.columns) :] = added.T
     return BinnedTable(
         n_rows,

@@ -24,8 +24,8 @@ from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
 from steadyforest.kernels.cuts import BY_VALUE, Cut, choose_levels, no_cut
 from steadyforest.kernels.draws import uniform
 from steadyforest.kernels.histograms import column_codes, pick_rows
+from steadyforest.kernels.layout import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
 from steadyforest.kernels.sorting import sort_pairs
-from steadyforest.kernels.trees import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
 from steadyforest.kernels.workspace import (
     UNDECIDED,
     WEIGHT,
@@ -222,16 +222,18 @@ def _middle_rank(targets: Floats, size: int, rank: int) -> int:
 
 
 @inlined
-def _cut_at(work: Workspace, entry: Any, gain: float, route: int, right: int, drawn: float) -> Cut:
+def _cut_at(
+    work: Workspace, entry: Any, gain: float, split_type: int, right: int, drawn: float
+) -> Cut:
     low, high = work.keys[right - 1], work.keys[right]
     threshold = np.inf if high == np.inf else between(low, high) if drawn != drawn else drawn
     last_left = BY_VALUE if entry.coarse else work.picked[work.items[right - 1]]
-    return Cut(gain, route, last_left, last_left, threshold, 0.0, 2)
+    return Cut(gain, split_type, last_left, last_left, threshold, 0.0, 2)
 
 
 @subroutine
 def absolute_cut(
-    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, node: Node,
+    table: BinnedTable, task: SplitTarget, params: TreeParams, work: Workspace, node: Node,
     column: int, to_beat: float, stream: Words,
 ) -> Cut:  # fmt: skip
     """Return the column's best cut among exact values, or one at random, after `rank_targets`."""
@@ -240,12 +242,12 @@ def absolute_cut(
     entry, size, keys = table.columns[column], node.stop - node.start, work.keys
     n_missing, n_levels = _read_column(table, work, node, column), 0
     if entry.n_levels:
-        n_missing, n_levels = 0, _rank_levels(work, node, limits.random_cuts, stream)
+        n_missing, n_levels = 0, _rank_levels(work, node, params.random_cuts, stream)
     for i in range(size):
         work.items[i] = i
     sort_pairs(keys, work.items, size)
     varies, drawn = keys[0] < keys[size - 1], np.nan
-    if varies and limits.random_cuts:
+    if varies and params.random_cuts:
         share, top = uniform(stream), keys[size - 1 - n_missing]
         drawn = keys[0] * (1 - share) + top * share
         drawn = drawn if keys[0] <= drawn < top else keys[0]
@@ -253,11 +255,11 @@ def absolute_cut(
     best = no_cut(1 + varies)
     for missing_first in range(varies * (1 + (n_missing > 0))):
         first = missing_first * (size - n_missing)
-        gain, right = _best_place(task, work, node, limits.min_leaf, direction, first, drawn)
+        gain, right = _best_place(task, work, node, params.min_leaf, direction, first, drawn)
         if gain > max(best.gain * CLEARLY, NO_GAIN):
             side = MISSING_LEFT if missing_first else MISSING_RIGHT
-            route = BY_LEVEL if n_levels else side if n_missing else UNDECIDED
-            best = _cut_at(work, entry, gain, route, right, drawn)
+            split_type = BY_LEVEL if n_levels else side if n_missing else UNDECIDED
+            best = _cut_at(work, entry, gain, split_type, right, drawn)
             if n_levels and gain > to_beat:
                 missing = entry.n_levels if entry.coarse else entry.missing_bin
                 choose_levels(work, node, n_levels, int(keys[right]), missing)

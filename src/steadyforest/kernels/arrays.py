@@ -36,7 +36,7 @@ def power_of_two(largest: float) -> float:
 
 
 def aligned(size: int, *, zeroed: bool = False) -> Floats:
-    """Return floats that start on a cache line, so that no quad straddles two."""
+    """Return floats that start on a cache line, so that no vector straddles two."""
     padded = np.zeros(size + 8) if zeroed else np.empty(size + 8)
     skip = -padded.__array_interface__["data"][0] % 64 // 8
     return padded[skip : skip + size]

@@ -1,4 +1,7 @@
-"""Coding each column into one byte a row, in the order of its values."""
+"""Binning: each value of a column becomes a one-byte *code*, in the order of the values.
+
+A column with more distinct values than bins is *coarse*, and keeps its exact values too.
+"""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +23,7 @@ COLUMN = np.dtype(
         ("common_bin", "i2"),  # one that holds most rows, or NO_BIN
         ("coarse", "?"),  # whether some bin holds several values
         ("constant", "?"),
-        ("place", "i4"),  # in a thin table: which of the columns in `codes` it is, or NOT_HELD
+        ("place", "i4"),  # if wide sparse: its position among the columns in `codes`, or NOT_HELD
     ],
     align=True,
 )
@@ -33,8 +36,8 @@ _SEARCH_COST = 12  # of looking for one row among the non-zeros, in non-zeros th
 class BinnedTable(NamedTuple):
     """Training rows as the grower reads them.
 
-    A *thin* table has many columns, and nearly every cell is zero. Its `codes` hold only some
-    columns, and its `marks` and `mixed` are one row, in which each column takes what it needs.
+    In a *wide sparse* table nearly every cell is zero. Its `codes` hold only some columns, and its
+    `marks` and `mixed` are one row, in which each column takes what it needs.
     """
 
     n_rows: int
@@ -48,10 +51,10 @@ class BinnedTable(NamedTuple):
     value_start: Ints
     value_step: int
     value_rows: Indices
-    thin: bool = False
-    value_codes: Bytes = np.empty(0, np.uint8)  # if thin, the codes of sparse columns' `values`
-    mark_start: Ints = np.empty(0, np.int64)  # (n_columns,) if thin
-    # If thin, and unless they are left out: where the non-zeros are, as in a CSR matrix.
+    wide_sparse: bool = False
+    value_codes: Bytes = np.empty(0, np.uint8)  # if wide sparse, the codes of `values`
+    mark_start: Ints = np.empty(0, np.int64)  # (n_columns,) if wide sparse
+    # If wide sparse, and unless they are left out: where the non-zeros are, as in a CSR matrix.
     row_start: Ints = np.empty(0, np.int64)
     row_columns: Indices = np.empty(0, np.uint32)
 
@@ -59,7 +62,7 @@ class BinnedTable(NamedTuple):
 @inlined
 def bins_of(table: BinnedTable, column: int) -> tuple[Floats, Bytes]:
     """Return a column's marks, and which of its bins are mixed."""
-    row, start = (0, table.mark_start[at(column)]) if table.thin else (column, 0)
+    row, start = (0, table.mark_start[at(column)]) if table.wide_sparse else (column, 0)
     return table.marks[at(row)][start:], table.mixed[at(row)][start:]
 
 
@@ -105,10 +108,10 @@ def _describe(column: Records, codes: Bytes, n_bins: int, has_missing: bool) -> 
 
 
 @kernel
-def code_integers(
+def bin_small_integers(
     block: Floats, max_bins: int, columns: Records, codes: Bytes, marks: Floats
 ) -> None:
-    """Code the columns (rows of `block`) that hold only small whole numbers or a few levels.
+    """Bin the columns (rows of `block`) that hold only small whole numbers or a few levels.
 
     This needs no sorting. Other columns keep `n_bins` 0.
     """
@@ -169,7 +172,7 @@ def find_bins(
 
 
 @kernel
-def code_numbers(
+def bin_by_quantiles(
     block: Floats,
     ordered: Floats,
     max_bins: int,
@@ -178,7 +181,7 @@ def code_numbers(
     marks: Floats,
     mixed: Bytes,
 ) -> None:
-    """Code the columns that `code_integers` left. `ordered` is `block` with each column sorted."""
+    """Bin the columns that `bin_small_integers` left. `ordered` is `block`, sorted by column."""
     for column in range(len(block)):
         if columns[column].n_bins:
             continue
@@ -216,7 +219,7 @@ def code_numbers(
 
 
 @kernel
-def code_evenly(
+def bin_by_width(
     block: Floats, n_surveyed: int, columns: Records, codes: Bytes, marks: Floats
 ) -> None:
     """Cut columns without gaps into bins of one width, over the range of their first rows.
@@ -246,7 +249,7 @@ def n_stored(table: BinnedTable, column: int) -> int:
 @inlined
 def is_sparse_column(table: BinnedTable, column: int) -> bool:
     return (
-        table.thin
+        table.wide_sparse
         and n_stored(table, column) * SPARSE_FROM <= table.n_rows
         and table.columns[at(column)].n_levels == 0
     )
@@ -298,12 +301,12 @@ def _bins_around_zero(
 
 
 @kernel
-def code_sparse_columns(
+def bin_sparse_columns(
     n_rows: int, values: Floats, value_start: Ints, value_rows: Indices, max_bins: int,
     columns: Records, value_codes: Bytes, held: Bytes, marks: Floats, mixed: Bytes,
     mark_start: Ints, n_marks: int, keys: Floats, items: Indices,
 ) -> int:  # fmt: skip
-    """Code the columns whose `n_bins` is 0, from a CSC matrix that stores no zero.
+    """Bin the columns whose `n_bins` is 0, from a CSC matrix that stores no zero.
 
     Their marks go after the first `n_marks`. Return how many there are then.
     """

@@ -1,7 +1,7 @@
 """The nodes of a screened tree, which hold only the numbers of their rows, sorted by class.
 
-Each class is then one *run* of rows, whose sums can stay in registers. Values are all one run.
-Within a run the rows are in a random order, so any stretch of it is a sample.
+Each class is then one *segment* of rows, whose sums can stay in registers. Regression has a single
+segment. Within a segment the rows are in a random order, so any stretch of it is a sample.
 """
 
 from typing import Any, NamedTuple
@@ -12,8 +12,8 @@ from steadyforest.kernels.draws import below
 from steadyforest.kernels.simd import choose
 from steadyforest.kernels.workspace import COUNT, TARGET, WEIGHT, SplitTarget, Workspace
 
-_LEAST_SHARE = 1 / 16  # of a run, in its sample
-_TELLING_SHARE = 1 / 3  # Normal residuals have a kurtosis of 3, and need no larger sample.
+_LEAST_SHARE = 1 / 16  # of a segment, in its sample
+_NORMAL_SHARE = 1 / 3  # Normal residuals have a kurtosis of 3, and need no larger sample.
 
 
 class Bag(NamedTuple):
@@ -25,10 +25,10 @@ class Bag(NamedTuple):
 
 
 class ClassSegments(NamedTuple):
-    """A node, or a sample of it. `Screen.run_ends` and `Screen.run_scales` describe each run."""
+    """A node, or a sample of it. `Screen.segment_ends` and `segment_scales` go with it."""
 
     rows: Indices
-    n_runs: int
+    n_segments: int
     weight: float  # of the node
     mean: float  # of its values, and 0 for classes
     spread: float  # 0 if all its targets are the same
@@ -66,14 +66,14 @@ def fill_records(task: SplitTarget, work: Workspace, bag: Bag, start: int, stop:
 def scale_records(work: Workspace, node: ClassSegments, start: int) -> None:
     """Let each row of a sample weigh as much as those that it stands for."""
     records, first = work.sums.records[4 * start :], 0
-    for run in range(node.n_runs):
-        for i in range(first, work.screen.run_ends[run]):
-            records[at(4 * i + WEIGHT)] *= work.screen.run_scales[run]
-        first = work.screen.run_ends[run]
+    for segment in range(node.n_segments):
+        for i in range(first, work.screen.segment_ends[segment]):
+            records[at(4 * i + WEIGHT)] *= work.screen.segment_scales[segment]
+        first = work.screen.segment_ends[segment]
 
 
 @inlined
-def _end_of_run(y: Floats, rows: Indices, start: int) -> int:
+def _end_of_segment(y: Floats, rows: Indices, start: int) -> int:
     slot, span = y[rows[at(start)]], len(rows) - start
     if y[rows[at(len(rows) - 1)]] == slot:
         return len(rows)
@@ -85,9 +85,9 @@ def _end_of_run(y: Floats, rows: Indices, start: int) -> int:
 
 
 @inlined
-def weigh_node(task: SplitTarget, work: Workspace, bag: Bag, draft: Any) -> ClassSegments:
-    """Find the node's runs, and set its weight and its score."""
-    rows, y, screen = work.rows[draft.start : draft.stop], task.y[0], work.screen
+def weigh_node(task: SplitTarget, work: Workspace, bag: Bag, growing: Any) -> ClassSegments:
+    """Find the node's segments, and set its weight and its score."""
+    rows, y, screen = work.rows[growing.start : growing.stop], task.y[0], work.screen
     weight, total, spread, count, start = 0.0, 0.0, 0.0, 0, 0
     if not task.classifying:
         first = y[rows[0]]
@@ -96,18 +96,18 @@ def weigh_node(task: SplitTarget, work: Workspace, bag: Bag, draft: Any) -> Clas
             weight += own
             total += own * (y[rows[i]] - first)
             spread += abs(y[rows[i]] - first)
-        screen.run_ends[0], screen.run_scales[0] = len(rows), 1
-        draft.weight, draft.score = weight, first + total / weight
-        return ClassSegments(rows, 1, weight, draft.score, spread)
+        screen.segment_ends[0], screen.segment_scales[0] = len(rows), 1
+        growing.weight, growing.score = weight, first + total / weight
+        return ClassSegments(rows, 1, weight, growing.score, spread)
     while start < len(rows):
-        stop = _end_of_run(y, rows, start)
+        stop = _end_of_segment(y, rows, start)
         own = (stop - start) * bag.even_weight
         if not bag.even_weight:
             for i in range(start, stop):
                 own += bag.weights[rows[at(i)]]
-        screen.run_ends[at(count)], screen.run_scales[at(count)] = stop, 1
+        screen.segment_ends[at(count)], screen.segment_scales[at(count)] = stop, 1
         weight, total, count, start = weight + own, total + own * own, count + 1, stop
-    draft.weight, draft.score = weight, total / weight
+    growing.weight, growing.score = weight, total / weight
     return ClassSegments(rows, count, weight, 0.0, count - 1.0)
 
 
@@ -120,7 +120,7 @@ def gain_from_scores(task: SplitTarget, parent: Any, left: Any, right: Any) -> f
 
 
 @inlined
-def _telling_share(task: SplitTarget, bag: Bag, node: ClassSegments) -> float:
+def _inverse_kurtosis(task: SplitTarget, bag: Bag, node: ClassSegments) -> float:
     """Return 1 / kurtosis: the share of the rows that the squared error in effect comes from."""
     squares, fourths, y = 0.0, 0.0, task.y[0]
     for i in range(len(node.rows)):
@@ -132,8 +132,8 @@ def _telling_share(task: SplitTarget, bag: Bag, node: ClassSegments) -> float:
 
 
 @inlined
-def _unevenness(bag: Bag, rows: Indices) -> float:
-    """Return how many of these rows tell as much as one would if their weights were equal."""
+def _design_effect(bag: Bag, rows: Indices) -> float:
+    """Return Kish's design effect: the rows, over their effective number under these weights."""
     total, squares = 0.0, 0.0
     for i in range(len(rows)):
         total, squares = total + bag.weights[rows[i]], squares + bag.weights[rows[i]] ** 2
@@ -148,21 +148,25 @@ def sampled(
 
     They are listed in `work.rows` from the table's length on, where they can be searched as a node.
     """
-    screen, quota, sample = work.screen, enough / node.n_runs, work.rows[len(bag.weights) :]
+    screen, quota, sample = work.screen, enough / node.n_segments, work.rows[len(bag.weights) :]
     if len(node.rows) <= enough:
         return node
     if not task.classifying:
-        quota *= max(1.0, _TELLING_SHARE / _telling_share(task, bag, node))
+        quota *= max(1.0, _NORMAL_SHARE / _inverse_kurtosis(task, bag, node))
     start, n_taken = 0, 0
-    for run in range(node.n_runs):
-        size = screen.run_ends[run] - start
+    for segment in range(node.n_segments):
+        size = screen.segment_ends[segment] - start
         wanted = quota
         if task.classifying and not bag.even_weight:
-            wanted *= _unevenness(bag, node.rows[start : start + size])
+            wanted *= _design_effect(bag, node.rows[start : start + size])
         taken = int(max(wanted, size * _LEAST_SHARE)) + 1 if wanted < size - 1 else size
         first = start + below(stream, size)
         for i in range(first, first + taken):
             sample[at(n_taken)] = node.rows[at(i if i < start + size else i - size)]
             n_taken += 1
-        screen.run_ends[run], screen.run_scales[run], start = n_taken, size / taken, start + size
-    return ClassSegments(sample[:n_taken], node.n_runs, node.weight, node.mean, node.spread)
+        screen.segment_ends[segment], screen.segment_scales[segment], start = (
+            n_taken,
+            size / taken,
+            start + size,
+        )
+    return ClassSegments(sample[:n_taken], node.n_segments, node.weight, node.mean, node.spread)

@@ -14,7 +14,7 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Ints, at
 from steadyforest.kernels.compiling import inlined, subroutine
-from steadyforest.kernels.simd import as_bits, choose, from_bits, lane, load, spread, store
+from steadyforest.kernels.simd import as_bits, broadcast, choose, from_bits, lane, load, store
 from steadyforest.kernels.workspace import (
     COUNT,
     GINI,
@@ -220,11 +220,11 @@ def _scan_wide(
         head = head + load(sums.bins, base)
         weight = lane(head, WEIGHT)
         rest = node.weight - weight
-        squared, j = spread(0.0), NARROW
+        squared, j = broadcast(0.0), NARROW
         while j < node.width:
             left = load(sums.left, j) + load(sums.bins, base + j)
             store(sums.left, j, left)
-            excess = left - spread(weight) * load(sums.means, j)
+            excess = left - broadcast(weight) * load(sums.means, j)
             squared = squared + excess * excess
             j += 4
         if not fewest <= lane(head, COUNT) <= most or min(weight, rest) < node.min_weight:
@@ -263,8 +263,8 @@ def scan(
 
 @inlined
 def clear(stats: Floats, start: int, width: int) -> None:
-    store(stats, start, spread(0.0))
+    store(stats, start, broadcast(0.0))
     j = NARROW
     while j < width:
-        store(stats, start + j, spread(np.float64(0)))
+        store(stats, start + j, broadcast(np.float64(0)))
         j += 4

@@ -16,8 +16,8 @@ from steadyforest.kernels.binning import (
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
 from steadyforest.kernels.histograms import add_row, clear_bins, fill_bins
+from steadyforest.kernels.layout import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
 from steadyforest.kernels.sorting import sort_pairs
-from steadyforest.kernels.trees import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
 from steadyforest.kernels.workspace import (
     COUNT,
     NARROW,
@@ -41,7 +41,7 @@ BY_VALUE = -1
 
 class Cut(NamedTuple):
     gain: float
-    route: int
+    split_type: int
     last_left: int  # the bins in use on either side, or BY_VALUE
     first_right: int
     threshold: float  # NaN if it is midway between those bins
@@ -87,8 +87,8 @@ def _cut_bins(
         order = sums.order[first : first + n_used]
         gain, k, weight = scan(task, sums, node, min_leaf, direction, order[: n_used - 1])
         if gain > max(best.gain * CLEARLY, NO_GAIN) and (first or k):
-            route = (MISSING_RIGHT if first else MISSING_LEFT) if missing else UNDECIDED
-            best = Cut(gain, route, order[at(k)], order[at(k + 1)], np.nan, weight, n_used)
+            split_type = (MISSING_RIGHT if first else MISSING_LEFT) if missing else UNDECIDED
+            best = Cut(gain, split_type, order[at(k)], order[at(k + 1)], np.nan, weight, n_used)
         if not (missing and first):
             return best
         sums.order[0], first = sums.order[n_used], 0
@@ -151,9 +151,9 @@ def _cut_values(
             task, work.sums, node, min_leaf, direction, keys, work.items, first
         )
         if gain > max(best.gain * CLEARLY, NO_GAIN) and right:
-            route = (MISSING_LEFT if first else MISSING_RIGHT) if n_missing else UNDECIDED
+            split_type = (MISSING_LEFT if first else MISSING_RIGHT) if n_missing else UNDECIDED
             threshold = between(keys[right - 1], keys[right]) if keys[right] < np.inf else np.inf
-            best = Cut(gain, route, BY_VALUE, BY_VALUE, threshold, weight, n_groups)
+            best = Cut(gain, split_type, BY_VALUE, BY_VALUE, threshold, weight, n_groups)
         if first or not n_missing:
             return best if best.gain > NO_GAIN else no_cut(n_groups)
         first = size - n_missing
@@ -277,24 +277,24 @@ def _hides_values(
 
 @inlined
 def best_cut(
-    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, node: Node,
+    table: BinnedTable, task: SplitTarget, params: TreeParams, work: Workspace, node: Node,
     column: int, to_beat: float,
 ) -> Cut:  # fmt: skip
     """Return the column's best cut, whose gain is NO_GAIN if it has none."""
     sums, entry = work.sums, table.columns[at(column)]
     direction = task.directions[column] if len(task.directions) else 0
-    by_value = entry.coarse and (limits.exact or entry.n_levels > 0)
+    by_value = entry.coarse and (params.exact or entry.n_levels > 0)
     n_used = 0 if by_value else fill_bins(table, work, node, len(task.y), column)
     cut = no_cut(n_used)
     if entry.n_levels:
         if by_value or n_used > 1:
-            cut = _cut_levels(table, task, work, node, limits.min_leaf, column, n_used, to_beat)
+            cut = _cut_levels(table, task, work, node, params.min_leaf, column, n_used, to_beat)
     elif entry.coarse and (by_value or _hides_values(table, sums, node, column, n_used)):
         clear_bins(sums, node, sums.order[1 : n_used + 1])
-        return _cut_values(table, task, work, node, limits.min_leaf, direction, column)
+        return _cut_values(table, task, work, node, params.min_leaf, direction, column)
     elif n_used > 1:
         missing = sums.order[at(n_used)] == entry.missing_bin
-        cut = _cut_bins(task, sums, node, limits.min_leaf, direction, n_used, missing)
+        cut = _cut_bins(task, sums, node, params.min_leaf, direction, n_used, missing)
     clear_bins(sums, node, sums.order[1 : n_used + 1])
     return cut
 
@@ -306,7 +306,7 @@ def gain_and_ratio(cut: Cut, node: Node) -> tuple[float, float]:
     The gain is less what it costs to name the cut among those on offer (Quinlan, 1996).
     """
     choices = cut.n_groups - 1
-    cost = (choices - 1) * math.log(2) if cut.route == BY_LEVEL else math.log(choices)
+    cost = (choices - 1) * math.log(2) if cut.split_type == BY_LEVEL else math.log(choices)
     share = cut.left_weight / node.weight
     information = -node.weight * (share * math.log(share) + (1 - share) * math.log(1 - share))
     return cut.gain - cost, (cut.gain - cost) / information

@@ -67,10 +67,10 @@ def below(stream: Words, bound: int) -> int:
 
 
 @inlined
-def deal(stream: Words, deck: Indices, position: int, size: int) -> None:
-    """Swap into `position` a random one of `deck[position:size]`."""
+def shuffle_step(stream: Words, items: Indices, position: int, size: int) -> None:
+    """Take one step of a Fisher-Yates shuffle: swap a random later item into `position`."""
     other = at(position + below(stream, size - position))
-    deck[at(position)], deck[other] = deck[other], deck[at(position)]
+    items[at(position)], items[other] = items[other], items[at(position)]
 
 
 @inlined

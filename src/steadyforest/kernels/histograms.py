@@ -44,7 +44,7 @@ def codes_for(table: BinnedTable, n_rows: int, column: int) -> tuple[Bytes, int]
 
 @inlined
 def _held_codes(table: BinnedTable, node: Node, column: int) -> tuple[Bytes, int]:
-    if table.thin:
+    if table.wide_sparse:
         return table.codes[table.columns[at(column)].place * table.n_rows :], 1
     return codes_for(table, node.stop - node.start, column)
 
@@ -55,7 +55,7 @@ def column_codes(table: BinnedTable, work: Workspace, node: Node, column: int) -
 
     This may overwrite `work.picked`.
     """
-    if not table.thin or table.columns[at(column)].place != NOT_HELD:
+    if not table.wide_sparse or table.columns[at(column)].place != NOT_HELD:
         return _held_codes(table, node, column)
     rows, common = work.rows[node.start : node.stop], table.columns[at(column)].common_bin
     for i in range(len(rows)):
@@ -69,7 +69,7 @@ def column_codes(table: BinnedTable, work: Workspace, node: Node, column: int) -
 def fetch_column(table: BinnedTable, column: int) -> None:
     """Start fetching a short column. In a wide table, each comes from main memory."""
     prefetch(table.columns, column)
-    if table.thin:
+    if table.wide_sparse:
         prefetch(table.value_rows, table.value_start[at(column)])
         return
     for row in range(0, table.n_rows, 64):

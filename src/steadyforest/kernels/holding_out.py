@@ -1,10 +1,11 @@
-"""A refitted tree's votes on training rows, as if it had been refitted without them.
+"""Leave-one-out votes: a refitted tree's output for a training row, refitted without that row.
 
 A leaf's value depends only on the sums along its path, so this is exact.
 """
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
+from steadyforest.kernels.layout import ABSENT, Trees
 from steadyforest.kernels.leaf_refit import (
     EXTRA_LANES,
     ROWS,
@@ -21,9 +22,7 @@ from steadyforest.kernels.leaf_refit import (
     sum_up,
     trace_path,
 )
-from steadyforest.kernels.simd import choose, load, spread, store
-from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.voting import ABSENT
+from steadyforest.kernels.simd import broadcast, choose, load, store
 
 
 @inlined
@@ -46,10 +45,10 @@ def _blend_path(targets: LeafTargets, work: Scratch, depth: int, strength: float
         work.shares[at(step)], above = (above - damping) * work.inverses[at(step)], damping
         total += work.shares[at(step)]
     for lane in range(0, width, 4):
-        blend = spread(0.0)
+        blend = broadcast(0.0)
         for step in range(depth + 1):
             own = load(sums, signed(work.path[step]) * width + lane)
-            blend = blend + spread(work.shares[step]) * own
+            blend = blend + broadcast(work.shares[step]) * own
         store(work.blend, lane, blend)
     return total
 

@@ -17,8 +17,6 @@ __all__ = [
     "compiler",
     "cpu_target",
     "dumps",
-    "global_compiler_lock",
-    "infer_global",
 ]
 
 REQUIREMENT = "numba>=0.61,<0.69"
@@ -27,10 +25,9 @@ try:
     from numba.core import cgutils, compiler
     from numba.core.caching import CompileResultCacheImpl
     from numba.core.codegen import JITCodeLibrary
-    from numba.core.compiler_lock import global_compiler_lock
     from numba.core.registry import CPUDispatcher, cpu_target
     from numba.core.serialize import dumps
-    from numba.core.typing.templates import AbstractTemplate, infer_global
+    from numba.core.typing.templates import AbstractTemplate
 
     attrgetter("compile_extra")(compiler)
     attrgetter("no_compile", "no_cpython_wrapper", "no_cfunc_wrapper")(compiler.Flags)

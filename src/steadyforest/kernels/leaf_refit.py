@@ -1,4 +1,4 @@
-"""Refitting a tree's leaves on all training rows, each shrunk toward the nodes above it.
+"""Hierarchical shrinkage: refitting leaves on all training rows, each shrunk toward its ancestors.
 
 With n rows in a node, the step from its mean to its child's counts n² / (n² + strength²). Agarwal
 et al. (2022) have no squares; with them, large nodes keep more and small ones less, and the same
@@ -12,14 +12,13 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
-from steadyforest.kernels.simd import load, spread, store
-from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.voting import Votes
+from steadyforest.kernels.layout import Trees, Votes
+from steadyforest.kernels.simd import broadcast, load, store
 
 # Shares are rounded to this grid, so that they add up exactly and compress well.
 _GRID = 2.0**16
 _TRACE = 1e-7  # A share below this is not worth a logarithm.
-# A node's lanes are these, then one for each slot, and then as many as make whole quads.
+# A node's lanes are these, then one for each slot, and then as many as make a multiple of four.
 ROWS, WEIGHT, EXTRA_LANES = 0, 1, 2
 
 
@@ -81,7 +80,7 @@ def sum_up(
     """Sum the rows of `bag`, or all rows if it is empty."""
     sums, width = work.sums, work.sums.shape[1]
     for cell in range(0, len(nodes) * width, 4):
-        store(sums, cell, spread(0.0))
+        store(sums, cell, broadcast(0.0))
     for row in range(len(leaves)):
         if len(bag) == 0 or is_in_bag(bag, row):
             add_to_node(targets, row, 1.0, sums, leaves[row])
@@ -157,8 +156,8 @@ def least_ratio_of(targets: LeafTargets, sharpness: float) -> float:
     if targets.format_1 or len(targets.y) > 1 or not targets.classifying:
         return 0.0
     low, high = np.inf, 0.0
-    for tilt in targets.class_factors:
-        low, high = min(low, tilt), max(high, tilt)
+    for factor in targets.class_factors:
+        low, high = min(low, factor), max(high, factor)
     return float(0.99 * (_floor(len(targets.class_factors)) * low / high) ** (1 / (1 + sharpness)))
 
 
@@ -201,11 +200,11 @@ def finish_blend(
             continue
         largest = 0.0
         for k in range(first, size):
-            share, tilt = blend[kept[at(k)]], targets.class_factors[kept[at(k)]]
+            share, factor = blend[kept[at(k)]], targets.class_factors[kept[at(k)]]
             if targets.format_1:
-                share *= (1 + sharpness * (share * tilt - 1)) ** 2
+                share *= (1 + sharpness * (share * factor - 1)) ** 2
             else:
-                share *= tilt * (math.exp(sharpness * math.log(share)) if sharpness else 1.0)
+                share *= factor * (math.exp(sharpness * math.log(share)) if sharpness else 1.0)
             out[at(k)], largest = share, max(largest, share)
         for k in range(first, size):
             out[at(k)] *= out[at(k)] > largest * _floor(stop - start)
@@ -240,9 +239,9 @@ def propagate(
             size = sums[at(own), ROWS] - fewer
             size = size if targets.format_1 else size * size
             damping = size / (size + half) if nodes[at(own)].child != own else 0.0
-            share = spread((above - damping) / (sums[at(own), WEIGHT] - own_weight))
+            share = broadcast((above - damping) / (sums[at(own), WEIGHT] - own_weight))
             for lane in range(0, width, 4):
-                handed = load(blends, node * width + lane) if node >= 0 else spread(0.0)
+                handed = load(blends, node * width + lane) if node >= 0 else broadcast(0.0)
                 store(blends, own * width + lane, handed + share * load(sums, own * width + lane))
             blends[at(own), ROWS] = damping
 

@@ -1,9 +1,7 @@
-"""The training rows in each leaf, and the curves and quantiles that are read from them.
+"""The training rows in each leaf, and the survival curves and quantiles computed from them.
 
-Here `leaves` is rows by trees of node numbers counted through the whole forest, with a negative
-number where a tree is to be skipped.
-
-`leaves` is as in `members`. `running` is from `add_up_weights`, or empty if members weigh the same.
+`leaves` is (n_rows, n_trees) of node numbers counted through the whole forest, negative where a
+tree is to be skipped. `running` is from `add_up_weights`, or empty if all rows weigh the same.
 """
 
 from typing import NamedTuple
@@ -14,7 +12,7 @@ from steadyforest.kernels.simd import choose
 
 SHIFT = 6  # Weights are also summed in runs of 2**SHIFT rows, to find a quantile in few steps.
 _ROUNDING = 1e-11
-_MEMBERS_PER_SEARCH = 64  # Searching a leaf for one level costs as much as adding up so many.
+_SAMPLES_PER_SEARCH = 64  # Searching a leaf for one level costs as much as adding up so many.
 
 
 class LeafSamples(NamedTuple):
@@ -46,18 +44,18 @@ def group_by_leaf(leaves: Indices, counts: Indices, ends: Indices, rows: Indices
 
 
 @inlined
-def span(members: LeafSamples, leaf: int) -> tuple[int, int]:
-    """Return where a leaf's members start and stop."""
+def span(samples: LeafSamples, leaf: int) -> tuple[int, int]:
+    """Return where a leaf's samples start and stop."""
     if leaf < 0:
         return 0, 0
-    return int(signed(members.first[leaf])), int(signed(members.first[leaf + 1]))
+    return int(signed(samples.first[leaf])), int(signed(samples.first[leaf + 1]))
 
 
 @inlined
-def weight_of(members: LeafSamples, start: int, stop: int) -> float:
+def weight_of(samples: LeafSamples, start: int, stop: int) -> float:
     weight = 0.0
     for k in range(start, stop):
-        weight += members.weights[members.places[at(k)]]
+        weight += samples.weights[samples.places[at(k)]]
     return weight
 
 
@@ -73,32 +71,32 @@ def first_from(ascending: Indices | Ints, start: int, stop: int, value: int) -> 
 
 @kernel
 def add_steps(
-    members: LeafSamples, leaves: Ints, hazard: bool, columns: Ints, worths: Floats,
+    samples: LeafSamples, leaves: Ints, hazard: bool, columns: Ints, worths: Floats,
     known: Ints, known_steps: Floats, out: Floats,
 ) -> int:  # fmt: skip
-    """Add up the rises of the leaves' Nelson-Aalen curves, or the falls of their Kaplan-Meier ones.
+    """Add up the steps of the leaves' Nelson-Aalen or Kaplan-Meier curves.
 
     A target is twice its time's rank, plus 1 for an event. A step at that rank is multiplied by
     its entry in `worths`, and goes to its entry in `columns` of the row of `out`. The leaves in
-    `known`, which ascend, are read from `known_steps`, with the same bits. Return the members read.
+    `known`, which ascend, are read from `known_steps`, with the same bits. Return the samples read.
     """
     n_read = 0
     for row in range(len(leaves)):
         for leaf in leaves[row]:
-            k, stop = span(members, leaf)
+            k, stop = span(samples, leaf)
             found = first_from(known, 0, len(known) if stop - k > out.shape[1] else 0, leaf)
             if found < len(known) and known[found] == leaf:
                 for column in range(out.shape[1]):
                     out[row, column] += known_steps[found, column]
                 continue
             n_read += stop - k
-            at_risk, surviving, column, step = weight_of(members, k, stop), 1.0, 0, 0.0
+            at_risk, surviving, column, step = weight_of(samples, k, stop), 1.0, 0, 0.0
             while k < stop:
-                time, tied, events = int(members.y[members.places[at(k)]]) >> 1, 0.0, 0.0
-                while k < stop and int(members.y[members.places[at(k)]]) >> 1 == time:
-                    place = members.places[at(k)]
-                    tied += members.weights[place]
-                    events += members.weights[place] * (int(members.y[place]) & 1)
+                time, tied, events = int(samples.y[samples.places[at(k)]]) >> 1, 0.0, 0.0
+                while k < stop and int(samples.y[samples.places[at(k)]]) >> 1 == time:
+                    place = samples.places[at(k)]
+                    tied += samples.weights[place]
+                    events += samples.weights[place] * (int(samples.y[place]) & 1)
                     k += 1
                 if columns[time] != column:
                     out[row, column] += step
@@ -112,46 +110,46 @@ def add_steps(
 
 
 @kernel
-def add_up_weights(members: LeafSamples, running: Floats) -> None:
-    """Set `running` to the weight of each member and those before it in its leaf."""
-    for leaf in range(len(members.first) - 1):
-        start, stop = span(members, leaf)
+def add_up_weights(samples: LeafSamples, running: Floats) -> None:
+    """Set `running` to the weight of each sample and those before it in its leaf."""
+    for leaf in range(len(samples.first) - 1):
+        start, stop = span(samples, leaf)
         weight = 0.0
         for k in range(start, stop):
-            weight += members.weights[members.places[at(k)]]
+            weight += samples.weights[samples.places[at(k)]]
             running[at(k)] = weight
 
 
 @inlined
-def _telling_span(members: LeafSamples, leaf: int) -> tuple[int, int]:
-    """Return a leaf's span, or if its targets are all the same, that of its first member."""
-    start, stop = span(members, leaf)
-    y, places = members.y, members.places
+def _distinct_span(samples: LeafSamples, leaf: int) -> tuple[int, int]:
+    """Return a leaf's span, or if its targets are all the same, that of its first sample."""
+    start, stop = span(samples, leaf)
+    y, places = samples.y, samples.places
     if stop > start and y[places[at(start)]] == y[places[at(stop - 1)]]:
         return start, start + 1
     return start, stop
 
 
 @subroutine
-def _survey(members: LeafSamples, leaves: Ints) -> tuple[int, int, int, int]:
-    """Return how many trees and telling members a row has, and the first and last place."""
-    n_trees, n_members, least, most = 0, 0, len(members.y), 0
+def _survey(samples: LeafSamples, leaves: Ints) -> tuple[int, int, int, int]:
+    """Return how many trees and rows to read a row has, and the first and last place."""
+    n_trees, n_samples, least, most = 0, 0, len(samples.y), 0
     for leaf in leaves:
-        start, stop = _telling_span(members, leaf)
+        start, stop = _distinct_span(samples, leaf)
         if stop > start:
-            n_trees, n_members = n_trees + 1, n_members + stop - start
-            least = min(least, int(members.places[at(start)]))
-            most = max(most, int(members.places[at(stop - 1)]))
-    return n_trees, n_members, least, most
+            n_trees, n_samples = n_trees + 1, n_samples + stop - start
+            least = min(least, int(samples.places[at(start)]))
+            most = max(most, int(samples.places[at(stop - 1)]))
+    return n_trees, n_samples, least, most
 
 
 @subroutine
-def _share_before(members: LeafSamples, running: Floats, leaves: Ints, place: int) -> float:
+def _share_before(samples: LeafSamples, running: Floats, leaves: Ints, place: int) -> float:
     """Return the share of each leaf's weight that lies before a place, summed over the leaves."""
     share = 0.0
     for leaf in leaves:
-        start, stop = _telling_span(members, leaf)
-        k = first_from(members.places, start, stop, place)
+        start, stop = _distinct_span(samples, leaf)
+        k = first_from(samples.places, start, stop, place)
         if k > start and len(running):
             share += running[at(k - 1)] / running[at(stop - 1)]
         elif k > start:
@@ -173,16 +171,16 @@ def _place_of(wanted: float, by_place: Floats, run: int) -> int:
 
 @subroutine
 def _by_adding_up(
-    members: LeafSamples, leaves: Ints, n_trees: int, levels: Floats,
+    samples: LeafSamples, leaves: Ints, n_trees: int, levels: Floats,
     by_place: Floats, by_run: Floats, out: Floats,
 ) -> None:  # fmt: skip
     """Fill `out` for one row, but for levels of 1."""
     for leaf in leaves:
-        start, stop = _telling_span(members, leaf)
-        weight = weight_of(members, start, stop)
+        start, stop = _distinct_span(samples, leaf)
+        weight = weight_of(samples, start, stop)
         for k in range(start, stop):
-            place = members.places[at(k)]
-            share = members.weights[place] / weight
+            place = samples.places[at(k)]
+            share = samples.weights[place] / weight
             by_place[place] += share
             by_run[at(place >> SHIFT)] += share
     level, passed = 0, 0.0
@@ -192,54 +190,54 @@ def _by_adding_up(
                 wanted = levels[level] * n_trees * (1 - _ROUNDING) - passed
                 if wanted > by_run[run]:
                     break
-                out[level] = members.y[_place_of(wanted, by_place, run)]
+                out[level] = samples.y[_place_of(wanted, by_place, run)]
                 level += 1
             passed += by_run[run]
             by_run[run] = 0
     for leaf in leaves:
-        start, stop = _telling_span(members, leaf)
+        start, stop = _distinct_span(samples, leaf)
         for k in range(start, stop):
-            by_place[members.places[at(k)]] = 0
+            by_place[samples.places[at(k)]] = 0
 
 
 @kernel
 def find_quantiles(
-    members: LeafSamples, running: Floats, leaves: Ints, levels: Floats,
+    samples: LeafSamples, running: Floats, leaves: Ints, levels: Floats,
     by_place: Floats, by_run: Floats, out: Floats,
 ) -> int:  # fmt: skip
     """Set `out` (rows by levels) to the least targets at which the distribution reaches `levels`.
 
     `levels` ascend. `by_place` and `by_run` are zeros, and are left so. A row with no tree is
-    left alone. Return the work: in members added up and leaves searched.
+    left alone. Return the work: in samples added up and leaves searched.
     """
     work = 0
     for row in range(len(leaves)):
-        n_trees, n_members, least, most = _survey(members, leaves[row])
+        n_trees, n_samples, least, most = _survey(samples, leaves[row])
         if not n_trees:
             continue
         for level in range(len(levels)):
-            out[row, level] = members.y[most]
-        adding_up = n_members + len(by_run) // 4
-        if adding_up <= _MEMBERS_PER_SEARCH * n_trees * len(levels):
-            _by_adding_up(members, leaves[row], n_trees, levels, by_place, by_run, out[row])
+            out[row, level] = samples.y[most]
+        adding_up = n_samples + len(by_run) // 4
+        if adding_up <= _SAMPLES_PER_SEARCH * n_trees * len(levels):
+            _by_adding_up(samples, leaves[row], n_trees, levels, by_place, by_run, out[row])
             work += adding_up
             continue
         for level in range(len(levels)):
             wanted, high = levels[level] * n_trees * (1 - _ROUNDING), most
-            while levels[level] < 1 and members.y[least] < members.y[high]:
+            while levels[level] < 1 and samples.y[least] < samples.y[high]:
                 middle = (least + high) >> 1
-                if _share_before(members, running, leaves[row], middle + 1) >= wanted:
+                if _share_before(samples, running, leaves[row], middle + 1) >= wanted:
                     high = middle
                 else:
                     least = middle + 1
                 work += n_trees
-            out[row, level] = members.y[high]
+            out[row, level] = samples.y[high]
     return work
 
 
 @kernel
 def find_conformity_scores(
-    members: LeafSamples,
+    samples: LeafSamples,
     running: Floats,
     leaves: Ints,
     y: Floats,
@@ -250,13 +248,13 @@ def find_conformity_scores(
     """Set `out` to how far from the median each row's distribution must be taken to hold its `y`.
 
     Up to 1/2 that is a difference of levels. Beyond, it is 1/2 plus the distance, in `unit`s,
-    from the nearest member. `ties` is rows by two: where the places of that `y` start and stop. A
+    from the nearest sample. `ties` is rows by two: where the places of that `y` start and stop. A
     row with no tree is left alone.
     """
     for row in range(len(leaves)):
-        n_trees, _, least, most = _survey(members, leaves[row])
+        n_trees, _, least, most = _survey(samples, leaves[row])
         if n_trees:
-            below = _share_before(members, running, leaves[row], ties[row, 0])
-            above = n_trees - _share_before(members, running, leaves[row], ties[row, 1])
-            beyond = max(members.y[least] - y[row], y[row] - members.y[most], 0.0) / unit
+            below = _share_before(samples, running, leaves[row], ties[row, 0])
+            above = n_trees - _share_before(samples, running, leaves[row], ties[row, 1])
+            beyond = max(samples.y[least] - y[row], y[row] - samples.y[most], 0.0) / unit
             out[row] = max(max(below, above) / n_trees - 0.5, 0.0) + beyond

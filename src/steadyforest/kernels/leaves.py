@@ -10,15 +10,9 @@ from steadyforest.kernels.arrays import Bytes, Indices, Records, at, signed
 from steadyforest.kernels.binning import BinnedTable, bins_of, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.histograms import codes_for
+from steadyforest.kernels.layout import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT, Trees
 from steadyforest.kernels.simd import choose
-from steadyforest.kernels.trees import (
-    BY_LEVEL,
-    MISSING_LEFT,
-    MISSING_RIGHT,
-    Trees,
-    goes_right,
-    in_level_set,
-)
+from steadyforest.kernels.trees import goes_right, in_level_set
 from steadyforest.kernels.workspace import (
     ABSOLUTE_ERROR,
     GINI,
@@ -43,34 +37,34 @@ def _target(task: SplitTarget, work: Workspace, output: int, i: int) -> float:
 
 @inlined
 def _add_mean(
-    task: SplitTarget, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
+    task: SplitTarget, work: Workspace, growing: Any, output: int, out: Trees, n_values: int
 ) -> tuple[int, float]:
     """Append the leaf's mean or median. Return the number of values, and its weighted impurity."""
-    first, records = _target(task, work, output, draft.start), work.sums.records
+    first, records = _target(task, work, output, growing.start), work.sums.records
     deviation = 0.0
-    for i in range(draft.start, draft.stop):
+    for i in range(growing.start, growing.stop):
         deviation += records[at(4 * i + WEIGHT)] * (_target(task, work, output, i) - first)
-    mean, impurity = first + deviation / draft.weight, 0.0
-    for i in range(draft.start, draft.stop):
+    mean, impurity = first + deviation / growing.weight, 0.0
+    for i in range(growing.start, growing.stop):
         target = _target(task, work, output, i)
         if task.criterion != POISSON:
             impurity += records[at(4 * i + WEIGHT)] * (target - mean) * (target - mean)
         elif target > 0:
             impurity += records[at(4 * i + WEIGHT)] * target * math.log(target / mean)
     if task.criterion == ABSOLUTE_ERROR:
-        mean, impurity = median_and_error(task, work, output, draft.start, draft.stop)
+        mean, impurity = median_and_error(task, work, output, growing.start, growing.stop)
     out.slots[n_values] = output
-    out.values[n_values] = min(max(mean, draft.lower), draft.upper) * task.unit
+    out.values[n_values] = min(max(mean, growing.lower), growing.upper) * task.unit
     return n_values + 1, max(impurity, 0.0)
 
 
 @inlined
 def _add_shares(
-    task: SplitTarget, work: Workspace, draft: Any, output: int, out: Trees, n_values: int
+    task: SplitTarget, work: Workspace, growing: Any, output: int, out: Trees, n_values: int
 ) -> tuple[int, float]:
     """Append the shares of the classes present. Return as `_add_mean` does."""
     n_present, total, weights = 0, 0.0, work.slot_weights
-    for i in range(draft.start, draft.stop):
+    for i in range(growing.start, growing.stop):
         slot = int(_target(task, work, output, i))
         work.present[at(n_present)] = slot
         n_present += weights[at(slot)] == 0
@@ -81,7 +75,7 @@ def _add_shares(
         share = weights[work.present[k]] = weights[work.present[k]] / total
         impurity += share * (1 - share if task.criterion == GINI else -math.log2(share))
     if len(task.directions):
-        weights[1] = min(max(weights[1], draft.lower), draft.upper)
+        weights[1] = min(max(weights[1], growing.lower), growing.upper)
         weights[0] = 1 - weights[1]
         work.present[0], work.present[1], n_present = 0, 1, 2
     heaviest = work.present[0]
@@ -103,42 +97,47 @@ def _add_shares(
 
 @subroutine
 def write_tree(task: SplitTarget, work: Workspace, out: Trees, tree: int) -> None:
-    """Write the drafts that can be reached from the root, level by level, as tree number `tree`."""
-    root, queue, drafts = out.roots[tree], work.frontier, work.drafts
+    """Write the nodes that pruning left, level by level, as tree number `tree`."""
+    root, queue, growing_nodes = out.roots[tree], work.frontier, work.growing_nodes
     n_values = signed(out.first_value[root])
     queue[0], n_nodes, index, impurity = 0, 1, 0, 0.0
     while index < n_nodes:
-        draft, node = drafts[queue[index]], out.nodes[root + index]
-        route = MISSING_LEFT
-        if draft.child:
-            node.threshold, node.feature, node.child = draft.threshold, draft.feature, n_nodes
-            queue[n_nodes], queue[n_nodes + 1] = draft.child, draft.child + 1
+        growing, node = growing_nodes[queue[index]], out.nodes[root + index]
+        split_type = MISSING_LEFT
+        if growing.child:
+            node.threshold, node.feature, node.child = growing.threshold, growing.feature, n_nodes
+            queue[n_nodes], queue[n_nodes + 1] = growing.child, growing.child + 1
             n_nodes += 2
-            heavier = drafts[at(draft.child + 1)].weight > drafts[at(draft.child)].weight
-            route = choose(draft.route == UNDECIDED, heavier * MISSING_RIGHT, draft.route)
+            heavier = (
+                growing_nodes[at(growing.child + 1)].weight
+                > growing_nodes[at(growing.child)].weight
+            )
+            split_type = choose(
+                growing.split_type == UNDECIDED, heavier * MISSING_RIGHT, growing.split_type
+            )
         else:
             node.threshold, node.feature, node.child = np.inf, 0, index
-            draft.gain = 0
+            growing.gain = 0
             for output in range(len(task.y)):
                 if task.classifying:
-                    n_values, kept = _add_shares(task, work, draft, output, out, n_values)
+                    n_values, kept = _add_shares(task, work, growing, output, out, n_values)
                 else:
-                    n_values, kept = _add_mean(task, work, draft, output, out, n_values)
-                draft.gain += kept / len(task.y)
-        impurity += draft.gain
-        out.routes[root + index], out.weights[root + index] = route, draft.weight
+                    n_values, kept = _add_mean(task, work, growing, output, out, n_values)
+                growing.gain += kept / len(task.y)
+        impurity += growing.gain
+        out.split_types[root + index], out.weights[root + index] = split_type, growing.weight
         index += 1
         out.first_value[root + index] = n_values
     for index in range(n_nodes):
-        out.gains[root + index] = drafts[queue[index]].gain / impurity if impurity else 0.0
-    out.impurities[tree] = impurity / drafts[0].weight
+        out.gains[root + index] = growing_nodes[queue[index]].gain / impurity if impurity else 0.0
+    out.impurities[tree] = impurity / growing_nodes[0].weight
     out.roots[tree + 1] = root + n_nodes
 
 
 @inlined
-def _pessimistic_errors(weight: float, errors: float, limits: TreeParams) -> float:
+def _pessimistic_errors(weight: float, errors: float, params: TreeParams) -> float:
     """Return the upper confidence limit on the errors of a leaf (Quinlan, 1993)."""
-    z, seen = limits.confidence_z, max(errors, 1.0)
+    z, seen = params.confidence_z, max(errors, 1.0)
     rate = (seen + 0.5) / weight
     limit = max(weight, seen)
     if rate < 1:
@@ -146,61 +145,67 @@ def _pessimistic_errors(weight: float, errors: float, limits: TreeParams) -> flo
         limit = weight * (rate + z * z / (2 * weight) + margin) / (1 + z * z / weight)
     if errors >= 1:
         return limit
-    if_none = weight * (1 - math.exp(math.log(limits.confidence) / weight))
+    if_none = weight * (1 - math.exp(math.log(params.confidence) / weight))
     return if_none + errors * (limit - if_none)
 
 
 @subroutine
-def prune(drafts: Records, limits: TreeParams) -> None:
+def prune(growing_nodes: Records, params: TreeParams) -> None:
     """Turn into leaves the nodes whose subtrees do not pay. This overwrites `errors`."""
-    if limits.confidence:
-        for index in range(len(drafts) - 1, -1, -1):
-            draft = drafts[index]
-            draft.errors = _pessimistic_errors(draft.weight, draft.errors, limits)
-            if draft.child:
-                below = drafts[draft.child].errors + drafts[draft.child + 1].errors
-                if draft.errors <= below + 0.1:
-                    draft.child = 0
+    if params.confidence:
+        for index in range(len(growing_nodes) - 1, -1, -1):
+            growing = growing_nodes[index]
+            growing.errors = _pessimistic_errors(growing.weight, growing.errors, params)
+            if growing.child:
+                below = (
+                    growing_nodes[growing.child].errors + growing_nodes[growing.child + 1].errors
+                )
+                if growing.errors <= below + 0.1:
+                    growing.child = 0
                 else:
-                    draft.errors = below
-    if limits.split_cost_share:
+                    growing.errors = below
+    if params.split_cost_share:
         # The allowance lets an alpha read from stored gains, in single precision, prune its split.
-        cost = limits.split_cost_share * drafts[0].weight * (1 + 1e-6)
-        for index in range(len(drafts) - 1, -1, -1):
-            draft = drafts[index]
+        cost = params.split_cost_share * growing_nodes[0].weight * (1 + 1e-6)
+        for index in range(len(growing_nodes) - 1, -1, -1):
+            growing = growing_nodes[index]
             profit = 0.0
-            if draft.child:
-                below = drafts[draft.child].errors + drafts[draft.child + 1].errors
-                profit = max(draft.gain - cost + below, 0.0)
-            draft.errors = profit
+            if growing.child:
+                below = (
+                    growing_nodes[growing.child].errors + growing_nodes[growing.child + 1].errors
+                )
+                profit = max(growing.gain - cost + below, 0.0)
+            growing.errors = profit
             if profit == 0:
-                draft.child = 0
+                growing.child = 0
 
 
 @inlined
 def part_rows(
-    table: BinnedTable, rows: Indices, spare: Indices, column: int, threshold: float, route: int,
-    level_sets: Indices,
+    table: BinnedTable, rows: Indices, spare: Indices, column: int, threshold: float,
+    split_type: int, level_sets: Indices,
 ) -> int:  # fmt: skip
     """Move the rows that go left to the front, keeping each side's order. Return how many."""
     entry, marks, n_left, n_right = table.columns[at(column)], bins_of(table, column)[0], 0, 0
-    codes, step = (table.value_codes, 0) if table.thin else codes_for(table, len(rows), column)
+    codes, step = (
+        (table.value_codes, 0) if table.wide_sparse else codes_for(table, len(rows), column)
+    )
     coarse, missing = entry.coarse, entry.missing_bin
-    by_value = table.thin or (route == BY_LEVEL and coarse)
+    by_value = table.wide_sparse or (split_type == BY_LEVEL and coarse)
     for i in range(len(rows)):
         row, right, unsure = rows[i], False, by_value
         if not by_value:
             code = codes[at(row * step)]
-            if route == BY_LEVEL:
+            if split_type == BY_LEVEL:
                 right = (code != missing) & in_level_set(level_sets, int(threshold), code)
             elif code == missing:
-                right = route == MISSING_RIGHT
+                right = split_type == MISSING_RIGHT
             else:  # The threshold may pass through a bin of a coarse column.
                 right = marks[code] > threshold
                 past_start = (code == 0) | (marks[at(max(signed(code) - 1, 0))] < threshold)
                 unsure = coarse & right & past_start
         if unsure:
-            right = goes_right(exact_value(table, column, row), threshold, route, level_sets)
+            right = goes_right(exact_value(table, column, row), threshold, split_type, level_sets)
         rows[at(n_left)] = spare[at(n_right)] = row
         n_right += right
         n_left = i + 1 - n_right
@@ -213,14 +218,14 @@ def part_rows(
 def place_rows(
     table: BinnedTable, work: Workspace, forest: Trees, tree: int, leaves: Indices, in_bag: Bytes
 ) -> None:
-    """Set `leaves` and the bits of `in_bag`, right after `write_tree`. This spoils the drafts."""
-    root, drafts, queue = forest.roots[tree], work.drafts, work.frontier
+    """Set `leaves` and the bits of `in_bag`, after `write_tree`. This spoils the workspace."""
+    root, growing_nodes, queue = forest.roots[tree], work.growing_nodes, work.frontier
     nodes = forest.nodes[root : forest.roots[tree + 1]]
     for row in range(table.n_rows):
         leaves[row] = _UNPLACED
     for index in range(len(nodes)):
         if nodes[index].child == index:
-            for i in range(drafts[queue[index]].start, drafts[queue[index]].stop):
+            for i in range(growing_nodes[queue[index]].start, growing_nodes[queue[index]].stop):
                 leaves[work.rows[at(i)]] = index
     n_out = 0
     for first in range(0, table.n_rows, 8):
@@ -232,14 +237,14 @@ def place_rows(
 
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
     n_open, index, start, stop = 0, 0, 0, n_out
-    while True:  # Depth first, and only where there are rows. The drafts serve as a stack.
+    while True:  # Depth first, and only where there are rows. The old nodes serve as a stack.
         node = nodes[at(index)]
         if node.child != index:
             middle = start + part_rows(
                 table, work.rows[start:stop], work.counts, node.feature, node.threshold,
-                forest.routes[root + index], level_sets,
+                forest.split_types[root + index], level_sets,
             )  # fmt: skip
-            waiting = drafts[at(n_open)]
+            waiting = growing_nodes[at(n_open)]
             waiting.child, waiting.start, waiting.stop = node.child + 1, middle, stop
             n_open += (start < middle) & (middle < stop)
             index, stop = signed(node.child) + (start == middle), middle if start < middle else stop
@@ -249,5 +254,5 @@ def place_rows(
         if n_open == 0:
             return
         n_open -= 1
-        waiting = drafts[at(n_open)]
+        waiting = growing_nodes[at(n_open)]
         index, start, stop = signed(waiting.child), signed(waiting.start), signed(waiting.stop)

@@ -1,7 +1,8 @@
-"""Which columns of a thin table have a non-zero in a node, so that the others cost only a draw.
+"""Which columns of a wide sparse table have a non-zero in a node. Others need no search.
 
-Trees on such tables are chains, in which each split takes off a few rows. So the columns are noted
-once for each class of node sizes, and that note serves all nodes of the class below it.
+Trees on such tables are chains, in which each split takes off a few rows. So a bit set of occupied
+columns (a *note*) is made once for each class of node sizes, and reused by the descendants in that
+class.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 from steadyforest.kernels.arrays import Indices, Ints, Words, at, signed
 from steadyforest.kernels.binning import BinnedTable
 from steadyforest.kernels.compiling import inlined, subroutine
-from steadyforest.kernels.draws import deal
+from steadyforest.kernels.draws import shuffle_step
 
 _CLASSES_PER_DOUBLING = 2
 _DRAW_COST = 100  # of trying a column, in non-zeros that could be noted meanwhile
@@ -61,11 +62,11 @@ def is_occupied(bits: Ints, column: int) -> bool:
 
 
 @subroutine
-def deal_past_empty(
-    stream: Words, deck: Indices, position: int, stop: int, size: int, bits: Ints
+def shuffle_past_empty(
+    stream: Words, items: Indices, position: int, stop: int, size: int, bits: Ints
 ) -> int:
-    """Deal on from a dealt `position` up to an occupied column, short of `stop`. Return where."""
-    while position + 1 < stop and not is_occupied(bits, deck[at(position)]):
+    """Shuffle on from `position` until an occupied column comes up, before `stop`. Return where."""
+    while position + 1 < stop and not is_occupied(bits, items[at(position)]):
         position += 1
-        deal(stream, deck, position, size)
+        shuffle_step(stream, items, position, size)
     return position

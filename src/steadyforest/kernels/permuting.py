@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
-from steadyforest.kernels.draws import deal
-from steadyforest.kernels.trees import Trees, goes_right
+from steadyforest.kernels.draws import shuffle_step
+from steadyforest.kernels.layout import Trees
+from steadyforest.kernels.trees import goes_right
 
 
 class Moves(NamedTuple):
@@ -27,22 +28,25 @@ LANES = 32  # rows that step together, so that the processor never waits for one
 @kernel
 def find_moves(
     forest: Trees, tree: int, cells: Floats, group_of: Indices, stream: Words, rows: Indices,
-    homes: Indices, scratch: Scratch, moves: Moves,
+    own_leaves: Indices, scratch: Scratch, moves: Moves,
 ) -> int:  # fmt: skip
-    """Shuffle `rows`, set `homes` to their leaves, and return how many `moves` were found.
+    """Shuffle `rows`, set `own_leaves` to their leaves, and return how many `moves` were found.
 
-    Each row borrows from the next, which permutes every group at once; `rows` has a spare place at
-    its end for the first row again. A row can land elsewhere only if a borrowed value turns it at
+    A row takes the next one's values, which permutes every group at once; `rows` has a spare at
+    its end for the first row again. A row can land elsewhere only if a permuted value turns it at
     a node of its own path, so it walks again only from the first such node. Returns -1 if `moves`
     is too short. `scratch.walking` is as long as `moves`, and at least LANES.
     """
-    nodes, routes = forest.nodes[forest.roots[tree] :], forest.routes[forest.roots[tree] :]
+    nodes, split_types = (
+        forest.nodes[forest.roots[tree] :],
+        forest.split_types[forest.roots[tree] :],
+    )
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
     walking, moved = scratch
-    n_rows, n_columns, n_moves = len(homes), len(group_of), 0
+    n_rows, n_columns, n_moves = len(own_leaves), len(group_of), 0
     for k in range(n_rows):
-        deal(stream, rows, k, n_rows)
-        homes[k] = 0
+        shuffle_step(stream, rows, k, n_rows)
+        own_leaves[k] = 0
     rows[n_rows] = rows[0]
 
     for first_row in range(0, n_rows, LANES):
@@ -55,11 +59,11 @@ def find_moves(
             n_walking = 0
             for i in range(size):
                 k = walking[i]
-                node, route = nodes[homes[k]], routes[homes[k]]
+                node, split_type = nodes[own_leaves[k]], split_types[own_leaves[k]]
                 own = cells[at(rows[k] * n_columns + node.feature)]
-                lent = cells[at(rows[at(k + 1)] * n_columns + node.feature)]
-                right = goes_right(own, node.threshold, route, level_sets)
-                other = goes_right(lent, node.threshold, route, level_sets)
+                permuted = cells[at(rows[at(k + 1)] * n_columns + node.feature)]
+                right = goes_right(own, node.threshold, split_type, level_sets)
+                other = goes_right(permuted, node.threshold, split_type, level_sets)
                 group = group_of[node.feature]
                 mark = at(group * LANES + k - first_row)
                 # Written whether or not it counts: a branch here could not be predicted.
@@ -68,8 +72,8 @@ def find_moves(
                 n_moves += (right != other) & (moved[mark] == 0)
                 moved[mark] |= right != other
                 walking[at(n_walking)] = k
-                n_walking += node.child != homes[k]
-                homes[k] = node.child + right
+                n_walking += node.child != own_leaves[k]
+                own_leaves[k] = node.child + right
             size = n_walking
 
         for move in range(first_move, n_moves):
@@ -85,7 +89,7 @@ def find_moves(
                 row = rows[at(moves.places[j] + (group_of[node.feature] == moves.groups[j]))]
                 value = cells[at(row * n_columns + node.feature)]
                 moves.leaves[j] = node.child + goes_right(
-                    value, node.threshold, routes[place], level_sets
+                    value, node.threshold, split_types[place], level_sets
                 )
                 walking[at(n_walking)] = j
                 n_walking += node.child != place
@@ -109,37 +113,45 @@ def _squared_error(forest: Trees, leaf: int, y: Floats, row: int, classifying: b
 
 
 @kernel
-def add_error_rises(
+def add_loss_increases(
     forest: Trees, tree: int, y: Floats, weights: Floats, classifying: bool, rows: Indices,
-    homes: Indices, moves: Moves, rises: Floats,
+    own_leaves: Indices, moves: Moves, increases: Floats,
 ) -> None:  # fmt: skip
-    """Add to `rises` (by group) the squared error that each move costs. `rows` index `y`."""
+    """Add to `increases` (by group) the squared error that each move costs. `rows` index `y`."""
     root = forest.roots[tree]
     for move in range(len(moves.places)):
         k = moves.places[move]
         after = _squared_error(forest, root + moves.leaves[move], y, rows[k], classifying)
-        before = _squared_error(forest, root + homes[k], y, rows[k], classifying)
-        rises[moves.groups[move]] += (after - before) * weights[rows[k]]
+        before = _squared_error(forest, root + own_leaves[k], y, rows[k], classifying)
+        increases[moves.groups[move]] += (after - before) * weights[rows[k]]
 
 
 @inlined
 def _value(
-    forest: Trees, tree: int, feature: int, own: Floats, lent: Floats, group_of: Indices, group: int
+    forest: Trees,
+    tree: int,
+    feature: int,
+    own: Floats,
+    permuted: Floats,
+    group_of: Indices,
+    group: int,
 ) -> float:
-    """Return what a node compares, for a row that has borrowed one group of columns."""
+    """Return what a node compares, for a row in which one group of columns is permuted."""
     n_columns = len(own) - len(forest.basis)
     if feature < n_columns:
-        return float(lent[feature] if group_of[feature] == group else own[feature])
+        return float(permuted[feature] if group_of[feature] == group else own[feature])
     projection, total = forest.first_projection[tree] + feature - n_columns, 0.0
     for k in range(forest.first_term[projection], forest.first_term[projection + 1]):
         place = at(n_columns + forest.terms[k].place)
-        total += forest.terms[k].weight * (lent[place] if group_of[place] == group else own[place])
+        total += forest.terms[k].weight * (
+            permuted[place] if group_of[place] == group else own[place]
+        )
     return total
 
 
 @inlined
 def _shifts(
-    forest: Trees, tree: int, feature: int, own: Floats, lent: Floats, group_of: Indices,
+    forest: Trees, tree: int, feature: int, own: Floats, permuted: Floats, group_of: Indices,
     shifts: Floats, touched: Ints,
 ) -> int:  # fmt: skip
     """List the groups that a projection depends on, and add to `shifts` how far each moves it."""
@@ -147,7 +159,7 @@ def _shifts(
     projection = forest.first_projection[tree] + feature - n_columns
     for k in range(forest.first_term[projection], forest.first_term[projection + 1]):
         place = at(n_columns + forest.terms[k].place)
-        shifts[group_of[place]] += forest.terms[k].weight * (lent[place] - own[place])
+        shifts[group_of[place]] += forest.terms[k].weight * (permuted[place] - own[place])
         touched[n_touched] = group_of[place]
         n_touched += 1
     return n_touched
@@ -156,53 +168,56 @@ def _shifts(
 @kernel
 def find_oblique_moves(
     forest: Trees, tree: int, cells: Floats, group_of: Indices, stream: Words, rows: Indices,
-    homes: Indices, scratch: Scratch, moves: Moves, shifts: Floats, touched: Ints,
+    own_leaves: Indices, scratch: Scratch, moves: Moves, shifts: Floats, touched: Ints,
 ) -> int:  # fmt: skip
     """Do as `find_moves` does. `group_of` goes on through the basis, and so do the last two arrays.
 
     `shifts` is all 0 between calls.
     """
-    nodes, routes = forest.nodes[forest.roots[tree] :], forest.routes[forest.roots[tree] :]
+    nodes, split_types = (
+        forest.nodes[forest.roots[tree] :],
+        forest.split_types[forest.roots[tree] :],
+    )
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
-    n_rows, width, n_moves, moved = len(homes), len(group_of), 0, scratch.moved
+    n_rows, width, n_moves, moved = len(own_leaves), len(group_of), 0, scratch.moved
     for k in range(n_rows):
-        deal(stream, rows, k, n_rows)
+        shuffle_step(stream, rows, k, n_rows)
     rows[n_rows] = rows[0]
     for k in range(n_rows):
         if n_moves + width > len(moves.places):
             return -1
-        own, lent = cells[rows[k] * width :][:width], cells[rows[k + 1] * width :][:width]
+        own, permuted = cells[rows[k] * width :][:width], cells[rows[k + 1] * width :][:width]
         first_move, place = n_moves, 0
         while nodes[place].child != place:
-            node, route = nodes[place], routes[place]
-            value = _value(forest, tree, node.feature, own, lent, group_of, -1)
-            right = goes_right(value, node.threshold, route, level_sets)
+            node, split_type = nodes[place], split_types[place]
+            value = _value(forest, tree, node.feature, own, permuted, group_of, -1)
+            right = goes_right(value, node.threshold, split_type, level_sets)
             is_column, n_touched = node.feature < width - len(forest.basis), 1
             if is_column:
                 touched[0] = group_of[node.feature]
             else:
                 n_touched = _shifts(
-                    forest, tree, node.feature, own, lent, group_of, shifts, touched
+                    forest, tree, node.feature, own, permuted, group_of, shifts, touched
                 )
             for group in touched[:n_touched]:
-                other = lent[node.feature] if is_column else value + shifts[group]
+                other = permuted[node.feature] if is_column else value + shifts[group]
                 shifts[group] = 0
                 if (
                     not moved[group]
-                    and goes_right(other, node.threshold, route, level_sets) != right
+                    and goes_right(other, node.threshold, split_type, level_sets) != right
                 ):
                     moves.places[n_moves], moves.groups[n_moves] = k, group
                     moves.leaves[n_moves], moved[group] = node.child + 1 - right, 1
                     n_moves += 1
             place = signed(node.child + right)
-        homes[k] = place
+        own_leaves[k] = place
         for move in range(first_move, n_moves):
             group, place = moves.groups[move], signed(moves.leaves[move])
             while nodes[place].child != place:
                 node = nodes[place]
-                value = _value(forest, tree, node.feature, own, lent, group_of, group)
+                value = _value(forest, tree, node.feature, own, permuted, group_of, group)
                 place = signed(
-                    node.child + goes_right(value, node.threshold, routes[place], level_sets)
+                    node.child + goes_right(value, node.threshold, split_types[place], level_sets)
                 )
             moves.leaves[move], moved[group] = place, 0
     return n_moves
@@ -221,7 +236,7 @@ def add_over_grid(
     """
     for t in range(len(sums)):
         root = forest.roots[first_tree + t]
-        nodes, routes = forest.nodes[root:], forest.routes[root:]
+        nodes, split_types = forest.nodes[root:], forest.split_types[root:]
         level_sets = forest.level_sets[forest.first_level_set[first_tree + t] :]
         for row in range(len(cells)):
             stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(grid)
@@ -230,14 +245,16 @@ def add_over_grid(
                 n_waiting -= 1
                 place, start, stop = stack[n_waiting, 0], stack[n_waiting, 1], stack[n_waiting, 2]
                 while nodes[at(place)].child != place:
-                    node, route = nodes[at(place)], routes[at(place)]
+                    node, split_type = nodes[at(place)], split_types[at(place)]
                     if node.feature != column:
                         value = cells[row, node.feature]
-                        place = node.child + goes_right(value, node.threshold, route, level_sets)
+                        place = node.child + goes_right(
+                            value, node.threshold, split_type, level_sets
+                        )
                         continue
                     middle = start
                     for k in range(start, stop):
-                        if not goes_right(grid[order[k]], node.threshold, route, level_sets):
+                        if not goes_right(grid[order[k]], node.threshold, split_type, level_sets):
                             order[k], order[middle] = order[middle], order[k]
                             middle += 1
                     place = node.child + (middle == start)

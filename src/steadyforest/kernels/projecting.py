@@ -1,4 +1,4 @@
-"""Working out an oblique tree's projections for a block of rows, which then walk as in any tree."""
+"""Computing an oblique tree's projections for a block of rows, which then walk as in any tree."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Floats, at, signed
 from steadyforest.kernels.compiling import inlined, subroutine
-from steadyforest.kernels.simd import lane, load, spread
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.layout import Trees
+from steadyforest.kernels.simd import broadcast, lane, load
 
-TILE = 16  # rows, as four quads
+TILE = 16  # rows, as four f64x4
 
 
 class Projecting(NamedTuple):
@@ -22,9 +22,9 @@ NO_PROJECTIONS = Projecting(np.empty(0), np.empty(0), 0)
 
 
 @inlined
-def _store_down(cells: Floats, first: int, width: int, quad: object) -> None:
+def _store_down(cells: Floats, first: int, width: int, vector: object) -> None:
     for k in range(4):
-        cells[at(first + k * width)] = lane(quad, k)
+        cells[at(first + k * width)] = lane(vector, k)
 
 
 @subroutine
@@ -35,10 +35,10 @@ def project(forest: Trees, tree: int, work: Projecting, width: int) -> None:
     for tile in range(len(work.cells) // (TILE * width)):
         values = work.basis_values[tile * TILE * len(forest.basis) :]
         for projection in range(n_projections):
-            a = b = c = d = spread(0.0)
+            a = b = c = d = broadcast(0.0)
             for k in range(first_term[projection], first_term[projection + 1]):
                 term = forest.terms[at(k)]
-                weight, place = spread(np.float64(term.weight)), TILE * signed(term.place)
+                weight, place = broadcast(np.float64(term.weight)), TILE * signed(term.place)
                 a = a + weight * load(values, place)
                 b = b + weight * load(values, place + 4)
                 c = c + weight * load(values, place + 8)

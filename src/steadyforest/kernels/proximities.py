@@ -4,21 +4,15 @@ A *tag* is the low bits of a leaf's number. Rows in one leaf have one tag, so eq
 least as many as shared leaves, and much quicker to count.
 """
 
-from typing import Any, NamedTuple
-
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from typing import NamedTuple
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
-from steadyforest.kernels.internals import cgutils
-from steadyforest.kernels.simd import count_bits
+from steadyforest.kernels.simd import U8_LANES, count_bits, count_equal
 
-N_TAGS = 128  # This and the next number are the tags of no leaf, in the index and in a question.
-BLOCK_ROWS = 64
+N_TAGS = 128  # This and the next number are the tags of no leaf, in the index and in a query.
+BLOCK_ROWS = U8_LANES
 NO_LEAF = 2**32 - 1
-_intrinsic: Any = intrinsic
 
 
 class Neighbourhood(NamedTuple):
@@ -26,7 +20,7 @@ class Neighbourhood(NamedTuple):
 
     first: Indices  # (n_nodes + 1,) offsets into `rows`
     rows: Indices
-    judges: Words  # rows by words: a bit for each tree that left the row out; empty if all count
+    oob_trees: Words  # rows by words: a bit for each tree that left the row out; empty if all count
 
 
 class PairCounts(NamedTuple):
@@ -37,10 +31,10 @@ class PairCounts(NamedTuple):
 
 
 @inlined
-def count_judges(judges: Words, row: int, other: int) -> int:
+def count_shared_oob_trees(oob_trees: Words, row: int, other: int) -> int:
     n_trees = 0
-    for word in range(judges.shape[1]):
-        n_trees += count_bits(signed(judges[at(row), word] & judges[at(other), word]))
+    for word in range(oob_trees.shape[1]):
+        n_trees += count_bits(signed(oob_trees[at(row), word] & oob_trees[at(other), word]))
     return n_trees
 
 
@@ -59,7 +53,7 @@ def keep_if_near(share: float, other: int, nearest: Ints, out: Floats) -> None:
 @subroutine
 def _tally(around: Neighbourhood, leaves: Ints, row: int, accumulator: PairCounts) -> int:
     """Fill `accumulator` for the row that has these leaves, and return how many rows it met."""
-    n_met, shares, judges = 0, accumulator.shares, around.judges
+    n_met, shares, oob_trees = 0, accumulator.shares, around.oob_trees
     for leaf in leaves:
         if leaf >= 0:
             for k in range(around.first[leaf], around.first[leaf + 1]):
@@ -69,7 +63,9 @@ def _tally(around: Neighbourhood, leaves: Ints, row: int, accumulator: PairCount
                 shares[other] += 1
     for k in range(n_met):
         other = accumulator.met[k]
-        shares[other] /= count_judges(judges, row, other) if len(judges) else len(leaves)
+        shares[other] /= (
+            count_shared_oob_trees(oob_trees, row, other) if len(oob_trees) else len(leaves)
+        )
     return n_met
 
 
@@ -160,7 +156,7 @@ class LeafIndex(NamedTuple):
     tags: Bytes  # blocks by trees by the rows of the block
     held: Bytes  # trees by tags by blocks: 1 if a row of the block has the tag
     leaves: Indices  # all rows by trees; `NO_LEAF` where the row is in the bag
-    judges: Words  # as in `Neighbourhood`
+    oob_trees: Words  # as in `Neighbourhood`
 
 
 class Search(NamedTuple):
@@ -171,32 +167,6 @@ class Search(NamedTuple):
     bounds: Indices  # by block: the trees in which it holds the row's tag
     heads: Ints  # by bound: its first block, or -1
     following: Ints  # by block: the next of the same bound, or -1
-
-
-@_intrinsic
-def _count_equal(typing: Any, tags: Any, start: Any, own: Any, n_trees: Any, counts: Any) -> Any:
-    """Add to `counts`, for each row of a block, its tags that equal `own` in under 256 trees."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        lanes = ir.VectorType(ir.IntType(8), BLOCK_ROWS)
-        wide = ir.VectorType(ir.IntType(32), BLOCK_ROWS)
-        tags, own, counts = (
-            context.make_array(signature.args[k])(context, builder, args[k]).data for k in (0, 2, 4)
-        )
-        tags = builder.bitcast(builder.gep(tags, [args[1]]), lanes.as_pointer())
-        total = cgutils.alloca_once_value(builder, lanes(None))
-        with cgutils.for_range(builder, args[3]) as tree:
-            tag = builder.load(builder.gep(own, [tree.index]))
-            first = builder.insert_element(lanes(None), tag, ir.IntType(32)(0))
-            wanted = builder.shuffle_vector(first, first, wide(None))
-            found = builder.load(builder.gep(tags, [tree.index]), align=1)
-            equal = builder.zext(builder.icmp_unsigned("==", found, wanted), lanes)
-            builder.store(builder.add(builder.load(total), equal), total)
-        counts = builder.bitcast(counts, wide.as_pointer())
-        more = builder.zext(builder.load(total), wide)
-        builder.store(builder.add(builder.load(counts, align=4), more), counts, align=4)
-
-    return types.void(tags, types.int64, own, types.int64, counts), emit
 
 
 @inlined
@@ -230,22 +200,22 @@ def _search_block(
     for k in range(BLOCK_ROWS):
         counts[at(k)] = 0
     for tree in range(0, n_trees, 255):
-        _count_equal(tags, tree * BLOCK_ROWS, search.tags[tree:], min(255, n_trees - tree), counts)
+        count_equal(tags, tree * BLOCK_ROWS, search.tags[tree:], min(255, n_trees - tree), counts)
     for k in range(BLOCK_ROWS):
         most = max(most, int(counts[at(k)]))
-    out_of_bag = len(index.judges) > 0
+    out_of_bag = len(index.oob_trees) > 0
     if not out_of_bag and most / n_trees < out[-1]:
         return
     for k in range(min(BLOCK_ROWS, len(index.rows) - first)):
         n_equal, other = counts[at(k)], index.rows[at(first + k)]
-        n_judges = count_judges(index.judges, row, other) if out_of_bag else n_trees
-        if n_equal + 0.5 < out[-1] * n_judges or not n_equal or other == row:
+        n_counted = count_shared_oob_trees(index.oob_trees, row, other) if out_of_bag else n_trees
+        if n_equal + 0.5 < out[-1] * n_counted or not n_equal or other == row:
             continue
-        if _may_enter(n_equal / n_judges, other, nearest, out):
+        if _may_enter(n_equal / n_counted, other, nearest, out):
             n_shared, theirs = 0, index.leaves[other]
             for tree in range(n_trees):
                 n_shared += (own[at(tree)] == theirs[at(tree)]) & (own[at(tree)] != NO_LEAF)
-            keep_if_near(n_shared / n_judges, other, nearest, out)
+            keep_if_near(n_shared / n_counted, other, nearest, out)
 
 
 @kernel
@@ -259,8 +229,8 @@ def search_nearest(index: LeafIndex, rows: Ints, search: Search, nearest: Ints, 
     for row in rows:
         _rank_blocks(index, index.leaves[row], search)
         for bound in range(n_trees, 0, -1):
-            # Out of bag, one shared leaf may be all that a pair is judged by.
-            most, block = 1.0 if len(index.judges) else bound / n_trees, search.heads[bound]
+            # Out of bag, one shared leaf may be all that counts for a pair.
+            most, block = 1.0 if len(index.oob_trees) else bound / n_trees, search.heads[bound]
             while block >= 0:
                 if _may_enter(most, index.rows[block * BLOCK_ROWS], nearest[row], out[row]):
                     _search_block(index, block, row, search, nearest[row], out[row])

@@ -1,7 +1,7 @@
 """One cut of a column at random, as extremely randomised trees make it (Geurts et al., 2006).
 
 A threshold is uniform between the node's least and greatest value, and missing values go to the
-better side or stand alone. Levels are dealt to the two sides at random.
+better side or stand alone. Levels are assigned to the two sides at random.
 
 No histogram is needed. `work.gathered` gets a code for each row, such that the right side's are
 above `last_left`, and only that side is added up. Of a sparse column, only the non-zeros are read.
@@ -16,10 +16,10 @@ from steadyforest.kernels.binning import NO_BIN, BinnedTable, bins_of, exact_val
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
 from steadyforest.kernels.cuts import BY_VALUE, FEW_BINS, Cut, choose_levels, level_of, no_cut
-from steadyforest.kernels.draws import below, deal, uniform
+from steadyforest.kernels.draws import below, shuffle_step, uniform
 from steadyforest.kernels.histograms import add_row, column_codes, pick_rows
-from steadyforest.kernels.simd import choose, load, spread, store
-from steadyforest.kernels.trees import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
+from steadyforest.kernels.layout import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
+from steadyforest.kernels.simd import broadcast, choose, load, store
 from steadyforest.kernels.workspace import (
     NARROW,
     UNDECIDED,
@@ -109,7 +109,7 @@ def _between_values(
 
 
 @subroutine
-def _deal_levels(
+def _shuffle_levels(
     table: BinnedTable, work: Workspace, node: Node, column: int, stream: Words
 ) -> tuple[int, int]:
     """Shuffle the levels into `level_order`. Return how many there are, and how many go left."""
@@ -124,7 +124,7 @@ def _deal_levels(
         sums[at(2 * level)] += work.sums.records[at(4 * (node.start + i) + WEIGHT)]
     n_left = 1 + below(stream, max(n_levels - 1, 1))
     for k in range(n_left):
-        deal(stream, levels, k, n_levels)
+        shuffle_step(stream, levels, k, n_levels)
         sums[2 * levels[k] + 1] = 1
     for i in range(node.stop - node.start):
         work.gathered[i] = sums[at(2 * work.picked[i] + 1)] == 0
@@ -144,7 +144,7 @@ def _add_rows(
         for k in range(n_picked):
             add_row(sums, node, len(task.y), work.picked[k], into)
         return
-    total = spread(0.0)
+    total = broadcast(0.0)
     for k in range(n_picked):
         total = total + load(sums.records, 4 * (node.start + work.picked[k]))
     store(sums.bins, 4 * into, total)
@@ -170,7 +170,7 @@ def _add_picked(
 
 @inlined
 def random_cut(
-    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, node: Node,
+    table: BinnedTable, task: SplitTarget, params: TreeParams, work: Workspace, node: Node,
     column: int, to_beat: float, stream: Words, drawn_bin: int, drawn_threshold: float,
 ) -> Cut:  # fmt: skip
     """Return a cut of the column, whose gain is NO_GAIN if there is none or it is not allowed.
@@ -181,7 +181,7 @@ def random_cut(
     above, upto, threshold, n_missing, n_levels, n_left = _LEFT, _RIGHT, np.inf, 0, 0, 0
     by_value, n_picked = entry.coarse, 0
     if entry.n_levels:
-        n_levels, n_left = _deal_levels(table, work, node, column, stream)
+        n_levels, n_left = _shuffle_levels(table, work, node, column, stream)
     else:
         if is_sparse_column(table, column):
             n_picked = pick_rows(table, work, node, column)
@@ -193,7 +193,7 @@ def random_cut(
         else:
             low, high, n_missing = _gather_codes(table, work, node, column)
         marks, mixed = bins_of(table, column)
-        by_value &= drawn_bin == NOT_DRAWN and (limits.exact or high - low < FEW_BINS)
+        by_value &= drawn_bin == NOT_DRAWN and (params.exact or high - low < FEW_BINS)
         if by_value and (low != high or mixed[low]):
             threshold, n_missing = _between_values(table, work, node, column, stream)
         else:
@@ -203,7 +203,7 @@ def random_cut(
             elif low < high:
                 above, threshold = between_bins(marks, entry.coarse, low, high, stream)
 
-    gain, route, last_left = NO_GAIN, UNDECIDED, above
+    gain, split_type, last_left = NO_GAIN, UNDECIDED, above
     has_sides = n_levels > 1 or threshold < np.inf
     has_gaps = 0 < n_missing < size
     direction = (
@@ -220,16 +220,19 @@ def random_cut(
             _add_rows(task, work, node, low, high, _RIGHT + attempt)
         clear(sums.left, 0, node.width)
         order = sums.order[1 - attempt : 1 + has_sides]
-        found, k, _ = scan(task, sums, node, limits.min_leaf, direction, order)
+        found, k, _ = scan(task, sums, node, params.min_leaf, direction, order)
         if found > max(gain * CLEARLY, NO_GAIN):
-            gain, route = found, (MISSING_LEFT + attempt * MISSING_RIGHT if has_gaps else UNDECIDED)
+            gain, split_type = (
+                found,
+                (MISSING_LEFT + attempt * MISSING_RIGHT if has_gaps else UNDECIDED),
+            )
             if attempt and k == 0:
                 last_left, threshold = upto, np.inf
     clear(sums.bins, _RIGHT * node.width, node.width)
     clear(sums.bins, _MISSING * node.width, node.width)
 
     if entry.n_levels:
-        route = BY_LEVEL
+        split_type = BY_LEVEL
         if gain > to_beat:
             choose_levels(
                 work, node, n_levels, n_left, entry.n_levels if by_value else entry.missing_bin
@@ -239,4 +242,4 @@ def random_cut(
                 2 * work.level_order[k] + 1
             ] = 0
     last_left = BY_VALUE if by_value else last_left
-    return Cut(gain, route, last_left, last_left, threshold, 0.0, 1 + (has_sides or has_gaps))
+    return Cut(gain, split_type, last_left, last_left, threshold, 0.0, 1 + (has_sides or has_gaps))

@@ -14,7 +14,8 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
-from steadyforest.kernels.trees import Trees, goes_right
+from steadyforest.kernels.layout import Trees
+from steadyforest.kernels.trees import goes_right
 
 ROWS_AT_ONCE = 64
 
@@ -51,7 +52,7 @@ def empty_path(max_depth: int, n_columns: int, n_rows: int) -> Path:
 def _step_down(forest: Trees, tree: int, cells: Floats, path: Path, node: int, depth: int) -> None:
     root = forest.roots[tree]
     above = at(root + path.steps[at(depth - 1)].node)
-    parent, step, route = forest.nodes[above], path.steps[at(depth)], forest.routes[above]
+    parent, step, split_type = forest.nodes[above], path.steps[at(depth)], forest.split_types[above]
     left = root + parent.child
     both = np.float64(forest.weights[at(left)]) + np.float64(forest.weights[at(left + 1)])
     step.node, step.column, step.earlier = node, parent.feature, path.latest[parent.feature]
@@ -65,7 +66,7 @@ def _step_down(forest: Trees, tree: int, cells: Floats, path: Path, node: int, d
     column, threshold, is_right = cells[parent.feature], parent.threshold, node != parent.child
     passed, had_passed = path.passed[here], path.passed[before]
     for row in range(len(passed)):
-        right = goes_right(column[row], threshold, route, level_sets)
+        right = goes_right(column[row], threshold, split_type, level_sets)
         passed[row] = had_passed[row] * (right == is_right)
     for k in range(len(path.points)):
         t = path.points[k]

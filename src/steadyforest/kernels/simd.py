@@ -1,349 +1,40 @@
-"""Processor operations that Numba does not offer, written as portable LLVM.
+"""Processor operations that Numba does not offer, for kernels to call. See `intrinsics` for each.
 
-A quad is four float64 lanes in one vector register. It supports `+`, `-`, `*` and `/`.
-
-A *band* is 16 float32 lanes, and a *sheet* is eight bands. Both support `+`, `-`, `*` and `/`. A
-*line* is 64 byte codes. LLVM splits each into whatever registers the processor has.
+Vectors are named by their element and their number of lanes: `f64x4` is four float64. The float
+vectors `f64x4`, `f32x16` and `f32x128` support `+`, `-`, `*` and `/`. `u8x16` and `u8x64` hold bin
+codes.
 """
 
-import operator
+from functools import partial
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic as _intrinsic
-from numba.extending import lower_builtin, models, register_model, type_callable
+from steadyforest.kernels.compiling import Part
 
-from steadyforest.kernels.internals import cgutils
+F32_LANES, U8_LANES = 16, 64
+CUTS_AT_ONCE = 8  # An f32x128 holds so many cuts for each of 16 columns.
 
-intrinsic: Any = _intrinsic
-_QUAD = ir.VectorType(ir.DoubleType(), 4)
-_WORD = ir.IntType(64)
-_LANE = ir.IntType(32)
-_INSTRUCTIONS = {
-    operator.add: "fadd",
-    operator.sub: "fsub",
-    operator.mul: "fmul",
-    operator.truediv: "fdiv",
-}
 
+def _intrinsics(names: str) -> list[Any]:
+    """Refer to these by name, so that importing a kernel does not import Numba."""
 
-class VectorType(types.Type):
-    def __init__(self, name: str, llvm: Any) -> None:
-        super().__init__(name=name)
-        self.llvm = llvm
+    def numba_type(name: str) -> Any:
+        from steadyforest.kernels.intrinsics import numba_type
 
+        return numba_type(name)
 
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, kind.llvm)
+    return [Part(partial(numba_type, name)) for name in names.split()]
 
 
-def with_arithmetic(kind: VectorType) -> VectorType:
-    def define(function: Any, instruction: str) -> None:
-        # Numba asks this about everyone's operands, and `==` would run their types' code.
-        type_callable(function)(lambda _: lambda a, b: kind if a is b is kind else None)
-        lower_builtin(function, kind, kind)(
-            lambda context, builder, signature, args: getattr(builder, instruction)(*args)
-        )
-
-    for pair in _INSTRUCTIONS.items():
-        define(*pair)
-    return kind
-
-
-_quad = with_arithmetic(VectorType("Quad", _QUAD))
-
-
-def splat(builder: Any, value: Any, vector: Any) -> Any:
-    """Return an LLVM vector with `value` in every lane."""
-    one = builder.insert_element(vector(None), value, _LANE(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(_LANE, vector.count)(None))
-
-
-def pointer_to(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> Any:
-    """Return `array[index]`, the first two arguments, as a pointer to a vector."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    if context.enable_boundscheck:
-        for index in (args[1], builder.add(args[1], _WORD(vector.count - 1))):
-            cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [args[1]]), vector.as_pointer())
-
-
-@intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
-    """Return the quad `array[index : index + 4]`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(pointer_to(context, builder, signature, args, _QUAD), align=8)
-
-    return _quad(array, types.int64), emit
-
-
-@intrinsic
-def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Set `array[index : index + 4]` to a quad."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], pointer_to(context, builder, signature, args, _QUAD), align=8)
-
-    return types.void(array, types.int64, _quad), emit
-
-
-@intrinsic
-def spread(typing: Any, value: Any) -> Any:
-    """Return a quad with `value` in every lane."""
-    return _quad(types.float64), lambda _, builder, __, args: splat(builder, args[0], _QUAD)
-
-
-@intrinsic
-def lane(typing: Any, value: Any, position: Any) -> Any:
-    """Return one lane of a quad."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(*args)
-
-    return types.float64(_quad, types.int64), emit
-
-
-@intrinsic
-def take_flags(typing: Any, flags: Any, index: Any) -> Any:
-    """Return a word with a bit for each nonzero byte of `flags[index : index + 64]`; zero them."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), 64)
-        pointer = pointer_to(context, builder, signature, args, vector)
-        is_set = builder.icmp_unsigned("!=", builder.load(pointer, align=1), vector(None))
-        builder.store(vector(None), pointer, align=1)
-        return builder.bitcast(is_set, _WORD)
-
-    return types.int64(flags, types.int64), emit
-
-
-@intrinsic
-def unequal_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Return a word with a bit for each of `array[index : index + 64]` that is not `value`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), 64)
-        found = builder.load(pointer_to(context, builder, signature, args, vector), align=1)
-        everywhere = splat(builder, builder.trunc(args[2], vector.element), vector)
-        return builder.bitcast(builder.icmp_unsigned("!=", found, everywhere), _WORD)
-
-    return types.int64(array, types.int64, types.int64), emit
-
-
-@intrinsic
-def lowest_bit(typing: Any, word: Any) -> Any:
-    """Return the position of the lowest set bit, or 64."""
-    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(
-        args[0], cgutils.false_bit
-    )
-
-
-@intrinsic
-def count_bits(typing: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
-
-
-@intrinsic
-def as_bits(typing: Any, value: Any) -> Any:
-    """Return a float's bits as an integer. Those of floats from 0 up keep their order."""
-    return types.int64(types.float64), lambda _, builder, __, args: builder.bitcast(args[0], _WORD)
-
-
-@intrinsic
-def from_bits(typing: Any, word: Any) -> Any:
-    return types.float64(types.int64), lambda _, builder, __, args: builder.bitcast(
-        args[0], ir.DoubleType()
-    )
-
-
-@intrinsic
-def choose(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """Return one of two integers without a branch, for conditions that cannot be predicted."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        chosen = builder.select(*args)
-        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return chosen
-
-    return types.int64(types.boolean, types.int64, types.int64), emit
-
-
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start bringing `array[index]` into the cache."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _LANE, _LANE, _LANE])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _LANE(0), _LANE(3), _LANE(1)])
-
-    return types.void(array, types.int64), emit
-
-
-BAND, CUTS_IN_SHEET, LINE = 16, 8, 64
-_SINGLE, _BYTE = ir.FloatType(), ir.IntType(8)
-_CODES = ir.VectorType(_BYTE, BAND)
-
-_band = with_arithmetic(VectorType("Band", ir.VectorType(_SINGLE, BAND)))
-_sheet = with_arithmetic(VectorType("Sheet", ir.VectorType(_SINGLE, BAND * CUTS_IN_SHEET)))
-_line = VectorType("Line", ir.VectorType(_BYTE, LINE))
-_quarter = VectorType("Quarter", _CODES)
-
-
-def _loader(kind: VectorType) -> Any:
-    @intrinsic
-    def load_vector(typing: Any, array: Any, index: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(pointer_to(context, builder, signature, args, kind.llvm), align=1)
-
-        return kind(array, types.int64), emit
-
-    return load_vector
-
-
-load_band, load_sheet, load_line, load_quarter = map(_loader, (_band, _sheet, _line, _quarter))
-
-
-@intrinsic
-def load_like(typing: Any, array: Any, index: Any, model: Any) -> Any:
-    """Return the vector that starts at `array[index]`, of the same kind as `model`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(pointer_to(context, builder, signature, args, model.llvm), align=1)
-
-    return model(array, types.int64, model), emit
-
-
-@intrinsic
-def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Store a vector from `array[index]` on."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], pointer_to(context, builder, signature, args, value.llvm), align=1)
-
-    return types.void(array, types.int64, value), emit
-
-
-@intrinsic
-def filled(typing: Any, model: Any, value: Any) -> Any:
-    """Return a vector of the same kind as `model`, with `value` in every lane."""
-    number = types.uint8 if model is _line else types.float32
-    return model(model, number), lambda _, builder, __, args: splat(builder, args[1], model.llvm)
-
-
-def _chooser(operation: str) -> Any:
-    @intrinsic
-    def choose_lanes(typing: Any, a: Any, b: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            compare = builder.icmp_unsigned if a is _line else builder.fcmp_ordered
-            return builder.select(compare(operation, *args), *args)
-
-        return a(a, a), emit
-
-    return choose_lanes
-
-
-lesser, greater = _chooser("<"), _chooser(">")
-
-
-@intrinsic
-def exceeding(typing: Any, a: Any, b: Any) -> Any:
-    """Return a word with a bit for each lane in which one line or band is above another."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        compare = builder.icmp_unsigned if a is _line else builder.fcmp_ordered
-        return builder.zext(builder.bitcast(compare(">", *args), ir.IntType(a.llvm.count)), _WORD)
-
-    return types.int64(a, a), emit
-
-
-@intrinsic
-def difference(typing: Any, a: Any, b: Any) -> Any:
-    """Subtract one line from another."""
-    return _line(_line, _line), lambda _, builder, __, args: builder.sub(*args)
-
-
-@intrinsic
-def highest(typing: Any, band: Any) -> Any:
-    """Return a band with the greatest of these lanes in each."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        most = args[0]
-        for distance in (8, 4, 2, 1):
-            other = _lanes(builder, most, [k ^ distance for k in range(BAND)])
-            most = builder.select(builder.fcmp_ordered(">", other, most), other, most)
-        return most
-
-    return _band(_band), emit
-
-
-@intrinsic
-def where_above(typing: Any, values: Any, bounds: Any, if_above: Any, if_not: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
-
-    return _band(_band, _band, _band, _band), emit
-
-
-@intrinsic
-def add_where_above(typing: Any, total: Any, values: Any, bounds: Any, amounts: Any) -> Any:
-    """Return `total`, plus `amounts` where `values` exceed `bounds`. A band is repeated to fit."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        before, given, limits, added = args
-        tiled = _lanes(builder, given, [k % given.type.count for k in range(limits.type.count)])
-        is_above = builder.fcmp_ordered(">", tiled, limits)
-        return builder.fadd(before, builder.select(is_above, added, added.type(None)))
-
-    return total(total, values, total, total), emit
-
-
-@intrinsic
-def band_of_codes(typing: Any, codes: Any, index: Any) -> Any:
-    """Return the 16 bytes from `codes[index]` on, as a band."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        found = builder.load(pointer_to(context, builder, signature, args, _CODES), align=1)
-        return builder.uitofp(found, _band.llvm)
-
-    return _band(codes, types.int64), emit
-
-
-@intrinsic
-def put_picked(typing: Any, out: Any, index: Any, source: Any, places: Any) -> Any:
-    """Store from `out[index]` on the codes at 16 places in a line, or in its first quarter."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        found = _CODES(None)
-        for first in range(0, source.llvm.count, BAND):
-            # The top bit is set in the places that lie outside this quarter.
-            own = builder.xor(args[3], _CODES([first] * BAND))
-            own = builder.add(own, _CODES([128 - BAND] * BAND))
-            quarter = _lanes(builder, args[2], [*range(first, first + BAND)])
-            found = builder.or_(found, _shuffled(context, builder, quarter, own))
-        builder.store(found, pointer_to(context, builder, signature, args, _CODES), align=1)
-
-    return types.void(out, types.int64, source, _quarter), emit
-
-
-def _shuffled(context: Any, builder: Any, codes: Any, places: Any) -> Any:
-    """Return the codes at the places' last four bits, or 0 where the top bit is set."""
-    if "+ssse3" in context.codegen().magic_tuple()[2]:  # LLVM does not find this by itself.
-        kind = ir.FunctionType(_CODES, [_CODES, _CODES])
-        shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.ssse3.pshuf.b.128")
-        return builder.call(shuffle, [codes, places])
-    found, within = _CODES(None), builder.and_(places, _CODES([BAND - 1] * BAND))
-    for k in map(_LANE, range(BAND)):
-        code = builder.extract_element(codes, builder.extract_element(within, k))
-        found = builder.insert_element(found, code, k)
-    return builder.select(builder.icmp_signed("<", places, _CODES(None)), _CODES(None), found)
-
-
-def _lanes(builder: Any, vector: Any, places: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_LANE, len(places))(places))
+# Scalars
+lowest_bit, count_bits, as_bits, from_bits = _intrinsics("lowest_bit count_bits as_bits from_bits")
+choose, prefetch = _intrinsics("choose prefetch")
+# f64x4
+load, store, broadcast, lane = _intrinsics("load store broadcast lane")
+# 64 bytes of an array
+take_flags, unequal_bytes, count_equal = _intrinsics("take_flags unequal_bytes count_equal")
+# The vectors of screening
+load_f32x16, load_f32x128, load_like = _intrinsics("load_f32x16 load_f32x128 load_like")
+load_u8x16, load_u8x64, codes_as_f32x16 = _intrinsics("load_u8x16 load_u8x64 codes_as_f32x16")
+put, put_picked, filled = _intrinsics("put put_picked filled")
+lesser, greater, highest, exceeding = _intrinsics("lesser greater highest exceeding")
+difference, where_above, add_where_above = _intrinsics("difference where_above add_where_above")

@@ -1,4 +1,4 @@
-"""Sending the rows of a thin CSR matrix down trees, without making them dense.
+"""Sending the rows of a wide sparse CSR matrix down trees, without making them dense.
 
 Up to 64 rows walk as one set, a bit each. At most nodes all of them are zero, and go the same way.
 """
@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, at, signed
 from steadyforest.kernels.compiling import inlined, kernel
+from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.occupancy import is_occupied
 from steadyforest.kernels.simd import count_bits, lowest_bit
-from steadyforest.kernels.trees import Trees, goes_right, projected
+from steadyforest.kernels.trees import goes_right, projected
 from steadyforest.kernels.walking import is_out_of_bag
 
 SET_ROWS = 64
@@ -60,7 +61,10 @@ def _walk_set(
     forest: Trees, tree: int, rows: SparseRows, first: int, members: int, own: RowSet,
     leaves: Indices,
 ) -> None:  # fmt: skip
-    nodes, routes = forest.nodes[forest.roots[tree] :], forest.routes[forest.roots[tree] :]
+    nodes, split_types = (
+        forest.nodes[forest.roots[tree] :],
+        forest.split_types[forest.roots[tree] :],
+    )
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
     stored_in, waiting = own.stored_in, own.waiting
     waiting[0], waiting[1], n_waiting = 0, members, 1
@@ -68,12 +72,14 @@ def _walk_set(
         n_waiting -= 1
         place, members = waiting[2 * n_waiting], waiting[2 * n_waiting + 1]
         while nodes[at(place)].child != place:
-            node, route = nodes[at(place)], routes[at(place)]
+            node, split_type = nodes[at(place)], split_types[at(place)]
             projection = signed(node.feature) - len(stored_in)
             asked = members if projection >= 0 else 0
             if projection < 0 and is_occupied(own.occupied, node.feature):
                 asked = members & stored_in[node.feature]
-            right = members & ~asked & -signed(goes_right(0.0, node.threshold, route, level_sets))
+            right = (
+                members & ~asked & -signed(goes_right(0.0, node.threshold, split_type, level_sets))
+            )
             while asked:
                 bit = lowest_bit(asked)
                 if projection >= 0:
@@ -81,7 +87,7 @@ def _walk_set(
                     value = projected(forest, number, rows.basis_values[first + bit])
                 else:
                     value = own.values[at(_place_of(own, node.feature, bit))]
-                right |= signed(goes_right(value, node.threshold, route, level_sets)) << bit
+                right |= signed(goes_right(value, node.threshold, split_type, level_sets)) << bit
                 asked &= asked - 1
             place = signed(node.child)
             if right == members:

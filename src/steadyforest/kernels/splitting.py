@@ -10,14 +10,15 @@ from steadyforest.kernels.binning import N_BINS, NO_BIN, BinnedTable, exact_valu
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN
 from steadyforest.kernels.cuts import Cut, best_cut, gain_and_ratio, is_by_value, no_cut
-from steadyforest.kernels.draws import deal
+from steadyforest.kernels.draws import shuffle_step
 from steadyforest.kernels.histograms import column_codes, fetch_column
-from steadyforest.kernels.occupancy import deal_past_empty, is_occupied, occupied_columns
+from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT
+from steadyforest.kernels.occupancy import is_occupied, occupied_columns, shuffle_past_empty
 from steadyforest.kernels.random_cuts import NOT_DRAWN, random_cut
 from steadyforest.kernels.screening import Shortlist
 from steadyforest.kernels.simd import load, store
 from steadyforest.kernels.sorting import sort_pairs
-from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, goes_right
+from steadyforest.kernels.trees import goes_right
 from steadyforest.kernels.workspace import (
     ABSOLUTE_ERROR,
     GAIN_RATIO,
@@ -50,37 +51,37 @@ def _best_ratio(gain_ratios: Floats, n_drawn: int) -> int:
 
 @inlined
 def best_split(
-    table: BinnedTable, task: SplitTarget, limits: TreeParams, work: Workspace, node: Node,
+    table: BinnedTable, task: SplitTarget, params: TreeParams, work: Workspace, node: Node,
     listed: Shortlist, stream: Words,
 ) -> tuple[Cut, int]:  # fmt: skip
     """Return the best cut among random columns, or in a screened tree those listed, and its column.
 
-    Past `limits.most_draws` columns that cannot split count too, but drawing goes on until one can.
+    Past `params.most_draws` columns that cannot split count too, but drawing goes on until one can.
     """
-    candidates, n_columns = work.candidates, limits.n_columns
+    candidates, n_columns = work.candidates, params.n_columns
     best, best_column, n_drawn, n_varied, last_round = no_cut(0), 0, 0, 0, False
     n_listed, drawn_bin = listed.n_apart + (listed.winner >= 0), listed.last_left
-    n_candidates = 0 if limits.screened_rows else limits.n_candidates
+    n_candidates = 0 if params.screened_rows else params.n_candidates
     for k in range(n_candidates):
-        deal(stream, candidates, k, n_columns)
-    far = table.thin or (table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES)
+        shuffle_step(stream, candidates, k, n_columns)
+    far = table.wide_sparse or (table.n_rows <= _SHORT_COLUMN and len(table.codes) > _CACHED_CODES)
     noted, occupied = False, work.picked
-    if len(work.notes) and task.criterion != GAIN_RATIO:  # That keeps a merit for each draw.
+    if len(work.notes) and task.criterion != GAIN_RATIO:  # That keeps a ratio for each draw.
         noted, occupied = occupied_columns(
-            table, work.notes, work.rows, node.start, node.stop, limits.most_draws
+            table, work.notes, work.rows, node.start, node.stop, params.most_draws
         )
         far = not noted
     if task.criterion == ABSOLUTE_ERROR:
         rank_targets(task, work, node)
     while not last_round:
         k = n_drawn
-        too_few = k < limits.most_draws and n_varied < n_candidates
+        too_few = k < params.most_draws and n_varied < n_candidates
         if n_listed:
             n_listed -= 1
             column = signed(work.screen.shortlist[at(n_listed)])
         elif k < n_columns and (too_few or best.gain == NO_GAIN):
             if k >= n_candidates:
-                deal(stream, candidates, k, n_columns)
+                shuffle_step(stream, candidates, k, n_columns)
             elif far and k + _AHEAD < n_candidates:
                 fetch_column(table, candidates[at(k + _AHEAD)])
             column, n_drawn = signed(candidates[at(k)]), k + 1
@@ -94,9 +95,9 @@ def best_split(
         if task.criterion == GAIN_RATIO:
             work.gain_ratios[2 * k] = work.gain_ratios[2 * k + 1] = 0
         if noted:
-            if k >= limits.n_candidates:
-                stop = n_columns if best.gain == NO_GAIN else min(limits.most_draws, n_columns)
-                k = deal_past_empty(stream, candidates, k, stop, n_columns, occupied)
+            if k >= params.n_candidates:
+                stop = n_columns if best.gain == NO_GAIN else min(params.most_draws, n_columns)
+                k = shuffle_past_empty(stream, candidates, k, stop, n_columns, occupied)
                 column, n_drawn = signed(candidates[at(k)]), k + 1
             if not is_occupied(occupied, column):
                 continue
@@ -109,12 +110,12 @@ def best_split(
             continue
         to_beat = max(best.gain * CLEARLY, NO_GAIN)
         if task.criterion == ABSOLUTE_ERROR:
-            cut = absolute_cut(table, task, limits, work, node, column, to_beat, stream)
-        elif limits.random_cuts:
+            cut = absolute_cut(table, task, params, work, node, column, to_beat, stream)
+        elif params.random_cuts:
             cut = random_cut(
                 table,
                 task,
-                limits,
+                params,
                 work,
                 node,
                 column,
@@ -125,7 +126,7 @@ def best_split(
             )
             drawn_bin = NOT_DRAWN
         else:
-            cut = best_cut(table, task, limits, work, node, column, to_beat)
+            cut = best_cut(table, task, params, work, node, column, to_beat)
         n_varied += cut.n_groups > 1
         if cut.n_groups <= 1 and node.start < table.n_rows:  # All samples have one range.
             constant_in[at(2 * column)], constant_in[at(2 * column + 1)] = node.start, node.stop
@@ -156,24 +157,24 @@ def write_level_set(chosen: Indices, keys: Floats, items: Indices, level_set: In
 
 @inlined
 def _mark_sides(
-    table: BinnedTable, work: Workspace, node: Node, cut: Cut, draft: Any, level_sets: Indices
+    table: BinnedTable, work: Workspace, node: Node, cut: Cut, growing: Any, level_sets: Indices
 ) -> None:
     """Set `work.picked` to 1 for each of the node's rows that goes right, else to 0."""
-    rows, column = work.rows[node.start : node.stop], draft.feature
+    rows, column = work.rows[node.start : node.stop], growing.feature
     if is_by_value(cut):
         for i in range(len(rows)):
             value = exact_value(table, column, rows[i])
-            work.picked[i] = goes_right(value, draft.threshold, cut.route, level_sets)
+            work.picked[i] = goes_right(value, growing.threshold, cut.split_type, level_sets)
         return
-    last_left = np.uint8(N_BINS - 1 if cut.route == BY_LEVEL else cut.last_left)
+    last_left = np.uint8(N_BINS - 1 if cut.split_type == BY_LEVEL else cut.last_left)
     sides = work.sides
     for code in range(N_BINS):
         sides[code] = np.uint8(code) > last_left
-    if cut.route == BY_LEVEL:
+    if cut.split_type == BY_LEVEL:
         for k in range(work.chosen[0]):
             sides[work.chosen[k + 1]] = 1
     elif table.columns[column].missing_bin != NO_BIN:
-        sides[table.columns[column].missing_bin] = cut.route == MISSING_RIGHT
+        sides[table.columns[column].missing_bin] = cut.split_type == MISSING_RIGHT
     codes, step = column_codes(table, work, node, column)
     for i in range(len(rows)):
         work.picked[i] = sides[codes[at(rows[i] * step)]]
@@ -181,10 +182,10 @@ def _mark_sides(
 
 @inlined
 def partition(
-    table: BinnedTable, work: Workspace, node: Node, cut: Cut, draft: Any, level_sets: Indices
+    table: BinnedTable, work: Workspace, node: Node, cut: Cut, growing: Any, level_sets: Indices
 ) -> int:
     """Move the left rows to the front, keeping each side's order. Return where the right starts."""
-    _mark_sides(table, work, node, cut, draft, level_sets)
+    _mark_sides(table, work, node, cut, growing, level_sets)
     rows, records = work.rows[node.start : node.stop], work.sums.records[4 * node.start :]
     n_left, n_right = 0, 0
     for i in range(len(rows)):  # Write to both sides and advance one: no branch to guess.
@@ -197,7 +198,7 @@ def partition(
     for i in range(n_right):
         rows[at(n_left + i)] = work.counts[i]
         store(records, 4 * (n_left + i), load(work.spare_records, 4 * i))
-    if table.thin:
+    if table.wide_sparse:
         for i in range(len(rows)):
             work.positions[rows[i]] = node.start + i
     return node.start + n_left

@@ -1,25 +1,11 @@
-"""What each tree says of each row, and the sums from which seed noise is worked out."""
+"""Accumulating the trees' votes into the sums and squares from which seed noise is computed."""
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from steadyforest.kernels.arrays import Floats, Indices, Ints, Singles, at
+from steadyforest.kernels.arrays import Floats, Ints, Singles, at
 from steadyforest.kernels.compiling import kernel
-from steadyforest.kernels.simd import lane, load, spread, store
-
-ABSENT = 2**32 - 1
-
-
-class Votes(NamedTuple):
-    """The outputs of some trees. An entry is a row of a CSR matrix over slots, such as a leaf."""
-
-    starts: Ints  # (n_trees + 1,) each tree's first entry
-    picks: Indices  # (n_trees, n_rows) entries from the tree's first; ABSENT if it has no say
-    first_value: Indices
-    slots: NDArray[np.uint16]
-    values: Floats
+from steadyforest.kernels.layout import ABSENT, Votes
+from steadyforest.kernels.simd import broadcast, lane, load, store
 
 
 class VoteSums(NamedTuple):
@@ -68,43 +54,43 @@ def list_votes(cells: Floats, drops_zeros: bool, out: Votes) -> None:
 
 
 class OobVoteSums(NamedTuple):
-    """Of votes, as (vote / `scale` − `centre`) / `unit`. Slots are padded to whole quads."""
+    """Of votes, as (vote / `scale` − `centre`) / `unit`. Slots are padded to a multiple of 4."""
 
     scale: float
     centre: Floats
     unit: float
     per_vote: Floats  # by row: the weight of one of its votes
     per_pair: Floats  # and of a pair of them
-    totals: Floats  # rows by smoothings by kinds by slots
-    within: Floats  # smoothings by kinds by kinds: products of votes from one bag, per pair
-    squares: Floats  # smoothings by kinds, per vote
-    scratch: Floats  # smoothings by kinds by slots, all 0 at first
+    totals: Floats  # (n_rows, n_smoothings, n_types, n_slots), by type of tree
+    within: Floats  # (n_smoothings, n_types, n_types) products of votes from one bag, per pair
+    squares: Floats  # (n_smoothings, n_types) per vote
+    scratch: Floats  # (n_smoothings, n_types, n_slots) all 0 at first
 
 
 @kernel
 def add_oob_votes(places: Ints, votes: Floats, sums: OobVoteSums) -> None:
-    """Add votes, which are kinds by `places` by smoothings by slots. `within` gets one triangle."""
-    n_kinds, _, n_smoothings, n_slots = votes.shape
+    """Add `votes` (n_types, len(places), n_smoothings, n_slots). `within` gets one triangle."""
+    n_types, _, n_smoothings, n_slots = votes.shape
     scratch, width = sums.scratch, sums.scratch.shape[2]
     shrink, stretch = 1 / sums.scale, 1 / sums.unit
     for i in range(len(places)):
         row = at(places[i])
         for smoothing in range(n_smoothings):
-            for kind in range(n_kinds):
-                given, own = votes[kind, i, smoothing], scratch[smoothing, kind]
+            for tree_type in range(n_types):
+                given, own = votes[tree_type, i, smoothing], scratch[smoothing, tree_type]
                 for slot in range(n_slots):
                     own[slot] = (given[slot] * shrink - sums.centre[slot]) * stretch
         totals = sums.totals[row]
         for cell in range(0, scratch.size, 4):
             store(totals, cell, load(totals, cell) + load(scratch, cell))
         for smoothing in range(n_smoothings):
-            kinds = scratch[smoothing]
-            for a in range(n_kinds):
+            by_type = scratch[smoothing]
+            for a in range(n_types):
                 product = 0.0
                 for b in range(a + 1):
-                    parts = spread(0.0)
+                    parts = broadcast(0.0)
                     for j in range(0, width, 4):
-                        parts = parts + load(kinds, a * width + j) * load(kinds, b * width + j)
+                        parts = parts + load(by_type, a * width + j) * load(by_type, b * width + j)
                     product = (lane(parts, 0) + lane(parts, 2)) + (lane(parts, 1) + lane(parts, 3))
                     sums.within[smoothing, a, b] += product * sums.per_pair[row]
                 sums.squares[smoothing, a] += product * sums.per_vote[row]

@@ -1,7 +1,8 @@
-"""Sending rows down trees.
+"""Sending blocks of dense rows down trees, many rows in step and without branches.
 
-Each cell gets a mark from 0 to 63, and each node a mask. A row goes right if its cell is above the
-node's threshold, or if the mask has the bit of its mark. No step then asks for the node's route.
+With gaps or categories a tree may be *masked*: each cell gets a mark from 0 to 63, and each node a
+bit mask. A row goes right if its cell is above the threshold or the mask has the bit of its mark,
+so that no step asks for the split type.
 """
 
 from typing import NamedTuple
@@ -10,16 +11,10 @@ import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
+from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, NODE, Trees
 from steadyforest.kernels.projecting import NO_PROJECTIONS, Projecting, project
 from steadyforest.kernels.simd import as_bits, choose, from_bits, lowest_bit, prefetch
-from steadyforest.kernels.trees import (
-    BY_LEVEL,
-    MASKED_LEVELS,
-    MISSING_RIGHT,
-    NODE,
-    Trees,
-    in_level_set,
-)
+from steadyforest.kernels.trees import in_level_set
 
 _FEWEST_TOGETHER, _MOST_TOGETHER = 32, 256  # rows in step
 _CACHED_BYTES = 1 << 14  # of the cells of those rows, so that they stay in the first cache
@@ -82,15 +77,17 @@ def _step_masked(cells: Floats, work: Walkers, size: int) -> None:
 
 @inlined
 def _step_any(
-    nodes: Records, routes: Bytes, level_sets: Indices, cells: Floats, work: Walkers, size: int
+    nodes: Records, split_types: Bytes, level_sets: Indices, cells: Floats, work: Walkers, size: int
 ) -> None:
     """Step as `goes_right` says, but without guessing at each node whether it splits by level."""
     for k in range(size):
-        node, route = nodes[work.places[k]], routes[work.places[k]]
+        node, split_type = nodes[work.places[k]], split_types[work.places[k]]
         value = np.float64(cells[at(work.starts[k] + node.feature)])
-        right = signed((value > node.threshold) | ((value != value) & (route == MISSING_RIGHT)))
+        right = signed(
+            (value > node.threshold) | ((value != value) & (split_type == MISSING_RIGHT))
+        )
         if len(level_sets):
-            by_level = route == BY_LEVEL
+            by_level = split_type == BY_LEVEL
             position = int(from_bits(as_bits(node.threshold) & -signed(by_level)))
             level = int(from_bits(as_bits(value) & -signed(by_level & (value >= 0))))
             if level < MASKED_LEVELS:
@@ -126,7 +123,7 @@ def walk(
     A row that has arrived gives its turn to the next.
     """
     root, end = forest.roots[tree], forest.roots[tree + 1]
-    nodes, routes = forest.nodes[root:], forest.routes[root:]
+    nodes, split_types = forest.nodes[root:], forest.split_types[root:]
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
     if forest.first_projection[tree] < forest.first_projection[tree + 1]:
         project(forest, tree, work.projecting, n_columns)
@@ -149,7 +146,7 @@ def walk(
             elif is_masked:
                 _step_masked(cells, work, n_walking)
             else:
-                _step_any(nodes, routes, level_sets, cells, work, n_walking)
+                _step_any(nodes, split_types, level_sets, cells, work, n_walking)
         for stop in range(n_walking, 0, -64):
             arrived = _arrived(nodes, work.places, max(stop - 64, 0), stop)
             while arrived:
@@ -254,13 +251,13 @@ def mask_tree(forest: Trees, tree: int, n_rows: int, out: Masked) -> bool:
     root, end = forest.roots[tree], forest.roots[tree + 1]
     if end - root > min(len(out.nodes), NODES_PER_ROW * n_rows):
         return False
-    nodes, routes = forest.nodes[root:end], forest.routes[root:end]
+    nodes, split_types = forest.nodes[root:end], forest.split_types[root:end]
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
     for place in range(len(nodes)):
         node, copy = nodes[place], out.nodes[place]
         copy.threshold, copy.feature, copy.child = node.threshold, node.feature, node.child
-        mask = signed(routes[place] == MISSING_RIGHT) << _MISSING
-        if routes[place] == BY_LEVEL:
+        mask = signed(split_types[place] == MISSING_RIGHT) << _MISSING
+        if split_types[place] == BY_LEVEL:
             position = int(node.threshold)
             copy.threshold, mask = np.inf, signed(level_sets[at(position)])
             for k in range(position + 2, position + 2 + signed(level_sets[at(position + 1)])):

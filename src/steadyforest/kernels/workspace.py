@@ -1,8 +1,8 @@
-"""What the grower is told, and the memory that it works in.
+"""The grower's parameters, and the memory that it works in.
 
 Each in-bag row has a record of four lanes: COUNT (1), WEIGHT, SUM and TARGET. Adding records gives
 the statistics of a bin or of one side of a cut. A *narrow* node needs no more. A *wide* one, with
-several classes or outputs, appends one lane for each, padded to whole quads.
+several classes or outputs, appends one lane for each, padded to a multiple of four.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, Singles, aligned
 from steadyforest.kernels.binning import N_BINS, BinnedTable
 from steadyforest.kernels.occupancy import room_for_notes
-from steadyforest.kernels.simd import BAND, CUTS_IN_SHEET, LINE
+from steadyforest.kernels.simd import CUTS_AT_ONCE, F32_LANES, U8_LANES
 
 COUNT, WEIGHT, SUM, TARGET = 0, 1, 2, 3
 NARROW = 4
@@ -22,7 +22,7 @@ UNSQUARED = (POISSON, ABSOLUTE_ERROR)  # Their impurity is in the target's own u
 
 
 class SplitTarget(NamedTuple):
-    """What is to be learned."""
+    """The target and the criterion, as the split search reads them."""
 
     criterion: int
     y: Floats  # (n_outputs, n_rows) each row's slot if classifying, else its target / unit
@@ -56,16 +56,16 @@ class TreeParams(NamedTuple):
 
 
 # A node while its tree grows. Its rows are those from `start` to `stop`.
-DRAFT = np.dtype(
+GROWING_NODE = np.dtype(
     [
         *[(name, "f8") for name in ("threshold", "weight", "gain", "errors", "lower", "upper")],
         *[(name, "i4") for name in ("start", "middle", "stop", "depth", "feature", "child")],
-        ("route", "i4"),
+        ("split_type", "i4"),
         ("score", "f8"),  # in a screened tree, from which the gains are worked out at the end
     ],
     align=True,
 )
-UNDECIDED = 3  # The route of a split that saw no missing value: they follow the heavier child.
+UNDECIDED = 3  # The split type if the node had no missing value: those follow the heavier child.
 
 
 class Node(NamedTuple):
@@ -105,15 +105,15 @@ class Screen(NamedTuple):
     highs: Bytes
     varied: Indices
     shortlist: Indices
-    run_ends: Ints  # (n_slots,)
-    run_scales: Floats  # (n_slots,) the rows that each one in the sample stands for
-    places: Bytes  # a line
-    block: Bytes  # (BAND * (n_bag + 2),)
-    counting: Singles  # a band: 0, 1, 2, ...
-    cuts: Singles  # a sheet
-    thresholds: Floats  # of a band of random cuts
-    gains: Singles  # a sheet
-    sums: Singles  # a sheet for each class
+    segment_ends: Ints  # (n_slots,)
+    segment_scales: Floats  # (n_slots,) the rows that each one in the sample stands for
+    places: Bytes  # a u8x64
+    block: Bytes  # (F32_LANES * (n_bag + 2),)
+    counting: Singles  # an f32x16: 0, 1, 2, ...
+    cuts: Singles  # an f32x128
+    thresholds: Floats  # of 16 random cuts
+    gains: Singles  # an f32x128
+    sums: Singles  # an f32x128 for each class
     totals: Floats  # (n_slots,)
 
 
@@ -124,8 +124,8 @@ class Workspace(NamedTuple):
     screen: Screen
     rows: Indices  # those of each node, together; from n_rows on, a sample of one node
     counts: Indices  # (n_rows,) first the bag, then scratch for partitioning
-    positions: Indices  # (n_rows,) in a thin table, where each row is in `rows`
-    notes: Ints  # in a thin table, of the columns that nodes occupy
+    positions: Indices  # (n_rows,) if wide sparse, where each row is in `rows`
+    notes: Ints  # if wide sparse, of the columns that nodes occupy
     scattered: Bytes  # (n_rows,) scratch: by row, the codes of a column that is not held
     spare_records: Floats
     picked: Ints  # (n_bag + 1,) scratch: rows outside the common bin, or the sides of a split
@@ -143,17 +143,19 @@ class Workspace(NamedTuple):
     candidates: Indices  # (n_columns,) a permutation
     constant_in: Indices  # (2 * n_columns,) a range of rows in which the column cannot split
     gain_ratios: Floats  # (2 * n_columns,) of each candidate, for the gain ratio
-    drafts: Records
+    growing_nodes: Records
     frontier: Indices
 
 
 def _screen(screened: Records, n_slots: int, n_bag: int) -> Screen:
-    columns = np.zeros((len(screened) + BAND + LINE) // LINE * LINE, screened.dtype)
+    columns = np.zeros(
+        (len(screened) + F32_LANES + U8_LANES) // U8_LANES * U8_LANES, screened.dtype
+    )
     columns[: len(screened)] = screened
     missing, n_columns = columns["missing_bin"], len(columns)
 
-    def sheets(count: int) -> Singles:
-        return aligned(count * BAND * CUTS_IN_SHEET // 2).view(np.float32)
+    def vectors(count: int) -> Singles:
+        return aligned(count * F32_LANES * CUTS_AT_ONCE // 2).view(np.float32)
 
     return Screen(
         coarse=np.packbits(columns["coarse"], bitorder="little").view(np.int64),
@@ -163,15 +165,15 @@ def _screen(screened: Records, n_slots: int, n_bag: int) -> Screen:
         highs=np.zeros(n_columns, np.uint8),
         varied=np.zeros(n_columns, np.uint32),
         shortlist=np.empty(n_columns, np.uint32),
-        run_ends=np.empty(n_slots, np.int64),
-        run_scales=np.empty(n_slots),
-        places=np.zeros(LINE, np.uint8),
-        block=np.empty(BAND * (n_bag + 2), np.uint8),
-        counting=np.arange(BAND, dtype=np.float32),
-        cuts=sheets(1),
-        thresholds=np.empty(BAND),
-        gains=sheets(1),
-        sums=sheets(n_slots),
+        segment_ends=np.empty(n_slots, np.int64),
+        segment_scales=np.empty(n_slots),
+        places=np.zeros(U8_LANES, np.uint8),
+        block=np.empty(F32_LANES * (n_bag + 2), np.uint8),
+        counting=np.arange(F32_LANES, dtype=np.float32),
+        cuts=vectors(1),
+        thresholds=np.empty(F32_LANES),
+        gains=vectors(1),
+        sums=vectors(n_slots),
         totals=np.empty(n_slots),
     )
 
@@ -180,7 +182,7 @@ def workspace(table: BinnedTable, task: SplitTarget, n_bag: int) -> Workspace:
     """Allocate for bags of up to `n_bag` distinct rows. Pages that stay unused cost nothing."""
     n_columns, n_outputs = len(table.columns), len(task.y)
     n_levels = max(int(table.columns["n_levels"].max()), N_BINS) + 1
-    n_sampled = 0 if table.thin else n_bag
+    n_sampled = 0 if table.wide_sparse else n_bag
     width = NARROW + (task.n_slots + 3) // 4 * 4
     return Workspace(
         Histogram(
@@ -193,7 +195,7 @@ def workspace(table: BinnedTable, task: SplitTarget, n_bag: int) -> Workspace:
             total=aligned(width),
             means=aligned(width),
         ),
-        _screen(table.columns[: 0 if table.thin else None], task.n_slots, n_sampled),
+        _screen(table.columns[: 0 if table.wide_sparse else None], task.n_slots, n_sampled),
         rows=np.empty(table.n_rows + n_sampled + 1, np.uint32),
         counts=np.empty(table.n_rows, np.uint32),
         positions=np.empty(table.n_rows, np.uint32),
@@ -215,6 +217,6 @@ def workspace(table: BinnedTable, task: SplitTarget, n_bag: int) -> Workspace:
         candidates=np.empty(n_columns, np.uint32),
         constant_in=np.empty(2 * n_columns, np.uint32),
         gain_ratios=np.empty(2 * n_columns),
-        drafts=np.empty(2 * n_bag, DRAFT),
+        growing_nodes=np.empty(2 * n_bag, GROWING_NODE),
         frontier=np.empty(2 * n_bag, np.uint32),
     )

@@ -11,7 +11,8 @@ from steadyforest._utils.checks import check_memory
 from steadyforest._utils.parallel import slices
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two, read_only
-from steadyforest.kernels.voting import Votes, VoteSums, add_votes
+from steadyforest.kernels.layout import Votes
+from steadyforest.kernels.voting import VoteSums, add_votes
 from steadyforest.model.calibration import Calibration
 
 _GROUP_CELLS = 1 << 24

@@ -20,7 +20,7 @@ from steadyforest.data.fingerprint import Fingerprint, paired, row_hashes, row_k
 from steadyforest.data.linkage.ids import left_out_ids
 from steadyforest.data.linkage.search import find_groups
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.kernels.voting import Votes
+from steadyforest.kernels.layout import Votes
 from steadyforest.model.accumulator import MOST_GROUPS, VoteAccumulator
 from steadyforest.model.bags import Bags
 from steadyforest.model.fitted import FittedForest, HoldsFit, fitted_forest, last_step

@@ -14,7 +14,7 @@ from steadyforest.data.matrix import Matrix, validate_input
 from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.kernels.voting import Votes
+from steadyforest.kernels.layout import Votes
 from steadyforest.model.bags import Bags
 from steadyforest.model.drift import warn_of_drift, warn_of_unseen_levels
 from steadyforest.model.forest import Model

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.kernels.arrays import Floats, Ints, Singles
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.layout import Trees
 from steadyforest.model.structure import tree_of_nodes
 
 _WHOLE_NUMBERS_UP_TO = 2**24

@@ -11,7 +11,7 @@ from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.layout import Trees
 from steadyforest.model.accumulator import MOST_GROUPS, VoteAccumulator
 from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.calibration import Calibration

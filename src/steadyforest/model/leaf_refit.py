@@ -19,9 +19,9 @@ from steadyforest.kernels.arrays import (
     read_only,
 )
 from steadyforest.kernels.holding_out import hold_out, hold_out_alike
+from steadyforest.kernels.layout import ABSENT, Trees, Votes
 from steadyforest.kernels.leaf_refit import EXTRA_LANES, LeafTargets, Scratch, refit_leaves
-from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.voting import ABSENT, Votes, list_votes
+from steadyforest.kernels.voting import list_votes
 from steadyforest.model.storage import count_trees, take_trees
 
 Result = TypeVar("Result")

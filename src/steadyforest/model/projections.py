@@ -8,7 +8,7 @@ fits in 53 bits. So BLAS, our kernels and ONNX agree to the bit on which side of
 import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Ints, Records
-from steadyforest.kernels.trees import NO_LEVEL, Trees
+from steadyforest.kernels.layout import NO_LEVEL, Trees
 
 VALUE_STEP, WEIGHT_STEP, REACH, MOST_TERMS = 2.0**-24, 2.0**-20, 8.0, 1024
 

@@ -30,21 +30,21 @@ _ROWS_PER_BLOCK = 128  # A row in large leaves takes a millisecond, and Ctrl-C w
 _LARGE_LEAF, _LARGE_SHARE = 32, 1 / 64
 
 
-def index_leaves(leaves: Indices, judges: Words) -> LeafIndex:
+def index_leaves(leaves: Indices, oob_trees: Words) -> LeafIndex:
     """Put rows that share many leaves into the same block. `leaves` is rows by trees."""
     n_rows, n_trees = leaves.shape
     tags = np.full((n_rows, -(-n_trees // 8) * 8), N_TAGS, np.uint8)  # in whole words
     for rows in slices(n_rows, 4096):
         tags[rows, :n_trees] = np.where(leaves[rows] == NO_LEAF, N_TAGS, leaves[rows] % N_TAGS)
     # Out of bag, ties at 1 are common. They go to the earlier row, and so end a search early.
-    order = np.arange(n_rows) if len(judges) else _alike_together(tags, np.arange(n_rows))
+    order = np.arange(n_rows) if len(oob_trees) else _alike_together(tags, np.arange(n_rows))
     blocks, places = np.divmod(np.arange(n_rows), BLOCK_ROWS)
     by_block = np.full((blocks[-1] + 1, n_trees, BLOCK_ROWS), N_TAGS, np.uint8)
     by_block[blocks, :, places] = tags[order, :n_trees]
     held = np.zeros((n_trees, N_TAGS + 1, len(by_block)), np.uint8)
     for tree in range(n_trees):
         held[tree, by_block[:, tree], np.arange(len(by_block))[:, None]] = 1
-    return LeafIndex(order, by_block, held, leaves, judges)
+    return LeafIndex(order, by_block, held, leaves, oob_trees)
 
 
 def _alike_together(tags: np.ndarray, rows: Ints) -> Ints:
@@ -111,18 +111,18 @@ class Proximities:
         self.model, self.matrix, self.n_threads, self.in_bag = model, matrix, n_threads, in_bag
         self.n_rows = n_rows = matrix.shape[0]
         listed = np.ones((model.n_trees, n_rows), np.uint8)
-        judges = np.empty((0, 0), np.uint64)
+        oob_trees = np.empty((0, 0), np.uint64)
         if in_bag is not None:
             listed -= np.unpackbits(in_bag, axis=1, count=n_rows, bitorder="little")
-            judges = np.zeros((n_rows, -(-model.n_trees // 64)), np.uint64)
-            judges.view(np.uint8)[:, : -(-model.n_trees // 8)] = np.packbits(listed, axis=0).T
+            oob_trees = np.zeros((n_rows, -(-model.n_trees // 64)), np.uint64)
+            oob_trees.view(np.uint8)[:, : -(-model.n_trees // 8)] = np.packbits(listed, axis=0).T
 
         def counts_in(tree: int) -> Indices:
             return listed[tree].astype(np.uint32)
 
         sizes = listed.sum(axis=1, dtype=np.int64)
         first, rows = rows_by_leaf(model, matrix, np.arange(n_rows), counts_in, sizes, n_threads)
-        self.around = Neighbourhood(first, rows, judges)
+        self.around = Neighbourhood(first, rows, oob_trees)
 
     def dense(self) -> Floats:
         """Return rows by rows."""
@@ -148,7 +148,7 @@ class Proximities:
             )
 
         if self._company() > max(_LARGE_LEAF, _LARGE_SHARE * self.n_rows):
-            index = index_leaves(self._leaves_by_row(), self.around.judges)
+            index = index_leaves(self._leaves_by_row(), self.around.oob_trees)
             find_nearest(index, nearest, out, self.n_threads)
         else:
             self._visit(fill)

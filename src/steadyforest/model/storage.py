@@ -8,7 +8,7 @@ import numpy as np
 from steadyforest._utils.checks import check_memory
 from steadyforest._utils.parallel import slices
 from steadyforest.kernels.arrays import Ints, read_only
-from steadyforest.kernels.trees import BASIS, NODE, TERM, Trees
+from steadyforest.kernels.layout import BASIS, NODE, TERM, Trees
 
 # The arrays that hold running offsets into others, and so have one entry more.
 _OFFSETS = ("roots", "first_value", "first_level_set", "first_projection", "first_term")
@@ -26,7 +26,7 @@ def empty_forest(n_trees: int, n_nodes: int, n_values: int, n_level_words: int) 
     return Trees(
         roots=np.empty(n_trees + 1, np.int64),
         nodes=np.empty(n_nodes, NODE),
-        routes=np.empty(n_nodes, np.uint8),
+        split_types=np.empty(n_nodes, np.uint8),
         weights=np.empty(n_nodes, np.float32),
         gains=np.empty(n_nodes, np.float32),
         impurities=np.empty(n_trees),
@@ -59,7 +59,7 @@ def take_trees(forest: Trees, start: int, stop: int) -> Trees:
         Trees(
             roots=roots - roots[0],
             nodes=forest.nodes[nodes],
-            routes=forest.routes[nodes],
+            split_types=forest.split_types[nodes],
             weights=forest.weights[nodes],
             gains=forest.gains[nodes],
             impurities=forest.impurities[start:stop],
@@ -89,7 +89,7 @@ def pick_trees(forest: Trees, numbers: Ints) -> Trees:
         picked.update({name: _ranges(getattr(forest, name), starts, stops) for name in names})
         return starts, stops
 
-    nodes = pick("roots", numbers, numbers + 1, ["nodes", "routes", "weights", "gains"])
+    nodes = pick("roots", numbers, numbers + 1, ["nodes", "split_types", "weights", "gains"])
     pick("first_value", *nodes, ["slots", "values"])
     pick("first_level_set", numbers, numbers + 1, ["level_sets"])
     pick("first_term", *pick("first_projection", numbers, numbers + 1, []), ["terms"])

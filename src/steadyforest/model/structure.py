@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from steadyforest._utils.checks import check_memory
 from steadyforest.data.matrix import validate_input
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
+from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
 from steadyforest.model.forest import Model
 from steadyforest.model.projections import column_shares
 from steadyforest.model.storage import count_trees, take_trees
@@ -89,8 +89,10 @@ class Tree:
         self.children_right = np.where(self._splits, self.children_left + 1, NO_CHILD)
         self.feature = np.where(self._splits, nodes["feature"].astype(np.intp), NO_FEATURE)
         self.threshold = np.where(self._splits, nodes["threshold"], NO_FEATURE)
-        self.threshold[forest.routes == BY_LEVEL] = np.nan
-        self.missing_go_to_left = (self._splits & (forest.routes != MISSING_RIGHT)).astype(np.uint8)
+        self.threshold[forest.split_types == BY_LEVEL] = np.nan
+        self.missing_go_to_left = (self._splits & (forest.split_types != MISSING_RIGHT)).astype(
+            np.uint8
+        )
         self.weighted_n_node_samples = forest.weights.astype(np.float64)
 
     def apply(self, X: Any) -> Ints:

@@ -10,6 +10,7 @@ from steadyforest._utils.parallel import run_all, slices
 from steadyforest.data.matrix import Matrix, infinity_error, is_sparse, is_wide_sparse, summed
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, read_only
+from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.projecting import TILE, Projecting
 from steadyforest.kernels.sparse_walking import (
     SET_ROWS,
@@ -18,7 +19,6 @@ from steadyforest.kernels.sparse_walking import (
     add_found_leaves,
     find_sparse_leaves,
 )
-from steadyforest.kernels.trees import Trees
 from steadyforest.kernels.walking import (
     NODES_PER_ROW,
     Walkers,

@@ -8,8 +8,7 @@ import numpy as np
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.matrix import Matrix, take_rows
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
-from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.voting import ABSENT, Votes
+from steadyforest.kernels.layout import ABSENT, Trees, Votes
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import LeafRefitter
 from steadyforest.model.storage import take_trees, with_leaves_of

@@ -18,7 +18,7 @@ from steadyforest.data.matrix import Matrix
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.draws import Sampling
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.layout import Trees
 from steadyforest.model.bags import Bags, tree_streams
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model

@@ -15,8 +15,7 @@ from steadyforest.kernels.arrays import Bytes, Indices, Ints, Words, read_only
 from steadyforest.kernels.binning import BinnedTable
 from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.growing import grow_trees
-from steadyforest.kernels.trees import Trees
-from steadyforest.kernels.voting import Votes
+from steadyforest.kernels.layout import Trees, Votes
 from steadyforest.kernels.workspace import UNSQUARED, SplitTarget, TreeParams, workspace
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.bags import Bags, for_kernels

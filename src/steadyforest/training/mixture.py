@@ -87,7 +87,7 @@ def grower_of(
 def _screened_rows(grower: Grower) -> int:
     """Return the rows that are enough to choose a split by, or 0 if trees cannot be screened."""
     table, task, limits = grower.table, grower.task, grower.limits
-    by_row = len(table.codes) > table.n_rows * len(table.columns) and not table.thin
+    by_row = len(table.codes) > table.n_rows * len(table.columns) and not table.wide_sparse
     squares = task.criterion in (GINI, SQUARED_ERROR) and len(task.y) == 1
     needs_all_rows = limits.exact or limits.max_leaves or limits.min_leaf_share
     if not (by_row and squares) or needs_all_rows or len(task.directions):

@@ -19,7 +19,7 @@ from steadyforest.data.dataset import Dataset
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import dense_floats, is_sparse
 from steadyforest.kernels.arrays import Bytes, Floats, Ints, Records, Words, power_of_two
-from steadyforest.kernels.trees import BASIS, NO_LEVEL, TERM, Trees
+from steadyforest.kernels.layout import BASIS, NO_LEVEL, TERM, Trees
 from steadyforest.model.bags import Bags
 from steadyforest.model.projections import MOST_TERMS, REACH, WEIGHT_STEP, basis_values
 from steadyforest.training.grower import Batch, Grower

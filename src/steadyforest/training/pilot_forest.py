@@ -9,7 +9,8 @@ import numpy as np
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.kernels.arrays import Floats, Ints, Words
-from steadyforest.kernels.voting import ABSENT, OobVoteSums, add_oob_votes
+from steadyforest.kernels.layout import ABSENT
+from steadyforest.kernels.voting import OobVoteSums, add_oob_votes
 from steadyforest.model.bags import Bags
 from steadyforest.model.leaf_refit import LeafRefitter, Smoothing, needs_prior_kept
 from steadyforest.training.grower import Batch, Grower

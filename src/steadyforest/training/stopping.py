@@ -11,7 +11,7 @@ from steadyforest._utils.checks import notify
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.matrix import some_rows
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.layout import Trees
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.calibration import Calibration
 from steadyforest.model.forest import Model

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadyforest._utils.checks import limit, whole
 from steadyforest.data.schema import Schema, values_as_given
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.layout import Trees
 from steadyforest.model.fitted import fitted_forest
 from steadyforest.model.forest import Model
 from steadyforest.model.projections import column_shares

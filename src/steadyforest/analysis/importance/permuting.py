@@ -9,15 +9,15 @@ import numpy as np
 from steadyforest._utils.parallel import run_all, slices
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, read_only
+from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.permuting import (
     LANES,
     Moves,
     Scratch,
-    add_error_rises,
+    add_loss_increases,
     find_moves,
     find_oblique_moves,
 )
-from steadyforest.kernels.trees import Trees
 from steadyforest.model.bags import tree_streams
 from steadyforest.model.forest import Model
 from steadyforest.model.traversal import narrowed
@@ -58,7 +58,7 @@ def squared_error(forest: Trees, y: Floats, classifying: bool) -> Judge:
         if weights is not None:  # They are by place, so the targets must be too.
             truth, counts = read_only(y.take(rows, axis=1)), read_only(weights)
             rows = np.arange(len(rows), dtype=np.uint32)
-        add_error_rises(forest, tree, truth, counts, classifying, rows, homes, moves, rises)
+        add_loss_increases(forest, tree, truth, counts, classifying, rows, homes, moves, rises)
 
     return judge
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.kernels.voting import ABSENT, Votes
+from steadyforest.kernels.layout import ABSENT, Votes
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.tasks.classification import Classification
 from steadyforest.tasks.regression import Regression

@@ -12,7 +12,7 @@ from steadyforest.analysis.retraining.mixing import calibration_between
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.matrix import Matrix, is_sparse, take_rows
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
-from steadyforest.kernels.voting import Votes
+from steadyforest.kernels.layout import Votes
 from steadyforest.model.forest import Model
 from steadyforest.model.noise import mean_flips, row_noise
 from steadyforest.model.storage import take_trees

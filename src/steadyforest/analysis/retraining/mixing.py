@@ -18,7 +18,7 @@ from steadyforest.data.matrix import Matrix, describe, in_model_order, take_rows
 from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Bytes, Floats, Ints
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.layout import Trees
 from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.calibration import Calibration
 from steadyforest.model.forest import Model

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from steadyforest._utils.checks import require
 from steadyforest._utils.parallel import slices
 from steadyforest.kernels.arrays import Floats, Ints, Records
-from steadyforest.kernels.trees import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, NO_LEVEL, Trees
+from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, NO_LEVEL, Trees
 from steadyforest.model.projections import VALUE_STEP, column_shares
 from steadyforest.model.storage import count_trees, take_trees
 from steadyforest.model.structure import split_nodes, tree_of_nodes
@@ -215,14 +215,18 @@ def _branches(forest: Trees, splits: NDArray[np.bool_], places: Ints) -> dict[st
     # A lone leaf is written as a node over it and a twin, which comes after all other leaves. With
     # one leaf on both sides, onnxruntime before 1.30 takes the wrong leaf without a word.
     inner[forest.roots[:-1]] = True
-    nodes, routes, trees = forest.nodes[inner], forest.routes[inner], tree_of_nodes(forest)[inner]
+    nodes, split_types, trees = (
+        forest.nodes[inner],
+        forest.split_types[inner],
+        tree_of_nodes(forest)[inner],
+    )
     as_inner = np.cumsum(inner) - 1
     numbers = np.where(splits, as_inner, np.cumsum(~splits) - 1)
     left = nodes["child"] + forest.roots[trees]
     right = left + splits[inner]
     lone = ~splits[inner]
     on_the_right = np.where(lone, np.sum(~splits) + np.cumsum(lone) - 1, numbers[right])
-    by_level = routes == BY_LEVEL
+    by_level = split_types == BY_LEVEL
     n_columns = len(places) - forest.first_projection[-1]
     features = nodes["feature"] + forest.first_projection[trees] * (nodes["feature"] >= n_columns)
     attributes = {
@@ -230,7 +234,7 @@ def _branches(forest: Trees, splits: NDArray[np.bool_], places: Ints) -> dict[st
         "nodes_featureids": places[features].tolist(),
         "nodes_modes": np.where(by_level, _MEMBER, _GREATER).astype(np.uint8),
         "nodes_splits": np.where(by_level, 0, nodes["threshold"]),
-        "nodes_missing_value_tracks_true": (routes == MISSING_RIGHT).astype(int).tolist(),
+        "nodes_missing_value_tracks_true": (split_types == MISSING_RIGHT).astype(int).tolist(),
         "nodes_truenodeids": on_the_right.tolist(),
         "nodes_trueleafs": (~splits[right]).astype(int).tolist(),
         "nodes_falsenodeids": numbers[left].tolist(),

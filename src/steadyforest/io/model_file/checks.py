@@ -9,8 +9,8 @@ from steadyforest._utils.table_format import TableFormat
 from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
+from steadyforest.kernels.layout import BY_LEVEL, Trees
 from steadyforest.kernels.leaf_samples import LeafSamples
-from steadyforest.kernels.trees import BY_LEVEL, Trees
 from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
@@ -219,7 +219,7 @@ def check_model(model: Model) -> None:
         _check_smoothing_of(model, smoothing)
     require(model.mixture is None or type(model.mixture) is dict, "the mixture has no names")
     require(
-        np.isin(features[forest.routes == BY_LEVEL], list(schema.unordered)).all(),
+        np.isin(features[forest.split_types == BY_LEVEL], list(schema.unordered)).all(),
         "a split by categories is on a column that has none",
     )
     require(

@@ -16,8 +16,8 @@ from steadyforest.data.task import Task
 from steadyforest.io.model_file import checks
 from steadyforest.io.model_file.trees import read_trees, write_trees
 from steadyforest.kernels.draws import Sampling
+from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.leaf_samples import LeafSamples
-from steadyforest.kernels.trees import Trees
 from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.calibration import Calibration
 from steadyforest.model.fitted import Provenance

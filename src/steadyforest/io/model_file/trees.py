@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from steadyforest.io.model_file.checks import require, require_array
 from steadyforest.io.model_file.container import refuse_unknown
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Singles
-from steadyforest.kernels.trees import BASIS, BY_LEVEL, NODE, TERM, Trees
+from steadyforest.kernels.layout import BASIS, BY_LEVEL, NODE, TERM, Trees
 from steadyforest.model.storage import empty_forest
 
 _LEAF = 0  # A split is 1 + its route.
@@ -54,7 +54,7 @@ def write_trees(forest: Trees) -> dict[str, Any]:
         node_counts=sizes.astype(np.uint32),
         level_word_counts=np.diff(forest.first_level_set).astype(np.uint32),
         impurities=forest.impurities,
-        kinds=(forest.routes + np.uint8(1)) * is_split,
+        kinds=(forest.split_types + np.uint8(1)) * is_split,
         weights=forest.weights,
         gains=forest.gains,
         value_counts=np.diff(forest.first_value),
@@ -98,7 +98,7 @@ def read_trees(**arrays: Any) -> Trees:
     forest = empty_forest(len(sizes), 0, 0, 0)._replace(
         roots=roots,
         nodes=nodes,
-        routes=np.maximum(stored.kinds, 1) - np.uint8(1),
+        split_types=np.maximum(stored.kinds, 1) - np.uint8(1),
         weights=stored.weights,
         gains=stored.gains,
         impurities=stored.impurities,
@@ -174,7 +174,7 @@ def _check_lengths(s: StoredTrees) -> None:
 
 
 def _check_level_sets(forest: Trees) -> None:
-    by_level = np.flatnonzero(forest.routes == BY_LEVEL)
+    by_level = np.flatnonzero(forest.split_types == BY_LEVEL)
     trees = np.searchsorted(forest.roots, by_level, side="right") - 1
     first, room = forest.first_level_set[trees], np.diff(forest.first_level_set)[trees]
     places = forest.nodes["threshold"][by_level]

@@ -19,7 +19,7 @@ from steadyforest._utils.parallel import progress_bar, slices
 from steadyforest.data.dataset import Dataset
 from steadyforest.kernels.arrays import Bytes, Floats, Ints, Words
 from steadyforest.kernels.draws import INCREMENT, STATE, Sampling
-from steadyforest.kernels.trees import Trees
+from steadyforest.kernels.layout import Trees
 from steadyforest.model.bags import ListedBags, tree_streams
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import LeafRefitter, Smoothing

@@ -10,7 +10,7 @@ import pandas as pd
 
 from steadyforest.data.dataset import Dataset
 from steadyforest.kernels.arrays import Floats, Ints, Words
-from steadyforest.kernels.trees import BY_LEVEL, NODE, Trees
+from steadyforest.kernels.layout import BY_LEVEL, NODE, Trees
 from steadyforest.model.bags import tree_streams
 from steadyforest.model.storage import empty_forest, frozen, join_forests, renumbered, take_trees
 from steadyforest.model.structure import tree_of_nodes
@@ -81,7 +81,7 @@ class TopGrower:
         chooses = drawn % 4 > 0
         scale = self.n_rows / max(int(np.count_nonzero(~chooses)), 1)
         queue, level_sets = [(np.argsort(drawn), 0)], np.empty(0, np.uint32)
-        nodes, routes, drops, leaves = [], [], [], []
+        nodes, split_types, drops, leaves = [], [], [], []
         proven = set[int]()
         for index, (rows, depth) in enumerate(queue):
             size, split = np.count_nonzero(~chooses[rows]) * scale, None
@@ -92,16 +92,16 @@ class TopGrower:
                 leaves.append((depth, size))
             else:
                 threshold, feature, _ = split.stump.nodes[0].tolist()
-                threshold += len(level_sets) * int(split.stump.routes[0] == BY_LEVEL)
+                threshold += len(level_sets) * int(split.stump.split_types[0] == BY_LEVEL)
                 level_sets = np.append(level_sets, split.stump.level_sets)
                 nodes.append((threshold, feature, len(queue)))
                 queue += [(split.left, depth + 1), (split.right, depth + 1)]
-            routes.append(split.stump.routes[0] if split else 0)
+            split_types.append(split.stump.split_types[0] if split else 0)
             drops.append(split.drop if split else 0.0)
         tree = empty_forest(1, 0, 0, 0)._replace(
             roots=np.array([0, len(nodes)]),
             nodes=np.array(nodes, NODE),
-            routes=np.array(routes, np.uint8),
+            split_types=np.array(split_types, np.uint8),
             weights=np.zeros(len(nodes), np.float32),
             gains=np.zeros(len(nodes), np.float32),
             impurities=np.zeros(1),
@@ -191,15 +191,19 @@ def grafted(top: Trees, drops: Floats, subtrees: list[Trees]) -> Trees:
         impurity = gains[order].sum()
         shares = np.nan_to_num(gains[order] / impurity)
 
-    nodes, routes, is_split = pool.nodes.take(order), pool.routes[order], children[order] != order
+    nodes, split_types, is_split = (
+        pool.nodes.take(order),
+        pool.split_types[order],
+        children[order] != order,
+    )
     nodes["child"] = np.where(is_split, 2 * is_split.cumsum() - 1, np.arange(len(order)))
-    by_level = routes == BY_LEVEL
+    by_level = split_types == BY_LEVEL
     nodes["threshold"][by_level] += pool.first_level_set[owners[order[by_level]]]
     first_value, values = _spans(pool.first_value, order)
     return top._replace(
         roots=np.array([0, len(order)]),
         nodes=nodes,
-        routes=routes,
+        split_types=split_types,
         weights=weights[order].astype(np.float32),
         gains=shares.astype(np.float32),
         impurities=np.array([impurity / weights[order[0]]]),

@@ -47,7 +47,7 @@ def test_non_zeros_are_cut_into_the_bins_of_whole_columns(max_bins):
     held = coding.bin_table(X, Schema(150), max_bins, 1)
     full = coding.code_cells(X, Schema(150), max_bins, 1)
 
-    assert thin.thin and held.thin and (thin.columns["place"] == NOT_HELD).sum() > 100
+    assert thin.wide_sparse and held.wide_sparse and (thin.columns["place"] == NOT_HELD).sum() > 100
     assert full.columns["coarse"][3:].any()
     for column, entry in enumerate(full.columns):
         present = ~np.isnan(X[:, column])
