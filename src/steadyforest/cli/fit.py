@@ -66,8 +66,8 @@ def fit(
 
     from steadyforest._utils.parallel import count_threads
     from steadyforest.cli import scores
-    from steadyforest.cli.scores import provenance_of, sha256_of
     from steadyforest.cli.outputs import check_writable
+    from steadyforest.cli.scores import provenance_of, sha256_of
     from steadyforest.data.dataset import Dataset
     from steadyforest.io.model_file.estimators import Parts
     from steadyforest.io.model_file.saving import save

@@ -7,6 +7,7 @@ import numpy as np
 
 from steadyforest import __version__
 from steadyforest._utils.checks import notify
+from steadyforest._utils.parallel import on_this_machine
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.task import Task
 from steadyforest.model.fitted import FittedForest, OutOfBag, Provenance
@@ -38,7 +39,7 @@ def read_training(
     if is_partitioned(X):
         check_for_partitions(method, groups, start)
         return read_partitions(method, task, X, y, weights, groups)
-    dataset = method.read(X, y, weights, groups, task, start and start.schema)
+    dataset = method.read(X, y, weights, groups, task, start.schema if start else None)
     if start and not start.target.has_slots_of(dataset.target):
         raise ValueError(
             "With warm_start, y must have the same classes and outputs as in the first fit. "
@@ -61,7 +62,8 @@ def fit(
     `oob_score` is scikit-learn's parameter: False, True or a metric.
     """
     if isinstance(data, PartitionedDataset):
-        fitted = fit_partitions(data, method, seed, n_threads)
+        with on_this_machine():
+            fitted = fit_partitions(data, method, seed, n_threads)
     else:
         binned = method.prepare(data, n_threads)
         fitted = method.fit(binned, seed, n_threads, start)

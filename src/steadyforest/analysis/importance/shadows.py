@@ -21,6 +21,7 @@ from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.binning import NO_BIN
 from steadyforest.model.structure import impurity_importances
 from steadyforest.training.classical import ClassicalMethod
+from steadyforest.training.fit import fit
 from steadyforest.training.settings import Settings
 
 _TURNS_AT_THE_ROOT = 16  # of each column, in a round
@@ -60,7 +61,8 @@ class ShadowTest:
         shadows = cells[donors(dataset.n_rows, dataset.groups, generator)]
         schema = Schema(2 * p, None, levels | {p + j: found for j, found in levels.items()})
         both = replace(dataset, matrix=np.hstack([cells, shadows]), schema=schema)
-        fitted = self.learner.learn(both, int(generator.randint(2**62, dtype=np.int64)), n_threads)
+        forest_seed = int(generator.randint(2**62, dtype=np.int64))
+        fitted = fit(both, self.learner, seed=forest_seed, n_threads=n_threads)
         return impurity_importances(fitted.model.forest, 2 * p).reshape(2, p)
 
     def kinds(self) -> Ints:

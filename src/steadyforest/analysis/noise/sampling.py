@@ -24,6 +24,7 @@ from steadyforest.kernels.arrays import Floats, Ints, power_of_two
 from steadyforest.model.evaluation import training_evaluation
 from steadyforest.model.fitted import FittedForest
 from steadyforest.tasks.intervals import LEVEL
+from steadyforest.training.fit import fit
 from steadyforest.training.method import Method
 
 N_SAMPLES = 20
@@ -136,7 +137,9 @@ class HalfSampling:
         part, seed = self.dataset.take(np.flatnonzero(taken)), int(generator.randint(2**31))
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # Said at the fit.
-                return learner.learn(part, seed, self.fitted.n_threads).on_scale_of(self.fitted)
+                return fit(part, learner, seed=seed, n_threads=self.fitted.n_threads).on_scale_of(
+                    self.fitted
+                )
         except ValueError as error:
             raise ValueError(
                 f"There is too little data for sampling noise, which refits on a quarter. {error}"

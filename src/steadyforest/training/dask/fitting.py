@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadyforest._utils.checks import LARGEST, notify, number, whole
-from steadyforest._utils.parallel import in_order, on_this_machine
+from steadyforest._utils.parallel import in_order
 from steadyforest.data.dataset import Dataset, class_weights
 from steadyforest.data.levels import declares_any
 from steadyforest.data.task import Task
@@ -187,10 +187,10 @@ def _refuse_groups(dataset: Dataset, keep: Any) -> None:
         )
 
 
-@on_this_machine()
 def fit_partitions(
     data: PartitionedDataset, learner: Method, seed: int, n_threads: int
 ) -> FittedForest:
+    """Grow a forest on a Dask DataFrame: top trees on a sample, then subtrees on the workers."""
     survey, pieces = data
     n_rows, part = survey.n_rows, rows_in_a_part(survey)
     factors = class_factors(learner.settings, survey)
