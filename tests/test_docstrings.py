@@ -48,7 +48,7 @@ def test_the_example_runs_and_prints_what_it_shows(name, tmp_path, monkeypatch):
     pyplot.close("all")
 
     assert not result.failed, "".join(report)
-    assert any(f"sf.{name}" in step.source for step in example.dataset)
+    assert any(f"sf.{name}" in step.source for step in example.examples)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS + FUNCTIONS)

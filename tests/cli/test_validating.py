@@ -89,11 +89,13 @@ def test_a_test_file_may_lack_the_weights_and_is_checked_for_overlap(cli, loans)
     printed = cli(
         f"fit train.csv {DECIDED} --test test.csv --metric recall --model m --report r.html"
     )
-    labels = sf.load("m").predict(loans[800:1175][["debt", "region"]])
+    cells = pd.MultiIndex.from_frame(loans[["debt", "region"]])
+    new = loans[800:1175][~cells[800:1175].isin(cells[:800])]
+    labels = sf.load("m").predict(new[["debt", "region"]])
 
-    recall = recall_score(loans["status"][800:1175], labels, pos_label="bad")
+    recall = recall_score(new["status"], labels, pos_label="bad")
     stated = re.search(r"([\d.]+)% recall on new rows", printed.out)[1]
-    assert float(stated) == pytest.approx(100 * recall, abs=2)  # A few new rows have a twin.
+    assert float(stated) == pytest.approx(100 * recall, abs=0.01)
     assert "no column 'w'" in printed.err
     assert "40.0% of the test rows have a 'who'" in printed.err
     assert re.search(r"Left out 2[5-9]\d of the 625 rows", printed.err)

@@ -18,9 +18,9 @@ def test_the_command_line_has_the_estimators_defaults(name):
     assert DEFAULTS[name] == getattr(sf, name)().get_params()
 
 
-def test_learners_load_no_scikit_learn():
+def test_methods_load_no_scikit_learn():
     code = (
-        "import importlib, pkgutil, sys, steadyforest.learners as it\n"
+        "import importlib, pkgutil, sys, steadyforest.training as it\n"
         "for one in pkgutil.iter_modules(it.__path__, it.__name__ + '.'):\n"
         "    importlib.import_module(one.name)\n"
         "sys.exit('sklearn' in sys.modules)"
@@ -59,7 +59,7 @@ def test_an_interrupted_fit_leaves_the_earlier_one_whole(kind, module, mixed, mo
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(module, "list_members", interrupt)
+    monkeypatch.setattr(module, "list_leaf_samples", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.set_params(random_state=1).fit(X, y)
     assert (model.predict(X) == before).all()
@@ -68,6 +68,6 @@ def test_an_interrupted_fit_leaves_the_earlier_one_whole(kind, module, mixed, mo
 @pytest.mark.parametrize("kind", [sf.RandomForestRegressor, sf.SteadyForestRegressor])
 def test_tuning_codes_the_table_once(kind, mixed, monkeypatch):
     codings, bin_table = [], learner.bin_table
-    monkeypatch.setattr(learner, "code_table", lambda *a: codings.append(a) or bin_table(*a))
+    monkeypatch.setattr(learner, "bin_table", lambda *a: codings.append(a) or bin_table(*a))
     sf.tune(kind(random_state=0), *mixed[:2], min_samples_leaf=[1, 5], n_estimators=10)
     assert len(codings) == 1

@@ -85,7 +85,7 @@ def test_storage_changes_no_tree_and_no_prediction(kind, n_classes, options, mon
         return model.predict_proba(X) if n_classes else model.predict(X)
 
     from_sparse, from_dense = fitted(with_stored_zeros(X)), fitted(X)
-    monkeypatch.setattr(coding, "is_thin", lambda _: False)
+    monkeypatch.setattr(coding, "is_wide_sparse", lambda _: False)
     monkeypatch.setattr(mixture, "_screened_rows", lambda _: 0)  # as in a thin table
 
     assert_same_trees(from_sparse, from_dense)
@@ -100,7 +100,7 @@ def test_categories_in_a_thin_frame(monkeypatch):
     frame["few"] = pd.Categorical(np.where(y > 2.5, np.arange(600) % 3, 0))
     frame["many"] = pd.Categorical(np.arange(600) % 280)
     thin = sf.RandomForestRegressor(3, random_state=0).fit(frame, y)
-    monkeypatch.setattr(coding, "is_thin", lambda _: False)
+    monkeypatch.setattr(coding, "is_wide_sparse", lambda _: False)
 
     assert_same_trees(thin, sf.RandomForestRegressor(3, random_state=0).fit(frame, y))
 

@@ -57,7 +57,7 @@ def test_coded_folds_and_shared_trees_change_no_result(classifying, scoring):
 
 def test_each_fold_is_coded_once(monkeypatch):
     codings, bin_table = [], learner.bin_table
-    monkeypatch.setattr(learner, "code_table", lambda *a: codings.append(a) or bin_table(*a))
+    monkeypatch.setattr(learner, "bin_table", lambda *a: codings.append(a) or bin_table(*a))
     methods = {name: named_method(name, 6, "java", True) for name in paper_methods(6)}
     sf.audit(methods, FRAME, y, n_seeds=4, cv=3)
     assert len(codings) == 3

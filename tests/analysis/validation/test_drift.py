@@ -85,7 +85,7 @@ def test_the_profile_holds_no_cell_and_no_rare_level():
     X, y = loans(60, 0)
     fitted = fitted_forest(sf.RandomForestClassifier(5).fit(X, y))
     points = dict(zip(X.columns[fitted.profile.columns], fitted.profile.points, strict=True))
-    assert np.isnan(points["name"]).all()
+    assert "name" not in points
     assert not np.isin(points["income"], X["income"]).any()
     assert (X["income"] > points["income"].max()).sum() >= 5
 

@@ -130,4 +130,4 @@ def test_a_threshold_is_kept(numbers, family, labels):
 
 def test_categories_and_dates_are_refused(mixed):
     with pytest.raises(ValueError, match=r"'colour', 'shop', 'grade', 'day'\. Export to ONNX"):
-        sf.to_sklearn(sf.DecisionTreeRegressor().fit(*mixed()))
+        sf.to_sklearn(sf.DecisionTreeRegressor(keep_features=True).fit(*mixed()))

@@ -136,9 +136,9 @@ def test_text_predictions_can_be_written_to_parquet(tmp_path):
     assert pd.read_parquet(tmp_path)["prediction"].tolist() == model.predict(X).tolist()
 
 
-@pytest.mark.parametrize(
-    "model", [sf.QuantileForestRegressor(), sf.RandomForestRegressor(warm_start=True)]
-)
-def test_what_needs_all_rows_at_once_is_refused(model):
-    with pytest.raises(ValueError, match="Dask DataFrame"):
-        fit(model, *rows(100)[:2])
+def test_what_needs_all_rows_at_once_is_refused():
+    X, y = rows(100)[:2]
+    started = sf.RandomForestRegressor(3, warm_start=True).fit(X, y).set_params(n_estimators=5)
+    for model in (sf.QuantileForestRegressor(), started):
+        with pytest.raises(ValueError, match="Dask DataFrame"):
+            fit(model, X, y)
