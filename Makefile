@@ -7,10 +7,14 @@ OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.14
 WORKERS ?= 2
 
-.PHONY: demo test lint bounds docs transcripts compatibility test-versions test-oldest test-newest
+.PHONY: demo wheel test lint bounds docs transcripts compatibility test-versions test-oldest test-newest
 
 demo: $(VENV)/.core
 	$(BIN)/steadyforest demo
+
+wheel: $(VENV)/.core
+	$(BIN)/steadyforest compile --ship
+	$(BIN)/pip wheel -q --no-deps --wheel-dir dist .
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2 --dist loadgroup
@@ -58,6 +62,7 @@ $(BIN)/uv:
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -e .
+	$(BIN)/steadyforest compile
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.core

@@ -196,7 +196,9 @@ def test_the_users_names_may_be_ours(cli):
     labels = np.resize(np.array(["(other)", "(missing)", None], object), 300)
     X.rename(columns={"c0": "output"}).assign(y=y).to_csv("t.csv", index=False)
     cli("fit t.csv --trees 30 --report r.html")
-    segments = sf.evaluate(sf.SteadyForestClassifier(100, random_state=0).fit(X, y), by=labels).segments
+    segments = sf.evaluate(
+        sf.SteadyForestClassifier(100, random_state=0).fit(X, y), by=labels
+    ).segments
     assert segments["rows"].tolist() == [100] * 3
 
 

@@ -10,12 +10,12 @@ from sklearn.pipeline import make_pipeline
 import steadyforest as sf
 from steadyforest.training import method as learner
 from steadyforest.training import quantiles, survival
-from steadyforest.training.steady import DEFAULTS
 
 
-@pytest.mark.parametrize("name", DEFAULTS)
+@pytest.mark.parametrize("name", [it for it in sf.__all__ if it.startswith(("Steady", "Oblique"))])
 def test_the_command_line_has_the_estimators_defaults(name):
-    assert DEFAULTS[name] == getattr(sf, name)().get_params()
+    model = getattr(sf, name)()
+    assert model._method.defaults(model._kind) == model.get_params()
 
 
 def test_methods_load_no_scikit_learn():

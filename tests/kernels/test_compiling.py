@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from steadyforest.kernels import compiling, internals, intrinsics
+from steadyforest.kernels import compiling, internals, intrinsics, processors
 
 # `min` is compiled by Numba's own `jit`; `twice` is a part in another file; `+` is on f64x4.
 TINY = """
@@ -177,6 +177,19 @@ def test_disabling_the_jit_is_refused_with_the_way_out(installed):
 def test_importing_a_kernel_does_not_import_numba(installed):
     importing = "import sys, steadyforest.kernels.growing, steadyforest.kernels.proximities"
     assert installed.run(importing, "print({'numba', 'llvmlite'} & {*sys.modules})")[0] == "set()"
+
+
+@pytest.mark.skipif(not processors.host_levels(), reason="Code is shipped for x86-64 alone.")
+def test_shipped_code_runs_only_where_it_was_made_to(installed):
+    level = processors.host_levels()[-1]
+    call = "import numpy; from steadyforest.kernels.tiny import tiny; print(tiny(numpy.ones(9), 1))"
+    made_for = {"NUMBA_CPU_NAME": level, "NUMBA_CPU_FEATURES": processors.feature_string(level)}
+    answer, _ = installed.run(call, NUMBA_CACHE_DIR=str(installed.kernels / "compiled"), **made_for)
+
+    assert installed.run(call) == (answer, "")
+    other_numba = "import numba; numba.__version__ += '.1'"
+    assert "compiling" in installed.run(other_numba, call)[1]
+    assert "compiling" in installed.run(call, NUMBA_ENABLE_AVX="0")[1]
 
 
 DAMAGE = {

@@ -82,7 +82,7 @@ def print_comparison(found: Comparison, file: Path, report: Path | None, as_json
         return
     lines = {"Read": f"{file.name}: {len(found.rows):,} rows"} | comparison_lines(found)
     print_lines(lines | ({"Report": str(report)} if report else {}))
-    if found.target.classes and found.rows["changed"].any():
+    if found.flows is not None and found.rows["changed"].any():
         print_listing(flow_listing(found))
     if found.metrics is not None:
         print_listing(change_listing(found))

@@ -21,6 +21,7 @@ _COMMANDS = {
     "audit": ("audit", "profile"),
     "retraining": ("compare", "update", "drift"),
     "unsupervised": ("cluster", "impute"),
+    "compile": ("compile",),
 }
 _READER_GONE, _MISTAKE, _INTERRUPTED = 1, 2, 130
 

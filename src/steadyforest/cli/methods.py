@@ -20,6 +20,7 @@ from steadyforest.cli.options import (
 if TYPE_CHECKING:
     from steadyforest.cli.inputs import Labelled
     from steadyforest.training.method import Method
+    from steadyforest.training.steady import SteadyMethod
 
 
 class MethodName(StrEnum):
@@ -120,8 +121,6 @@ class ForestFlags:
 
     def recipe(self, data: "Labelled") -> tuple["Method", dict[str, Any]]:
         """Return the learner, and all the parameters of the estimator that it stands for."""
-        from steadyforest.training.steady import DEFAULTS, ObliqueMethod, SteadyMethod
-
         name, chosen = self.name(data), self._chosen(data)
         defaults = self._defaults(data)
         for option, parameter in _PARAMETERS.items():
@@ -129,24 +128,28 @@ class ForestFlags:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to this {name}.")
         usual = {"n_jobs": self.jobs} if "n_jobs" in defaults else {}
         usual |= {"n_estimators": 100} if self.method == MethodName.bagging else {}
-        usual |= (
-            {"bootstrap": True} if self.method == MethodName.extra else {}
-        )  # for out-of-bag scores
+        if self.method == MethodName.extra:
+            usual["bootstrap"] = True  # for out-of-bag scores
         parameters = defaults | usual | chosen
-        if name in DEFAULTS:
-            kind = ObliqueMethod if self.method == MethodName.oblique else SteadyMethod
-            learner: Method = kind.of(parameters)
+        if own := self._own_method(data):
+            learner: Method = own.of(parameters)
         else:
             from steadyforest.estimators.base import recipe_of
 
             learner = recipe_of(getattr(steadyforest, name)(**parameters)).learner
         return replace(learner, verbose=sys.stderr.isatty()), parameters
 
-    def _defaults(self, data: "Labelled") -> dict[str, Any]:
-        from steadyforest.training.steady import DEFAULTS
+    def _own_method(self, data: "Labelled") -> "type[SteadyMethod] | None":
+        """Return the method if it needs no estimator: scikit-learn takes a second to import."""
+        from steadyforest.training.steady import ObliqueMethod, SteadyMethod
 
-        name = self.name(data)
-        return DEFAULTS.get(name) or getattr(steadyforest, name)().get_params(deep=False)
+        methods = {"SteadyForest": SteadyMethod, "ObliqueForest": ObliqueMethod}
+        return next((it for stem, it in methods.items() if self.name(data).startswith(stem)), None)
+
+    def _defaults(self, data: "Labelled") -> dict[str, Any]:
+        if own := self._own_method(data):
+            return own.defaults(data.kind)
+        return getattr(steadyforest, self.name(data))().get_params(deep=False)
 
     def _chosen(self, data: "Labelled") -> dict[str, Any]:
         from steadyforest.io.tables.options import find_column

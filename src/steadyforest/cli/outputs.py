@@ -92,7 +92,7 @@ def reason_columns(model: Any, X: Any, top: int) -> dict[str, Any]:
     columns = {}
     for rank in range(1, top + 1):
         part = table[table["rank"] == rank].reindex(range(len(X)))
-        if rank == 1 and fitted.target.classes:
+        if rank == 1 and fitted.target.has_classes:
             columns["reasons_toward"] = part["toward"].to_numpy()
         columns[f"reason_{rank}"] = part["column"].to_numpy()
         for name in ("value", "contribution", "repeat_probability"):

@@ -51,9 +51,9 @@ class Extras:
         from steadyforest.training.survival import FittedSurvival
 
         for option, given, applies in (
-            ("--probabilities", self.probabilities, fitted.target.classes),
-            ("--positive", self.positive is not None, fitted.target.classes),
-            ("--threshold", self.threshold is not None, fitted.target.classes),
+            ("--probabilities", self.probabilities, fitted.target.has_classes),
+            ("--positive", self.positive is not None, fitted.target.has_classes),
+            ("--threshold", self.threshold is not None, fitted.target.has_classes),
             ("--quantiles", self.quantiles, isinstance(fitted, FittedQuantiles)),
             ("--interval", self.interval is not None, isinstance(fitted, FittedQuantiles)),
             ("--times", self.times, isinstance(fitted, FittedSurvival)),
@@ -71,7 +71,7 @@ class Extras:
         found = {"prediction": model.predict(X)}
         if self.seed_noise:
             rows = seed_noise(model, X).rows
-            wanted = ["prediction", "seed_se", "flip_probability"][: 2 + bool(target.classes)]
+            wanted = ["prediction", "seed_se", "flip_probability"][: 2 + target.has_classes]
             found = {name: rows[name].to_numpy() for name in wanted}
         columns = {
             name + suffix: values.reshape(len(X), -1)[:, k]

@@ -96,7 +96,7 @@ def update(
             notice(f"The old model held out the rows after {origin.test_after}. All are used now.")
     outcome = Outcome(updating.target)
     data = read_to_score(file, before.model, outcome, reading, roles, unseen="learned")
-    y = typed_like(data.y, before.target.output_names()) if before.target.classes else data.y
+    y = typed_like(data.y, before.target.output_names()) if before.target.has_classes else data.y
     more = {
         "sample_weight": data.weights,
         "groups": data.groups_or(roles),

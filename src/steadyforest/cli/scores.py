@@ -253,8 +253,8 @@ def write_out_of_bag(path: Path, evaluated: Evaluated, data: Labelled) -> None:
     target, noise = evaluated.evaluation.model.target, evaluated.result.noise
     if noise is None:
         raise ValueError("--oob needs rows that two trees or more left out. Grow more trees.")
-    result = noise.rows.drop(columns=[] if target.classes else "flip_probability")
-    if target.classes:
+    result = noise.rows.drop(columns=[] if target.has_classes else "flip_probability")
+    if target.has_classes:
         names = [f"probability_{label}" for label in target.output_names()]
         shares = pd.DataFrame(evaluated.result.outputs, result.index, names)
         labels = pd.Series(target.decide(evaluated.result.outputs), result.index, object)

@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steadyforest.data.fingerprint import Fingerprint
-from steadyforest.data.markers import refuse_markers
 from steadyforest.data.matrix import (
     Matrix,
     as_array,
@@ -117,7 +116,6 @@ def _places(n_places: int) -> Floats:
 
 def class_weights(class_weight: Any, target: Task, y: Floats, weights: Floats | None) -> Floats:
     """Return each row's factor from "balanced", a dict, or one dict for each output."""
-    assert target.classes is not None
     slots = y.astype(np.intp)
     if class_weight == "balanced":
         factors = []
@@ -138,7 +136,7 @@ def class_weights(class_weight: Any, target: Task, y: Floats, weights: Floats | 
             f"each output, not {class_weight!r}."
         )
     by_slot: list[float] = []
-    for table, classes in zip(tables, target.classes, strict=True):
+    for table, classes in zip(tables, target.classes or (), strict=True):
         labels = classes.tolist()
         # A fold may lack a rare class, so a spare key is a mistake only if a class has none.
         if set(table) - set(labels) and set(labels) - set(table):
@@ -227,6 +225,5 @@ def read_dataset(
     target, encoded = kind.encode(y, n_rows)
     index = X.index if isinstance(X, pd.DataFrame) else None
     weights, groups = encode_weights(sample_weight, n_rows), encode_groups(groups, n_rows)
-    if kind.task == "regression":
-        refuse_markers(encoded[:, counted_rows(weights, n_rows)], y)
+    kind.check_for_training(encoded[:, counted_rows(weights, n_rows)], y)
     return Dataset(schema, matrix, target, encoded, weights, index, groups)

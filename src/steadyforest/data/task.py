@@ -10,31 +10,39 @@ from numpy.typing import NDArray
 
 from steadyforest._utils.checks import MAX_SLOTS
 from steadyforest._utils.text import listed
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, Ints
 
 _PLAINLY_POSITIVE = {"1", "true", "t", "yes", "y", "positive", "pos"}
 
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """What a model predicts. Its *slots* are the classes of all outputs, or the outputs.
+    """What a model predicts, and how its predictions are decided and scored.
 
-    `y` is always the encoded target, outputs by rows. `truth` is what the user gave, and `outputs`
-    is a forest's answer, rows by slots.
+    A *slot* is one number that a model gives for a row: a class's probability, or a regression
+    output. Three arrays are passed around:
+
+    - `y`, (n_outputs, n_rows): the target as `encode` gives it;
+    - `truth`: the target as the user gave it;
+    - `outputs`, (n_rows, n_slots): a model's answer.
+
+    The methods that are not abstract suit a task whose outputs are numbers.
     """
 
     n_outputs: int
-    classes: tuple[NDArray[Any], ...] | None = None  # of each output, sorted; only for Classes
+    classes: tuple[NDArray[Any], ...] | None = None  # of each output, sorted; only for classes
     name: str | None = None
     # The decision between two classes. It follows the estimator's parameters, and is saved as them.
     threshold: float | None = field(default=None, kw_only=True)
     chosen: int | None = field(default=None, kw_only=True)  # the slot that was named as positive
 
-    task: ClassVar[str]
-    criteria: ClassVar[Sequence[str]]
-    score_name: ClassVar[str]
-    error_name: ClassVar[str]
-    baseline_name: ClassVar[str]
+    task: ClassVar[str]  # its name for users
+    criteria: ClassVar[Sequence[str]]  # for splits; the first is the default
+    score_name: ClassVar[str]  # the metric that `score` computes
+    squared_loss: ClassVar[str]  # the metric that is the squared error of the outputs
+    link: ClassVar[str] = "identity"  # how the mean vote is calibrated; see `tasks/calibration.py`
+    output_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    has_classes: ClassVar[bool] = False  # If so, `y` holds slots and the outputs are probabilities.
     scored_in_pairs: ClassVar[bool] = False  # If so, the loss is no sum over rows.
 
     @classmethod
@@ -50,6 +58,54 @@ class Task(ABC):
     def decide(self, outputs: Floats) -> NDArray[Any]:
         """Return each row's prediction."""
 
+    def choose(self, outputs: Floats) -> Ints:
+        """Return the slot of each row's prediction, for a task of one output."""
+        return np.zeros(len(outputs), np.int64)
+
+    def predictions_at(self, outputs: Floats, choices: Ints) -> NDArray[Any]:
+        """Return, flat, the predictions for the (n_rows, n_outputs) slots in `choices`."""
+        return outputs.ravel()
+
+    def flip_probabilities(self, votes: Any) -> tuple[Ints, Floats]:
+        """Return each row's predicted slot, and the chance that another seed decides otherwise.
+
+        `votes` is a `VoteAccumulator`. Both results are (n_rows, n_outputs). Numbers are no
+        decisions, so their chance is NaN.
+        """
+        shape = len(votes.counts), self.n_outputs
+        return np.broadcast_to(np.arange(self.n_outputs), shape), np.full(shape, np.nan)
+
+    def strata(self, y: Floats) -> Ints:
+        """Return each row's class in the first output, or 0 where there are no classes."""
+        return np.zeros(y.shape[1], np.int64)
+
+    def information(self, y: Floats) -> float:
+        """Return how much one row tells: 1 for numbers or even classes, near 0 for a rare class."""
+        return 1.0
+
+    @classmethod
+    def check_for_training(cls, y: Floats, given: Any) -> None:
+        """Refuse values that can be encoded but should not be learned. `given` is the user's y."""
+
+    def recode(self, y: Floats, source: "Task") -> Floats:
+        """Return `y`, which `source` encoded, in this task's encoding. An unknown class is -1."""
+        return y
+
+    def slots_of(self, other: "Task") -> Ints:
+        """Return the place of each of the other task's slots among this one's."""
+        return np.arange(other.n_slots)
+
+    def including(self, earlier: "Task") -> "Task":
+        """Return this task with the classes of an earlier model's added."""
+        return self
+
+    def check_labels_of(self, given: "Task") -> None:
+        """Refuse a target that is to be scored, if it shares no class with this one."""
+
+    def leaf_in_words(self, values: Floats) -> str:
+        """Describe what a node of a tree predicts, from its (n_slots,) values."""
+        return ", ".join(f"{v:,.0f}" if 1e4 <= abs(v) < 1e15 else f"{v:.4g}" for v in values)
+
     def deciding(self, threshold: float | None, pos_label: Any) -> "Task":
         """Return the target that predicts `pos_label` from the probability `threshold` on."""
         if threshold is not None or pos_label is not None:
@@ -63,7 +119,7 @@ class Task(ABC):
         """Return the usual score, for which greater is better."""
 
     def error(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
-        """Return the plainest measure of how wrong the outputs are."""
+        """Return the plainest measure of error, such as the share of wrong labels."""
         return 1 - self.score(truth, outputs, weights)
 
     @abstractmethod
@@ -76,11 +132,11 @@ class Task(ABC):
         return perfect[0] + np.average(perfect - perfect[0], 0, weights)
 
     def noise_reference(self, truth: Any, outputs: Floats) -> Floats:
-        """Return the values, rows by slots, against whose SD a seed SE is measured."""
+        """Return the (n_rows, n_slots) values against whose SD a seed SE is measured."""
         return outputs
 
     def winsorized(self, y: Floats) -> Floats:
-        """Return `y` such that no few rows, and no one output, rule the splits."""
+        """Return `y` with extreme values clipped, so that a few rows cannot rule the splits."""
         return y
 
     @abstractmethod
@@ -96,7 +152,7 @@ class Task(ABC):
         return self if threshold is None else self.deciding(threshold, self.named_label)
 
     def as_asked(self, threshold: float | None, pos_label: Any) -> "Task":
-        """Do as `deciding` does, for a threshold of the user's, whose class must be plain."""
+        """Apply a user's threshold and positive class. Refuse a threshold whose class is unclear."""
         target = self.deciding(threshold, pos_label)
         if target.threshold is not None:
             target.require_positive("A threshold")
@@ -122,7 +178,8 @@ class Task(ABC):
 
     @property
     def is_binary(self) -> bool:
-        return self.classes is not None and (self.n_outputs, self.n_slots) == (1, 2)
+        """Whether there is one yes-or-no decision, to which a threshold can apply."""
+        return False
 
     @property
     def positive(self) -> int:
@@ -131,7 +188,7 @@ class Task(ABC):
 
     @property
     def pos_label(self) -> Any:
-        """Its label, or None unless there are two classes."""
+        """The label of the positive class, or None unless there are two classes."""
         return self.output_names()[self.positive] if self.is_binary else None
 
     @property
@@ -142,15 +199,19 @@ class Task(ABC):
     @property
     def slot_bounds(self) -> list[int]:
         """Each output's first slot, then the number of slots."""
-        sizes = [len(c) for c in self.classes] if self.classes else [1] * self.n_outputs
-        return [0, *np.cumsum(sizes).tolist()]
+        return list(range(self.n_outputs + 1))
 
     @property
     def n_slots(self) -> int:
-        return sum(map(len, self.classes)) if self.classes else self.n_outputs
+        return self.n_outputs
+
+    @property
+    def reported_slots(self) -> slice:
+        """The slots that results list: of two classes only the positive one, and otherwise all."""
+        return slice(self.positive, self.positive + 1) if self.is_binary else slice(None)
 
     def by_output(self, outputs: Floats) -> Any:
-        """Split rows by slots into one array for each output, or return it if there is one."""
+        """Split (n_rows, n_slots) into one array for each output, or return it if there is one."""
         return outputs if self.n_outputs == 1 else np.split(outputs, self.slot_bounds[1:-1], axis=1)
 
     def has_slots_of(self, other: "Task") -> bool:

@@ -126,7 +126,7 @@ class Ensemble(ScikitLearnLookalike):
 
     def _out_of_bag(self, name: str, for_classes: bool | None = None) -> OutOfBag:
         fitted = fitted_forest(self)
-        if for_classes not in (None, fitted.target.classes is not None):
+        if for_classes not in (None, fitted.target.has_classes):
             raise AttributeError(f"This {type(self).__name__} has no {name}.")
         if fitted.out_of_bag is None:
             raise AttributeError(f"There is no {name}. Fit with oob_score=True.")

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import inspect
 import re
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -34,9 +35,9 @@ def subroutine(function: Function) -> Function:
     return cast(Function, Part(lambda: _jit().part_type(function, inline=False)))
 
 
-def is_loaded(function: Any) -> bool:
-    """Tell whether this process already holds machine code for a kernel."""
-    return function.dispatcher is not None and bool(function.dispatcher.overloads)
+def is_numba_loaded() -> bool:
+    """Tell whether this process has called a kernel."""
+    return "steadyforest.kernels.jit" in sys.modules
 
 
 class Kernel:

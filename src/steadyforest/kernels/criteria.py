@@ -15,6 +15,7 @@ import numpy as np
 from steadyforest.kernels.arrays import Floats, Ints, at
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.simd import as_bits, broadcast, choose, from_bits, lane, load, store
+from steadyforest.kernels.trees import event_of, time_rank_of
 from steadyforest.kernels.workspace import (
     COUNT,
     GINI,
@@ -73,14 +74,14 @@ def _load_log_rank(records: Floats, total: Floats) -> bool:
         weight += records[at(4 * i + WEIGHT)]
     at_risk, hazard, start, varies = weight, 0.0, 0, False
     while start < size:
-        time, stop, tied, events = int(records[at(4 * start + TARGET)]) >> 1, start, 0.0, 0.0
-        while stop < size and int(records[at(4 * stop + TARGET)]) >> 1 == time:
+        time, stop, tied, events = time_rank_of(records[at(4 * start + TARGET)]), start, 0.0, 0.0
+        while stop < size and time_rank_of(records[at(4 * stop + TARGET)]) == time:
             tied += records[at(4 * stop + WEIGHT)]
-            events += records[at(4 * stop + WEIGHT)] * (int(records[at(4 * stop + TARGET)]) & 1)
+            events += records[at(4 * stop + WEIGHT)] * event_of(records[at(4 * stop + TARGET)])
             stop += 1
         hazard += events / (max(at_risk, tied) if stop < size else tied)
         for i in range(start, stop):
-            score = (int(records[at(4 * i + TARGET)]) & 1) - hazard
+            score = event_of(records[at(4 * i + TARGET)]) - hazard
             records[at(4 * i + SUM)] = records[at(4 * i + WEIGHT)] * score
             varies |= score != 0
         at_risk, start = at_risk - tied, stop

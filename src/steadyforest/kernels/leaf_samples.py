@@ -9,6 +9,7 @@ from typing import NamedTuple
 from steadyforest.kernels.arrays import Floats, Indices, Ints, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.simd import choose
+from steadyforest.kernels.trees import event_of, time_rank_of
 
 SHIFT = 6  # Weights are also summed in runs of 2**SHIFT rows, to find a quantile in few steps.
 _ROUNDING = 1e-11
@@ -92,11 +93,11 @@ def add_steps(
             n_read += stop - k
             at_risk, surviving, column, step = weight_of(samples, k, stop), 1.0, 0, 0.0
             while k < stop:
-                time, tied, events = int(samples.y[samples.places[at(k)]]) >> 1, 0.0, 0.0
-                while k < stop and int(samples.y[samples.places[at(k)]]) >> 1 == time:
+                time, tied, events = time_rank_of(samples.y[samples.places[at(k)]]), 0.0, 0.0
+                while k < stop and time_rank_of(samples.y[samples.places[at(k)]]) == time:
                     place = samples.places[at(k)]
                     tied += samples.weights[place]
-                    events += samples.weights[place] * (int(samples.y[place]) & 1)
+                    events += samples.weights[place] * event_of(samples.y[place])
                     k += 1
                 if columns[time] != column:
                     out[row, column] += step

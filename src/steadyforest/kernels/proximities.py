@@ -9,6 +9,7 @@ from typing import NamedTuple
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.simd import U8_LANES, count_bits, count_equal
+from steadyforest.kernels.trees import event_of
 
 N_TAGS = 128  # This and the next number are the tags of no leaf, in the index and in a query.
 BLOCK_ROWS = U8_LANES
@@ -133,7 +134,7 @@ def count_concordant(
     while start < len(y):
         stop = start
         while stop < len(y) and y[stop] == y[start]:
-            if y[stop] & 1:
+            if event_of(y[stop]):
                 lower = _weight_below(partial_sums, ranks[stop])
                 no_higher = _weight_below(partial_sums, ranks[stop] + 1)
                 concordant += weights[stop] * (lower + no_higher) / 2

@@ -1,4 +1,4 @@
-"""Which way a value goes at a node. `layout` describes the arrays."""
+"""Reading the arrays that `layout` describes: which way a value goes at a node, and outcomes."""
 
 from steadyforest.kernels.arrays import Floats, Indices, at, signed
 from steadyforest.kernels.compiling import inlined
@@ -35,3 +35,14 @@ def goes_right(value: float, threshold: float, split_type: int, level_sets: Indi
     if split_type == BY_LEVEL:
         return value >= 0 and in_level_set(level_sets, int(threshold), int(value))
     return bool((value > threshold) | ((value != value) & (split_type == MISSING_RIGHT)))
+
+
+@inlined
+def time_rank_of(outcome: float) -> int:
+    """Unpack a survival target, as `tasks.survival.Outcome` does."""
+    return int(outcome) >> 1
+
+
+@inlined
+def event_of(outcome: float) -> int:
+    return int(outcome) & 1

@@ -13,7 +13,7 @@ from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two, read_only
 from steadyforest.kernels.layout import Votes
 from steadyforest.kernels.voting import VoteSums, add_votes
-from steadyforest.model.calibration import Calibration
+from steadyforest.tasks.calibration import Calibration
 
 _GROUP_CELLS = 1 << 24
 _FEWEST_GROUPS, MOST_GROUPS = 16, 128
@@ -62,7 +62,7 @@ class VoteAccumulator:
         )
 
     def add(self, batches: Iterable[Votes]) -> Self:
-        centred = self.target.classes is None
+        centred = not self.target.has_classes
         for votes in batches:
             if centred and not self._sums.totals.any():
                 self._unit = power_of_two(np.abs(votes.values).max(initial=0))

@@ -106,15 +106,8 @@ class Evaluation:
 
     @property
     def y(self) -> Floats:
-        """Outputs by rows, of values or of the model's slots. A class new to the model is -1."""
-        known, given = self.model.target, self.dataset.target
-        if known.classes is None or given.classes is None:
-            return self.dataset.y
-        slots = []
-        for first, old, new in zip(known.slot_bounds, known.classes, given.classes, strict=False):
-            slot = {label: first + place for place, label in enumerate(old.tolist())}
-            slots += [slot.get(label, -1) for label in new.tolist()]
-        return np.array(slots, np.float64)[self.dataset.y.astype(np.intp)]
+        """The target in the model's encoding. A class that is new to the model is -1."""
+        return self.model.target.recode(self.dataset.y, self.dataset.target)
 
 
 def evaluation_of(
@@ -166,11 +159,7 @@ def _check_target(evaluation: Evaluation) -> None:
     known, given = evaluation.model.target, evaluation.dataset.target
     if given.n_outputs != known.n_outputs:
         raise ValueError(f"y has {given.n_outputs} output(s), but the model has {known.n_outputs}.")
-    if known.classes and given.classes and (evaluation.y < 0).all(axis=1).any():
-        raise ValueError(
-            f"y holds labels such as {given.classes[0].tolist()[0]!r}, but the model's classes are "
-            f"such as {known.classes[0].tolist()[0]!r}. Give y as in training."
-        )
+    known.check_labels_of(given)
 
 
 def _out_of_bag(evaluation: Evaluation) -> Evaluation:

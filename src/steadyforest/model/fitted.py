@@ -20,7 +20,7 @@ from steadyforest.model.drift import warn_of_drift, warn_of_unseen_levels
 from steadyforest.model.forest import Model
 from steadyforest.model.profile import Profile
 from steadyforest.model.traversal import leaves_of
-from steadyforest.model.votes import out_of_bag_votes, votes_on
+from steadyforest.model.votes import out_of_bag_votes
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class FittedForest(Fit):
         return np.ascontiguousarray(leaves.T, np.int64)
 
     def votes(self, matrix: Matrix) -> Iterator[Votes]:
-        return votes_on(self.model, matrix, self.n_threads)
+        return self.model.votes(matrix, self.n_threads)
 
     def out_of_bag_votes(self, training: Dataset) -> Iterator[Votes]:
         return out_of_bag_votes(self.model, training, self.n_threads)
@@ -207,7 +207,7 @@ def get_fitted(estimator: HoldsFit) -> Any:
             f"This {type(estimator).__name__} is not fitted yet. Call 'fit' first."
         )
     fit, n_threads = estimator._fit, count_threads(vars(estimator).get("n_jobs", 1))  # noqa: SLF001
-    if isinstance(fit, FittedForest) and fit.target.classes:
+    if isinstance(fit, FittedForest):
         decision = (parameters_of(estimator).get(name) for name in ("threshold", "pos_label"))
         fit = fit.with_target(fit.target.as_asked(*decision))
     return fit if fit.n_threads == n_threads else replace(fit, n_threads=n_threads)

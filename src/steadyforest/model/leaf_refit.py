@@ -66,7 +66,7 @@ class HeldOut(NamedTuple):
 def needs_prior_kept(dataset: Dataset) -> bool:
     """A whole group's classes are no part of the prior for a new one."""
     is_small = dataset.n_rows <= _FEW_ROWS and dataset.groups is None
-    return is_small and dataset.target.classes is not None
+    return is_small and dataset.target.has_classes
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class LeafRefitter:
         n_threads: int,
         groups: Indices | None = None,
     ) -> Self:
-        y, classifying = dataset.y, dataset.target.classes is not None
+        y, classifying = dataset.y, dataset.target.has_classes
         unit, (centres, lows, highs) = 1.0, np.zeros((3, len(y)))
         class_factors = np.ones(dataset.target.n_slots)
         weights = np.where(weights > 0, np.maximum(weights, weights.max() * _LEAST_WEIGHT), 0)

@@ -6,19 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from steadyforest.data.dataset import Dataset
-from steadyforest.data.matrix import Matrix, take_rows
+from steadyforest.data.matrix import take_rows
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
 from steadyforest.kernels.layout import ABSENT, Trees, Votes
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import LeafRefitter
-from steadyforest.model.storage import take_trees, with_leaves_of
+from steadyforest.model.predictor import leaf_votes
+from steadyforest.model.storage import with_leaves_of
 from steadyforest.model.traversal import leaves_in_batches, mean_outputs
-
-
-def votes_on(model: Model, matrix: Matrix, n_threads: int = 1) -> Iterator[Votes]:
-    """Yield every tree's votes."""
-    for _, trees, leaves in leaves_in_batches(model.forest, matrix, model.schema, n_threads):
-        yield _leaf_votes(trees, leaves)
 
 
 def out_of_bag_votes(
@@ -32,7 +27,7 @@ def out_of_bag_votes(
         for part, trees, leaves in leaves_in_batches(forest, matrix, model.schema, n_threads):
             in_bag = bags.membership(_within(own, part), n_threads)
             if refitter is None:
-                yield _leaf_votes(trees, _out_of_bag_only(leaves, in_bag, listed))
+                yield leaf_votes(trees, _out_of_bag_only(leaves, in_bag, listed))
                 continue
             held = refitter.held_out(trees, leaves, in_bag, listed)
             votes = (it.as_votes(refitter.targets.classifying) for it in held)
@@ -52,7 +47,7 @@ def _by_fit(
     fits.append((bags.row_weights, None if bags.in_bag_leaves else model.smoothing))
     for own, (weights, smoothing) in zip(bags.strata, fits, strict=True):
         if own.start < own.stop:
-            trees = take_trees(model.forest, own.start, own.stop) if bags.cohorts else model.forest
+            trees = model.trees_of(own) if bags.cohorts else model.forest
             refitter = None
             if smoothing is not None:
                 refitter = LeafRefitter.of(dataset, weights, smoothing, n_threads, groups)
@@ -96,10 +91,6 @@ def blind_to_left_out_rows(model: Model, dataset: Dataset, n_threads: int = 1) -
     forest = with_leaves_of(model.forest, blinded())
     cohorts = tuple(replace(cohort, smoothing=None) for cohort in bags.cohorts)
     return replace(model, forest=forest, smoothing=None, bags=replace(bags, cohorts=cohorts))
-
-
-def _leaf_votes(trees: Trees, leaves: Indices) -> Votes:
-    return Votes(trees.roots, leaves, trees.first_value, trees.slots, trees.values)
 
 
 def _out_of_bag_only(leaves: Indices, in_bag: Bytes, rows: Ints) -> Indices:

@@ -12,6 +12,7 @@ from steadyforest.analysis.validation.drift import NO_PROFILE
 from steadyforest.data.task import Task
 from steadyforest.present.scores import Result
 from steadyforest.tasks.metrics import Metric, all_metrics, metric_for
+from steadyforest.tasks.wording import wording
 
 _MOST_FLOWS, _MOST_ROWS = 10, 10
 
@@ -49,7 +50,7 @@ def drift_listing(table: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
 def comparison_lines(found: Comparison) -> dict[str, str]:
     rows, seed = found.rows, f"The seed alone would give {found.seed_churn:.2%}."
     said = f"Predictions change by {found.churn:.2%} of an SD, as a root mean square."
-    if found.target.classes:
+    if found.flows is not None:
         said = f"{rows['changed'].sum():,} of {len(rows):,} decisions change ({found.churn:.2%})."
     if math.isnan(found.churn):
         said = f"Predictions change by up to {figure(rows['change'].abs().max())}; {NO_SPREAD}."
@@ -128,7 +129,7 @@ def moved_listing(found: Comparison) -> pd.DataFrame:
 
 
 def update_lines(record: dict[str, Any], target: Task, n_trees: int) -> dict[str, str]:
-    what = "of the decisions" if target.classes else "of the target's SD"
+    what = wording(target).change_unit
     lines = {
         "Trees": f"{record['trees_replaced']:,} of {n_trees:,} replaced",
         "Churn": f"about {record['churn']:.2%} {what}, within a budget of "

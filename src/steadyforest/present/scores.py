@@ -18,6 +18,7 @@ from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.tasks.metrics import Metric, metric_for
 from steadyforest.tasks.scores import Predicted
+from steadyforest.tasks.wording import wording
 
 _IN_PERCENT = ("accuracy", "balanced_accuracy", "recall", "precision")
 _BY_SEGMENT = ("recall", "precision", "mean_absolute_error")
@@ -94,9 +95,9 @@ class Result:
 
     def guess(self, metric: Metric) -> str:
         """Name the model without skill."""
-        if metric.target.classes and "accuracy" not in metric.name:
+        if metric.target.has_classes and "accuracy" not in metric.name:
             return "a model without skill"
-        return metric.target.baseline_name
+        return wording(metric.target).baseline
 
     @staticmethod
     def written(metric: Metric, value: float) -> str:
@@ -106,7 +107,7 @@ class Result:
             return f"{value:.2%}"
         return (
             figure(value)
-            if metric.is_loss and not metric.target.classes
+            if metric.is_loss and not metric.target.has_classes
             else f"{value + 1e-12:.4f}"
         )
 
@@ -115,7 +116,7 @@ class Result:
             return f"{100 * value:.2f} points"
         return (
             f"{value:.5f}"
-            if 0 < value < 0.0005 and metric.target.classes
+            if 0 < value < 0.0005 and metric.target.has_classes
             else self.written(metric, value)
         )
 
@@ -138,7 +139,7 @@ class Result:
         if self.noise is None:
             return ""
         if math.isnan(churn):
-            whose = "risks'" if self.lead.target.scored_in_pairs else "target's"
+            whose = wording(self.lead.target).reference
             return f"a prediction's seed SE is {self.relative_se:.2%} of the {whose} SD"
         return f"another seed would change the label of about {churn:.2%} of new rows"
 
@@ -222,7 +223,7 @@ def segment_listing(result: Result, found: Performance) -> pd.DataFrame:
     """List the segments with the leading score and the few others that fit on a line."""
     assert found.segments is not None
     lead, facts = result.lead, found.segments
-    written = _percent if lead.target.classes else figure
+    written = _percent if lead.target.has_classes else figure
     columns = {"Rows": [f"{size:,}" for size in facts["rows"]]}
     for name in facts.columns.intersection(["observed", "predicted", "flagged"]):
         columns[name.capitalize()] = list(map(written, facts[name]))

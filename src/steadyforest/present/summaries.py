@@ -23,6 +23,7 @@ from steadyforest.present.scores import (
 )
 from steadyforest.present.terminal import print_json, print_lines, print_listing
 from steadyforest.tasks.classification import decision_in_words
+from steadyforest.tasks.wording import wording
 
 _FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
 _LABELS = {"number": "Numbers", "category": "Categories", "date": "Dates", "identifier": "Left out"}
@@ -76,7 +77,7 @@ def result_lines(result: Result) -> dict[str, str]:
     for metric in result.beside_lead:
         lines[metric.label[0].upper() + metric.label[1:]] = result.in_brief(metric)
     if result.steadiness:
-        lines["Churn" if lead.target.classes else "Steadiness"] = result.steadiness
+        lines[wording(lead.target).noise_heading] = result.steadiness
     return lines | ({"Rare class": result.churn_at_rate} if result.churn_at_rate else {})
 
 
@@ -212,7 +213,7 @@ def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -
     if fitted.target.is_binary:
         lines["Positive"] = f"predicts {decision_in_words(fitted.target)}"
     if result.steadiness:
-        lines["Churn" if fitted.target.classes else "Steadiness"] = result.steadiness
+        lines[wording(fitted.target).noise_heading] = result.steadiness
     print_lines(lines | time_lines(evaluated) | ({"Report": str(report)} if report else {}))
     print_listing(score_listing(result))
     if found.thresholds is not None:

@@ -106,7 +106,7 @@ def no_skill(rows: Predicted, metric: Metric) -> float:
     """Score the class shares, or the mean, of these very rows as everyone's prediction."""
     own, y = type(rows.target).encode(rows.truth, len(rows))
     guess = own.mean_output(y, rows.shares)
-    if rows.target.classes:
+    if rows.target.has_classes:
         by_name = dict(zip(own.output_names(), guess, strict=True))
         guess = np.array([by_name.get(name, 0.0) for name in rows.target.output_names()])
     outputs = np.broadcast_to(guess, (len(rows), len(guess)))
@@ -190,13 +190,13 @@ def _scorer(target: Task, metric: Any) -> Metric:
             return target.by_output(outputs[:, order] / totals)
 
     scorer = _with_weights(get_scorer(metric), name)
-    model = Labels() if target.classes else Values()
+    model = Labels() if target.has_classes else Values()
 
     def score(truth: Any, outputs: Floats, weights: Floats | None) -> float:
         try:
             return scorer(model, outputs, shown(truth), weights=weights)
         except (AttributeError, TypeError, ValueError) as error:
-            task = f"{target.n_slots} classes" if target.classes else "numbers"
+            task = f"{target.n_slots} classes" if target.has_classes else "numbers"
             raise ValueError(f"The metric {name!r} cannot score these {task}: {error}") from error
 
     return _plain(name, target, score)

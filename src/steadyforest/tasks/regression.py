@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest._utils.text import figure
+from steadyforest.data.markers import refuse_markers
 from steadyforest.data.task import Task, within_limit
 from steadyforest.kernels.arrays import Floats, power_of_two
 from steadyforest.tasks.targets import encode_values, read_outputs
@@ -18,13 +19,16 @@ class Regression(Task):
 
     task = "regression"
     criteria = ("squared_error", "friedman_mse", "absolute_error", "poisson")
-    score_name, error_name = "r2", "root mean square error"
-    baseline_name = "always the mean"
+    score_name, squared_loss = "r2", "root_mean_squared_error"
 
     @classmethod
     def encode(cls, given: Any, n_rows: int) -> tuple[Task, Floats]:
         outputs, name, said = read_outputs(given, n_rows)
         return within_limit(cls(len(outputs), name=name), said), encode_values(outputs, said)
+
+    @classmethod
+    def check_for_training(cls, y: Floats, given: Any) -> None:
+        refuse_markers(y, given)
 
     def restore(self, y: Floats) -> NDArray[Any]:
         return self.decide(y.T)

@@ -85,7 +85,7 @@ class Predicted:
     @property
     def is_lopsided(self) -> bool:
         """Whether one of several classes is so common that accuracy says little."""
-        if not self.target.classes or self.target.n_outputs > 1 or not len(self):
+        if not self.target.has_classes or self.target.n_outputs > 1 or not len(self):
             return False
         return bool(self.class_shares.max() > _DOMINANT and np.count_nonzero(self.class_shares) > 1)
 

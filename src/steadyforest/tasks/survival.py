@@ -1,14 +1,14 @@
 """Survival as a target: times and events, Harrell's concordance, and the Brier score of curves."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from steadyforest.data.task import Task
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.kernels.proximities import count_concordant
 from steadyforest.tasks.targets import require_target
 
@@ -25,16 +25,33 @@ _FORMS = (
 _SPAN, _N_TIMES = (0.1, 0.9), 100
 
 
+class Outcome(NamedTuple):
+    """A survival target. It is packed into one number for each row, so that `y` stays a matrix.
+
+    The packed numbers sort by time. Kernels unpack them with `time_rank_of` and `event_of`.
+    """
+
+    time_rank: Ints  # among the distinct times
+    event: NDArray[np.bool_]  # False if the row is censored
+
+    def pack(self) -> Floats:
+        return 2.0 * self.time_rank + self.event
+
+    @classmethod
+    def unpack(cls, packed: Floats) -> "Outcome":
+        codes = packed.astype(np.int64)
+        return cls(codes >> 1, codes & 1 == 1)
+
+
 @dataclass(frozen=True)
 class Survival(Task):
-    """The one slot is a risk. `y` is twice the time's rank, plus 1 for an event."""
+    """Censored times to an event. The one slot is a risk, and `y` is a packed `Outcome`."""
 
     times: Floats = field(default_factory=lambda: np.empty(0))  # distinct and ascending
 
     task = "survival"
     criteria = ("log_rank",)
-    score_name, error_name = "concordance", "1 − concordance"
-    baseline_name = "the same risk for all"
+    score_name = squared_loss = "concordance"
     scored_in_pairs = True
 
     @classmethod
@@ -43,12 +60,12 @@ class Survival(Task):
         if len(time) != n_rows:
             raise ValueError(f"The target y has {len(time)} rows, but X has {n_rows} rows.")
         times, ranks = np.unique(_read_times(time), return_inverse=True)
-        return cls(1, None, str(time.name), times), (2.0 * ranks + _read_events(event))[None]
+        return cls(1, None, str(time.name), times), Outcome(ranks, _read_events(event)).pack()[None]
 
     def restore(self, y: Floats) -> NDArray[Any]:
-        codes = y[0].astype(np.int64)
-        outcomes = np.empty(len(codes), [("event", bool), ("time", np.float64)])
-        outcomes["event"], outcomes["time"] = codes & 1, self.times[codes >> 1]
+        outcome = Outcome.unpack(y[0])
+        outcomes = np.empty(y.shape[1], [("event", bool), ("time", np.float64)])
+        outcomes["event"], outcomes["time"] = outcome.event, self.times[outcome.time_rank]
         return outcomes
 
     def decide(self, outputs: Floats) -> NDArray[Any]:
@@ -56,7 +73,7 @@ class Survival(Task):
 
     def score(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
         ranks = np.unique(truth["time"], return_inverse=True)[1]
-        return concordance(2.0 * ranks + truth["event"], outputs[:, 0], weights)
+        return concordance(Outcome(ranks, truth["event"]).pack(), outputs[:, 0], weights)
 
     def perfect_outputs(self, y: Floats) -> Floats:
         return -y.T

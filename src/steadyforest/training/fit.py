@@ -97,7 +97,7 @@ def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
         truth = target.restore(dataset.y[:, counted])
         weights = None if dataset.weights is None else dataset.weights[counted]
         score = metric_for(target, metric).of(truth, outputs[counted], weights)
-    if target.classes is None:
+    if not target.has_classes:
         return OutOfBag(score, target.decide(outputs))
     shares = target.by_output(outputs)
     if target.n_outputs > 1 and len({part.shape for part in shares}) == 1:

@@ -214,6 +214,6 @@ def _errors(
     if not judged.any():
         return np.full(2, np.nan)
     misses = (np.array([guesses, np.full(len(guesses), start)]) - dataset.y[0])[:, judged]
-    if model.target.classes is not None:
+    if model.target.has_classes:
         return (misses != 0).mean(axis=1)
     return np.hypot.reduce(np.abs(misses), axis=1) / np.sqrt(judged.sum())

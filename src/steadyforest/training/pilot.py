@@ -46,12 +46,8 @@ _FOR_CLASSES, _FOR_VALUES = _Terms(0.13, 35), _Terms(0.12, 110)
 
 
 def _information(dataset: Dataset, weights: Floats) -> float:
-    """Return what a row tells, from 1 for values or even classes to near 0 for a rare outcome."""
-    if dataset.target.classes is None:
-        return 1.0
-    slots = dataset.y[0, weights > 0].astype(np.intp)
-    shares = np.bincount(slots) / len(slots)
-    return float(np.clip(2 * (1 - np.square(shares).sum()), _LEAST_INFORMATION, 1))
+    found = dataset.target.information(dataset.y[:, weights > 0])
+    return float(np.clip(found, _LEAST_INFORMATION, 1))
 
 
 def _count_bags(dataset: Dataset, sampling: Sampling, fewest: int, usual: int, most: int) -> int:
@@ -80,7 +76,7 @@ def mostly_grouped(dataset: Dataset) -> bool:
     """
     assert dataset.groups is not None
     has_mate = pd.Series(sizes_by_row(dataset.groups) > 1)
-    by_class = has_mate.groupby(dataset.y[0]).mean() if dataset.target.classes else has_mate
+    by_class = has_mate.groupby(dataset.target.strata(dataset.y)).mean()
     return bool(max(has_mate.mean(), by_class.mean()) >= _MOSTLY)
 
 
@@ -129,7 +125,7 @@ def _weigh(pilot_forest: PilotForest, mixtures: Floats, strengths: Floats) -> tu
     """Return each mixture's weight, and the mean strength."""
     moments, classifying = (
         pilot_forest.moments(pilot_forest.oob_votes(strengths)),
-        bool(pilot_forest.dataset.target.classes),
+        pilot_forest.dataset.target.has_classes,
     )
     costs, (price, confidence) = (
         moments.costs(mixtures),

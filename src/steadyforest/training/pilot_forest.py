@@ -159,7 +159,7 @@ class PilotForest:
         assert sums is not None
         totals, within = sums.totals[..., :n_slots], sums.within
         typical = np.ones(len(within))
-        if self.dataset.target.classes is None and not _mostly_equal(self.targets, self.shares):
+        if not self.dataset.target.has_classes and not _mostly_equal(self.targets, self.shares):
             errors = totals.mean(axis=2) / self.counts[:, None, None] - targets[:, None] / unit
             typical = _trimmed_means(np.abs(errors).sum(axis=2), self.shares)
         return Moments(

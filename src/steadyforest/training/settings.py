@@ -111,7 +111,7 @@ def _count(
 
 
 def _task(dataset: Dataset, settings: Settings) -> SplitTarget:
-    classifying = dataset.target.classes is not None
+    classifying = dataset.target.has_classes
     criterion = _CRITERIA[one_of("criterion", settings.criterion, dataset.target.criteria)]
     y = dataset.y
     if criterion == workspace.POISSON and (y.min() < 0 or not y.any()):
@@ -285,7 +285,7 @@ def directions_of(dataset: Dataset, constraints: Any) -> Ints:
                 f"monotonic_cst cannot constrain {schema.name(column)!r}: categories have no "
                 "order. Turn them into numbers, or into an ordered Categorical."
             )
-    one_class = target.classes is not None and target.n_slots == 1
+    one_class = target.has_classes and target.n_slots == 1
     directions *= 1 if target.positive else -1  # The kernels constrain the second class.
     return directions if directions.any() and not one_class else directions[:0]
 

@@ -39,7 +39,7 @@ class BlockErrors(NamedTuple):
     def of(cls, dataset: Dataset, blocks: Ints) -> Self:
         """`blocks` labels the rows that go into a bag together. Ranks stand in for numbers."""
         dataset = replace(dataset, groups=blocks, linked=None, weights=None)
-        if dataset.target.classes is None:
+        if not dataset.target.has_classes:
             ranks = pd.Series(dataset.y[0]).rank().to_numpy()
             dataset = replace(dataset, target=Regression(1), y=ranks[None])
         ordered = Canonical.of(dataset, 1)

@@ -11,6 +11,7 @@ import numpy as np
 from steadyforest._utils.checks import MAX_TREES, number, one_of, whole
 from steadyforest._utils.parallel import one_blas_thread
 from steadyforest.data.dataset import Dataset
+from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, Records
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.bags import count_units, tree_streams
@@ -49,7 +50,7 @@ from steadyforest.training.stopping import (
 )
 
 TOLERANCE, BAG_SHARE = 0.01, 0.8
-_SHARED = {
+_DEFAULTS = {
     "n_estimators": "auto",
     "tolerance": TOLERANCE,
     "max_estimators": MOST_TREES,
@@ -57,6 +58,7 @@ _SHARED = {
     "mixture": "auto",
     "strength": "auto",
     "sharpness": "auto",
+    "calibrate": "auto",
     "max_depth": None,
     "min_samples_split": 2,
     "min_samples_leaf": 1,
@@ -74,16 +76,14 @@ _SHARED = {
     "verbose": 0,
     "warm_start": False,
 }
-_BY_TASK: dict[str, dict[str, Any]] = {
-    "Classifier": {"criterion": "gini", "class_weight": None, "threshold": None, "pos_label": None},
-    "Regressor": {"criterion": "squared_error", "tolerance": "auto"},
-}
-# The estimators' defaults, for the command line: importing scikit-learn takes longer than fitting
-# a small table.
-DEFAULTS = {
-    f"{method}Forest{task}": _SHARED | own | {"calibrate": True if method == "Oblique" else "auto"}
-    for method in ("Steady", "Oblique")
-    for task, own in _BY_TASK.items()
+_DEFAULTS_BY_TASK: dict[str, dict[str, Any]] = {
+    "classification": {
+        "criterion": "gini",
+        "class_weight": None,
+        "threshold": None,
+        "pos_label": None,
+    },
+    "regression": {"criterion": "squared_error", "tolerance": "auto"},
 }
 # A seed SE of this share of the RMSE adds 1% to the squared error, and 0.5% to the RMSE.
 _ERROR_SHARE = 0.1
@@ -105,6 +105,11 @@ class SteadyMethod(Method):
     @property
     def takes_partitions(self) -> bool:  # type: ignore[override]
         return self.kinds is AXIS_ALIGNED
+
+    @classmethod
+    def defaults(cls, task: type[Task]) -> dict[str, Any]:
+        """Return the estimator's default parameters, without importing scikit-learn."""
+        return _DEFAULTS | _DEFAULTS_BY_TASK[task.task]
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
@@ -215,7 +220,7 @@ class SteadyMethod(Method):
         """Numbers need it only if rows have weights, which small leaves all but ignore."""
         if self.calibrate is not None:
             return self.calibrate
-        if dataset.target.classes:
+        if dataset.target.has_classes:
             return self.settings.class_weight is None
         return dataset.weights is not None and bool(np.ptp(dataset.weights))
 
@@ -246,7 +251,7 @@ class SteadyMethod(Method):
         """Tell whether there is a sharpness to choose, or classes to tilt."""
         if self._calibrates(dataset) and not self.sharpness:
             return False
-        return self.sharpness is None or dataset.target.classes is not None
+        return self.sharpness is None or dataset.target.has_classes
 
     def as_chosen_for(self, model: Model) -> Self:
         smoothing = model.smoothing or Smoothing(0.0, 0.0)
@@ -297,6 +302,10 @@ class SteadyMethod(Method):
 @dataclass(frozen=True)
 class ObliqueMethod(SteadyMethod):
     kinds = OBLIQUE
+
+    @classmethod
+    def defaults(cls, task: type[Task]) -> dict[str, Any]:
+        return super().defaults(task) | {"calibrate": True}
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:

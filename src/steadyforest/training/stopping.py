@@ -13,11 +13,12 @@ from steadyforest.data.matrix import some_rows
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
 from steadyforest.kernels.layout import Trees
 from steadyforest.model.accumulator import VoteAccumulator
-from steadyforest.model.calibration import Calibration
 from steadyforest.model.forest import Model
 from steadyforest.model.noise import mean_flips, relative_se, row_noise, trees_needed
 from steadyforest.model.storage import TreeBuffer, empty_forest
 from steadyforest.model.votes import out_of_bag_votes
+from steadyforest.tasks.calibration import Calibration
+from steadyforest.tasks.wording import wording
 
 MOST_TREES = 2000
 FEWEST_TREES = 100  # Fewer judge their own noise poorly.
@@ -154,7 +155,7 @@ def _needed(goal: StoppingRule, accumulator: VoteAccumulator, y: Floats, weights
     if goal.tolerance is None:
         return math.ceil(_excess_loss(accumulator, y, judged, weights) / SETTLED)
     noise = row_noise(accumulator)
-    if accumulator.target.classes is None:
+    if not accumulator.target.has_classes:
         values = accumulator.target.noise_reference(y.T, accumulator.means)
         level = relative_se(noise.seed_se[judged], values[judged], weights[judged])
         if goal.error_share:
@@ -198,20 +199,16 @@ def _variance_over_error(
 
 
 def residuals(accumulator: VoteAccumulator, y: Floats) -> Floats:
-    """Return rows by slots: the mean vote less the target, or less 1 in the row's own class."""
-    if accumulator.target.classes is None:
-        return accumulator.means - y.T
-    errors = accumulator.means
-    errors[np.arange(len(errors)), y.astype(np.intp)] -= 1
-    return errors
+    """Return (n_rows, n_slots): the outputs less those of a model that is never wrong."""
+    return accumulator.means - accumulator.target.perfect_outputs(y)
 
 
 def _warn(goal: StoppingRule, model: Model, reason: str, needed: int) -> None:
     aim = "the out-of-bag loss had settled"
     if goal.tolerance is not None:
-        noise = "churn" if model.target.classes else "the seed SE"
+        noise = wording(model.target).noise
         aim = f"{noise} was within the tolerance of {goal.tolerance:g}"
-        if goal.error_share and not model.target.classes:
+        if goal.error_share and not model.target.has_classes:
             aim = f"the seed SE was within {goal.error_share:.0%} of the model's own error"
     notify(
         f"Stopped at {model.n_trees:,} trees, for {reason}, before {aim}. That would take about "

@@ -16,7 +16,13 @@ from steadyforest.model.evaluation import Evaluation
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_samples import for_kernels, list_leaf_samples, summarise
-from steadyforest.tasks.survival import Survival, integrated_brier_score, kaplan_meier, usual_times
+from steadyforest.tasks.survival import (
+    Outcome,
+    Survival,
+    integrated_brier_score,
+    kaplan_meier,
+    usual_times,
+)
 from steadyforest.training.canonical import Canonical
 from steadyforest.training.classical import ClassicalMethod
 from steadyforest.training.grower import grow_model
@@ -130,7 +136,7 @@ class SurvivalMethod(ClassicalMethod):
     ) -> FittedSurvival:
         assert prepared.canonical is not None
         dataset, given = prepared.dataset, prepared.canonical.given
-        events = dataset.y[0] % 2 == 1
+        events = Outcome.unpack(dataset.y[0]).event
         if dataset.weights is not None:
             events &= dataset.weights > 0
         if not events.any():
@@ -162,7 +168,8 @@ def _size_of(parameters: Mapping[str, Any]) -> int | StoppingRule:
 
 
 def _event_ranks(members: LeafSamples) -> Ints:
-    return members.y[(members.y % 2 == 1) & (members.weights > 0)].astype(np.int64) >> 1
+    outcome = Outcome.unpack(members.y)
+    return outcome.time_rank[outcome.event & (members.weights > 0)]
 
 
 def _with_risks(model: Model, members: LeafSamples, event_ranks: Ints) -> Model:

@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 
 import steadyforest as sf
-from steadyforest.model.calibration import Calibration
 from steadyforest.model.fitted import fitted_forest, set_fitted
+from steadyforest.tasks.calibration import Calibration
 
 
 def rows(n_rows=300, n_columns=6):

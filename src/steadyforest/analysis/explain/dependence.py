@@ -24,7 +24,6 @@ from steadyforest.kernels.permuting import add_over_grid
 from steadyforest.model.fitted import FittedForest, fitted_forest
 from steadyforest.model.forest import Model
 from steadyforest.model.traversal import narrowed
-from steadyforest.model.votes import votes_on
 from steadyforest.tasks.intervals import sd
 
 _TREES_IN_A_TASK = 16
@@ -106,7 +105,7 @@ def partial_dependence(
             return _surface(part.model, rows, counts, grids, max_rows, part.n_threads)
 
         errors = HalfSampling.of(model).sampling_se(figure, seed_se)
-        figures |= interval(values, errors, fitted.target.classes is not None)
+        figures |= interval(values, errors, fitted.target.output_range)
     return _tabulated(fitted.model, grids, figures)
 
 
@@ -187,7 +186,7 @@ def _curve(
 def _tabulated(model: Model, grids: dict[int, Floats], figures: dict[str, Floats]) -> pd.DataFrame:
     schema, target = model.schema, model.target
     outputs = target.output_names()
-    shown = slice(target.positive, target.positive + 1) if target.is_binary else slice(None)
+    shown = target.reported_slots
     axes = [
         pd.Index(values_as_given(schema, j, it), name=schema.name(j)) for j, it in grids.items()
     ]
@@ -197,7 +196,7 @@ def _tabulated(model: Model, grids: dict[int, Floats], figures: dict[str, Floats
         | {name: figure[:, shown].T.ravel() for name, figure in figures.items()},
         points[np.tile(np.arange(len(points)), len(outputs[shown]))],
     )
-    table.attrs["probability"] = model.target.classes is not None
+    table.attrs["probability"] = model.target.has_classes
     return table
 
 
@@ -240,9 +239,7 @@ def curve_by_votes(
     columns, points = _with_twins(model, matrix, column, grid)
     for place, point in enumerate(points):
         cells = with_columns(matrix, columns, np.tile(point, (len(weights), 1)))
-        accumulator = model.accumulator(len(weights), _GROUPS).add(
-            votes_on(model, cells, n_threads)
-        )
+        accumulator = model.accumulator(len(weights), _GROUPS).add(model.votes(cells, n_threads))
         means[place] = np.average(accumulator.means, 0, weights)
         others = np.array(
             [np.average(other, 0, weights) for other in accumulator.resampled(_RESEEDINGS)]

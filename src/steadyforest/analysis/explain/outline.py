@@ -1,6 +1,5 @@
 """The top of one tree, in the words of the user's data."""
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,12 +67,12 @@ def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
     deepest = np.inf if max_depth is None else limit("max_depth", max_depth, 0)
     forest = take_trees(model.forest, index, index + 1)
     tree = Tree(model, index)
-    weights, names = tree.weighted_n_node_samples, model.target.output_names()
+    weights = tree.weighted_n_node_samples
     branches, waiting = [], [(0, 0, "", "all")]
     while waiting:
         node, depth, column, condition = waiting.pop()
         left = tree.children_left[node]
-        outcome = _outcome(model, names, tree.slot_values[node])
+        outcome = model.target.leaf_in_words(tree.slot_values[node])
         cut_off = bool(left != NO_CHILD and depth == deepest)
         branches.append(
             Branch(depth, column, condition, outcome, weights[node] / weights[0], cut_off)
@@ -95,14 +94,6 @@ def _name(tree: Trees, feature: int, schema: Schema) -> str:
     leading = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
     names, more = map(schema.name, leading[:_COLUMNS_NAMED]), len(leading) - _COLUMNS_NAMED
     return f"mix of {', '.join(names)}" + (f" and {more} more" if more > 0 else "")
-
-
-def _outcome(model: Model, names: list[Any], values: np.ndarray) -> str:
-    if model.target.classes is None:
-        return ", ".join(f"{v:,.0f}" if 1e4 <= abs(v) < 1e15 else f"{v:.4g}" for v in values)
-    bounds = model.target.slot_bounds
-    best = [low + values[low:high].argmax() for low, high in pairwise(bounds)]
-    return ", ".join(f"{names[slot]} ({values[slot]:.0%})" for slot in best)
 
 
 def _conditions(tree: Tree, node: int, schema: Schema) -> tuple[str, str]:

@@ -108,7 +108,7 @@ def outlier_scores(model: Any, X: Any = None, y: Any = None) -> Floats:
     """
     fitted = fitted_forest(model).on_sample()
     matrix = fitted.rows(X)
-    if X is None and y is None and fitted.target.classes and not isinstance(fitted, Clustering):
+    if X is None and y is None and fitted.target.has_classes and not isinstance(fitted, Clustering):
         y = fitted.training_data().y[0]
     groups = np.zeros(matrix.shape[0], np.int64)
     if y is not None:

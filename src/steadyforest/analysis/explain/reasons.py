@@ -7,7 +7,7 @@ of the trees and checked against the other half, and the odds are corrected by w
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -179,7 +179,7 @@ def reasons_in(fitted: FittedForest, matrix: Matrix, top: int, verbose: bool) ->
             f"Each reason is for the probability of {shown(target.pos_label)}, the later class by "
             "name. For the other, use pos_label (--positive)."
         )
-    votes = replace(fitted.model, calibration=None).outputs(matrix, fitted.n_threads)
+    votes = fitted.model.mean_votes(matrix, fitted.n_threads)
     slots = _slots_to_explain(fitted.model, fitted.model.calibrated(votes))
     finder = _Finder(fitted.model, top)
 
@@ -192,10 +192,10 @@ def reasons_in(fitted: FittedForest, matrix: Matrix, top: int, verbose: bool) ->
             parts.append(part)
             advance(n_rows)
     found = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    if target.classes is None:
+    if not target.has_classes:
         toward = np.where(found["contribution"] > 0, "higher", "lower")
     else:
-        toward = target.classes[0][slots[found["row"]]]
+        toward = target.predictions_at(votes, slots[found["row"]])
     columns = {
         "rank": found["rank"],
         "column": np.array(column_names(fitted.schema), object)[found["column"]],
@@ -229,7 +229,7 @@ class _Finder:
     def __init__(self, model: Model, top: int) -> None:
         self.model, self.shares = model, Contributions(model)
         rounding = _ROUNDING * np.abs(model.forest.values).max(initial=0)
-        self.rule = Rule(top, rounding, either_way=model.target.classes is None)
+        self.rule = Rule(top, rounding, either_way=not model.target.has_classes)
         self.mixtures = ResamplingWeights.of(model.n_trees)
         n_groups = self.mixtures.n_groups if self.mixtures else 1
         self.groups = [range(first, model.n_trees, n_groups) for first in range(n_groups)]

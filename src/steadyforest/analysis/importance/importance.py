@@ -121,7 +121,7 @@ def importance_in(
             return figures[0], figures[1]
 
         errors = halves.sampling_se(figure, table["seed_se"].to_numpy())
-        table = table.assign(**interval(table["importance"].to_numpy(), errors, False))
+        table = table.assign(**interval(table["importance"].to_numpy(), errors))
     table = table.sort_values("rank", kind="stable")
     table.attrs["out_of_bag"] = evaluation.out_of_bag
     if conditional:
@@ -158,7 +158,7 @@ def _rises(
 def _judge(model: Model, evaluation: Evaluation) -> Judge:
     forest, target = model.forest, model.target
     if not target.scored_in_pairs:
-        return squared_error(forest, evaluation.y, target.classes is not None)
+        return squared_error(forest, evaluation.y, target.has_classes)
     truth = evaluation.truth
 
     def error(tree: int, rows: Indices, leaves: Indices, weights: Floats | None) -> float:

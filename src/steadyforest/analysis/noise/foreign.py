@@ -66,7 +66,7 @@ def _votes_of(forest: Any, target: Task, rows: Any, out_of_bag: bool) -> Iterato
             picks = member.apply(rows, check_input=False).astype(np.uint32)
         if out_of_bag:
             picks[bags[number]] = ABSENT
-        kept = values != 0 if target.classes else np.ones(values.shape, bool)
+        kept = values != 0 if target.has_classes else np.ones(values.shape, bool)
         yield Votes(
             np.array([0, len(values)]),
             picks[None],
@@ -89,7 +89,7 @@ def _node_values(tree: Any, sizes: Ints) -> Floats:
 def _outputs(member: Any, target: Task, rows: Any) -> Floats:
     """Return rows by slots. A bagged classifier's classes are the slots that its bag held."""
     outputs = np.zeros((rows.shape[0], target.n_slots))
-    if target.classes is None:
+    if not target.has_classes:
         outputs[:] = member.predict(rows).reshape(outputs.shape)
     elif hasattr(member, "predict_proba"):
         outputs[:, member.classes_] = member.predict_proba(rows)

@@ -46,11 +46,14 @@ def predictions_on(matrix: Matrix) -> Figure:
 
 
 def interval(
-    values: Floats, errors: Floats, shares: bool, coverage: float = LEVEL
+    values: Floats,
+    errors: Floats,
+    bounds: tuple[float, float] = (-np.inf, np.inf),
+    coverage: float = LEVEL,
 ) -> dict[str, Floats]:
     """Return the columns that every result with sampling noise has."""
     reach = NormalDist().inv_cdf(0.5 + coverage / 2) * errors
-    low, high = np.clip([values - reach, values + reach], *((0, 1) if shares else (None, np.inf)))
+    low, high = np.clip([values - reach, values + reach], *bounds)
     return {"sampling_se": errors, "low": low, "high": high}
 
 
@@ -222,7 +225,7 @@ def sampling_noise(
     values, errors, seed_se = (
         np.take_along_axis(figures, slots, axis=1).ravel() for figures in (values, errors, seed_se)
     )
-    columns = {"prediction": values} | interval(values, errors, bool(target.classes), coverage)
+    columns = {"prediction": values} | interval(values, errors, target.output_range, coverage)
     columns |= {"seed_se": seed_se, "output": pd.Index(target.output_names())[slots.ravel()]}
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(slots))
     table = pd.DataFrame(columns, index.repeat(target.n_outputs))

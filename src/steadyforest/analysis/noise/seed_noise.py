@@ -12,7 +12,6 @@ from steadyforest.analysis.noise import foreign
 from steadyforest.data.dataset import encode_weights
 from steadyforest.data.matrix import dense_floats
 from steadyforest.data.schema import values_as_given
-from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.evaluation import check_out_of_bag, evaluation_of
@@ -20,7 +19,6 @@ from steadyforest.model.fitted import Fit, HoldsFit, get_fitted, last_step
 from steadyforest.model.noise import mean_flips, relative_se, row_noise, trees_needed
 from steadyforest.model.proximities import Proximities
 from steadyforest.model.storage import pick_trees
-from steadyforest.model.votes import votes_on
 from steadyforest.tasks.metrics import count_resamples, metric_for, seed_sd
 from steadyforest.tasks.scores import Predicted
 from steadyforest.training.clustering import Clustering, matched, spectral_clusters
@@ -58,8 +56,8 @@ def filled_cells(imputer: FittedImputer, X: Any) -> pd.DataFrame:
     for column, model in imputation.models.items():
         rows = np.flatnonzero(np.isnan(matrix[:, column]))
         if len(rows):
-            votes = votes_on(
-                model, filled[np.ix_(rows, imputation.predictors(column))], imputer.n_threads
+            votes = model.votes(
+                filled[np.ix_(rows, imputation.predictors(column))], imputer.n_threads
             )
             noise = row_noise(VoteAccumulator(model.target, len(rows)).add(votes))
             values = np.asarray(values_as_given(schema, column, filled[rows, column]), object)
@@ -254,7 +252,7 @@ def summarised(
     noise, scorer = row_noise(accumulator), metric_for(target, metric)
     weights = None if weights is None else weights[measured]
     relative, scores = np.nan, (np.nan, np.nan, np.nan)
-    if target.classes is None:
+    if not target.has_classes:
         values = target.noise_reference(None if known is None else known.truth, outputs)
         relative = relative_se(noise.seed_se[measured], values[measured], weights)
     if known is not None and scored:
@@ -264,7 +262,7 @@ def summarised(
         scores = (scorer.on(seen), seed_sd(scorer, seen, others), scorer.sampling_se(seen))
     table = pd.DataFrame(
         {
-            "prediction": _predictions(target, outputs, noise.choices),
+            "prediction": target.predictions_at(outputs, noise.choices),
             "seed_se": noise.seed_se.ravel(),
             "flip_probability": noise.flips.ravel(),
         }
@@ -279,14 +277,6 @@ def summarised(
     churn = mean_flips(noise.flips[measured], weights)
     return SeedNoise(
         table, churn, relative, scorer.name, *scores, accumulator.n_trees, out_of_bag, len(outputs)
-    )
-
-
-def _predictions(target: Task, outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
-    return (
-        outputs.ravel()
-        if target.classes is None
-        else np.concatenate(target.classes)[choices.ravel()]
     )
 
 

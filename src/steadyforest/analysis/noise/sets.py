@@ -70,7 +70,7 @@ def prediction_sets(
         fitted_forest(model).on_sample(), X_train, y_train, "X_train and y_train"
     )
     fitted, target = training.fitted, training.fitted.target
-    if target.classes is None or target.n_outputs > 1:
+    if not target.has_classes or target.n_outputs > 1:
         raise ValueError(
             "Prediction sets are for classes, of one output. For numbers, use "
             "QuantileForestRegressor.predict_interval."

@@ -15,9 +15,7 @@ from steadyforest.kernels.arrays import Floats, Ints, power_of_two
 from steadyforest.kernels.layout import Votes
 from steadyforest.model.forest import Model
 from steadyforest.model.noise import mean_flips, row_noise
-from steadyforest.model.storage import take_trees
-from steadyforest.model.votes import out_of_bag_votes, votes_on
-from steadyforest.tasks.classification import Classification
+from steadyforest.model.votes import out_of_bag_votes
 from steadyforest.tasks.intervals import resampled_error, standard_error, student
 from steadyforest.tasks.metrics import RESAMPLES, Metric, metric_for, no_skill
 from steadyforest.tasks.scores import Predicted
@@ -95,7 +93,9 @@ class Forecast:
         self._fresh_means = self.fresh_votes.mean_votes[rows]
         spreads = [accumulator.spreads[rows] for accumulator in (self.old_votes, self.fresh_votes)]
         self._variances = [self._shares * np.square(it / unit).sum(axis=1) for it in spreads]
-        if old.target.classes:  # Few whole votes tie with a boundary far more often than all do.
+        if (
+            old.target.has_classes
+        ):  # Few whole votes tie with a boundary far more often than all do.
             blur = np.random.RandomState(0).uniform(-1, 1, pooled.shape)
             self._before += blur * spreads[0] / self.old_votes.counts[rows, None]
 
@@ -103,9 +103,9 @@ class Forecast:
         """Return the share of decisions that would change, or the relative change of values."""
         old, share = self._old, n_new / self._old.n_trees
         updated = replace(old, calibration=calibration_between(old, self._fresh, share))
-        before = old.calibrated(np.maximum(self._before, 0 if old.target.classes else -np.inf))
+        before = old.calibrated(np.maximum(self._before, old.target.output_range[0]))
         means = self._before + self._step(n_new)
-        if not isinstance(old.target, Classification):
+        if not old.target.has_classes:
             changes = (updated.calibrated(means) - before)[:, 0] / self._unit
             return float(np.sqrt((self._shares * np.square(changes)).sum()))
         step, choose = updated.calibrated(np.maximum(means, 0)) - before, old.target.choose
@@ -125,7 +125,7 @@ class Forecast:
     def seed_noise(self) -> float:
         """Return how far two seeds of the fresh forest differ on these rows."""
         noise = row_noise(self.fresh_votes)
-        if self._old.target.classes:
+        if self._old.target.has_classes:
             return mean_flips(noise.flips[self._rows], self._shares)
         errors = noise.seed_se[self._rows, 0] / self._unit
         return float(np.sqrt((self._shares * np.square(errors)).sum()))
@@ -155,7 +155,7 @@ def _by_cohort(model: Model) -> Iterator[Model]:
         yield model
     for cohort, trees in zip(bags.cohorts, bags.strata, strict=False):
         own = replace(bags, streams=bags.streams[trees], cohorts=(cohort,))
-        yield replace(model, forest=take_trees(model.forest, trees.start, trees.stop), bags=own)
+        yield replace(model, forest=model.trees_of(trees), bags=own)
 
 
 def crossed_rows(dataset: Dataset, rows: Ints) -> Matrix:
@@ -185,7 +185,7 @@ class Candidates:
         self._rows = judged_rows(weights * ~old.bags.oob_excluded, n_slots)
         self._weights = np.ones(len(weights)) if dataset.weights is None else dataset.weights
         self._leaves_rows_out, self._unit = old.bags.leave_rows_out, 1.0
-        if not old.target.classes:
+        if not old.target.has_classes:
             unit = power_of_two(np.abs(dataset.y).max())
             variance = np.cov(dataset.y[0] / unit, aweights=self._weights, ddof=0)
             self._unit = float(np.sqrt(variance) or 1.0) * unit
@@ -285,7 +285,7 @@ class Candidates:
         return Forecast(old, self.fresh, votes, self._weights[rows], self._unit)
 
     def _on(self, matrix: Matrix, weights: Floats) -> Forecast:
-        votes = lambda model: votes_on(model, matrix, self._n_threads)  # noqa: E731
+        votes = lambda model: model.votes(matrix, self._n_threads)  # noqa: E731
         return Forecast(self.old, self.fresh, votes, weights, self._unit)
 
     def _pair(self, rows: Ints, first: Floats, second: Floats) -> tuple[Predicted, Predicted]:
@@ -299,8 +299,8 @@ class Candidates:
     def _is_real(self, worse: Predicted, better: Predicted) -> bool:
         if len(worse) < _FEWEST_ROWS:
             return False
-        loss = metric_for(worse.target, "brier" if worse.target.classes else "rmse")
-        found, power = paired_change(loss, worse, better), 1 if worse.target.classes else 2
+        loss = metric_for(worse.target, worse.target.squared_loss)
+        found, power = paired_change(loss, worse, better), 1 if worse.target.has_classes else 2
         first, second, most = (
             (value / self._unit) ** power
             for value in (found["old"], found["new"], no_skill(worse, loss))
@@ -309,7 +309,7 @@ class Candidates:
         return bool(large and -found["change"] > _SURE * found["sampling_se"])
 
     def _warn(self, where: str, updated: Predicted, fresh: Predicted) -> None:
-        metric = metric_for(updated.target, "brier" if updated.target.classes else None)
+        metric = metric_for(updated.target, "brier" if updated.target.has_classes else None)
         notify(
             f"The budget is holding back a real change: on {where}, a fresh fit's {metric.label} "
             f"is {metric.on(fresh):.3f} and the updated model's {metric.on(updated):.3f}. To "

@@ -10,7 +10,6 @@ import pandas as pd
 from steadyforest._utils.checks import notify
 from steadyforest.analysis.noise import foreign
 from steadyforest.analysis.retraining.budget import paired_change
-from steadyforest.analysis.retraining.mixing import joint_target, slots_in
 from steadyforest.analysis.validation.drift import drift_table, drifted_as_html, drifted_as_text
 from steadyforest.data.dataset import encode_groups, encode_weights
 from steadyforest.data.matrix import Matrix
@@ -19,10 +18,10 @@ from steadyforest.kernels.arrays import Floats, Ints, power_of_two
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.fitted import Fit, FittedForest, HoldsFit, fitted_forest, last_step
 from steadyforest.model.noise import mean_flips, row_noise
-from steadyforest.tasks.classification import Classification
 from steadyforest.tasks.intervals import sd
 from steadyforest.tasks.metrics import all_metrics, count_resamples
 from steadyforest.tasks.scores import Predicted
+from steadyforest.tasks.wording import wording
 
 _FALSE_MOVES = 0.05
 NO_SPREAD = "the values do not vary, so a change has no size in SDs"
@@ -69,19 +68,15 @@ class Side:
     def widened(self, values: Floats, joint: Task) -> Floats:
         """Return rows by the slots of both models, with 0 for a class that this one lacks."""
         wide = np.zeros((len(values), joint.n_slots))
-        wide[:, slots_in(joint, self.target)] = values
+        wide[:, joint.slots_of(self.target)] = values
         return wide
 
     def choices(self, outputs: Floats, joint: Task) -> Ints:
-        if not isinstance(self.target, Classification):
-            return np.zeros(len(outputs), np.int64)
-        return slots_in(joint, self.target)[self.target.choose(outputs)]
+        return joint.slots_of(self.target)[self.target.choose(outputs)]
 
     def beside(self, known: Predicted, outputs: Floats) -> Predicted:
         """Return the `known` rows, under the joint target, with some outputs of this model."""
         wide, parts = self.widened(outputs, known.target), (known.weights, known.groups)
-        if not known.target.classes:
-            return known.with_outputs(wide)
         decided = self.choices(outputs, known.target)
         return Decided(known.target, known.truth, wide, *parts, decided=decided)
 
@@ -155,7 +150,7 @@ class Comparison:
 
     @property
     def _title(self) -> str:
-        what = "churn" if self.target.classes else "relative change"
+        what = wording(self.target).change
         if np.isnan(self.churn):
             return (
                 f"{len(self.rows):,} rows: {NO_SPREAD}; {self.rows['moved'].sum():,} really moved"
@@ -256,7 +251,7 @@ def target_of_both(old: Task, new: Task) -> Task:
         raise ValueError("compare takes models of one target. Fit a model for each output.")
     if old.name and new.name and old.name != new.name:
         notify(f"The old model predicts {old.name!r}, and the new one {new.name!r}.")
-    joint = joint_target(old, new)
+    joint = new.including(old)
     if joint.is_binary and old.is_binary and joint.chosen is None and joint.threshold is None:
         return joint.deciding(None, old.named_label)
     return joint
@@ -266,11 +261,7 @@ def _truth(joint: Task, y: Any, n_rows: int) -> Any:
     given, encoded = joint.encode(y, n_rows)
     if given.n_outputs > 1:
         raise ValueError(f"y has {given.n_outputs} outputs, but the models have one.")
-    if joint.classes and not set(joint.output_names()) & set(given.output_names()):
-        raise ValueError(
-            f"y holds labels such as {given.output_names()[0]!r}, but the models' classes are such "
-            f"as {joint.output_names()[0]!r}. Give y as in training."
-        )
+    joint.check_labels_of(given)
     return given.restore(encoded)
 
 
@@ -287,7 +278,9 @@ def _rows(old: Side, new: Side, joint: Task, own_noise: float) -> pd.DataFrame:
     table: dict[str, Any] = {"old": before, "new": after}
     if joint.classes:
         changed = choices[0] != choices[1]
-        table = {side: joint.classes[0][it] for side, it in zip(table, choices, strict=True)}
+        table = {
+            side: joint.predictions_at(after, it) for side, it in zip(table, choices, strict=True)
+        }
         table |= {"changed": changed, "old_probability": before, "new_probability": after}
     moved = changed & _beyond_the_seed(after - before, seed_se)
     return pd.DataFrame(table | {"change": after - before, "seed_se": seed_se, "moved": moved})
@@ -341,7 +334,7 @@ def _scored(
 
     table["seed_sd"] = np.hypot(seed_sds(old), seed_sds(new)) * own_noise
     found = replace(found, metrics=table, n_scored=len(known))
-    if not known.target.classes:
+    if not known.target.has_classes:
         return found
     was, is_now = (one.choices == known.slots for one in (before, after))
     lost, won = int((was & ~is_now).sum()), int((is_now & ~was).sum())

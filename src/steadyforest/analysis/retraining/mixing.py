@@ -20,10 +20,10 @@ from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.kernels.layout import Trees
 from steadyforest.model.bags import Bags, RetainedTrees
-from steadyforest.model.calibration import Calibration
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import Smoothing
-from steadyforest.model.storage import join_forests, take_trees
+from steadyforest.model.storage import join_forests
+from steadyforest.tasks.calibration import Calibration, calibration_type
 
 # A row is taken out of a refitted leaf by fitting the leaf to the others. With fewer of them left
 # than this, that would be another tree.
@@ -68,42 +68,15 @@ def wider_schema(schema: Schema, X: Any) -> Schema:
     return replace(schema, levels=levels, **sets)
 
 
-def joint_target(old: Task, new: Task) -> Task:
-    """Return the new target with the classes of both, and with no decision if that adds any."""
-    if not old.classes or not new.classes:
-        return new
-    ours, theirs = old.output_names(), new.output_names()
-    if not set(ours) & set(theirs):
-        raise ValueError(
-            f"The old classes are such as {ours[0]!r}, and the new ones such as {theirs[0]!r}. "
-            "Both must be of one target, with the same labels."
-        )
-    if set(ours) <= set(theirs):
-        return new
-    classes = np.union1d(old.classes[0], new.classes[0])
-    return replace(new, classes=(classes,), threshold=None, chosen=None)
-
-
-def slots_in(target: Task, own: Task) -> Ints:
-    """Return the place of each of `own`'s slots among those of `target`."""
-    if not own.classes:
-        return np.arange(own.n_slots)
-    slot = {label: place for place, label in enumerate(target.output_names())}
-    return np.array([slot[label] for label in own.output_names()])
-
-
 def with_classes_of(dataset: Dataset, old: Task) -> Dataset:
     """Keep the classes that only the old trees know, and the target's name."""
-    target = joint_target(old, replace(dataset.target, name=old.name or dataset.target.name))
-    if not old.classes:
-        return replace(dataset, target=target)
-    y = slots_in(target, dataset.target)[dataset.y.astype(np.intp)].astype(np.float64)
-    return replace(dataset, target=target, y=y)
+    target = replace(dataset.target, name=old.name or dataset.target.name).including(old)
+    return replace(dataset, target=target, y=target.recode(dataset.y, dataset.target))
 
 
 def widened(model: Model, schema: Schema, target: Task) -> Model:
     """Return the same trees for a wider schema and target."""
-    slots = slots_in(target, model.target)
+    slots = target.slots_of(model.target)
 
     def spread(values: Any, usual: float) -> Any:
         wide = np.full(target.n_slots, usual)
@@ -217,7 +190,7 @@ def mixed(old: Model, fresh: Model, n_new: int) -> Model:
     )
     # The fresh fit's first bags are those that were lent to the trees that go.
     streams = np.concatenate([old.bags.streams[n_new:], fresh.bags.streams[:n_new]])
-    parts = take_trees(old.forest, n_new, old.n_trees), take_trees(fresh.forest, 0, n_new)
+    parts = old.trees_of(slice(n_new, old.n_trees)), fresh.trees_of(slice(0, n_new))
     return replace(
         fresh,
         forest=_joined(*parts),
@@ -230,13 +203,13 @@ def calibration_between(old: Model, fresh: Model, share: float) -> Calibration |
     """Move the map as far as the trees move. Fitted anew, it could spend the budget by itself."""
     if old.calibration is None and fresh.calibration is None:
         return None
-    plain = Calibration(np.ones(1), np.zeros(fresh.target.n_slots))
+    plain = calibration_type(fresh.target)(np.ones(1), np.zeros(fresh.target.n_slots))
     a, b = old.calibration or plain, fresh.calibration or plain
     bounds = b.bounds
     if a.bounds is not None and bounds is not None:
         bounds = np.array([np.minimum(a.bounds, bounds)[0], np.maximum(a.bounds, bounds)[1]])
     slopes, offsets = a.slopes + share * (b.slopes - a.slopes), a.offsets
-    return Calibration(slopes, offsets + share * (b.offsets - offsets), bounds)
+    return type(plain)(slopes, offsets + share * (b.offsets - offsets), bounds)
 
 
 def _joined(old: Trees, new: Trees) -> Trees:

@@ -87,7 +87,7 @@ def update(
     True
     """
     fitted, budget = updatable(model), number("max_churn", max_churn, 0)
-    if fitted.target.classes and budget > 1:
+    if fitted.target.has_classes and budget > 1:
         raise ValueError(f"max_churn is a share, such as 0.01 for 1%, and not {max_churn!r}.")
     if is_partitioned(X):
         raise ValueError("An update needs the table in memory. Pass X.compute() and y.compute().")

@@ -17,6 +17,7 @@ from steadyforest.model.evaluation import Evaluation, evaluation_of
 from steadyforest.model.forest import Model
 from steadyforest.model.storage import take_trees
 from steadyforest.tasks.metrics import metric_for
+from steadyforest.tasks.wording import wording
 
 _TREES = 20  # on each half
 _MOST_PROBES = 500
@@ -86,7 +87,7 @@ def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) ->
         scores = [score(*seen) if len(judged) else np.nan for score in (target.error, scorer.of)]
         points[accumulator.n_trees] = (*scores, len(judged))
     table = pd.DataFrame.from_dict(points, "index", columns=["error", "score", "rows_judged"])
-    table.attrs = {"error": target.error_name, "score": scorer.name}
+    table.attrs = {"error": wording(target).error, "score": scorer.name}
     table.attrs["out_of_bag"] = evaluation.out_of_bag
     return table.rename_axis("n_trees")
 

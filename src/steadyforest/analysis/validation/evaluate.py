@@ -245,7 +245,7 @@ def _check_coverage(evaluation: Evaluation, rows: Predicted) -> None:
             f"{n_unjudged:,} of the rows fell in every tree's bag. Such rows are left out of the "
             "scores. More trees would cover them."
         )
-    if rows.target.classes and rows.target.n_outputs == 1 and (new := rows.slots < 0).any():
+    if rows.target.has_classes and rows.target.n_outputs == 1 and (new := rows.slots < 0).any():
         notify(
             f"{new.sum():,} rows are of a class that the model has not seen, and count as wrong: "
             f"{listed(pd.unique(rows.truth[new]).tolist())}."

@@ -139,5 +139,5 @@ def warn_of_leaks(dataset: Dataset) -> None:
     while name in frame.columns:
         name += "_"
     truth = pd.Series(target.restore(dataset.y[:, rows]), name=name)
-    truth = truth.astype("category") if target.classes else truth
+    truth = truth.astype("category") if target.has_classes else truth
     warn_about_traps(pd.concat([frame, truth], axis=1), name)

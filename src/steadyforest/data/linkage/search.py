@@ -40,7 +40,7 @@ def find_groups(
     schema = dataset.schema
     if dataset.n_rows < _FEWEST_ROWS:
         return None
-    sketch = Sketch.of(dataset.matrix, dataset.y[0], dataset.target.classes is not None)
+    sketch = Sketch.of(dataset.matrix, dataset.y[0], dataset.target.has_classes)
     found = [Found(groups, shown(schema.name(j))) for j, groups in ids.items()]
     has_id = bool(found)
     if (equal := copies(sketch)) is not None:

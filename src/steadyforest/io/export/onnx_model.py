@@ -12,8 +12,8 @@ from steadyforest.data.schema import Level, Schema
 from steadyforest.data.task import Task
 from steadyforest.io.export.onnx_trees import FIRST_CODE, Graph, mean_of_leaves
 from steadyforest.kernels.arrays import Ints
-from steadyforest.model.calibration import TRACE, Calibration
 from steadyforest.model.fitted import exportable
+from steadyforest.tasks.calibration import TRACE, Calibration, LinearCalibration
 
 if TYPE_CHECKING:
     import onnx
@@ -145,7 +145,7 @@ def _coded(graph: Graph, column: dict[str, Any]) -> str:
 
 
 def _calibrated(graph: Graph, means: str, calibration: Calibration, target: Task) -> str:
-    if target.classes is None:
+    if isinstance(calibration, LinearCalibration):
         line = graph.add("Add", graph.add("Mul", means, calibration.slopes), calibration.offsets)
         if calibration.bounds is None:
             return line

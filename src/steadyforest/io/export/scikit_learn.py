@@ -30,9 +30,9 @@ from steadyforest.estimators.interop import (
     set_shapes,
 )
 from steadyforest.kernels.arrays import Floats
-from steadyforest.model.calibration import TRACE, Calibration
 from steadyforest.model.fitted import exportable
 from steadyforest.model.forest import Model
+from steadyforest.tasks.calibration import TRACE, Calibration, LinearCalibration, SoftmaxCalibration
 
 
 def to_sklearn(model: Any, X: Any = None) -> Any:
@@ -78,7 +78,7 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     trees = converted_trees(model, fitted, thresholds)
     result = trees[0]
     if isinstance(model, Ensemble):
-        kind = RandomForestClassifier if fitted.target.classes else RandomForestRegressor
+        kind = RandomForestClassifier if fitted.target.has_classes else RandomForestRegressor
         result = kind(len(trees), criterion=trees[0].criterion)
         result.estimator_, result.estimators_ = clone(trees[0]), trees
         set_shapes(result, fitted)
@@ -131,12 +131,12 @@ def _with_calibration(forest: Any, calibration: Calibration, model: Model) -> An
             "scikit-learn cannot hold the calibration of several outputs. Fit with "
             "calibrate=False, or export to ONNX."
         )
-    if target.n_slots == 1 and target.classes:
+    if target.n_slots == 1 and isinstance(calibration, SoftmaxCalibration):
         return forest
     [slope], offsets, n_rows = calibration.slopes, calibration.offsets, max(target.n_slots, 2)
     rows = np.zeros((n_rows, schema.n_columns))
     rows = pd.DataFrame(rows, columns=list(schema.names)) if schema.names else rows
-    if target.classes is None:
+    if isinstance(calibration, LinearCalibration):
         last = make_pipeline(StandardScaler(), FunctionTransformer(np.clip), LinearRegression())
         low, high = (-np.inf, np.inf) if calibration.bounds is None else calibration.bounds[:, 0]
         last[1].kw_args = {"a_min": low, "a_max": high}
@@ -150,7 +150,7 @@ def _with_calibration(forest: Any, calibration: Calibration, model: Model) -> An
     steps = StandardScaler(), FunctionTransformer(logit if is_binary else np.log)
     last = make_pipeline(*steps, LogisticRegression())
     stack = StackingClassifier([("forest", forest)], DummyClassifier(), cv="prefit")
-    stack.fit(rows, target.classes[0])
+    stack.fit(rows, forest.classes_)
     shares = np.full((n_rows, 1 if is_binary else n_rows), 0.5)
     last[0].fit(shares)
     last[0].mean_, last[0].scale_ = (

@@ -246,7 +246,7 @@ def _check_smoothing_of(model: Model, smoothing: Smoothing) -> None:
             len(smoothing.directions) == model.schema.n_columns
             and not len(model.forest.basis)
             and model.target.n_outputs == 1
-            and model.target.n_slots == 1 + bool(model.target.classes)
+            and model.target.n_slots == 1 + model.target.is_binary
         ),
         "the monotone constraints do not match the columns",
     )

@@ -19,11 +19,16 @@ from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.leaf_samples import LeafSamples
 from steadyforest.model.bags import Bags, RetainedTrees
-from steadyforest.model.calibration import Calibration
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import Smoothing
 from steadyforest.model.profile import Profile, Shares
+from steadyforest.tasks.calibration import (
+    Calibration,
+    LinearCalibration,
+    SoftmaxCalibration,
+    calibration_type,
+)
 from steadyforest.tasks.classification import Classification
 from steadyforest.tasks.regression import Regression
 from steadyforest.tasks.survival import Survival
@@ -82,7 +87,11 @@ def _read_model(
     mixture: dict[str, float] | None = None,
     n_tops: int = 0,
 ) -> Model:
-    return Model(schema, target, forest, bags, seed, smoothing, calibration, mixture, n_tops)
+    if calibration is not None:  # Its record does not say which link it is for.
+        calibration = calibration_type(target)(**vars(calibration))
+    return Model(
+        schema, target, forest, bags, seed, smoothing, mixture, n_tops, calibration=calibration
+    )
 
 
 def _read_bags(
@@ -169,9 +178,9 @@ CODECS = [
     ),
     Codec(  # It is checked with the model that it belongs to.
         "mean-calibration",
-        (Calibration,),
+        (LinearCalibration, SoftmaxCalibration),
         lambda it: {"slopes": it.slopes, "offsets": it.offsets, "bounds": it.bounds},
-        lambda slopes, offsets, bounds=None: Calibration(slopes, offsets, bounds),
+        lambda slopes, offsets, bounds=None: LinearCalibration(slopes, offsets, bounds),
     ),
     Codec(
         "provenance",

@@ -39,7 +39,7 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
     rows, target, ax = result.rows, result.target, axes_for(ax, 4.4, 5)
     moved, names, what = rows["moved"], ["old", "new"], "prediction"
     kinds = {"Within seed noise": (~moved, FAINT)}
-    if target.classes:
+    if result.flows is not None:
         names = ["old_probability", "new_probability"]
         what = f"probability of {plain(target.pos_label) if target.is_binary else 'the new label'}"
         kinds = {

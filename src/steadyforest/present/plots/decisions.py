@@ -105,7 +105,7 @@ def calibration(result: Performance, *, ax: Axes | None = None) -> Axes:
     >>> ax = sf.plots.calibration(sf.evaluate(model))
     """
     rows = result.predicted
-    if not rows.target.classes or rows.target.n_outputs > 1:
+    if not rows.target.has_classes or rows.target.n_outputs > 1:
         raise ValueError("This plot is for a model of one output with classes.")
     bins, stated, happened = binned(rows)
     points = []

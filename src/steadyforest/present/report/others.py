@@ -30,6 +30,7 @@ from steadyforest.present.report.page import (
     without_identifiers,
     without_rare_levels,
 )
+from steadyforest.tasks.wording import wording
 
 _AUDIT_HEADINGS = {
     "data": "Data",
@@ -187,8 +188,7 @@ def _headed(frame: pd.DataFrame, headings: dict[str, str]) -> pd.DataFrame:
 
 def comparison_page(found: Comparison, title: str, facts: dict[str, Any], *data: Any) -> Page:
     """`facts` name the models and the file, and `data` are the rows as they were read."""
-    what = "of the decisions change" if found.target.classes else "change, in SDs"
-    figures = {what: f"{found.churn:.2%}"}
+    figures = {wording(found.target).change_caption: f"{found.churn:.2%}"}
     if not math.isnan(found.seed_churn):
         figures["from the seed alone"] = f"{found.seed_churn:.2%}"
         figures["rows really moved"] = f"{found.rows['moved'].sum():,}"
@@ -215,7 +215,7 @@ def _changes(found: Comparison) -> list[Block]:
         "its prediction changed by more than that explains, at a false-discovery rate of 5%.",
         picture("Old and new predictions", (5.4, 5), plots.comparison, found),
     ]
-    if found.target.classes and found.rows["changed"].any():
+    if found.flows is not None and found.rows["changed"].any():
         blocks.append(listing(flow_listing(found)))
     if found.rows["moved"].any():
         said = "The rows that moved most, counted from 1 below the header:"

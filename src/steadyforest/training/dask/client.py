@@ -73,7 +73,7 @@ def predict_partitions(fitted: FittedForest, X: Any, probabilities: bool) -> Any
     else:
         meta = pd.Series(target.decide(nothing), no_rows, name="prediction")
         # Dask writes Parquet with the types of `meta`, and an empty column of objects has none.
-        if target.classes and isinstance(target.output_names()[0], str):
+        if target.decide(nothing).dtype.kind in "OU" and isinstance(target.output_names()[0], str):
             meta = meta.astype("string")
     shared = dask.delayed(replace(fitted, training=None, sample=None), traverse=False)
     return X.map_partitions(partial(_predict, meta), shared, meta=meta)

@@ -49,9 +49,8 @@ class Job:
     smoothing: Smoothing | None = None
 
     def weights_of(self, dataset: Dataset) -> Floats:
-        slots = dataset.y[0].astype(np.intp) if dataset.target.classes else 0
         own = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
-        return own * self.factors[slots]
+        return own * self.factors[dataset.target.strata(dataset.y)]
 
     @property
     def total_weight(self) -> float:
@@ -146,7 +145,7 @@ def _refitted(model: Model, dataset: Dataset, job: Job, judged: Bytes) -> Trees:
     """
     assert job.smoothing is not None
     assert dataset.weights is not None
-    classifying, sharpness = dataset.target.classes is not None, job.smoothing.sharpness
+    classifying, sharpness = dataset.target.has_classes, job.smoothing.sharpness
     smoothing = job.smoothing if classifying else replace(job.smoothing, sharpness=0.0)
     refitter = LeafRefitter.of(dataset, dataset.weights, smoothing, 1)
     seen = np.ones((model.n_trees, dataset.n_rows), np.uint8)

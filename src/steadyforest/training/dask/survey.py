@@ -48,9 +48,9 @@ class Survey:
     def dataset(self, piece: pd.DataFrame) -> Dataset:
         """Convert the rows of a piece that have a weight."""
         X, y, weights = _columns(piece)
-        y = pd.Index(self.target.classes[0]).get_indexer(y) if self.target.classes else y
+        own, encoded = self.target.encode(y, len(y)) if len(y) else (self.target, np.empty((1, 0)))
         matrix = frame_to_floats(X, self.schema).astype(self.cell, copy=False)
-        encoded = np.asarray(y, np.float64)[None]
+        encoded = self.target.recode(encoded, own)
         return Dataset(self.schema, matrix, self.target, encoded, weights, X.index)
 
 
@@ -92,7 +92,7 @@ def survey_of(
     labels = pd.Series(np.concatenate([one.labels for one in found]), name=y.name)
     target, encoded = kind.encode(labels, len(labels))
     totals = np.concatenate([one.totals for one in found])
-    slots = encoded[0].astype(np.intp) if target.classes else np.zeros(len(found), np.intp)
+    slots = encoded[0].astype(np.intp) if target.has_classes else np.zeros(len(found), np.intp)
     shares = [one.totals.sum() / totals.sum() for one in found]
     mean = float(np.sum(np.multiply(shares, [one.mean for one in found])))
     few_levels = all(len(levels) <= _EXACT_LEVELS for levels in schema.levels.values())
@@ -153,10 +153,11 @@ def _survey(
     missing = np.isnan(matrix)
     with np.errstate(over="ignore"):
         is_single = ((matrix.astype(np.float32) == matrix) | missing).all()
-    slots = encoded.astype(np.intp) if target.classes else np.zeros(len(X), np.intp)
+    slots = target.strata(encoded[None])
+    ends = np.array([encoded.min(), encoded.max()])
     return _Found(
         schema,
-        target.classes[0] if target.classes else np.array([encoded.min(), encoded.max()]),
+        target.restore(np.unique(encoded)[None] if target.has_classes else ends[None]),
         np.bincount(slots, weights).astype(np.float64),
         np.bincount(slots),
         float(np.average(encoded, weights=weights)),

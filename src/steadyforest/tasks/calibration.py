@@ -1,0 +1,209 @@
+"""Calibration: a monotone map from the members' mean vote to what the model predicts.
+
+There is one class for each `Task.link`. Arrays of means and of outputs are (n_rows, n_slots).
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from steadyforest.data.task import Task
+from steadyforest.kernels.arrays import Floats
+
+TRACE = 2.0**-10  # shared among the classes, so that one that got no vote has a logarithm
+
+
+_SLOPES = (0.25, 20.0)
+_LEAST_SIGNAL = 0.5
+_CLIPPING_ROUNDS = 8
+_SLOPE_STIFFNESS = 0.5  # of its logarithm, beside an offset's
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(ABC):
+    slopes: Floats  # (n_outputs,) above 0
+    offsets: Floats  # (n_slots,)
+    bounds: Floats | None = None  # (2, n_outputs) the least and the greatest target, if any
+
+    @classmethod
+    def identity(cls, target: Task, y: Floats) -> Self:
+        """Return the map that changes nothing, for these training targets."""
+        return cls(np.ones(target.n_outputs), np.zeros(target.n_slots))
+
+    @staticmethod
+    @abstractmethod
+    def fit_output(
+        means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+    ) -> tuple[float, Floats]:
+        """Return the slope and the offsets of one output.
+
+        `means` are out-of-bag votes for its slots, and `noise` their SDs. `y` is its target, with
+        classes numbered from 0. The rows' `shares` sum to 1, and the identity weighs `doubt`.
+        """
+
+    @abstractmethod
+    def apply(self, target: Task, means: Floats) -> Floats:
+        """Return the outputs for these mean votes."""
+
+    @abstractmethod
+    def derivatives(self, target: Task, means: Floats) -> Floats:
+        """Return how fast each slot's output rises with its own mean vote."""
+
+    @abstractmethod
+    def share_out(self, target: Task, parts: Floats, means: Floats, base: Floats) -> Floats:
+        """Turn parts of `means` − `base` into parts that add up to the gap between their outputs.
+
+        `parts` is (n_rows, n_parts, n_slots). Each step of the map is replaced by its secant.
+        """
+
+
+class LinearCalibration(Calibration):
+    """offset + slope × mean, clipped to the range of the training targets."""
+
+    @classmethod
+    def identity(cls, target: Task, y: Floats) -> Self:
+        bounds = np.array([y.min(axis=1), y.max(axis=1)])
+        return replace(super().identity(target, y), bounds=bounds)
+
+    @staticmethod
+    def fit_output(
+        means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+    ) -> tuple[float, Floats]:
+        """Use least squares, corrected for the noise in the means (errors in variables)."""
+        scale = np.abs(y).max() or 1.0
+        means, noise, y = means[:, 0] / scale, noise[:, 0] / scale, y / scale
+        centre, aim = np.average(means, weights=shares), np.average(y, weights=shares)
+        prior = doubt * np.average(np.square(y - aim), weights=shares) + 1e-300
+        signal = max(np.average(np.square(means - centre) - np.square(noise), weights=shares), 0)
+        agreement = np.average((means - centre) * (y - aim), weights=shares)
+        slope = float(np.clip((agreement + prior) / (signal + prior), *_SLOPES))
+        offset = aim - slope * centre
+        for _ in range(_CLIPPING_ROUNDS):  # Clipping must not move the mean.
+            clipped = (offset + slope * means).clip(y.min(), y.max())
+            offset += aim - np.average(clipped, weights=shares)
+        return slope, np.atleast_1d(offset * scale)
+
+    def apply(self, target: Task, means: Floats) -> Floats:
+        line = self.offsets + self.slopes * means
+        return line if self.bounds is None else line.clip(*self.bounds)
+
+    def derivatives(self, target: Task, means: Floats) -> Floats:
+        return self.slopes * (self.apply(target, means) == self.offsets + self.slopes * means)
+
+    def share_out(self, target: Task, parts: Floats, means: Floats, base: Floats) -> Floats:
+        gaps, slopes = means - base, self.derivatives(target, means)
+        is_clipped = (slopes == 0) | (self.derivatives(target, base[None]) == 0)
+        rises = self.apply(target, means) - self.apply(target, base[None])
+        secants = rises / np.where(gaps == 0, 1, gaps)
+        return parts * np.where(is_clipped, secants, slopes)[:, None]
+
+
+class SoftmaxCalibration(Calibration):
+    """The softmax of offset + slope × log(mean): temperature scaling with a bias by class."""
+
+    @staticmethod
+    def fit_output(
+        means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+    ) -> tuple[float, Floats]:
+        return _fit_softmax(_without_noise(means, noise, shares), y.astype(np.intp), shares, doubt)
+
+    def apply(self, target: Task, means: Floats) -> Floats:
+        mapped = np.empty_like(means)
+        for slope, (start, stop) in zip(self.slopes, pairwise(target.slot_bounds), strict=True):
+            logits = slope * log_shares(means[:, start:stop]) + self.offsets[start:stop]
+            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+            mapped[:, start:stop] = odds / odds.sum(axis=1, keepdims=True)
+        return mapped
+
+    def derivatives(self, target: Task, means: Floats) -> Floats:
+        """A class's mean vote rises at the expense of the others'."""
+        sizes, mapped = np.diff(target.slot_bounds), self.apply(target, means)
+        own = means + TRACE / sizes.repeat(sizes)
+        rest = np.maximum(1 + TRACE - own, TRACE / 2)
+        return self.slopes.repeat(sizes) * mapped * (1 - mapped) * (1 / own + 1 / rest)
+
+    def share_out(self, target: Task, parts: Floats, means: Floats, base: Floats) -> Floats:
+        """For a softmax, that is the logarithmic mean Divisia index (Ang, 2005)."""
+        mapped, mapped_base = self.apply(target, means), self.apply(target, base[None])
+        sizes, starts = np.diff(target.slot_bounds), target.slot_bounds[:-1]
+        trace = TRACE / sizes.repeat(sizes)
+        per_vote = self.slopes.repeat(sizes) / _log_mean(means + trace, base + trace)
+        logits, weights = parts * per_vote[:, None], _log_mean(mapped, mapped_base)[:, None]
+        totals, sums = (np.add.reduceat(it, starts, axis=2) for it in (weights, weights * logits))
+        return weights * (logits - (sums / totals).repeat(sizes, axis=2))
+
+    def class_factors(self, target: Task) -> Floats:
+        """Return factors by class. The likeliest class has the greatest mean times its factor."""
+        return np.exp(self.offsets / self.slopes.repeat(np.diff(target.slot_bounds)))
+
+    def mean_at(self, probability: float, slot: int) -> float:
+        """Of two classes: return the mean vote for `slot` that is mapped to this probability."""
+        with np.errstate(divide="ignore", over="ignore"):
+            logit = np.log(probability) - np.log1p(-probability)
+            logit = (logit - self.offsets[slot] + self.offsets[1 - slot]) / self.slopes[0]
+            return float((1 + TRACE) / (1 + np.exp(-logit)) - TRACE / 2)
+
+
+_BY_LINK: dict[str, type[Calibration]] = {
+    "identity": LinearCalibration,
+    "softmax": SoftmaxCalibration,
+}
+
+
+def calibration_type(target: Task) -> type[Calibration]:
+    return _BY_LINK[target.link]
+
+
+def _without_noise(means: Floats, noise: Floats, shares: Floats) -> Floats:
+    """Return what the whole forest would say, by shrinking each row as far as it is noise."""
+    centre, variances = np.average(means, 0, shares), np.square(noise).sum(axis=1)
+    seen = np.average(np.square(means - centre).sum(axis=1), weights=shares)
+    signal = max(seen - np.average(variances, weights=shares), _LEAST_SIGNAL * seen, 1e-300)
+    return centre + (means - centre) * (signal / (signal + variances))[:, None]
+
+
+def _fit_softmax(
+    means: Floats, labels: np.ndarray, shares: Floats, doubt: float
+) -> tuple[float, Floats]:
+    """Minimise the log loss, with a penalty for leaving the identity."""
+    from scipy.optimize import minimize
+
+    logs = np.ascontiguousarray(log_shares(means).T)  # NumPy sums long rows far faster.
+    logs -= logs.max(axis=0)
+    seen = np.append(
+        (shares * logs[labels, np.arange(len(means))]).sum(),
+        np.bincount(labels, shares, len(logs)),
+    )
+    usual = np.append(1.0, np.zeros(means.shape[1]))
+    stiffness = doubt * np.append(_SLOPE_STIFFNESS, np.ones(means.shape[1]))
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        top = parameters[1:].max()
+        odds = np.exp(parameters[0] * logs + (parameters[1:, None] - top))
+        totals = np.maximum(odds.sum(axis=0), 1e-300)
+        value = (shares * np.log(totals)).sum() + top - (seen * parameters).sum()
+        odds *= shares / totals
+        moved = np.append(np.log(parameters[0]), parameters[1:])
+        strain = stiffness * moved / np.append(parameters[0], usual[1:] + 1)
+        gradient = np.append(np.einsum("ki,ki->", odds, logs), odds.sum(axis=1)) - seen + strain
+        return value + (stiffness * np.square(moved)).sum() / 2, gradient
+
+    bounds = [_SLOPES, *[(None, None)] * means.shape[1]]
+    found = minimize(loss, usual, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
+    return float(found[0]), found[1:]
+
+
+def log_shares(means: Floats) -> Floats:
+    """Return the logarithms of the (n_rows, n_classes) mean votes of one output."""
+    return np.log(means + TRACE / means.shape[1])
+
+
+def _log_mean(a: Floats, b: Floats) -> Floats:
+    """Return (a − b) / (log a − log b), or a where they are equal."""
+    a, b = np.maximum(a, 1e-300), np.maximum(b, 1e-300)
+    logs = np.log(a) - np.log(b)
+    is_close = np.abs(logs) < 1e-6
+    return np.where(is_close, (a + b) / 2, (a - b) / np.where(is_close, 1, logs))
