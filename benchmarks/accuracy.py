@@ -36,8 +36,8 @@ FLOORS = pd.Series({"error": 0.01, "brier": 0.01, "loss": 0.01, "churn": 0.002, 
 DROPS = 3
 
 
-def read_sets(data: Path) -> Sets:
-    frames = {path.stem: pd.read_parquet(path) for path in sorted(data.glob("accuracy/*.parquet"))}
+def read_sets(data: Path, folder: str = "accuracy") -> Sets:
+    frames = {path.stem: pd.read_parquet(path) for path in sorted(data.glob(f"{folder}/*.parquet"))}
     return {name: (frame.drop(columns="target"), frame["target"]) for name, frame in frames.items()}
 
 

@@ -28,7 +28,7 @@ def ours(data: Simulated, seed: int) -> tuple[pd.DataFrame, float]:
     return found.loc[[f"x{j}" for j in range(len(found))]], time.process_time() - began
 
 
-def judged(data: Simulated, selected: Any) -> dict[str, float]:
+def scored(data: Simulated, selected: Any) -> dict[str, float]:
     selected = np.asarray(selected)
     rate = selected[~data.related].sum() / max(selected.sum(), 1)
     return {"causes": selected[data.causes].sum(), "false rate": rate}
@@ -37,11 +37,11 @@ def judged(data: Simulated, selected: Any) -> dict[str, float]:
 def signal(name: str, run: int) -> dict[str, float]:
     data = drawn(name, run)
     found, seconds = ours(data, 2 * run)
-    figures = judged(data, found["selected"]) | {"seconds": seconds}
+    figures = scored(data, found["selected"]) | {"seconds": seconds}
     if data.X.shape[1] > 1000:
         tests = stats.ttest_ind(data.X[data.y == 0], data.X[data.y == 1])
         by_t = stats.false_discovery_control(tests.pvalue) <= 0.1
-        figures["causes by t-tests"] = judged(data, by_t)["causes"]
+        figures["causes by t-tests"] = scored(data, by_t)["causes"]
     if run % 2:  # Every other run is repeated with a second seed.
         return figures
     a, b = found["selected"], ours(data, 2 * run + 1)[0]["selected"]
@@ -62,10 +62,10 @@ def boruta(name: str, run: int) -> dict[str, float]:
     data, began = drawn(name, run), time.process_time()
     kind = RandomForestRegressor if data.y.dtype.kind == "f" else RandomForestClassifier
     peer = BorutaPy(kind(max_depth=5, max_features="sqrt"), "auto", random_state=run)
-    theirs = judged(data, peer.fit(data.X, data.y).support_)
+    theirs = scored(data, peer.fit(data.X, data.y).support_)
     theirs["seconds"] = time.process_time() - began
     found, seconds = ours(data, 2 * run)
-    mine = judged(data, found["selected"]) | {"seconds": seconds}
+    mine = scored(data, found["selected"]) | {"seconds": seconds}
     return mine | {f"Boruta's {key}": value for key, value in theirs.items()}
 
 

@@ -40,7 +40,7 @@ def scores(model, *rows, **more) -> pd.DataFrame:
         return performance_in(
             evaluation, evaluation.accumulator(), metrics, thresholds=False
         ).metrics
-    return score_tables(evaluation.judged(evaluation.accumulator())[1], metrics, [])[
+    return score_tables(evaluation.scored(evaluation.accumulator())[1], metrics, [])[
         0
     ]  # No seed SDs.
 

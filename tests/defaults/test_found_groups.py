@@ -94,8 +94,8 @@ def test_a_classical_forest_keeps_its_bags_and_judges_by_trees_that_saw_none_of_
     X, y, rows = twice()
     model = sf.RandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
     blind = sf.RandomForestClassifier(random_state=0).fit(X, y, groups=False)
-    judges = [k for k, bag in enumerate(model.estimators_samples_) if rows[0] not in rows[bag]]
-    votes = [model.estimators_[k].predict_proba(X[:1])[0] for k in judges]
+    in_bag_for = [k for k, bag in enumerate(model.estimators_samples_) if rows[0] not in rows[bag]]
+    votes = [model.estimators_[k].predict_proba(X[:1])[0] for k in in_bag_for]
     sf.save(model, tmp_path / "m.sf")
 
     assert np.array_equal(model.predict_proba(X), blind.predict_proba(X))

@@ -8,7 +8,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import steadyforest as sf
-from steadyforest.training import method as learner
+from steadyforest.training import method as method
 from steadyforest.training import quantiles, survival
 
 
@@ -67,7 +67,7 @@ def test_an_interrupted_fit_leaves_the_earlier_one_whole(kind, module, mixed, mo
 
 @pytest.mark.parametrize("kind", [sf.RandomForestRegressor, sf.SteadyForestRegressor])
 def test_tuning_codes_the_table_once(kind, mixed, monkeypatch):
-    codings, bin_table = [], learner.bin_table
-    monkeypatch.setattr(learner, "bin_table", lambda *a: codings.append(a) or bin_table(*a))
+    codings, bin_table = [], method.bin_table
+    monkeypatch.setattr(method, "bin_table", lambda *a: codings.append(a) or bin_table(*a))
     sf.tune(kind(random_state=0), *mixed[:2], min_samples_leaf=[1, 5], n_estimators=10)
     assert len(codings) == 1

@@ -19,8 +19,8 @@ def test_proximities_count_shared_leaves(kind, mixed):
     assert sf.proximity(model, X) == pytest.approx(shared.mean(axis=2))
 
     out = np.array([~np.isin(np.arange(len(X)), bag) for bag in model.estimators_samples_]).T
-    judges = out[:, None] & out
-    expected = (shared & judges).sum(axis=2) / np.maximum(judges.sum(axis=2), 1)
+    in_bag_for = out[:, None] & out
+    expected = (shared & in_bag_for).sum(axis=2) / np.maximum(in_bag_for.sum(axis=2), 1)
     assert sf.proximity(model, out_of_bag=True) == pytest.approx(expected)
 
     nearest = sf.proximity(model, n_neighbors=4).toarray()

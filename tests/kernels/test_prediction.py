@@ -62,11 +62,11 @@ def test_predictions_equal_a_naive_walk(table, criterion, n_classes, n_outputs):
     np.testing.assert_allclose(outputs_of(forest, X), values.mean(axis=0), atol=1e-13)
     np.testing.assert_allclose(outputs_of(forest, X[:1]), values.mean(axis=0)[:1], atol=1e-13)
     np.testing.assert_allclose(out_of_bag, expected, atol=1e-13)
-    judged = unseen.any(axis=0)
+    scored = unseen.any(axis=0)
     if not n_classes:
-        assert forest.oob_score_ == pytest.approx(r2_score(y[judged], expected[judged]))
+        assert forest.oob_score_ == pytest.approx(r2_score(y[scored], expected[scored]))
     elif n_outputs == 1:
-        assert forest.oob_score_ == np.mean(out_of_bag[judged].argmax(axis=1) == y[judged])
+        assert forest.oob_score_ == np.mean(out_of_bag[scored].argmax(axis=1) == y[scored])
 
 
 def test_values_at_beside_and_without_a_threshold_go_the_stated_way():

@@ -73,7 +73,7 @@ def test_rows_are_placed_where_a_walk_takes_them(seed):
         ("squared_error", Regression),
     ][seed % 3]
     X, y, weights = any_table(rng, criterion, [9, 300, 1500])
-    dataset = read_dataset(X, y, weights, kind=task)
+    dataset = read_dataset(X, y, weights, task_type=task)
     plain = make_grower(
         dataset, Settings(criterion, max_samples=0.6, max_bins=rng.choice([8, 256]))
     )

@@ -59,10 +59,10 @@ def test_leaves_match_a_naive_shrinkage(seed, strength, sharpness, classes, weig
     for row, found in enumerate(mean_outputs(forest, rows, model.schema, targets.shape[1])):
         assert found == expected(row, everyone >= 0)
 
-    judged = everyone[::2]
-    [(picks, votes)] = refitter.held_out(model.forest, leaves, model.bags.membership(), judged)
-    assert ((picks[0] == ABSENT) == (model.bags.counts(0)[judged] > 0)).all()
-    for row, pick in zip(judged, picks[0], strict=True):
+    scored = everyone[::2]
+    [(picks, votes)] = refitter.held_out(model.forest, leaves, model.bags.membership(), scored)
+    assert ((picks[0] == ABSENT) == (model.bags.counts(0)[scored] > 0)).all()
+    for row, pick in zip(scored, picks[0], strict=True):
         assert pick == ABSENT or votes[pick, 0] == expected(row, groups != groups[row])
 
 

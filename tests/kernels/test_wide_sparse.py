@@ -45,7 +45,7 @@ def test_non_zeros_are_cut_into_the_bins_of_whole_columns(max_bins):
     X, _ = thin_table(max_bins, 3000)
     thin = coding.bin_table(sparse.csc_array(X), Schema(150), max_bins, 1)
     held = coding.bin_table(X, Schema(150), max_bins, 1)
-    full = coding.code_cells(X, Schema(150), max_bins, 1)
+    full = coding.bin_cells(X, Schema(150), max_bins, 1)
 
     assert thin.wide_sparse and held.wide_sparse and (thin.columns["place"] == NOT_HELD).sum() > 100
     assert full.columns["coarse"][3:].any()

@@ -9,8 +9,8 @@ from steadyforest.data.dataset import read_dataset
 from steadyforest.kernels.draws import INCREMENT
 from steadyforest.model.bags import tree_streams
 from steadyforest.tasks.classification import Classification
-from steadyforest.training import calibration as sharpening
 from steadyforest.training import pilot
+from steadyforest.training import sharpness as sharpening
 from steadyforest.training.settings import Settings, make_grower
 
 FRIEDMAN = make_friedman1(400, noise=3, random_state=0)
@@ -28,7 +28,7 @@ def noisy_sum(n_rows, noise):
 
 def rehearsal(n_rows, one_in=2):
     rows = np.random.default_rng(0).normal(size=(n_rows, 1))
-    dataset = read_dataset(rows, np.arange(n_rows) % one_in == 0, kind=Classification)
+    dataset = read_dataset(rows, np.arange(n_rows) % one_in == 0, task_type=Classification)
     grower = make_grower(dataset, Settings("gini", max_samples=0.6, max_depth=3))
     return pilot.grow_pilot(dataset, grower, 1)
 

@@ -194,7 +194,7 @@ def test_the_sharpness_can_fall_between_those_tried():
 
 def test_a_few_trees_forecast_the_loss_of_a_forest_of_any_mixture():
     rows, values = make_friedman1(1000, noise=1, random_state=0)
-    dataset = read_dataset(rows, values, kind=Regression)
+    dataset = read_dataset(rows, values, task_type=Regression)
     plain = make_grower(dataset, Settings("squared_error", max_samples=0.6))
     growers = [
         grower_of(AXIS_ALIGNED[kind], plain, "auto", None) for kind in ("best_many", "random_few")

@@ -82,16 +82,16 @@ def fit(
         raise ValueError("--report does not apply to a folder. Use evaluate MODEL FILE --report.")
     with on_cluster(scheduler):
         data, later, rows = _read(file, outcome, roles, scoring, reading)
-        learner, parameters = forest.recipe(data)
+        method, parameters = forest.recipe(data)
         # A fit to a folder takes long, so its progress is shown in a log too.
-        learner = replace(learner, verbose=learner.verbose or file.is_dir())
-        training = read_training(learner, data.kind, *rows, data.groups_or(roles))
+        method = replace(method, verbose=method.verbose or file.is_dir())
+        training = read_training(method, data.kind, *rows, data.groups_or(roles))
         # These two now, so that a mistake in either does not cost the fit.
-        known = training if isinstance(training, Dataset) else _glimpse(training, data)
+        known = training if isinstance(training, Dataset) else _preview(training, data)
         check_metric(known, scoring.metric)
         later = later or _read_test(known, outcome, roles, scoring, reading)
         fitted = fit_forest(
-            training, learner, seed=forest.seed, n_threads=count_threads(forest.jobs)
+            training, method, seed=forest.seed, n_threads=count_threads(forest.jobs)
         )
     if isinstance(training, Dataset):
         fitted, size = replace(fitted, training=training), Size.of(training)
@@ -105,7 +105,7 @@ def fit(
         save(Parts(name, parameters | any_cores, fitted), model, share=share)
     else:
         notice("The model was not saved. To keep it, add --model FILE.")
-    judged, test = _out_of_bag(fitted.on_sample(), data, scoring, report), None
+    scored, test = _out_of_bag(fitted.on_sample(), data, scoring, report), None
     if later:
         scores.notice_shared_groups(data, later, fitted.model)
         source = scoring.test.name if scoring.test else f"{file.name} after {scoring.test_after}"
@@ -113,24 +113,24 @@ def fit(
         test = scores.score_rows(fitted, later, source, digest, by, scoring.metric, bool(report))
         if test.evaluation.out_of_bag:
             notice("The test rows are the training rows, so they too are judged out of bag.")
-    if judged and test:
-        scores.notice_score_drop(judged.result, test.result)
-    if judged:
-        scores.suggest_threshold(judged.result)
-    if judged and scoring.oob:
-        scores.write_out_of_bag(scoring.oob, judged, data)
-    if judged and not scoring.test_after:
-        judged = scores.in_time_order(judged, learner, data, by, scoring.metric, bool(report))
-    if judged and report:
-        scores.write_report(report, parameters, judged, test)
+    if scored and test:
+        scores.notice_score_drop(scored.result, test.result)
+    if scored:
+        scores.suggest_threshold(scored.result)
+    if scored and scoring.oob:
+        scores.write_out_of_bag(scoring.oob, scored, data)
+    if scored and not scoring.test_after:
+        scored = scores.in_time_order(scored, method, data, by, scoring.metric, bool(report))
+    if scored and report:
+        scores.write_report(report, parameters, scored, test)
     files = {"file": file, "model": model, "report": report, "oob": scoring.oob}
-    print_fit(fitted, size, judged, test, files, as_json)
+    print_fit(fitted, size, scored, test, files, as_json)
 
 
-def _glimpse(training: "PartitionedDataset", data: "Labelled") -> "Dataset":
+def _preview(training: "PartitionedDataset", data: "Labelled") -> "Dataset":
     from steadyforest.data.dataset import read_dataset
 
-    return read_dataset(data.X, data.y, kind=data.kind, schema=training.survey.schema)
+    return read_dataset(data.X, data.y, task_type=data.kind, schema=training.survey.schema)
 
 
 def _read_test(

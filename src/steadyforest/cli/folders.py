@@ -29,7 +29,7 @@ from steadyforest.training.dask.client import computed
 _FLAGS = ("target", "task", "drop", "types", "weights", "find_groups", "metric", "test")
 _ENDINGS = (".parquet", ".parq", ".pq")
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
-_GLIMPSED_ROWS, _GLIMPSED_LABELS = 3000, 100
+_PREVIEW_ROWS, _PREVIEW_LABELS = 3000, 100
 _SUFFIXES = (".arff", ".csv", ".data", ".ods", ".parquet", ".tsv", ".xls", ".xlsx")
 
 
@@ -39,7 +39,7 @@ class Folder(NamedTuple):
     X: Any
     y: Any
     weights: Any
-    glimpse: Labelled
+    preview: Labelled
 
 
 def refuse_for_folders(flags: Any) -> None:
@@ -63,7 +63,7 @@ def read_folder(path: Path, outcome: Outcome, reading: Reading, roles: Roles) ->
     target = find_column(table, outcome.target) if outcome.target else columns[-1]
     if target == weight:
         raise ValueError("The target cannot also be --weights.")
-    drawn, examples_of_labels = _glimpse(table[columns], target)
+    drawn, examples_of_labels = _preview(table[columns], target)
     rows = pd.concat([drawn, examples_of_labels], ignore_index=True)
     labels, classifying = as_target(rows[target], outcome.task)
     warn_about_traps(drawn, target)
@@ -74,8 +74,8 @@ def read_folder(path: Path, outcome: Outcome, reading: Reading, roles: Roles) ->
     if classifying and y.dtype.kind in "iuf":  # A file with gaps has floats for whole numbers.
         is_whole = labels.dtype.kind in "iu"
         y = y.astype(labels.dtype) if is_whole else y.map(number_text, meta=(target, object))
-    glimpse = Labelled(rows[columns], labels, None, Classification if classifying else Regression)
-    return Folder(table[columns], y, table[weight] if weight else None, glimpse)
+    preview = Labelled(rows[columns], labels, None, Classification if classifying else Regression)
+    return Folder(table[columns], y, table[weight] if weight else None, preview)
 
 
 def _lazy_table(path: Path, reading: Reading) -> Any:
@@ -121,25 +121,25 @@ def _types_in(file: Path) -> dict[str, str]:
     }
 
 
-def _glimpse(table: Any, target: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _preview(table: Any, target: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return rows that are drawn at random, and a row for each target value if those are few."""
     import dask
 
-    n_rows = 1 + _GLIMPSED_ROWS // table.npartitions
-    calls = [dask.delayed(_glimpse_piece)(piece, target, n_rows) for piece in table.to_delayed()]
+    n_rows = 1 + _PREVIEW_ROWS // table.npartitions
+    calls = [dask.delayed(_preview_piece)(piece, target, n_rows) for piece in table.to_delayed()]
     rows, labels, sizes, n_known = zip(*computed(calls, "Checking files", True), strict=True)
     if not sum(n_known):
         raise ValueError(f"The target {shown(target)} has no values. Choose another column.")
     if n_lacking := sum(sizes) - sum(n_known):
         notice(f"Left out {n_lacking:,} of {sum(sizes):,} rows that have no {shown(target)}.")
-    distinct = pd.concat(labels).drop_duplicates(target).iloc[:_GLIMPSED_ROWS]
+    distinct = pd.concat(labels).drop_duplicates(target).iloc[:_PREVIEW_ROWS]
     return pd.concat(rows, ignore_index=True), distinct
 
 
-def _glimpse_piece(piece: pd.DataFrame, target: Any, n_rows: int) -> tuple[Any, Any, int, int]:
+def _preview_piece(piece: pd.DataFrame, target: Any, n_rows: int) -> tuple[Any, Any, int, int]:
     known = piece.dropna(subset=[target])
     rows = known.sample(min(n_rows, len(known)), random_state=0)
-    firsts = np.flatnonzero(~known[target].duplicated())[:_GLIMPSED_LABELS]
+    firsts = np.flatnonzero(~known[target].duplicated())[:_PREVIEW_LABELS]
     return rows, known.take(firsts), len(piece), len(known)
 
 

@@ -132,12 +132,12 @@ class ForestFlags:
             usual["bootstrap"] = True  # for out-of-bag scores
         parameters = defaults | usual | chosen
         if own := self._own_method(data):
-            learner: Method = own.of(parameters)
+            forest_method: Method = own.of(parameters)
         else:
             from steadyforest.estimators.base import recipe_of
 
-            learner = recipe_of(getattr(steadyforest, name)(**parameters)).learner
-        return replace(learner, verbose=sys.stderr.isatty()), parameters
+            forest_method = recipe_of(getattr(steadyforest, name)(**parameters)).method
+        return replace(forest_method, verbose=sys.stderr.isatty()), parameters
 
     def _own_method(self, data: "Labelled") -> "type[SteadyMethod] | None":
         """Return the method if it needs no estimator: scikit-learn takes a second to import."""

@@ -167,14 +167,14 @@ def score_rows(
 
 def in_time_order(
     evaluated: Evaluated,
-    learner: Method,
+    method: Method,
     data: Labelled,
     by: list[str],
     metric: str | None,
     in_full: bool,
 ) -> Evaluated:
     """Lead with the later rows, if out-of-bag results are interpolation."""
-    later = on_later_rows(evaluated.evaluation, learner)
+    later = on_later_rows(evaluated.evaluation, method)
     if later is None:
         return evaluated
     labels = [later.aligned(column) for column in segment_columns(data, by)]

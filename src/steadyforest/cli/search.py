@@ -63,7 +63,9 @@ def select(
     check_writable([csv], [file])
     data = read_outcome(file, outcome, reading, roles)
     kept = [find_column(data.X, name) for name in keep or ()]
-    dataset = read_dataset(data.X, data.y, data.weights, data.groups, kind=data.kind, keep=kept)
+    dataset = read_dataset(
+        data.X, data.y, data.weights, data.groups, task_type=data.kind, keep=kept
+    )
     dataset = with_groups(dataset, data.X, data.groups_or(roles), kept)
     table = selection_in(dataset, fdr, max_rounds, seed, count_threads(jobs), None)
     if csv:

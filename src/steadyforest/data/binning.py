@@ -35,11 +35,11 @@ def bin_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: i
     if not is_sparse(matrix):
         _check_room(matrix.shape[0], matrix.shape[1], bytes_a_column=0)
     if is_wide_sparse(matrix):
-        return _code_thin(matrix, schema, n_bins, n_threads)
-    return code_cells(matrix, schema, n_bins, n_threads, by_row=True)
+        return _bin_wide_sparse(matrix, schema, n_bins, n_threads)
+    return bin_cells(matrix, schema, n_bins, n_threads, by_row=True)
 
 
-def code_cells(
+def bin_cells(
     matrix: Matrix, schema: Schema, n_bins: int, n_threads: int, by_row: bool = False
 ) -> BinnedTable:
     """Code every cell, a block of columns at a time. The values are not copied whole."""
@@ -81,7 +81,7 @@ def code_cells(
     return BinnedTable(n_rows, columns, all_codes, marks, mixed, *exact)
 
 
-def _code_thin(matrix: Matrix, schema: Schema, n_bins: int, n_threads: int) -> BinnedTable:
+def _bin_wide_sparse(matrix: Matrix, schema: Schema, n_bins: int, n_threads: int) -> BinnedTable:
     """Code the non-zeros of sparse columns, and every cell of the others."""
     n_rows, n_columns = matrix.shape
     stored = _without_zeros(matrix)
@@ -102,7 +102,7 @@ def _code_thin(matrix: Matrix, schema: Schema, n_bins: int, n_threads: int) -> B
     mark_start, n_marks, full = np.empty(n_columns, np.int64), 0, np.flatnonzero(is_full)
     for part in slices(len(full), _COLUMNS_AT_ONCE):
         own = full[part]
-        coded = code_cells(stored[:, own], schema.take(own), n_bins, n_threads)
+        coded = bin_cells(stored[:, own], schema.take(own), n_bins, n_threads)
         columns[own], codes[held.searchsorted(own)] = coded.columns, coded.codes.reshape(-1, n_rows)
         sizes = coded.columns["n_bins"]
         in_use, taken = np.arange(N_BINS) < sizes[:, None], slice(n_marks, n_marks + sizes.sum())
@@ -146,10 +146,10 @@ def _without_zeros(matrix: Matrix) -> Matrix:
 
 
 def bin_projections(values: Floats) -> BinnedTable:
-    """Code finite values, given as columns by rows in a random order. Many rows are not sorted."""
+    """Code finite values, given as (n_columns, n_rows) in a random order. Many rows are not sorted."""
     n_columns, n_rows = values.shape
     if n_rows <= _MOST_SORTED:
-        return code_cells(values.T, Schema(n_columns), N_BINS, 1)
+        return bin_cells(values.T, Schema(n_columns), N_BINS, 1)
     columns, codes = np.zeros(n_columns, COLUMN), np.empty(values.shape, np.uint8)
     marks, mixed = np.empty((n_columns, N_BINS)), np.ones((n_columns, N_BINS), np.uint8)
     bin_by_width(values, _SURVEYED, columns, codes, marks)
@@ -161,7 +161,7 @@ def bin_projections(values: Floats) -> BinnedTable:
 def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
     """Return a copy with the listed columns of `more` at its end. That was in column order."""
     if table.wide_sparse:
-        return _widened_thin(table, more, picks)
+        return _widened_sparse(table, more, picks)
     n_rows, coarse = table.n_rows, np.flatnonzero(table.columns["coarse"])
     values = np.zeros((len(coarse) + len(more.columns), n_rows))
     values[len(coarse) :] = more.values.reshape(-1, n_rows)
@@ -195,7 +195,7 @@ def widened(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
     )
 
 
-def _widened_thin(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
+def _widened_sparse(table: BinnedTable, more: BinnedTable, picks: Ints) -> BinnedTable:
     """Add them as full columns, which need no `value_rows` or `value_codes`."""
     n_rows, added, steps = table.n_rows, more.columns[picks], np.arange(len(picks))
     added["place"] = len(table.codes) // n_rows + steps

@@ -43,7 +43,7 @@ def encode_groups(groups: Any, n_rows: int) -> Ints | None:
 
 
 def spread_to_groups(marks: NDArray[np.bool_], groups: Any) -> NDArray[np.bool_]:
-    """Spread each mark, in trees by rows, to the row's whole group."""
+    """Spread each mark, in (n_trees, n_rows), to the row's whole group."""
     if groups is None:
         return marks
     marked = np.zeros((len(marks), int(groups.max()) + 1), bool)
@@ -209,7 +209,7 @@ def read_dataset(
     sample_weight: Any = None,
     groups: Any = None,
     *,
-    kind: type[Task],
+    task_type: type[Task],
     schema: Schema | None = None,
     categorical: Any = None,
     keep: Any = True,
@@ -222,8 +222,8 @@ def read_dataset(
     if is_sparse(matrix):
         matrix = summed(matrix.tocsc())
     n_rows = matrix.shape[0]
-    target, encoded = kind.encode(y, n_rows)
+    target, encoded = task_type.encode(y, n_rows)
     index = X.index if isinstance(X, pd.DataFrame) else None
     weights, groups = encode_weights(sample_weight, n_rows), encode_groups(groups, n_rows)
-    kind.check_for_training(encoded[:, counted_rows(weights, n_rows)], y)
+    task_type.check_for_training(encoded[:, counted_rows(weights, n_rows)], y)
     return Dataset(schema, matrix, target, encoded, weights, index, groups)

@@ -24,7 +24,7 @@ from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Floats, Indices, Ints, read_only
 
 Matrix = Any  # A two-dimensional numpy array of real numbers, or a scipy sparse matrix.
-_THIN_SHARE, _THIN_COLUMNS = 0.04, 64
+_WIDE_SPARSE_SHARE, _WIDE_SPARSE_COLUMNS = 0.04, 64
 _BLOCK_CELLS = 1 << 17
 
 
@@ -36,9 +36,9 @@ def is_sparse(X: Any) -> bool:
 def is_wide_sparse(matrix: Matrix) -> bool:
     """Tell whether it is wide and nearly all zeros, however it is stored."""
     n_rows, n_columns = matrix.shape
-    if n_columns <= _THIN_COLUMNS:
+    if n_columns <= _WIDE_SPARSE_COLUMNS:
         return False
-    room = _THIN_SHARE * n_rows * n_columns
+    room = _WIDE_SPARSE_SHARE * n_rows * n_columns
     if is_sparse(matrix):
         stored = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
         return bool(np.count_nonzero(stored.data) < room)

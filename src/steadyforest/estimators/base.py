@@ -1,4 +1,4 @@
-"""What all estimators share: scikit-learn's methods, on top of a learner.
+"""What all estimators share: scikit-learn's methods, on top of a method.
 
 `VotingClassifier`, stacking and `cross_val_predict` fit their parts to the classes 0 and 1, and do
 not say so. The only trace is the encoder among the caller's variables.
@@ -113,7 +113,7 @@ class Supervised(Estimator):
             out-of-bag results hold for new groups. `max_samples` then counts groups, and
             `sample_weight` is always a weight. A single tree has no bag, and ignores them.
             By default they are found from an ID that repeats, from copies or from near copies.
-            A classical forest then still draws rows one by one, and judges each row by the trees
+            A classical forest then still draws rows one by one, and scores each row by the trees
             that saw none of its group; True makes it draw whole groups. False looks for none.
         """
         self.__dict__.pop("_original_labels", None)
@@ -180,7 +180,7 @@ class Classifier(ClassifierMixin, Supervised):
     @overload
     def predict_proba(self, X: object) -> Floats: ...
     def predict_proba(self, X: Any) -> Any:
-        """Return rows by classes, in the order of `classes_`; a list of those for many outputs."""
+        """Return (n_rows, n_classes), in the order of `classes_`; a list of those for many outputs."""
         fitted = get_fitted(self)
         if is_partitioned(X):
             return predict_partitions(fitted, X, probabilities=True)
@@ -215,18 +215,18 @@ class Regressor(RegressorMixin, Supervised):
 
 
 class Recipe(NamedTuple):
-    learner: Method
+    method: Method
     kind: type[Task]
 
 
 def recipe_of(estimator: Supervised) -> Recipe:
-    """Return the learner that the estimator's parameters stand for, and what it reads `y` as."""
+    """Return the method that the estimator's parameters stand for, and what it reads `y` as."""
     return estimator._recipe()  # noqa: SLF001
 
 
 def fitted_setting(estimator: Supervised, name: str) -> Any:
     """Return the criterion or `max_features` as at the fit, whatever has been set since."""
-    grown_with = fitted_forest(estimator).grown_with or recipe_of(estimator).learner.grown_with
+    grown_with = fitted_forest(estimator).grown_with or recipe_of(estimator).method.grown_with
     return grown_with[name]
 
 

@@ -56,7 +56,7 @@ class Ensemble(ScikitLearnLookalike):
 
     @property
     def oob_decision_function_(self) -> Floats:
-        """Those predictions, as rows by classes."""
+        """Those predictions, as (n_rows, n_classes)."""
         return self._out_of_bag("oob_decision_function_", for_classes=True).predictions
 
     @property
@@ -65,7 +65,7 @@ class Ensemble(ScikitLearnLookalike):
         return self._out_of_bag("oob_prediction_", for_classes=False).predictions
 
     def apply(self, X: Any) -> Ints:
-        """Return rows by trees: the number of each row's leaf in each tree."""
+        """Return (n_rows, n_trees): the number of each row's leaf in each tree."""
         fitted = fitted_forest(self)
         return fitted.leaves(fitted.validate_input(X))
 
@@ -114,7 +114,7 @@ class Ensemble(ScikitLearnLookalike):
 
     def _template(self, overrides: dict[str, Any]) -> Any:
         kind = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
-        settings, known = asdict(self._recipe().learner.settings) | overrides, vars(kind())
+        settings, known = asdict(self._recipe().method.settings) | overrides, vars(kind())
         return kind(**{name: value for name, value in settings.items() if name in known})
 
     def _seeds_of_trees(self) -> list[int | None]:

@@ -135,7 +135,7 @@ class SurvivalForest(Ensemble):
     def predict_survival_function(
         self, X: Any, times: Any = None, *, return_seed_se: bool = False
     ) -> Any:
-        """Return rows by times: the probability of having no event up to and at each time.
+        """Return (n_rows, n_times): the probability of having no event up to and at each time.
 
         Parameters
         ----------
@@ -163,11 +163,11 @@ class SurvivalForest(Ensemble):
     def predict_cumulative_hazard_function(
         self, X: Any, times: Any = None, *, return_seed_se: bool = False
     ) -> Any:
-        """Return rows by times of cumulative hazards. See `predict_survival_function`."""
+        """Return (n_rows, n_times) of cumulative hazards. See `predict_survival_function`."""
         return self._curves(X, times, True, return_seed_se)
 
     def oob_survival_function(self, times: Any = None, *, X: Any = None, y: Any = None) -> Floats:
-        """Return training rows by times: each one's curve by the trees that did not see it.
+        """Return training (n_rows, n_times): each one's curve by the trees that did not see it.
 
         A row that was in every bag has NaN.
 
@@ -182,19 +182,19 @@ class SurvivalForest(Ensemble):
     def oob_cumulative_hazard_function(
         self, times: Any = None, *, X: Any = None, y: Any = None
     ) -> Floats:
-        """Return training rows by times of cumulative hazards. See `oob_survival_function`."""
+        """Return training (n_rows, n_times) of cumulative hazards. See `oob_survival_function`."""
         return self._out_of_bag_curves(X, y, times, True)
 
     def integrated_brier_score(self, X: Any = None, y: Any = None, times: Any = None) -> float:
         """Return the mean squared error of the survival curves: 0 is perfect, 0.25 a coin.
 
-        Unlike concordance it judges the probabilities, and not only their order. Censoring is
+        Unlike concordance it scores the probabilities, and not only their order. Censoring is
         estimated from the rows that are scored, and taken to be unrelated to their columns.
 
         Parameters
         ----------
         X, y : table and outcomes, optional
-            The training rows, which are the default, are judged out of bag.
+            The training rows, which are the default, are scored out of bag.
         times : float or list of float, optional
             The score is averaged over their span. By default that is the middle 80% of the rows'
             times. One time gives the Brier score at that time.
@@ -205,7 +205,7 @@ class SurvivalForest(Ensemble):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return Harrell's concordance: 1 if higher risks always fail first, 0.5 by chance."""
         fitted = fitted_forest(self)
-        dataset = read_dataset(X, y, sample_weight, kind=Survival, schema=fitted.schema)
+        dataset = read_dataset(X, y, sample_weight, task_type=Survival, schema=fitted.schema)
         risks = fitted.outputs(dataset.matrix)[:, 0]
         score = concordance(dataset.y[0], risks, dataset.weights)
         if np.isnan(score):
@@ -231,7 +231,7 @@ class SurvivalForest(Ensemble):
 
     def _out_of_bag_curves(self, X: Any, y: Any, times: Any, hazard: bool) -> Any:
         fitted, evaluation = get_fitted(self), training_evaluation(self, X, y, "X and y")
-        matrix, in_bag = evaluation.dataset.matrix, fitted.judges(evaluation)
+        matrix, in_bag = evaluation.dataset.matrix, fitted.in_bag_for(evaluation)
         return _curves_of(fitted, matrix, times, hazard, False, in_bag)
 
 

@@ -99,7 +99,7 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         self._keep(locals())
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Return rows by classes, in the order of `classes_`; a list of those for many outputs."""
+        """Return (n_rows, n_classes), in the order of `classes_`; a list of those for many outputs."""
         return super().predict_proba(X)
 
 

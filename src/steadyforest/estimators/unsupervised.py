@@ -88,7 +88,7 @@ class UnsupervisedForest(ClusterMixin, Estimator):
         )
 
     def apply(self, X: Any) -> Ints:
-        """Return rows by trees: the number of each row's leaf in each tree."""
+        """Return (n_rows, n_trees): the number of each row's leaf in each tree."""
         fitted = fitted_forest(self)
         return fitted.leaves(fitted.validate_input(X))
 

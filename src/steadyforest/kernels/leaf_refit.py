@@ -251,7 +251,7 @@ def refit_leaves(
     forest: Trees, leaves: Indices, in_bag: Bytes, targets: LeafTargets, strength: float,
     sharpness: float, work: Scratch, out: Votes,
 ) -> None:  # fmt: skip
-    """Give `out` an entry for each node, from the rows whose `leaves` are trees by rows.
+    """Give `out` an entry for each node, from the rows whose `leaves` are (n_trees, n_rows).
 
     Unless `in_bag` has no columns, each tree sees only its own bag.
     """

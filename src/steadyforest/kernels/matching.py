@@ -1,7 +1,7 @@
 """Matching rows: hashes of their values, their nearest neighbours, and the groups that pairs make.
 
-Points are columns by rows. A distance is the sum over columns of the difference, cut off at a cap,
-so that a column in which two rows have nothing in common cannot outweigh the rest.
+Points are (n_columns, n_rows). A distance is the sum over columns of the difference, cut off at a
+cap, so that a column in which two rows have nothing in common cannot outweigh the rest.
 """
 
 from typing import Any
@@ -24,7 +24,7 @@ def _hash_cell(value: float, key: Any) -> Any:
 
 @kernel
 def add_hashes(cells: Floats, keys: Words, hashes: Words) -> None:
-    """Add to `hashes` a hash of each cell (rows by columns) with its column's key.
+    """Add to `hashes` a hash of each cell ((n_rows, n_columns)) with its column's key.
 
     Adding makes the order of columns irrelevant.
     """

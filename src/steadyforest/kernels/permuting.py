@@ -228,7 +228,7 @@ def add_over_grid(
     forest: Trees, first_tree: int, cells: Floats, weights: Floats, column: int, grid: Floats,
     order: Ints, stack: Ints, sums: Floats,
 ) -> None:  # fmt: skip
-    """Add to `sums` (trees by grid by slots) the leaf values of all `cells` (rows by columns).
+    """Add to `sums` (trees by grid by slots) the leaf values of all `cells` ((n_rows, n_columns)).
 
     Each row's values are multiplied by its weight. The grid's values walk together until a split
     on `column` parts them. `order` holds the grid's positions in any order, and `stack` is

@@ -52,7 +52,7 @@ def keep_if_near(share: float, other: int, nearest: Ints, out: Floats) -> None:
 
 
 @subroutine
-def _tally(around: Neighbourhood, leaves: Ints, row: int, accumulator: PairCounts) -> int:
+def _count(around: Neighbourhood, leaves: Ints, row: int, accumulator: PairCounts) -> int:
     """Fill `accumulator` for the row that has these leaves, and return how many rows it met."""
     n_met, shares, oob_trees = 0, accumulator.shares, around.oob_trees
     for leaf in leaves:
@@ -76,7 +76,7 @@ def all_proximities(
 ) -> None:
     """Fill `out`, which starts as zeros, for the block of rows that starts at `first_row`."""
     for i in range(len(leaves)):
-        for other in accumulator.met[: _tally(around, leaves[i], first_row + i, accumulator)]:
+        for other in accumulator.met[: _count(around, leaves[i], first_row + i, accumulator)]:
             out[i, other], accumulator.shares[other] = accumulator.shares[other], 0
 
 
@@ -87,7 +87,7 @@ def nearest_proximities(
 ) -> None:  # fmt: skip
     """Fill `nearest` and `out`, which start as zeros, closest first."""
     for i in range(len(leaves)):
-        for other in accumulator.met[: _tally(around, leaves[i], first_row + i, accumulator)]:
+        for other in accumulator.met[: _count(around, leaves[i], first_row + i, accumulator)]:
             share, accumulator.shares[other] = accumulator.shares[other], 0
             if other != first_row + i:
                 keep_if_near(share, other, nearest[i], out[i])
@@ -105,7 +105,7 @@ def sum_squared_proximities(
     """Add to `out` each row's squared proximities to the other rows of its group."""
     for i in range(len(leaves)):
         row = first_row + i
-        for other in accumulator.met[: _tally(around, leaves[i], row, accumulator)]:
+        for other in accumulator.met[: _count(around, leaves[i], row, accumulator)]:
             if other != row and groups[other] == groups[row]:
                 out[i] += accumulator.shares[other] ** 2
             accumulator.shares[other] = 0
@@ -244,7 +244,7 @@ def search_nearest(index: LeafIndex, rows: Ints, search: Search, nearest: Ints, 
 def add_meetings(order: Ints, ends: Ints, leaves: Indices, counts: Indices, out: Ints) -> None:
     """Add to `out`, for each tree, the rows of a row's own cell that share its leaf in that tree.
 
-    `order` lists rows by cell, and `ends` says where each cell ends. `leaves` is trees by rows.
+    `order` lists rows by cell, and `ends` says where each cell ends. `leaves` is (n_trees, n_rows).
     `counts` has a zero for each node of a tree, and is left so.
     """
     for own in leaves:

@@ -109,7 +109,7 @@ def _credit_leaf(forest: Trees, leaf: int, path: Path, depth: int, values: Float
 
 @kernel
 def add_shapley_values(forest: Trees, tree: int, cells: Floats, path: Path, values: Floats) -> None:
-    """Add a tree's part to `values` (columns by slots by rows). `cells` is columns by rows."""
+    """Add a tree's part to `values` (columns by slots by rows). `cells` is (n_columns, n_rows)."""
     root = forest.roots[tree]
     path.waiting[0, 0], path.waiting[0, 1], n_waiting = 0, 0, 1
     while n_waiting:

@@ -103,7 +103,7 @@ def _walk_set(
 
 @kernel
 def find_sparse_leaves(forest: Trees, rows: SparseRows, own: RowSet, leaves: Indices) -> None:
-    """Set `leaves` (trees by rows) to the node numbers within each tree."""
+    """Set `leaves` ((n_trees, n_rows)) to the node numbers within each tree."""
     n_rows, n_trees, start = len(rows.starts) - 1, len(forest.roots) - 1, 0
     while start < n_trees:
         stop = start + 1 if n_rows > SET_ROWS else n_trees
@@ -123,7 +123,7 @@ def find_sparse_leaves(forest: Trees, rows: SparseRows, own: RowSet, leaves: Ind
 def add_found_leaves(
     forest: Trees, leaves: Indices, in_bag: Bytes, first_row: int, sums: Floats, counts: Ints
 ) -> None:
-    """Do as `add_leaves` does, for rows whose leaves (trees by rows) are known."""
+    """Do as `add_leaves` does, for rows whose leaves ((n_trees, n_rows)) are known."""
     for tree in range(len(leaves)):
         first_value = forest.first_value[forest.roots[tree] :]
         for row in range(len(sums)):

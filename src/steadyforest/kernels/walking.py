@@ -185,7 +185,7 @@ def add_leaves(
     forest: Trees, cells: Floats, plain: bool, in_bag: Bytes, first_row: int, work: Walkers,
     sums: Floats, counts: Ints,
 ) -> None:  # fmt: skip
-    """Add each tree's leaf values to `sums` (rows by slots), and 1 to `counts`, in tree order.
+    """Add each tree's leaf values to `sums` ((n_rows, n_slots)), and 1 to `counts`, in tree order.
 
     Given `in_bag`, a tree skips its own rows. The block starts at training row `first_row`.
     """
@@ -218,7 +218,7 @@ def add_leaves(
 def find_leaves(
     forest: Trees, cells: Floats, plain: bool, work: Walkers, leaves: Indices, first_row: int
 ) -> None:
-    """Set `leaves` (trees by rows), from `first_row` on, to the node numbers within each tree."""
+    """Set `leaves` ((n_trees, n_rows)), from `first_row` on, to the node numbers within each tree."""
     n_rows = len(work.rows)
     for row in range(n_rows):
         work.rows[row] = row

@@ -13,11 +13,12 @@ from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two, read_only
 from steadyforest.kernels.layout import Votes
 from steadyforest.kernels.voting import VoteSums, add_votes
-from steadyforest.tasks.calibration import Calibration
+from steadyforest.tasks.calibration import Calibration, calibration_type
 
 _GROUP_CELLS = 1 << 24
 _FEWEST_GROUPS, MOST_GROUPS = 16, 128
 _CELLS_AT_ONCE = 1 << 22
+_DOUBT = 2.0  # rows' worth of belief that a forest needs no calibration
 
 
 class _Strata(NamedTuple):
@@ -49,7 +50,7 @@ class VoteAccumulator:
         n_groups, self.n_tops = n_tops or n_groups, n_tops
         what = f"The seed noise of {n_rows:,} rows by {target.n_slots:,} classes or outputs"
         check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
-        self.target, self.n_trees, self._unit = target, 0, 1.0
+        self.target, self.n_members, self._unit = target, 0, 1.0
         self.calibration, self._breaks = calibration, breaks
         self._earlier: _Strata | None = None
         self._sums = VoteSums(
@@ -67,17 +68,21 @@ class VoteAccumulator:
             if centred and not self._sums.totals.any():
                 self._unit = power_of_two(np.abs(votes.values).max(initial=0))
             size = len(votes.picks)
-            cuts = [at - self.n_trees for at in self._breaks if 0 < at - self.n_trees < size]
+            cuts = [at - self.n_members for at in self._breaks if 0 < at - self.n_members < size]
             for start, stop in pairwise([0, *cuts, size]):
-                if self.n_trees in self._breaks:
+                if self.n_members in self._breaks:
                     self._earlier = self._strata()
                 some = votes._replace(
                     starts=votes.starts[start : stop + 1], picks=votes.picks[start:stop]
                 )
                 add_votes(
-                    Votes._make(map(read_only, some)), self.n_trees, centred, self._unit, self._sums
+                    Votes._make(map(read_only, some)),
+                    self.n_members,
+                    centred,
+                    self._unit,
+                    self._sums,
                 )
-                self.n_trees += stop - start
+                self.n_members += stop - start
         return self
 
     def with_target(self, target: Task) -> Self:
@@ -88,12 +93,12 @@ class VoteAccumulator:
 
     @property
     def counts(self) -> Ints:
-        """The trees that judged each row."""
+        """The trees that scored each row."""
         return self._sums.counts
 
     @property
     def means(self) -> Floats:
-        """Rows by slots, as the model predicts them. NaN for a row that no tree judged."""
+        """(n_rows, n_slots), as the model predicts them. NaN for a row that no tree scored."""
         return self._calibrated(self.mean_votes)
 
     @property
@@ -103,7 +108,7 @@ class VoteAccumulator:
 
     @property
     def spreads(self) -> Floats:
-        """Rows by slots: the SD of one tree's vote. NaN for a row with fewer than two."""
+        """(n_rows, n_slots): the SD of one tree's vote. NaN for a row with fewer than two."""
         residues = np.maximum(self._sums.squares - self._sums.totals * self._deviations, 0)
         freedom = np.where(self.counts > 1, self.counts - 1, np.nan)
         if self.n_tops:
@@ -132,7 +137,7 @@ class VoteAccumulator:
 
     def resampled(self, n_forests: int) -> Iterator[Floats]:
         """Yield `means` as other seeds might give it, by weighing the trees anew (Lopes, 2019)."""
-        sums, n_groups = self._sums, min(self.n_trees, len(self._sums.group_counts))
+        sums, n_groups = self._sums, min(self.n_members, len(self._sums.group_counts))
         # The same weights each time, in another order. Drawn afresh, some sets would be more uneven
         # than others, and move every row's accuracy at once.
         generator, uneven = np.random.RandomState(0), _uneven_weights(n_groups)
@@ -177,3 +182,28 @@ def _uneven_weights(size: int) -> Floats:
     for _ in range(10 * (size > 1)):
         weights = (weights / weights.mean()) ** (weights.mean() / weights.std())
     return weights
+
+
+def fit_calibration(accumulator: VoteAccumulator, y: Floats, weights: Floats) -> Calibration:
+    """Fit the map to out-of-bag votes. `y` and `weights` are those of the accumulator's rows."""
+    target, scored = accumulator.target, accumulator.counts > 1
+    found = calibration_type(target).identity(target, y)
+    if scored.sum() < 2:
+        return found
+    means, shares = accumulator.mean_votes[scored], weights[scored] / weights[scored].sum()
+    doubt = _DOUBT * np.square(shares).sum()
+    # A row out of bag has fewer votes than a new one, and the noise of that would flatten the map.
+    excess = np.sqrt(1 / accumulator.counts[scored] - 1 / accumulator.n_members)
+    noise = accumulator.spreads[scored] * excess[:, None]
+    for output, (start, stop) in enumerate(pairwise(target.slot_bounds)):
+        own, slots = y[output, scored] - start * target.has_classes, slice(start, stop)
+        line = found.fit_output(means[:, slots], noise[:, slots], own, shares, doubt)
+        found.slopes[output], found.offsets[slots] = line
+    return found
+
+
+def is_faultless(accumulator: VoteAccumulator, y: Floats) -> bool:
+    """Tell whether every tree was sure and right, so that a map could only add doubt."""
+    scored = accumulator.counts > 0
+    errors = accumulator.mean_votes[scored] - accumulator.target.perfect_outputs(y)[scored]
+    return bool(accumulator.target.has_classes and scored.any() and np.abs(errors).max() < 1e-9)

@@ -17,7 +17,7 @@ from steadyforest.kernels.draws import INCREMENT, STATE, Sampling, redraw_bags
 from steadyforest.model.leaf_refit import Smoothing
 
 _MARK, _STREAM_BYTES = b"tree", 24
-_FEWEST_JUDGES = 4
+_FEWEST_VOTERS = 4
 
 
 def resolve_seed(random_state: Any) -> int:
@@ -67,7 +67,7 @@ def lone_stream(seed: int) -> Words:
 class RetainedTrees:
     """Trees that an update kept from one earlier fit, and what they know of today's rows."""
 
-    # Trees by rows, in bits. Of rows that came later, each tree has a share at random, as if in its
+    # (n_trees, n_rows), in bits. Of rows that came later, each tree has a share at random, as if in its
     # bag. Or else out of bag the old trees would outvote the new ones there.
     in_bag: Bytes
     seen: NDArray[np.bool_]  # by row: whether it, or one of its group, may have been in that fit
@@ -75,11 +75,11 @@ class RetainedTrees:
     n_fitted: int  # the rows of that fit that had a weight
     smoothing: Smoothing | None  # with which to take a row back out of the leaves
     oob_unavailable: (
-        bool  # If that cannot be done, or the bags are unknown, no row that was seen is judged.
+        bool  # If that cannot be done, or the bags are unknown, no row that was seen is scored.
     )
 
     @property
-    def n_trees(self) -> int:
+    def n_members(self) -> int:
         return len(self.in_bag)
 
     @property
@@ -94,7 +94,7 @@ class Bags:
 
     sampling: Sampling
     streams: Words  # (n_trees, 3) as they were before growing
-    fingerprint: Fingerprint  # of the training examples
+    fingerprint: Fingerprint  # of the training rows
     # The user's rows in the order that the grower and `sampling` had them, if that was another.
     # Every method answers in the user's order.
     order: Ints | None = None
@@ -128,13 +128,13 @@ class Bags:
 
     @property
     def obstacle(self) -> str:
-        """Why no row can be judged out of bag, or nothing if rows can be."""
+        """Why no row can be scored out of bag, or nothing if rows can be."""
         if not self.leave_rows_out:
             return (
                 "Out of bag estimation needs trees that leave rows out: a max_samples below all "
                 "rows or, in a classical forest, bootstrap=True."
             )
-        if self.linked is not None and self._usual_judges(self.linked) < _FEWEST_JUDGES:
+        if self.linked is not None and self._median_voters(self.linked) < _FEWEST_VOTERS:
             return (
                 f"There are no out-of-bag results. The rows come in groups, by {self.found_by}, "
                 "and too few trees saw none of a group. Keep each group whole in the bags with "
@@ -159,12 +159,12 @@ class Bags:
     @property
     def strata(self) -> list[slice]:
         """The trees of each cohort, and then those of the latest fit."""
-        ends = [*accumulate((cohort.n_trees for cohort in self.cohorts), initial=0)]
+        ends = [*accumulate((cohort.n_members for cohort in self.cohorts), initial=0)]
         return [slice(*pair) for pair in pairwise([*ends, len(self.streams)])]
 
     @property
     def oob_excluded(self) -> NDArray[np.bool_]:
-        """The rows that some cohort cannot judge. The other trees alone are not the model."""
+        """The rows that some cohort cannot score. The other trees alone are not the model."""
         hidden = [cohort.seen for cohort in self.cohorts if cohort.oob_unavailable]
         return np.logical_or.reduce([np.zeros(self.n_rows, bool), *hidden])
 
@@ -183,7 +183,7 @@ class Bags:
         return streams[0]
 
     def membership(self, trees: slice = slice(None), n_threads: int = 1) -> Bytes:
-        """Return trees by rows, packed into bits (little-endian): set for the rows that it saw."""
+        """Return (n_trees, n_rows), packed into bits (little-endian): set for the rows that it saw."""
         streams = self.streams[trees].copy()
         in_bag = self._no_members(len(streams))
         parts = slices(len(streams), 1 + (1 << 20) // self.n_rows)
@@ -222,14 +222,14 @@ class Bags:
         restored[..., self.order] = by_row
         return restored
 
-    def _usual_judges(self, linked: Indices) -> float:
+    def _median_voters(self, linked: Indices) -> float:
         """Return how many trees saw nothing of the median row's group."""
         share, size = self.sampling.n_draws / self.n_rows, np.median(sizes_by_row(linked))
         left_out = np.exp(-share) if self.sampling.replace else 1 - share
         return np.inf if size == 1 else float(len(self.streams) * left_out**size)
 
-    def _no_members(self, n_trees: int) -> Bytes:
-        return np.zeros((n_trees, (self.n_rows + 7) // 8), np.uint8)
+    def _no_members(self, n_members: int) -> Bytes:
+        return np.zeros((n_members, (self.n_rows + 7) // 8), np.uint8)
 
     def _redraw(self, streams: Words, in_bag: Bytes) -> Indices:
         counts = np.empty(self.n_rows, np.uint32)

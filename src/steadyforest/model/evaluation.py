@@ -36,7 +36,7 @@ class Evaluation:
 
     fitted: FittedForest
     dataset: Dataset
-    out_of_bag: bool  # They are the training rows, so only trees that left a row out may judge it.
+    out_of_bag: bool  # They are the training rows, so only trees that left a row out may score it.
     skipped: NDArray[np.bool_] | None = None  # rows that do not count, such as training rows
     places: Ints | None = None  # of the user's rows among `dataset`, if those are other rows
     later: str | None = None  # which training rows were held out from a refit, in words
@@ -83,13 +83,13 @@ class Evaluation:
     def accumulator(self, most_groups: int = MOST_GROUPS) -> VoteAccumulator:
         return self.model.accumulator(self.dataset.n_rows, most_groups).add(self.votes())
 
-    def judged(self, accumulator: VoteAccumulator) -> tuple[Ints, Predicted]:
-        """Return the rows that count and that some tree has judged, and how they were."""
+    def scored(self, accumulator: VoteAccumulator) -> tuple[Ints, Predicted]:
+        """Return the rows that count and that some tree has scored, and how they were."""
         rows = self.rows[accumulator.counts[self.rows] > 0]
         return rows, self.beside(accumulator).take(rows)
 
     def beside(self, accumulator: VoteAccumulator) -> Predicted:
-        """Return the tally's outputs for all rows, with what was true of them."""
+        """Return the accumulator's outputs for all rows, with what was true of them."""
         return Predicted(
             accumulator.target, self.truth, accumulator.means, self.weights, self.groups
         )
@@ -113,7 +113,7 @@ class Evaluation:
 def evaluation_of(
     estimator: Any, X: Any = None, y: Any = None, sample_weight: Any = None, groups: Any = None
 ) -> Evaluation:
-    """Judge on the given rows, or else on the training rows."""
+    """Score on the given rows, or else on the training rows."""
     fitted = fitted_forest(estimator)
     if X is None and y is None:
         fitted = fitted.on_sample()
@@ -126,7 +126,9 @@ def evaluation_of(
     if X is None or y is None:
         raise ValueError("Give both X and y, or neither to use the training rows out of bag.")
     target, bags = fitted.target, fitted.model.bags
-    dataset = read_dataset(X, y, sample_weight, groups, kind=type(target), schema=fitted.schema)
+    dataset = read_dataset(
+        X, y, sample_weight, groups, task_type=type(target), schema=fitted.schema
+    )
     evaluation = Evaluation(fitted, dataset, False)
     _check_target(evaluation)
     if bags is not None:
@@ -179,7 +181,7 @@ def _out_of_bag(evaluation: Evaluation) -> Evaluation:
 
 
 def _recognised(evaluation: Evaluation, bags: Bags) -> Evaluation:
-    """Judge training rows out of bag or, where they stand among new rows, leave them out."""
+    """Score training rows out of bag or, where they stand among new rows, leave them out."""
     dataset, known = evaluation.dataset, bags.fingerprint
     if bags.n_rows == dataset.n_rows and known.matches(dataset.fingerprint()):
         return replace(evaluation, out_of_bag=True)
@@ -208,7 +210,7 @@ def _recognised(evaluation: Evaluation, bags: Bags) -> Evaluation:
 
 
 def _among_training_rows(evaluation: Evaluation, places: Ints) -> Evaluation:
-    """Judge some of the training rows. Taking one out of a leaf needs all the others."""
+    """Score some of the training rows. Taking one out of a leaf needs all the others."""
     training, given = evaluation.fitted.training_data(), evaluation.dataset
     skipped = np.ones(training.n_rows, bool)
     skipped[places] = False
@@ -246,7 +248,7 @@ def _notice_same_targets(dataset: Dataset, known: Fingerprint) -> None:
 
 
 def check_out_of_bag(model: Any, X: Any = None, y: Any = None) -> None:
-    """Refuse a pipeline that is to be judged on training rows whose targets an earlier step saw."""
+    """Refuse a pipeline that is to be scored on training rows whose targets an earlier step saw."""
     step = next(_supervised_steps(model), None)
     if step is not None and (X is None or (y is not None and _are_training_rows(model, X, y))):
         raise ValueError(

@@ -44,7 +44,7 @@ class OutOfBag(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Some rows of a Dask frame, drawn at random, on which its forest is judged out of bag."""
+    """Some rows of a Dask frame, drawn at random, on which its forest is scored out of bag."""
 
     dataset: Dataset
     bags: Bags
@@ -131,7 +131,7 @@ class FittedForest(Fit):
         return self.model.predictions(matrix, self.n_threads)
 
     def leaves(self, matrix: Matrix) -> Ints:
-        """Return rows by trees: the number of each row's leaf in each tree."""
+        """Return (n_rows, n_trees): the number of each row's leaf in each tree."""
         leaves = leaves_of(self.model.forest, matrix, self.schema, self.n_threads)
         return np.ascontiguousarray(leaves.T, np.int64)
 
@@ -142,7 +142,7 @@ class FittedForest(Fit):
         return out_of_bag_votes(self.model, training, self.n_threads)
 
     def on_sample(self) -> Self:
-        """Return the forest with its sample, if it has one, as the rows to judge out of bag."""
+        """Return the forest with its sample, if it has one, as the rows to score out of bag."""
         if self.sample is None:
             return self
         model = replace(self.model, bags=self.sample.bags)
@@ -214,8 +214,8 @@ def get_fitted(estimator: HoldsFit) -> Any:
 
 
 def method_of(estimator: Any) -> Any:
-    """Return the learner that a supervised estimator's parameters stand for."""
-    return estimator._recipe().learner  # noqa: SLF001
+    """Return the method that a supervised estimator's parameters stand for."""
+    return estimator._recipe().method  # noqa: SLF001
 
 
 def fitted_forest(estimator: Any) -> FittedForest:

@@ -34,7 +34,7 @@ class Model(Predictor):
         return replace(self, calibration=None)
 
     def accumulator(self, n_rows: int, most_groups: int = MOST_GROUPS) -> VoteAccumulator:
-        """Return an empty tally for this model's votes on so many rows."""
+        """Return an empty accumulator for this model's votes on so many rows."""
         breaks = (
             [trees.start for trees in self.bags.strata[1:]] if self.cohorts and self.bags else []
         )

@@ -49,7 +49,7 @@ class Smoothing:
 class HeldOut(NamedTuple):
     """Some trees' votes on training rows, none of which owes anything to the row or its group."""
 
-    picks: Indices  # trees by rows: a place in `values`, or ABSENT for a row in the bag
+    picks: Indices  # (n_trees, n_rows): a place in `values`, or ABSENT for a row in the bag
     values: Floats  # votes by strengths by slots
 
     def as_votes(self, classifying: bool) -> Votes:
@@ -147,9 +147,7 @@ class LeafRefitter:
         tried = np.array([self.smoothing.strength] if strengths is None else strengths, float)
         sharpness = float(self.smoothing.sharpness)
         listed, starts, places = self._by_group(rows, leaves.shape[1])
-        weights = self.targets.weights[rows]
-        alike = self.groups is None and not self.smoothing.directions and len(rows) > 0
-        alike = alike and 0 < weights.min() == weights.max()
+        alike = self._are_alike(rows)
 
         def vote(trees: Trees, part: slice, work: Scratch) -> HeldOut:
             inside = np.unpackbits(in_bag[part], axis=1, bitorder="little").take(rows, axis=1)
@@ -170,6 +168,12 @@ class LeafRefitter:
     def _n_slots(self) -> int:
         return int(self.targets.slot_bounds[-1])
 
+    def _are_alike(self, rows: Ints) -> bool:
+        """Tell whether taking out any of these rows changes the nodes above it in the same way."""
+        if self.groups is not None or self.smoothing.directions or not len(rows):
+            return False
+        return bool(0 < self.targets.weights[rows].min() == self.targets.weights[rows].max())
+
     def _restore_prior(self, votes: HeldOut, rows: Ints) -> None:
         """Without a signal, the mean vote is then the share of each class among all rows."""
         given, weights = votes.picks != ABSENT, self.targets.weights
@@ -180,12 +184,12 @@ class LeafRefitter:
         for slots in self.targets.y[:, voted].astype(np.intp):
             votes.values[np.arange(len(voted)), :, slots] += shares[:, None]
 
-    def _by_group(self, judged: Ints, n_rows: int) -> tuple[Ints, Ints, Ints]:
-        """List rows by group. Also return where groups start, and each row's place in `judged`."""
+    def _by_group(self, scored: Ints, n_rows: int) -> tuple[Ints, Ints, Ints]:
+        """List rows by group. Also return where groups start, and each row's place in `scored`."""
         if self.groups is None:
-            return judged.astype(np.int64), np.arange(len(judged) + 1), np.arange(len(judged))
+            return scored.astype(np.int64), np.arange(len(scored) + 1), np.arange(len(scored))
         rows, places = np.argsort(self.groups, kind="stable"), np.full(n_rows, -1)
-        places[judged] = np.arange(len(judged))
+        places[scored] = np.arange(len(scored))
         return rows, np.append(0, np.bincount(self.groups).cumsum()), places[rows]
 
     def _run(

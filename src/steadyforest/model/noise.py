@@ -10,7 +10,7 @@ from steadyforest.model.accumulator import VoteAccumulator
 
 
 class RowNoise(NamedTuple):
-    """Rows by outputs, for a forest of all the tallied trees. NaN if under two judged the row."""
+    """(n_rows, n_outputs), for a forest of all the accumulated trees. NaN if under two scored the row."""
 
     choices: Ints  # the slot of the predicted class, or of the output
     seed_se: Floats  # of the value in that slot
@@ -20,11 +20,11 @@ class RowNoise(NamedTuple):
 def row_noise(accumulator: VoteAccumulator) -> RowNoise:
     choices, flips = accumulator.target.flip_probabilities(accumulator)
     spreads = np.take_along_axis(accumulator.output_spreads, choices, axis=1)
-    return RowNoise(choices, spreads / math.sqrt(accumulator.n_trees), flips)
+    return RowNoise(choices, spreads / math.sqrt(accumulator.n_members), flips)
 
 
 def mean_flips(flips: Floats, weights: Floats | None = None) -> float:
-    """Return the churn of rows by outputs, over those that have a flip probability."""
+    """Return the churn of (n_rows, n_outputs), over those that have a flip probability."""
     known = ~np.isnan(flips[:, 0])
     if not known.any():
         return np.nan
@@ -32,13 +32,13 @@ def mean_flips(flips: Floats, weights: Floats | None = None) -> float:
     return float(np.average(flips[known].mean(axis=1), weights=weights))
 
 
-def trees_needed(n_trees: int, noise: float, tolerance: float) -> int:
+def trees_needed(n_members: int, noise: float, tolerance: float) -> int:
     """Return the trees at which churn, or a seed SE, falls to the tolerance."""
-    return max(1, math.ceil(n_trees * min(noise / tolerance, 1e6) ** 2))
+    return max(1, math.ceil(n_members * min(noise / tolerance, 1e6) ** 2))
 
 
 def relative_se(seed_se: Floats, values: Floats, weights: Floats | None = None) -> float:
-    """Return the root mean square seed SE over the SD of `values`; both are rows by outputs."""
+    """Return the root mean square seed SE over the SD of `values`; both are (n_rows, n_outputs)."""
     deviations = values - values[0]
     unit = np.abs(deviations).max(axis=0)
     varied = unit > 0

@@ -32,7 +32,7 @@ class Shares(NamedTuple):
 
     @classmethod
     def of(cls, cells: Floats, points: Floats, is_category: np.ndarray) -> Self:
-        """Take columns by rows."""
+        """Take (n_columns, n_rows)."""
         known, values = (~np.isnan(cells)).sum(axis=1), without_zeros(cells, is_category)
         counts = (~np.isnan(values)).sum(axis=1)
         below, at = (
@@ -87,7 +87,7 @@ class Profile:
 
 
 def cells_of(matrix: Matrix, rows: Ints, columns: Ints) -> Floats:
-    """Return columns by rows."""
+    """Return (n_columns, n_rows)."""
     if not is_sparse(matrix):
         return np.ascontiguousarray(matrix[np.ix_(rows, columns)].T, np.float64)
     part = (

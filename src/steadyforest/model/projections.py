@@ -14,7 +14,7 @@ VALUE_STEP, WEIGHT_STEP, REACH, MOST_TERMS = 2.0**-24, 2.0**-20, 8.0, 1024
 
 
 def basis_values(basis: Records, cells: Floats) -> Floats:
-    """Return rows by the basis, from rows by columns."""
+    """Return rows by the basis, from (n_rows, n_columns)."""
     values, is_level = cells[:, basis["column"]], basis["level"] != NO_LEVEL
     values[:, is_level] = values[:, is_level] == basis["level"][is_level]
     np.clip(values, basis["low"], basis["high"], out=values)
@@ -28,7 +28,7 @@ def basis_values(basis: Records, cells: Floats) -> Floats:
 
 
 def with_basis(forest: Trees, cells: Floats) -> Floats:
-    """Return rows by columns as the kernels walk them."""
+    """Return (n_rows, n_columns) as the kernels walk them."""
     if not len(forest.basis):
         return cells
     return np.ascontiguousarray(np.hstack([cells, basis_values(forest.basis, cells)]))

@@ -80,7 +80,7 @@ def find_nearest(index: LeafIndex, nearest: Ints, out: Floats, n_threads: int = 
 
 
 def squares_by_pairs_of_trees(leaves: Indices, groups: Ints, n_threads: int = 1) -> Floats:
-    """Return each row's summed squared proximities to its group. `leaves` is trees by rows.
+    """Return each row's summed squared proximities to its group. `leaves` is (n_trees, n_rows).
 
     The square of the leaves that two rows share counts the pairs of trees in which they share both.
     """
@@ -102,7 +102,7 @@ def squares_by_pairs_of_trees(leaves: Indices, groups: Ints, n_threads: int = 1)
 class Proximities:
     """Proximities to the rows of a matrix. Memory grows as rows times trees.
 
-    Given `in_bag`, those are the training rows, and a pair is judged by the trees that lack both.
+    Given `in_bag`, those are the training rows, and a pair is scored by the trees that lack both.
     """
 
     def __init__(

@@ -129,10 +129,10 @@ def with_leaves_of(forest: Trees, parts: Iterable[Trees]) -> Trees:
 
 
 def _joined(parts: Iterable[Trees], names: Sequence[str], n_trees: int) -> dict[str, Any]:
-    pile = TreeBuffer(names)
+    buffer = TreeBuffer(names)
     for part in parts:
-        pile.add(part, n_trees)
-    return pile.arrays()
+        buffer.add(part, n_trees)
+    return buffer.arrays()
 
 
 class TreeBuffer:
@@ -140,8 +140,8 @@ class TreeBuffer:
 
     def __init__(self, names: Sequence[str] = Trees._fields) -> None:
         nothing, self.n_trees, self.n_bytes = empty_forest(0, 0, 0, 0), 0, 0
-        self._piles = {
-            name: _Pile(getattr(nothing, name).dtype, name in _OFFSETS) for name in names
+        self._buffers = {
+            name: _ArrayBuffer(getattr(nothing, name).dtype, name in _OFFSETS) for name in names
         }
 
     def add(self, part: Trees, expected: int) -> None:
@@ -151,21 +151,21 @@ class TreeBuffer:
         remedy = "Lower n_estimators or raise min_samples_leaf"
         size = self.n_bytes / self.n_trees * expected
         check_memory(size, f"{expected:,} trees of this size", remedy)
-        if self._piles["values"].size + len(part.values) > _MAX_VALUES:
+        if self._buffers["values"].size + len(part.values) > _MAX_VALUES:
             raise ValueError(
                 f"A forest holds at most {_MAX_VALUES:,} leaf values. Use fewer trees or a larger "
                 "min_samples_leaf."
             )
-        for name, pile in self._piles.items():
-            if name != "basis" or not pile.size:  # All parts that have a basis have the same.
-                pile.add(getattr(part, name), max(expected / self.n_trees, 1))
+        for name, buffer in self._buffers.items():
+            if name != "basis" or not buffer.size:  # All parts that have a basis have the same.
+                buffer.add(getattr(part, name), max(expected / self.n_trees, 1))
 
     def arrays(self) -> dict[str, Any]:
         """Hand over the arrays. Nothing may be added afterwards."""
-        return {name: pile.trimmed() for name, pile in self._piles.items()}
+        return {name: buffer.trimmed() for name, buffer in self._buffers.items()}
 
 
-class _Pile:
+class _ArrayBuffer:
     """An array that is filled in pieces, with room reserved for those to come.
 
     Untouched pages cost nothing, whereas growing bit by bit leaves the heap full of holes.

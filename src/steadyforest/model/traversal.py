@@ -192,7 +192,7 @@ def mean_outputs(
     n_threads: int = 1,
     in_bag: Bytes = EVERY_TREE,
 ) -> Floats:
-    """Return rows by slots: the mean over trees, or given `in_bag` over those that left a row out.
+    """Return (n_rows, n_slots): the mean over trees, or given `in_bag` over those that left a row out.
 
     A row that was in every bag gets NaN.
     """
@@ -219,7 +219,7 @@ def mean_outputs(
 
 
 def leaves_of(forest: Trees, matrix: Matrix, schema: Schema, n_threads: int = 1) -> Indices:
-    """Return trees by rows: the number of each row's leaf within each tree."""
+    """Return (n_trees, n_rows): the number of each row's leaf within each tree."""
     _check_room(matrix, count_trees(forest), "trees")
     leaves = np.empty((count_trees(forest), matrix.shape[0]), np.uint32)
 

@@ -59,7 +59,7 @@ def _within(whole: slice, part: slice) -> slice:
 
 
 def out_of_bag_outputs(model: Model, dataset: Dataset, n_threads: int = 1) -> Floats:
-    """Return rows by slots: the mean of `out_of_bag_votes`, or NaN if a row has none."""
+    """Return (n_rows, n_slots): the mean of `out_of_bag_votes`, or NaN if a row has none."""
     if model.smoothing is not None or model.cohorts:
         votes = out_of_bag_votes(model, dataset, n_threads)
         return model.accumulator(dataset.n_rows, 1).add(votes).means
@@ -68,13 +68,13 @@ def out_of_bag_outputs(model: Model, dataset: Dataset, n_threads: int = 1) -> Fl
     return model.calibrated(means)
 
 
-def blind_to_left_out_rows(model: Model, dataset: Dataset, n_threads: int = 1) -> Model:
+def with_in_bag_leaves(model: Model, dataset: Dataset, n_threads: int = 1) -> Model:
     """Return the model with leaves that are fitted to their tree's bag alone."""
     if model.smoothing is None and not model.cohorts:
         return model
     bags = model.usable_bags()
 
-    def blinded() -> Iterator[Trees]:
+    def refitted_on_bags() -> Iterator[Trees]:
         for own, forest, refitter in _by_fit(model, dataset, n_threads):
             if refitter is None:
                 yield forest
@@ -85,10 +85,10 @@ def blind_to_left_out_rows(model: Model, dataset: Dataset, n_threads: int = 1) -
                 refitted = refitter.refitted(trees, leaves, in_bag)
                 if bags.cohorts:
                     emptied = emptied_nodes(trees, leaves, in_bag, refitter.targets.weights)
-                    refitted = guessing(refitted, emptied, model.target.mean_output(dataset.y))
+                    refitted = with_mean_in(refitted, emptied, model.target.mean_output(dataset.y))
                 yield from refitted
 
-    forest = with_leaves_of(model.forest, blinded())
+    forest = with_leaves_of(model.forest, refitted_on_bags())
     cohorts = tuple(replace(cohort, smoothing=None) for cohort in bags.cohorts)
     return replace(model, forest=forest, smoothing=None, bags=replace(bags, cohorts=cohorts))
 
@@ -100,7 +100,7 @@ def _out_of_bag_only(leaves: Indices, in_bag: Bytes, rows: Ints) -> Indices:
 
 
 def emptied_nodes(trees: Trees, leaves: Indices, in_bag: Bytes, weights: Floats) -> np.ndarray:
-    """Mark the nodes in which no row of the bag ends. `leaves` is trees by rows."""
+    """Mark the nodes in which no row of the bag ends. `leaves` is (n_trees, n_rows)."""
     inside = np.unpackbits(in_bag, axis=1, count=len(weights), bitorder="little").view(bool)
     emptied = np.ones(len(trees.nodes), bool)
     emptied[(leaves + trees.roots[:-1, None])[inside & (weights > 0)]] = False
@@ -108,7 +108,7 @@ def emptied_nodes(trees: Trees, leaves: Indices, in_bag: Bytes, weights: Floats)
 
 
 def abstaining(batches: Iterable[Votes], silent: np.ndarray) -> Iterator[Votes]:
-    """Withdraw the votes that are marked in trees by rows."""
+    """Withdraw the votes that are marked in (n_trees, n_rows)."""
     start = 0
     for votes in batches:
         stop = start + len(votes.picks)
@@ -116,7 +116,7 @@ def abstaining(batches: Iterable[Votes], silent: np.ndarray) -> Iterator[Votes]:
         start = stop
 
 
-def guessing(parts: Iterable[Trees], emptied: np.ndarray, mean: Floats) -> Iterator[Trees]:
+def with_mean_in(parts: Iterable[Trees], emptied: np.ndarray, mean: Floats) -> Iterator[Trees]:
     """Give the marked leaves the mean output. Refitting has left every slot in them."""
     start = 0
     for trees in parts:

@@ -34,7 +34,7 @@ class Result:
     performance: Performance
     segments: list[Performance]
     metrics: list[Metric]  # those in `performance`
-    lead: Metric  # the one that the model is judged by
+    lead: Metric  # the one that the model is scored by
     plain: Metric  # the one that was named, or else the target's usual one
     beside_lead: list[Metric]
     noise: SeedNoise | None  # None for a single tree
@@ -51,7 +51,7 @@ class Result:
     ) -> Self:
         """Work out all the scores if `in_full`, and else only those that a summary names."""
         target, accumulator = evaluation.model.target, evaluation.accumulator()
-        places, rows = evaluation.judged(accumulator)
+        places, rows = evaluation.scored(accumulator)
         names = [metric] if metric else []
         if lopsided := rows.is_lopsided:
             names += ["roc_auc", "brier_score"]
@@ -64,7 +64,7 @@ class Result:
         if (accumulator.counts[places] > 1).any():
             known, out_of_bag = evaluation.beside(accumulator), evaluation.out_of_bag
             noise = summarised(
-                accumulator, known, None, None, out_of_bag, None, places, scored=False
+                accumulator, known, None, None, out_of_bag, None, places, with_score=False
             )
         if lopsided and target.is_binary and target.threshold is None and rows.class_shares.all():
             _, label, rate = _rarest(rows)

@@ -96,8 +96,8 @@ class LinearCalibration(Calibration):
     def share_out(self, target: Task, parts: Floats, means: Floats, base: Floats) -> Floats:
         gaps, slopes = means - base, self.derivatives(target, means)
         is_clipped = (slopes == 0) | (self.derivatives(target, base[None]) == 0)
-        rises = self.apply(target, means) - self.apply(target, base[None])
-        secants = rises / np.where(gaps == 0, 1, gaps)
+        increases = self.apply(target, means) - self.apply(target, base[None])
+        secants = increases / np.where(gaps == 0, 1, gaps)
         return parts * np.where(is_clipped, secants, slopes)[:, None]
 
 

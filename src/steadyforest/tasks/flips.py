@@ -28,7 +28,7 @@ class VoteSummary(Protocol):
 
     target: Task
     calibration: Any
-    n_trees: int
+    n_members: int
 
     @property
     def counts(self) -> Ints: ...
@@ -57,35 +57,39 @@ def forecast_flips(accumulator: VoteSummary) -> tuple[Ints, Floats]:
     ]
     choices, flips = (np.column_stack(columns) for columns in zip(*parts, strict=True))
     # Out of bag a row has the votes of few members. Churn falls as 1 / √members.
-    fall = np.sqrt(accumulator.counts / accumulator.n_trees) if threshold is None else 1.0
+    fall = np.sqrt(accumulator.counts / accumulator.n_members) if threshold is None else 1.0
     return choices, flips * np.where(accumulator.counts > 1, fall, np.nan)[:, None]
 
 
 def _against_threshold(
     accumulator: VoteSummary, means: Floats, spreads: Floats, threshold: float
 ) -> tuple[Ints, Floats]:
-    """Judge on the arcsine scale: near 0 or 1 votes are skewed, and their spread follows the mean.
+    """Score on the arcsine scale: near 0 or 1 votes are skewed, and their spread follows the mean.
 
     Out of bag a mean is blurred by the few trees behind it. A threshold for a rare class lies on a
     steep slope of the rows' density, so the margins are taken as they are, not blurred again.
     """
-    positive, counts, n_trees = accumulator.target.positive, accumulator.counts, accumulator.n_trees
+    positive, counts, n_members = (
+        accumulator.target.positive,
+        accumulator.counts,
+        accumulator.n_members,
+    )
     choices, means = np.where(means >= threshold, positive, 1 - positive), means.clip(0, 1)
     if not 0 < threshold <= 1:
         return choices, np.zeros(len(means))
     votes = np.nan_to_num(means * counts)
-    if 0 < counts.max() < n_trees and np.allclose(votes, votes.round()):
-        return choices, _of_whole_votes(votes.round(), counts, n_trees, threshold)
+    if 0 < counts.max() < n_members and np.allclose(votes, votes.round()):
+        return choices, _of_whole_votes(votes.round(), counts, n_members, threshold)
     most = means * (1 - means) * counts / np.maximum(counts - 1, 1)  # if all votes are 0 or 1
     purity = np.divide(spreads**2, most, out=np.ones(len(means)), where=most > 0)
     # Whole votes cross half a vote short of the first count that reaches the threshold.
-    whole = (math.ceil(threshold * n_trees * (1 - 1e-12)) - 0.5) / n_trees
+    whole = (math.ceil(threshold * n_members * (1 - 1e-12)) - 0.5) / n_members
     cuts = np.where(purity > 0.95, whole, threshold)
     margins = 2 * np.abs(np.arcsin(np.sqrt(means)) - np.arcsin(np.sqrt(cuts)))
-    return choices, _crossing(margins, np.sqrt(purity), np.full(len(means), n_trees))
+    return choices, _crossing(margins, np.sqrt(purity), np.full(len(means), n_members))
 
 
-def _of_whole_votes(votes: Floats, counts: Ints, n_trees: int, threshold: float) -> Floats:
+def _of_whole_votes(votes: Floats, counts: Ints, n_members: int, threshold: float) -> Floats:
     """Return each row's chance that two forests decide differently, from its few whole votes.
 
     So few are too coarse to tell a row's margin. The distribution of the rows' true shares is
@@ -100,7 +104,7 @@ def _of_whole_votes(votes: Floats, counts: Ints, n_trees: int, threshold: float)
     for _ in range(_EM_ROUNDS):
         posteriors = likelihoods * prior / (likelihoods @ prior)[:, None]
         prior = sizes @ posteriors
-    reaching = bdtrc(math.ceil(threshold * n_trees * (1 - 1e-12)) - 1, n_trees, shares)
+    reaching = bdtrc(math.ceil(threshold * n_members * (1 - 1e-12)) - 1, n_members, shares)
     return (posteriors @ (2 * reaching * (1 - reaching)))[rows.ravel()]
 
 

@@ -15,7 +15,7 @@ from steadyforest.tasks.targets import are_class_codes
 _KINDS = {kind.task: kind for kind in (Classification, Regression, Survival)}
 
 
-def kind_of(y: Any, task: str | None = None) -> type[Task]:
+def infer_task(y: Any, task: str | None = None) -> type[Task]:
     if task is not None:
         return _KINDS[one_of("task", task, _KINDS)]
     if holds_outcomes(y):

@@ -49,7 +49,7 @@ class Metric(NamedTuple):
         return float(self.estimate(rows).value)
 
     def of(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
-        """Take true labels or values, and rows by slots."""
+        """Take true labels or values, and (n_rows, n_slots)."""
         return self.on(Predicted(self.target, truth, outputs, weights))
 
     def sampling_se(self, rows: Predicted, n_resamples: int = RESAMPLES) -> float:

@@ -32,7 +32,7 @@ class Predicted:
 
     target: Task  # the model's, with its decision
     truth: Any  # labels, values or outcomes, as the user gave them
-    outputs: Floats  # rows by slots
+    outputs: Floats  # (n_rows, n_slots)
     weights: Floats | None = None
     groups: Ints | None = None  # Rows of one group are not independent.
 

@@ -182,7 +182,7 @@ def concordance(y: Floats, risks: Floats, weights: Floats | None = None) -> floa
 
 
 def usual_times(outcomes: Any) -> Floats:
-    """Return even steps over the middle 80% of the times. Beyond, few rows are left to judge."""
+    """Return even steps over the middle 80% of the times. Beyond, few rows are left to score."""
     time = outcomes["time"]
     first, last = np.quantile(time, _SPAN)
     last = min(last, time[time < time.max()].max(initial=0))  # Many rows may end with the study.
@@ -193,7 +193,7 @@ def usual_times(outcomes: Any) -> Floats:
 def integrated_brier_score(outcomes: Any, curves: Floats, times: Floats, weights: Floats) -> float:
     """Average the score over the span of `times`, which ascend. Of one time, return its score.
 
-    `curves` is rows by times. A row whose state is known stands for those that were censored
+    `curves` is (n_rows, n_times). A row whose state is known stands for those that were censored
     before then, as far as the Kaplan-Meier curve of censoring says.
     """
     time, event = outcomes["time"], outcomes["event"]

@@ -20,7 +20,7 @@ def require_target(y: Any) -> None:
 
 
 def read_outputs(y: Any, n_rows: int) -> tuple[NDArray[Any], str | None, str]:
-    """Return outputs by rows, the target's name, and what a message calls it."""
+    """Return (n_outputs, n_rows), the target's name, and what a message calls it."""
     require_target(y)
     if is_sparse(y):
         raise WrongType("A sparse y is not supported. Pass y.toarray().")

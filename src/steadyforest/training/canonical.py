@@ -48,7 +48,7 @@ class Canonical:
         return cls(given, dataset, rows, columns)
 
     def restore(self, model: Model) -> Model:
-        """Return a model of the canonical examples as one of the given examples.
+        """Return a model of the canonical rows as one of the given rows.
 
         It takes over the nodes of `model`, which must be a new one: a copy would double the memory.
         """

@@ -32,10 +32,10 @@ class ClassicalMethod(Method):
         return cls(Settings.of(parameters), size, bool(parameters["verbose"]))
 
     def fit(
-        self, prepared: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+        self, binned: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
-        dataset = prepared.dataset
-        grower = make_grower(dataset, self.settings, n_threads, prepared.table)
+        dataset = binned.dataset
+        grower = make_grower(dataset, self.settings, n_threads, binned.table)
 
         def grow(first: int, stop: int) -> Model:
             streams = self.streams(grower, seed, first, stop)
@@ -93,10 +93,10 @@ class TreeMethod(ClassicalMethod):
         return cls(Settings.of(parameters), 1)
 
     def fit(
-        self, prepared: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+        self, binned: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedTree:
-        model = super().fit(prepared, seed).model
-        return FittedTree(model, leaf_rows=_count_leaf_rows(model, prepared.dataset, model.bags, 0))
+        model = super().fit(binned, seed).model
+        return FittedTree(model, leaf_rows=_count_leaf_rows(model, binned.dataset, model.bags, 0))
 
     def streams(self, grower: Grower, seed: int, start: int, stop: int) -> Words:
         return lone_stream(seed)

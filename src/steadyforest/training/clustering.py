@@ -154,5 +154,5 @@ def _contrast_score(model: Model, matrix: Matrix, n_threads: int) -> float:
     """Return the out-of-bag accuracy on the real rows and on a copy that no tree has seen."""
     dataset = _contrasted(model.schema, matrix, model.seed, model.n_trees)
     shuffled = out_of_bag_outputs(model, dataset, n_threads)[:, 1]
-    judged = ~np.isnan(shuffled)
-    return float(((shuffled > 0.5) == dataset.y[0])[judged].mean()) if judged.any() else np.nan
+    scored = ~np.isnan(shuffled)
+    return float(((shuffled > 0.5) == dataset.y[0])[scored].mean()) if scored.any() else np.nan

@@ -84,14 +84,14 @@ def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
         return OutOfBag(score_out_of_bag(fitted.on_sample(), metric).score, None)
     target, dataset = fitted.target, fitted.training_data()
     outputs = out_of_bag_outputs(fitted.model, dataset, fitted.n_threads)
-    judged = ~np.isnan(outputs[:, 0])
-    if not judged.all():
+    scored = ~np.isnan(outputs[:, 0])
+    if not scored.all():
         notify(
-            f"{np.sum(~judged)} of the rows fell in every tree's bag. Such rows have NaN for "
+            f"{np.sum(~scored)} of the rows fell in every tree's bag. Such rows have NaN for "
             "out-of-bag predictions and are left out of oob_score_. More trees would cover "
             "them."
         )
-    counted = judged if dataset.weights is None else judged & (dataset.weights > 0)
+    counted = scored if dataset.weights is None else scored & (dataset.weights > 0)
     score = np.nan
     if counted.any():
         truth = target.restore(dataset.y[:, counted])

@@ -130,13 +130,13 @@ def learn_imputation(
     rounds = [fillable]
     if gappy and n_rounds > 1:
         rounds += [gappy] * (n_rounds - 2) + [gappy + [j for j in fillable if j not in gappy]]
-    most, judged = parameters["max_predictors"], np.ones(len(matrix), bool)
+    most, scored = parameters["max_predictors"], np.ones(len(matrix), bool)
     chosen: dict[int, Ints] = {}
     first_chosen = chosen
     if most is not None and limit("max_predictors", most, 1) < n_columns - 1:
-        # Rows that chose the predictors would flatter them, so the first round keeps half to judge.
-        judged = np.random.RandomState(0).permutation(len(matrix)) < len(matrix) // 2
-        chosen = first_chosen = choose_predictors(schema, matrix[~judged], most)
+        # Rows that chose the predictors would flatter them, so the first round keeps half to score.
+        scored = np.random.RandomState(0).permutation(len(matrix)) < len(matrix) // 2
+        chosen = first_chosen = choose_predictors(schema, matrix[~scored], most)
         if len(rounds) > 1:
             chosen = choose_predictors(schema, matrix, most)
     first = np.where(gaps, starts, matrix)
@@ -145,14 +145,14 @@ def learn_imputation(
         for number, columns in enumerate(rounds):
             for j in columns:
                 others = _predictors(chosen if number else first_chosen, schema, j)
-                dataset = _examples(schema, filled if number else first, ~gaps[:, j], j, others)
+                dataset = _dataset(schema, filled if number else first, ~gaps[:, j], j, others)
                 criterion = "gini" if j in schema.levels else "squared_error"
                 grower = make_grower(dataset, replace(settings, criterion=criterion), n_threads)
                 tree = (number * n_columns + j) * n_trees
                 streams = tree_streams(seed, tree, tree + n_trees)
                 model = grow_model(dataset, grower, streams, seed, n_threads)
                 if not number:
-                    errors[j] = _errors(model, dataset, starts[j], judged[~gaps[:, j]], n_threads)
+                    errors[j] = _errors(model, dataset, starts[j], scored[~gaps[:, j]], n_threads)
                 if number == len(rounds) - 1:
                     models[j] = replace(model, bags=None)
                 _refill(filled, j, others, gaps[:, j], model, n_threads)
@@ -177,7 +177,7 @@ def _predictors(chosen: dict[int, Ints], schema: Schema, column: int) -> Ints:
     return chosen[column] if chosen else np.delete(np.arange(schema.n_columns), column)
 
 
-def _examples(
+def _dataset(
     schema: Schema, matrix: Floats, rows: NDArray[np.bool_], column: int, others: Ints
 ) -> Dataset:
     own = schema.levels.get(column)
@@ -210,10 +210,10 @@ def _errors(
     model: Model, dataset: Dataset, start: float, fair: NDArray[np.bool_], n_threads: int
 ) -> Floats:
     guesses = _guess(model, dataset.matrix, n_threads, model.usable_bags().membership())
-    judged = fair & ~np.isnan(guesses)
-    if not judged.any():
+    scored = fair & ~np.isnan(guesses)
+    if not scored.any():
         return np.full(2, np.nan)
-    misses = (np.array([guesses, np.full(len(guesses), start)]) - dataset.y[0])[:, judged]
+    misses = (np.array([guesses, np.full(len(guesses), start)]) - dataset.y[0])[:, scored]
     if model.target.has_classes:
         return (misses != 0).mean(axis=1)
-    return np.hypot.reduce(np.abs(misses), axis=1) / np.sqrt(judged.sum())
+    return np.hypot.reduce(np.abs(misses), axis=1) / np.sqrt(scored.sum())

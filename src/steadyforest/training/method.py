@@ -71,7 +71,7 @@ class BinnedDataset(NamedTuple):
     dataset: Dataset  # in the order of `table`
     table: BinnedTable
     canonical: Canonical | None  # None if that is the order in which they were given
-    choices: dict[Any, Any]  # what learners chose from these rows, for their fits with other seeds
+    choices: dict[Any, Any]  # what methods chose from these rows, for their fits with other seeds
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Method(ABC):
 
     @abstractmethod
     def fit(
-        self, prepared: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+        self, binned: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
         """Grow a forest, or add to the trees of `start`."""
 
@@ -103,13 +103,20 @@ class Method(ABC):
         y: Any,
         weights: Any,
         groups: Any,
-        kind: type[Task],
+        task_type: type[Task],
         schema: Schema | None = None,
     ) -> Dataset:
         """Check and convert training rows, and find their groups. A given schema is kept."""
         categorical, keep = self.settings.categorical_features, self.settings.keep_features
         dataset = read_dataset(
-            X, y, weights, groups, kind=kind, schema=schema, categorical=categorical, keep=keep
+            X,
+            y,
+            weights,
+            groups,
+            task_type=task_type,
+            schema=schema,
+            categorical=categorical,
+            keep=keep,
         )
         return with_groups(dataset, X, groups, bool(schema) or keep, self.bags_found_groups)
 
@@ -130,12 +137,12 @@ class Method(ABC):
 
     @property
     def preparation(self) -> Any:
-        """A value that is equal for learners that can share prepared rows."""
+        """A value that is equal for methods that can share prepared rows."""
         settings = self.settings
         return self.sort, repr((settings.max_bins, settings.threshold, settings.pos_label))
 
     def as_chosen_for(self, model: Model) -> Self:
-        """Return this learner with the choices fixed that it made by trial for that model."""
+        """Return this method with the choices fixed that it made by trial for that model."""
         return self
 
     def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
@@ -162,9 +169,9 @@ def count_of_trees(parameters: Mapping[str, Any]) -> int:
     return whole("n_estimators", parameters["n_estimators"], 1, MAX_TREES)
 
 
-def size_of(parameters: Mapping[str, Any], **goals: StoppingRule) -> int | StoppingRule:
+def size_of(parameters: Mapping[str, Any], **rules: StoppingRule) -> int | StoppingRule:
     """Read `n_estimators` as a number of trees, or as the name of one of these goals."""
     size = parameters["n_estimators"]
     if isinstance(size, str):
-        return goals[one_of("n_estimators, unless a number,", size, goals)]
+        return rules[one_of("n_estimators, unless a number,", size, rules)]
     return count_of_trees(parameters)

@@ -36,7 +36,7 @@ AXIS_ALIGNED = {
     "random_few": TreeType(True, lambda p: min(math.sqrt(p), math.log2(p) + 1), lambda p: p / 2),
     "random_many": TreeType(True, lambda p: p, lambda p: p),
 }
-OBLIQUE = {name: kind for name, kind in AXIS_ALIGNED.items() if name != "best_few"} | {
+OBLIQUE = {name: tree_type for name, tree_type in AXIS_ALIGNED.items() if name != "best_few"} | {
     "rotated": TreeType(True, math.sqrt, lambda p: 0.5 * p, Projections(n_local=0, additive=False)),
     "local": TreeType(
         True, lambda p: 0.4 * p, lambda p: 0.7 * p, Projections(n_local=24, additive=False)
@@ -47,38 +47,40 @@ OBLIQUE = {name: kind for name, kind in AXIS_ALIGNED.items() if name != "best_fe
 }
 
 
-def read_mixture(given: Any, kinds: Mapping[str, TreeType]) -> dict[str, float]:
+def read_mixture(given: Any, tree_types: Mapping[str, TreeType]) -> dict[str, float]:
     if not isinstance(given, Mapping):
         raise ValueError(
-            f"mixture must be 'auto', or a dict of weights for {', '.join(kinds)}, not {given!r}."
+            f"mixture must be 'auto', or a dict of weights for {', '.join(tree_types)}, not {given!r}."
         )
     weights = {
-        one_of("Each key of mixture", name, kinds): number("Each weight in mixture", weight, 0, 1e9)
+        one_of("Each key of mixture", name, tree_types): number(
+            "Each weight in mixture", weight, 0, 1e9
+        )
         for name, weight in given.items()
     }
     if not any(weights.values()):
         raise ValueError("mixture must hold a weight above zero.")
-    return {name: weights.get(name, 0.0) for name in kinds}
+    return {name: weights.get(name, 0.0) for name in tree_types}
 
 
 def grower_of(
-    kind: TreeType, plain: Grower, max_features: Any, design: ProjectionBasis | None
+    tree_type: TreeType, plain: Grower, max_features: Any, basis: ProjectionBasis | None
 ) -> Grower:
     """Return `plain` set to a kind of tree. A `max_features` other than "auto" is obeyed."""
     grower, n_columns = plain, len(plain.table.columns)
-    if kind.projections and design:
+    if tree_type.projections and basis:
         parts = plain.table, plain.task, plain.limits, plain.sampling
-        grower = ObliqueGrower(*parts, design, kind.projections)
+        grower = ObliqueGrower(*parts, basis, tree_type.projections)
         n_columns = grower.n_columns
     if isinstance(max_features, str) and max_features == "auto":
-        rule = kind.for_classes if plain.task.classifying else kind.for_values
+        rule = tree_type.for_classes if plain.task.classifying else tree_type.for_values
         max_features = min(max(round(rule(n_columns)), 1), _MOST_CANDIDATES)
     n_candidates = count_candidates(max_features, n_columns)
     limits = plain.limits._replace(
         n_columns=n_columns,
         n_candidates=n_candidates,
         most_draws=n_candidates * _DRAWS_PER_CANDIDATE,
-        random_cuts=kind.random_cuts,
+        random_cuts=tree_type.random_cuts,
         screened_rows=_screened_rows(plain),
     )
     return replace(grower, limits=limits)
@@ -121,9 +123,11 @@ class MixedGrower(Grower):
     ) -> Batch:
         chances = (streams[:, INCREMENT] >> np.uint64(11)) * 2.0**-53
         borders = np.cumsum(self.weights)[:-1] / self.weights.sum()
-        kinds = np.searchsorted(borders, chances, side="right")
+        tree_types = np.searchsorted(borders, chances, side="right")
         parts = [
-            self.growers[kind].grow_batch(streams[kinds == kind], local, halt, placing)
-            for kind in np.unique(kinds)
+            self.growers[tree_type].grow_batch(
+                streams[tree_types == tree_type], local, halt, placing
+            )
+            for tree_type in np.unique(tree_types)
         ]
-        return Batch.joined(parts, np.argsort(np.argsort(kinds, kind="stable")))
+        return Batch.joined(parts, np.argsort(np.argsort(tree_types, kind="stable")))

@@ -158,7 +158,7 @@ class _Directions(NamedTuple):
 
 @dataclass(frozen=True)
 class ObliqueGrower(Grower):
-    design: ProjectionBasis
+    space: ProjectionBasis
     projections: Projections
 
     @property
@@ -175,12 +175,12 @@ class ObliqueGrower(Grower):
 
     @property
     def _n_triples(self) -> int:
-        n_numbers = len(self.design.numbers)
+        n_numbers = len(self.space.numbers)
         return min(-(-n_numbers // 3), _MOST_TRIPLES) if n_numbers > 1 else 0
 
     @property
     def _n_others(self) -> int:
-        n_axes = self._n_triples * min(len(self.design.numbers), 3)
+        n_axes = self._n_triples * min(len(self.space.numbers), 3)
         return len(self.table.columns) + n_axes + self.projections.n_local
 
     @property
@@ -194,7 +194,7 @@ class ObliqueGrower(Grower):
 
     @property
     def _fitted_places(self) -> Ints:
-        return self.design.additive if self.projections.additive else self.design.linear
+        return self.space.additive if self.projections.additive else self.space.linear
 
     @cached_property
     def _weights(self) -> Floats:
@@ -208,7 +208,7 @@ class ObliqueGrower(Grower):
         return chosen_penalty(self._values(rows, self._fitted_places), targets, self._weights[rows])
 
     def _values(self, rows: Ints, places: Ints) -> Floats:
-        return self.design.values.take(rows, axis=0).take(places, axis=1)
+        return self.space.values.take(rows, axis=0).take(places, axis=1)
 
     def _targets(self, rows: Ints, slots: Ints) -> Floats:
         """Return rows by these slots: values, or 1 for a row of that class."""
@@ -223,7 +223,7 @@ class ObliqueGrower(Grower):
         found = [self._axes(bag, random), self._local_fits(bag, random), self._fit(bag, random)]
         weights = np.concatenate([self._in_full(*one) for one in found if one is not None])
         used = slice(1 + np.flatnonzero(weights.any(axis=0)).max(initial=0))  # Pieces come last.
-        projected = weights[:, used] @ self.design.values[:, used].T
+        projected = weights[:, used] @ self.space.values[:, used].T
         repeats = np.ones(len(weights), np.int64)
         repeats[-self._n_targets :] = self._n_repeats
         sources = np.repeat(np.arange(len(weights)), repeats)
@@ -236,10 +236,10 @@ class ObliqueGrower(Grower):
         """Return the principal axes of random triples of columns (Rodríguez et al., 2006)."""
         if not self._n_triples:
             return None
-        size = min(len(self.design.numbers), 3)
-        places = np.resize(random.permutation(self.design.numbers), (self._n_triples, size))
+        size = min(len(self.space.numbers), 3)
+        places = np.resize(random.permutation(self.space.numbers), (self._n_triples, size))
         rows = random.choice(bag, (self._n_triples, _ROWS_FOR_AXES))
-        values = self.design.values[rows[:, :, None], places[:, None, :]]
+        values = self.space.values[rows[:, :, None], places[:, None, :]]
         values -= values.mean(axis=1, keepdims=True)
         axes = np.linalg.eigh(values.swapaxes(1, 2) @ values)[1]
         return _Directions(places.repeat(size, axis=0), axes.swapaxes(1, 2).reshape(-1, size))
@@ -255,7 +255,7 @@ class ObliqueGrower(Grower):
         n_fits = self.projections.n_local
         if not n_fits:
             return None
-        pool, places = bag[:_LOCAL_POOL], random.permutation(self.design.linear)[:_LOCAL_COLUMNS]
+        pool, places = bag[:_LOCAL_POOL], random.permutation(self.space.linear)[:_LOCAL_COLUMNS]
         values = self._values(pool, places)
         anchors = values[random.randint(len(pool), size=n_fits)]
         distances = np.square(values).sum(axis=1) - 2 * anchors @ values.T
@@ -278,7 +278,7 @@ class ObliqueGrower(Grower):
         """Return projections by the whole basis, scaled and rounded so that sums are exact."""
         norms = np.hypot.reduce(np.abs(weights), axis=1, keepdims=True)
         steps = np.trunc(weights / np.where(norms > 1e-300, norms, np.inf) / WEIGHT_STEP)
-        full = np.zeros((len(weights), len(self.design.basis)))
+        full = np.zeros((len(weights), len(self.space.basis)))
         np.put_along_axis(full, places, steps * WEIGHT_STEP, axis=1)
         return full
 
@@ -298,5 +298,5 @@ class ObliqueGrower(Grower):
             first_projection=np.array([0, len(used)]),
             first_term=np.searchsorted(owners, np.arange(len(used) + 1)),
             terms=terms,
-            basis=self.design.basis,
+            basis=self.space.basis,
         )

@@ -7,7 +7,6 @@ is fixed, which leaves the trees that are kept as the only luck in a fit, and in
 
 from dataclasses import replace
 from itertools import combinations_with_replacement
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,20 +28,15 @@ _STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500, 1500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
 _PARTS = 6  # Mixtures are tried in sixths.
 _BAGS, _PILOT_TREES = (16, 24, 36), (10, 36, 96)  # the fewest, the usual and the most
-_SPARE_STREAMS = 32  # to pick each rehearsed tree from
+_SPARE_STREAMS = 32  # to pick each pilot tree from
 # Where less than this is explained, as of a rare outcome, a small loss is much of the signal.
 _WELL_EXPLAINED = 0.25
 _FAULTLESS = 0.005
 _LEAST_DOUBT = 0.3
+_PRICE_OF_NOISE = 0.125  # the relative loss that a relative fall in seed variance is worth
+# On 1,000 rows, a candidate's weight is exp(−this × its cost).
+_CONFIDENCE_FOR_CLASSES, _CONFIDENCE_FOR_NUMBERS = 35.0, 110.0
 _LARGE_STRENGTH = 0.1  # of the rows. Larger ones all do much the same, and must not count as many.
-
-
-class _Terms(NamedTuple):
-    price: float  # the relative loss that a relative fall in noise is worth
-    confidence: float  # on 1,000 rows, a candidate's weight is exp(−this × its cost)
-
-
-_FOR_CLASSES, _FOR_VALUES = _Terms(0.13, 35), _Terms(0.12, 110)
 
 
 def _information(dataset: Dataset, weights: Floats) -> float:
@@ -91,7 +85,7 @@ def choose_trees(
     strengths = _STRENGTHS if strength is None else np.array([strength])
     mixtures = _mixtures(len(growers)) if mixture is None else mixture[None] / mixture.sum()
     used = np.flatnonzero(mixtures.any(axis=0))
-    growers = [with_bag_share(growers[kind], _BAG_SHARE) for kind in used]
+    growers = [with_bag_share(growers[tree_type], _BAG_SHARE) for tree_type in used]
     streams = _streams(0, _count_bags(dataset, growers[0].sampling, *_BAGS))
     pilot_forest = PilotForest.of(
         dataset, growers, streams, len(growers) * len(strengths), n_threads
@@ -114,7 +108,7 @@ def grow_pilot(dataset: Dataset, grower: Grower, n_threads: int) -> PilotForest 
 def strength_for_all_rows(pilot_forest: PilotForest, sampled: float, share: float) -> float:
     """Revise a strength that was chosen on this share of the rows.
 
-    More rows may show finer detail, or only more noise. The rehearsal has few trees, so it counts
+    More rows may show finer detail, or only more noise. The pilot has few trees, so it counts
     the more, the less the sample saw.
     """
     own = _weigh(pilot_forest, np.ones((1, 1)), _STRENGTHS)[1]
@@ -122,27 +116,19 @@ def strength_for_all_rows(pilot_forest: PilotForest, sampled: float, share: floa
 
 
 def _weigh(pilot_forest: PilotForest, mixtures: Floats, strengths: Floats) -> tuple[Floats, float]:
-    """Return each mixture's weight, and the mean strength."""
-    moments, classifying = (
-        pilot_forest.moments(pilot_forest.oob_votes(strengths)),
-        pilot_forest.dataset.target.has_classes,
-    )
-    costs, (price, confidence) = (
-        moments.costs(mixtures),
-        _FOR_CLASSES if classifying else _FOR_VALUES,
-    )
-    cost = costs.stretched_loss + price * np.tanh(costs.explained / _WELL_EXPLAINED) * costs.noise
-    cost += 0 if classifying else moments.harm_to_typical_rows[:, None]
+    """Return each mixture's weight, and the weighted mean of the strengths."""
+    dataset, moments = pilot_forest.dataset, pilot_forest.moments(pilot_forest.oob_votes(strengths))
+    costs = moments.costs(mixtures)
+    explained = costs.explained / _WELL_EXPLAINED
+    cost = costs.stretched_loss + _PRICE_OF_NOISE * np.tanh(explained) * costs.noise
+    cost += moments.harm_to_typical_rows[:, None]
+    confidence = _CONFIDENCE_FOR_CLASSES if dataset.target.has_classes else _CONFIDENCE_FOR_NUMBERS
     # Where little is explained, all candidates predict much the same, and small gaps are sure.
-    confidence /= np.clip(np.sqrt(costs.explained / _WELL_EXPLAINED), _LEAST_DOUBT, 1)
-    candidate_weights = softmin_weights(cost, confidence * np.sqrt(pilot_forest.n_effective / 1000))
-    candidate_weights /= 1 + np.square(
-        strengths[:, None] / (_LARGE_STRENGTH * pilot_forest.dataset.n_rows)
-    )
+    confidence /= np.clip(np.sqrt(explained), _LEAST_DOUBT, 1)
+    weights = softmin_weights(cost, confidence * np.sqrt(pilot_forest.n_effective / 1000))
+    weights /= 1 + np.square(strengths[:, None] / (_LARGE_STRENGTH * dataset.n_rows))
     needed = np.tanh(costs.unsmoothed_loss / _FAULTLESS)  # Trees that never err need no smoothing.
-    return candidate_weights.sum(axis=0), _mean_strength(
-        strengths, candidate_weights.sum(axis=1)
-    ) * float(needed)
+    return weights.sum(axis=0), _mean_strength(strengths, weights.sum(axis=1)) * float(needed)
 
 
 def _mean_strength(strengths: Floats, weights: Floats) -> float:
@@ -154,9 +140,9 @@ def softmin_weights(costs: Floats, confidence: float) -> Floats:
     return np.exp((costs.min() - costs) * confidence)
 
 
-def _mixtures(n_kinds: int) -> Floats:
-    parts = combinations_with_replacement(range(n_kinds), _PARTS)
-    return np.array([np.bincount(one, minlength=n_kinds) for one in parts]) / _PARTS
+def _mixtures(n_types: int) -> Floats:
+    parts = combinations_with_replacement(range(n_types), _PARTS)
+    return np.array([np.bincount(one, minlength=n_types) for one in parts]) / _PARTS
 
 
 def _streams(first: int, n_trees: int) -> Words:

@@ -27,7 +27,7 @@ _LOSS_FLOOR, _VARIANCE_FLOOR = 0.02, 0.004
 class OobVotes(NamedTuple):
     """The votes from some bags."""
 
-    places: Ints  # of the rows that each left out, among the jury's
+    places: Ints  # of the rows that each left out, among the pilot's
     votes: Floats  # kinds by those rows by smoothings by slots
 
 
@@ -92,7 +92,7 @@ class PilotForest:
     rows: Ints
     counts: Ints  # of the bags that leave each out
     shares: Floats  # of their weight
-    targets: Floats  # rows by slots
+    targets: Floats  # (n_rows, n_slots)
     grown: list[Batch]  # by kind
     refitter: LeafRefitter
 
@@ -128,8 +128,8 @@ class PilotForest:
         return float(1 / np.square(self.shares).sum())
 
     def oob_votes(self, strengths: Floats) -> Iterator[OobVotes]:
-        by_kind = [self.refitter.held_out(*it, self.rows, strengths) for it in self.grown]
-        for batch in zip(*by_kind, strict=True):
+        by_type = [self.refitter.held_out(*it, self.rows, strengths) for it in self.grown]
+        for batch in zip(*by_type, strict=True):
             picks = batch[0].picks
             given = picks != ABSENT
             places = np.empty(len(batch[0].values), np.int64)
@@ -148,11 +148,11 @@ class PilotForest:
         sums, n_slots = None, targets.shape[1]
         for places, votes in by_bag:
             if sums is None:
-                n_kinds, _, n_smoothings, _ = votes.shape
-                shape = n_smoothings, n_kinds, (n_slots + 3) // 4 * 4
+                n_types, _, n_smoothings, _ = votes.shape
+                shape = n_smoothings, n_types, (n_slots + 3) // 4 * 4
                 sums = OobVoteSums(
                     float(scale), centre, float(unit), per_vote, per_pair,
-                    np.zeros((len(targets), *shape)), np.zeros((*shape[:2], n_kinds)),
+                    np.zeros((len(targets), *shape)), np.zeros((*shape[:2], n_types)),
                     np.zeros(shape[:2]), np.zeros(shape),
                 )  # fmt: skip
             add_oob_votes(places, votes, sums)
@@ -184,9 +184,9 @@ def _mostly_equal(targets: Floats, shares: Floats) -> bool:
 
 
 def _products(values: Floats, weights: Floats) -> Floats:
-    n_rows, n_smoothings, n_kinds, n_slots = values.shape
-    products, roots = np.empty((n_smoothings, n_kinds, n_kinds)), np.sqrt(weights)[:, None]
+    n_rows, n_smoothings, n_types, n_slots = values.shape
+    products, roots = np.empty((n_smoothings, n_types, n_types)), np.sqrt(weights)[:, None]
     for own, out in zip(values.transpose(1, 2, 0, 3), products, strict=True):
-        flat = np.multiply(own, roots, order="C").reshape(n_kinds, n_rows * n_slots)
+        flat = np.multiply(own, roots, order="C").reshape(n_types, n_rows * n_slots)
         out[:] = flat @ flat.T
     return products

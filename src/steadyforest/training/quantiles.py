@@ -63,7 +63,7 @@ def read_levels(quantiles: Any) -> Floats:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FittedQuantiles(FittedForest):
-    members: LeafSamples
+    samples: LeafSamples
     conformity: Conformity
 
     def quantiles(
@@ -74,15 +74,15 @@ class FittedQuantiles(FittedForest):
         with_seed_se: bool = False,
     ) -> Any:
         """Return rows by levels. Given `in_bag`, a row that was in every bag gets NaN."""
-        members, order = for_kernels(self.members), np.argsort(levels)
+        samples, order = for_kernels(self.samples), np.argsort(levels)
         if "running weights" not in self.cache:
-            self.cache["running weights"] = _running_weights(members)
+            self.cache["running weights"] = _running_weights(samples)
         running = self.cache["running weights"]
 
         def find(leaves: Ints) -> Floats:
-            by_place, by_run = np.zeros(len(members.y)), np.zeros((len(members.y) >> SHIFT) + 1)
+            by_place, by_run = np.zeros(len(samples.y)), np.zeros((len(samples.y) >> SHIFT) + 1)
             found = np.full((len(leaves), len(levels)), np.nan)
-            find_quantiles(members, running, leaves, levels[order], by_place, by_run, found)
+            find_quantiles(samples, running, leaves, levels[order], by_place, by_run, found)
             return found[:, np.argsort(order)]
 
         return summarise(
@@ -105,51 +105,51 @@ class QuantileMethod(ClassicalMethod):
     bags_found_groups = True
 
     def fit(
-        self, prepared: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+        self, binned: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedQuantiles:
-        dataset = prepared.dataset
+        dataset = binned.dataset
         if dataset.target.n_outputs > 1:
             raise ValueError(
                 f"Quantiles need one target, but y has {dataset.target.n_outputs} columns. Fit "
                 "a model for each."
             )
-        grown = super().fit(prepared, seed, n_threads)
-        members = list_leaf_samples(grown.model, dataset, n_threads)
+        grown = super().fit(binned, seed, n_threads)
+        samples = list_leaf_samples(grown.model, dataset, n_threads)
         return FittedQuantiles(
             grown.model,
             dataset,
             grown.converged,
-            members=members,
-            conformity=_conformity(grown.model, members, dataset, n_threads),
+            samples=samples,
+            conformity=_conformity(grown.model, samples, dataset, n_threads),
             n_threads=n_threads,
         )
 
 
-def _running_weights(members: LeafSamples) -> Floats:
+def _running_weights(samples: LeafSamples) -> Floats:
     """Return each member's weight with those before it in its leaf; nothing if all weigh alike."""
-    weights = members.weights[members.weights > 0]
-    running = np.empty(len(members.places) if (weights != weights[:1]).any() else 0)
+    weights = samples.weights[samples.weights > 0]
+    running = np.empty(len(samples.places) if (weights != weights[:1]).any() else 0)
     if len(running):
-        add_up_weights(members, running)
+        add_up_weights(samples, running)
     return running
 
 
-def _conformity(model: Model, members: LeafSamples, dataset: Dataset, n_threads: int) -> Conformity:
-    """Judge each training row by the trees that lack it."""
+def _conformity(model: Model, samples: LeafSamples, dataset: Dataset, n_threads: int) -> Conformity:
+    """Score each training row by the trees that lack it."""
     assert model.bags is not None
-    members, y = for_kernels(members), read_only(dataset.y[0])
+    samples, y = for_kernels(samples), read_only(dataset.y[0])
     weights = np.ones(len(y)) if dataset.weights is None else dataset.weights
     # The mean distance from the median: unlike the SD, it cannot overflow or underflow.
     unit = float(np.abs(y[weights > 0] - np.median(y[weights > 0])).mean()) or 1.0
-    scores, running = np.full(len(y), np.nan), _running_weights(members)
-    ties = np.column_stack([members.y.searchsorted(y), members.y.searchsorted(y, "right")])
+    scores, running = np.full(len(y), np.nan), _running_weights(samples)
+    ties = np.column_stack([samples.y.searchsorted(y), samples.y.searchsorted(y, "right")])
 
     def find(rows: slice, leaves: Ints) -> None:
-        find_conformity_scores(members, running, leaves, y[rows], ties[rows], unit, scores[rows])
+        find_conformity_scores(samples, running, leaves, y[rows], ties[rows], unit, scores[rows])
 
     in_bag = model.bags.membership(n_threads=n_threads)
     for_each_leaves(find, model, dataset.matrix, n_threads, in_bag)
-    judged = np.flatnonzero(~np.isnan(scores) & (weights > 0))
-    judged = judged[np.argsort(scores[judged], kind="stable")]
-    weights = weights[judged] / weights[judged].mean() if judged.size else weights[judged]
-    return Conformity(scores[judged], np.cumsum(weights), unit)
+    scored = np.flatnonzero(~np.isnan(scores) & (weights > 0))
+    scored = scored[np.argsort(scores[scored], kind="stable")]
+    weights = weights[scored] / weights[scored].mean() if scored.size else weights[scored]
+    return Conformity(scores[scored], np.cumsum(weights), unit)

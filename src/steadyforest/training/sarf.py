@@ -54,15 +54,15 @@ class SarfMethod(ClassicalMethod):
 
 
 def fit_together(
-    learners: Sequence[SarfMethod], prepared: BinnedDataset, seed: int, n_threads: int
+    methods: Sequence[SarfMethod], binned: BinnedDataset, seed: int, n_threads: int
 ) -> list[FittedForest]:
     """Fit forests that differ only in their streams, and grow each tree that they share once.
 
     With one seed, the paper's six forests have 180 trees, of which 102 are distinct.
     """
-    dataset = prepared.dataset
-    grower = make_grower(dataset, learners[0].settings, table=prepared.table)
-    streams = [learner.streams(grower, seed, 0, learner.size) for learner in learners]
+    dataset = binned.dataset
+    grower = make_grower(dataset, methods[0].settings, table=binned.table)
+    streams = [method.streams(grower, seed, 0, method.size) for method in methods]
     places: dict[bytes, int] = {}
     trees = [[places.setdefault(one.tobytes(), len(places)) for one in own] for own in streams]
     distinct = np.frombuffer(b"".join(places), np.uint64).reshape(len(places), -1)

@@ -82,7 +82,7 @@ class Settings:
 def make_grower(
     dataset: Dataset, settings: Settings, n_threads: int = 1, table: BinnedTable | None = None
 ) -> Grower:
-    """Check the settings against the data. `table` saves coding the same examples again."""
+    """Check the settings against the data. `table` saves coding the same rows again."""
     task = _task(dataset, settings)
     limits, sampling = _limits(dataset, settings, task), _sampling(dataset, settings)
     if table is None:
@@ -200,7 +200,7 @@ def _sampling(dataset: Dataset, settings: Settings) -> Sampling:
 
 
 def _sampling_by_chance(n_draws: int, chances: Floats) -> Sampling:
-    """Draw by these chances, unless a row would then hardly ever be out of bag to be judged.
+    """Draw by these chances, unless a row would then hardly ever be out of bag to be scored.
 
     Heavy rows are then drawn only as often as a row of a plain bootstrap, and weigh the more.
     Every row's expected weight in a bag stays the same.

@@ -28,8 +28,8 @@ _LEAST_Z = 3.0
 class BlockErrors(NamedTuple):
     """The errors of two small forests on blocks of rows that they did not see.
 
-    Each is rows by slots, in SDs of the target, and 0 for a row that was not judged. The product of
-    one forest's error and the other's holds none of the trees' own noise.
+    Each is (n_rows, n_slots), in SDs of the target, and 0 for a row that was not scored. The
+    product of one forest's error and the other's holds none of the trees' own noise.
     """
 
     one: Floats

@@ -13,13 +13,12 @@ from steadyforest._utils.parallel import one_blas_thread
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, Records
-from steadyforest.model.accumulator import VoteAccumulator
+from steadyforest.model.accumulator import VoteAccumulator, fit_calibration, is_faultless
 from steadyforest.model.bags import count_units, tree_streams
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import MOST_SHARPNESS, LeafRefitter, Smoothing, needs_prior_kept
 from steadyforest.model.votes import out_of_bag_votes
-from steadyforest.training.calibration import choose_sharpening, fit_calibration, is_faultless
 from steadyforest.training.canonical import Canonical
 from steadyforest.training.grower import Grower, Refit, grow_model
 from steadyforest.training.method import BinnedDataset, Method, size_of
@@ -41,12 +40,13 @@ from steadyforest.training.pilot import (
     with_bag_share,
 )
 from steadyforest.training.settings import Settings, by_column_name, make_grower
+from steadyforest.training.sharpness import choose_sharpening
 from steadyforest.training.stopping import (
     MOST_TREES,
     StoppingRule,
     empty_accumulator,
     grow_to,
-    judged_rows,
+    monitored_rows,
 )
 
 TOLERANCE, BAG_SHARE = 0.01, 0.8
@@ -99,12 +99,12 @@ class SteadyMethod(Method):
     sharpness: float | None = None
     calibrate: bool | None = None  # None to go by the data
 
-    kinds: ClassVar[dict[str, TreeType]] = AXIS_ALIGNED
+    tree_types: ClassVar[dict[str, TreeType]] = AXIS_ALIGNED
     sort = staticmethod(Canonical.of)
 
     @property
     def takes_partitions(self) -> bool:  # type: ignore[override]
-        return self.kinds is AXIS_ALIGNED
+        return self.tree_types is AXIS_ALIGNED
 
     @classmethod
     def defaults(cls, task: type[Task]) -> dict[str, Any]:
@@ -132,7 +132,7 @@ class SteadyMethod(Method):
             settings,
             _size_of(parameters),
             bool(parameters["verbose"]),
-            unless_auto("mixture", lambda it: read_mixture(it, cls.kinds)),
+            unless_auto("mixture", lambda it: read_mixture(it, cls.tree_types)),
             unless_auto("strength", lambda it: number("strength, unless 'auto',", it, 0, 1e6)),
             unless_auto(
                 "sharpness", lambda it: number("sharpness, unless 'auto',", it, 0, MOST_SHARPNESS)
@@ -144,9 +144,9 @@ class SteadyMethod(Method):
 
     @one_blas_thread()
     def fit(
-        self, prepared: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+        self, binned: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
-        dataset, table, canonical, choices = prepared
+        dataset, table, canonical, choices = binned
         assert canonical is not None
         kept = start and replace(canonical.adopt(start), calibration=None)
         # Columns are sorted before growing, so a list of constraints would go astray.
@@ -169,7 +169,7 @@ class SteadyMethod(Method):
             and not kept
             and (self._calibrates(dataset) or isinstance(self.size, StoppingRule))
         ):
-            rows = judged_rows(row_weights, dataset.target.n_slots)
+            rows = monitored_rows(row_weights, dataset.target.n_slots)
         groups = plain.sampling.groups if len(plain.sampling.groups) else None
         refit = Refit(LeafRefitter.of(dataset, row_weights, smoothing, 1, groups), rows)
         accumulator = None if rows is None else empty_accumulator(dataset, rows)
@@ -196,14 +196,14 @@ class SteadyMethod(Method):
         start: Model | None = None,
         accumulator: VoteAccumulator | None = None,
     ) -> tuple[Model, bool | None]:
-        rows = judged_rows(row_weights, dataset.target.n_slots)
+        rows = monitored_rows(row_weights, dataset.target.n_slots)
         # Classes that the user asked to balance are calibrated to the rows, if at all.
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
         calibrate = partial(fit_calibration, y=dataset.y[:, rows], weights=weights)
         calibrates = self._calibrates(dataset)
-        judged_as = calibrate if calibrates else None
+        calibrator = calibrate if calibrates else None
         model, converged = grow_to(
-            self.size, grow, dataset, n_threads, start, judged_as, accumulator
+            self.size, grow, dataset, n_threads, start, calibrator, accumulator
         )
         if self.calibrate and len(rows) > 1:
             _check_for_calibration(model)
@@ -272,7 +272,7 @@ class SteadyMethod(Method):
         weights, strength = choose_trees(
             dataset, self._growers(dataset, plain), given, self.strength, n_threads
         )
-        mixture = dict(zip(self.kinds, map(_rounded, weights), strict=True))
+        mixture = dict(zip(self.tree_types, map(_rounded, weights), strict=True))
         strength = _rounded(strength) if self.strength is None else self.strength
         return self.mixture or mixture, strength
 
@@ -291,17 +291,17 @@ class SteadyMethod(Method):
     def _growers(
         self, dataset: Dataset, plain: Grower, basis: Records | None = None
     ) -> list[Grower]:
-        oblique = any(kind.projections for kind in self.kinds.values())
-        design = ProjectionBasis.of(dataset, basis) if oblique else None
+        oblique = any(tree_type.projections for tree_type in self.tree_types.values())
+        space = ProjectionBasis.of(dataset, basis) if oblique else None
         return [
-            grower_of(kind, plain, self.settings.max_features, design)
-            for kind in self.kinds.values()
+            grower_of(tree_type, plain, self.settings.max_features, space)
+            for tree_type in self.tree_types.values()
         ]
 
 
 @dataclass(frozen=True)
 class ObliqueMethod(SteadyMethod):
-    kinds = OBLIQUE
+    tree_types = OBLIQUE
 
     @classmethod
     def defaults(cls, task: type[Task]) -> dict[str, Any]:
@@ -339,10 +339,10 @@ def _size_of(parameters: Mapping[str, Any]) -> int | StoppingRule:
     """Read the parameters that set the number of trees. A bad one is refused even if unused."""
     tolerance, seconds = parameters["tolerance"], parameters["max_time"]
     is_auto = isinstance(tolerance, str) and tolerance == "auto"
-    goal = StoppingRule(
+    rule = StoppingRule(
         TOLERANCE if is_auto else number("tolerance, unless 'auto',", tolerance, 1e-6, 1),
         whole("max_estimators", parameters["max_estimators"], 1, MAX_TREES),
         None if seconds is None else number("max_time", seconds, 0),
         _ERROR_SHARE * is_auto,
     )
-    return size_of(parameters, auto=goal, settled=replace(goal, tolerance=None))
+    return size_of(parameters, auto=rule, settled=replace(rule, tolerance=None))

@@ -1,4 +1,4 @@
-"""Growing a forest until it has enough trees, as judged out of bag."""
+"""Growing a forest until it has enough trees, as scored out of bag."""
 
 import math
 import time
@@ -21,10 +21,10 @@ from steadyforest.tasks.calibration import Calibration
 from steadyforest.tasks.wording import wording
 
 MOST_TREES = 2000
-FEWEST_TREES = 100  # Fewer judge their own noise poorly.
+FEWEST_TREES = 100  # Fewer score their own noise poorly.
 SETTLED = 0.005
 MOST_BYTES = 10**9
-_JUDGED_ROWS, _JUDGED_FOR_ONE_SLOT = 20_000, 50_000  # Many classes make each row cost more.
+_MONITORED_ROWS, _MONITORED_FOR_ONE_SLOT = 20_000, 50_000  # Many classes make each row cost more.
 _GROUPS = 32
 _ROUND_BYTES, _ROUND_TREES = 1 << 23, 12  # The trees are for each thread.
 _FIRST_TIMED = 8
@@ -45,7 +45,7 @@ def empty_accumulator(dataset: Dataset, rows: Ints) -> VoteAccumulator:
 
 
 def grow_to(
-    goal: int | StoppingRule,
+    rule: int | StoppingRule,
     grow: Callable[[int, int], Model],
     dataset: Dataset,
     n_threads: int,
@@ -55,20 +55,20 @@ def grow_to(
 ) -> tuple[Model, bool | None]:
     """Add `grow(start, stop)` to `model` up to a number or a goal. Say if a goal was reached.
 
-    The trees are judged on a tally of `judged_rows`, as they would be calibrated. If one is given,
-    `grow` may add its trees' votes itself.
+    The trees are scored on an accumulator of `monitored_rows`, as they would be calibrated. If one
+    is given, `grow` may add its trees' votes itself.
     """
     if model and model.bags and not model.bags.fingerprint.matches(dataset.fingerprint()):
         model = replace(model, bags=None)
-    if isinstance(goal, int):
-        return _topped_up(model, goal, grow) if model else grow(0, goal), None
+    if isinstance(rule, int):
+        return _topped_up(model, rule, grow) if model else grow(0, rule), None
     began = time.monotonic()
-    start = 0 if model is None else model.n_trees
-    first = min(FEWEST_TREES if goal.most_seconds is None else _FIRST_TIMED, goal.most_trees)
+    start = 0 if model is None else model.n_members
+    first = min(FEWEST_TREES if rule.most_seconds is None else _FIRST_TIMED, rule.most_trees)
     model = model or grow(0, first)
     if model.bags is not None and np.count_nonzero(model.bags.sampling.weights) == 1:
         return model, True
-    rows = judged_rows(model.usable_bags().row_weights, model.target.n_slots)
+    rows = monitored_rows(model.usable_bags().row_weights, model.target.n_slots)
     weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
     fewest = min(_ROUND_TREES * n_threads, FEWEST_TREES) if accumulator else FEWEST_TREES
     accumulator, due = accumulator or model.accumulator(len(rows), _GROUPS), FEWEST_TREES
@@ -76,33 +76,35 @@ def grow_to(
 
     def still_needed() -> int:
         accumulator.calibration = calibrate(accumulator) if calibrate else None
-        return _needed(goal, accumulator, dataset.y[:, rows], weights)
+        return _needed(rule, accumulator, dataset.y[:, rows], weights)
 
     while True:
-        n_trees = rounds.n_trees
-        if accumulator.n_trees < n_trees:
+        n_members = rounds.n_members
+        if accumulator.n_members < n_members:
             accumulator.add(out_of_bag_votes(rounds.last, dataset, n_threads, rows))
-        if n_trees >= min(due, goal.most_trees):  # The clock must not move these checks.
-            if (needed := still_needed()) <= n_trees:
+        if n_members >= min(due, rule.most_trees):  # The clock must not move these checks.
+            if (needed := still_needed()) <= n_members:
                 return rounds.joined(), True
-            due = min(max(math.ceil(needed * 1.05), n_trees * 9 // 8), 3 * n_trees)
+            due = min(max(math.ceil(needed * 1.05), n_members * 9 // 8), 3 * n_members)
         limits = {
-            f"the cap of {goal.most_trees:,} trees": goal.most_trees,
+            f"the cap of {rule.most_trees:,} trees": rule.most_trees,
             "a model of 1 GB": max(int(MOST_BYTES / rounds.bytes_a_tree), FEWEST_TREES),
         }
         expected = min(2 * max(needed, due), *limits.values())
-        if goal.most_seconds is not None:
+        if rule.most_seconds is not None:
             spent = time.monotonic() - began
-            pace = max(n_trees - start, 1) / spent
-            affordable = n_trees + int(pace * (goal.most_seconds - spent))
-            limits[f"the time budget of {goal.most_seconds:g} s"] = min(affordable, 4 * n_trees)
+            pace = max(n_members - start, 1) / spent
+            affordable = n_members + int(pace * (rule.most_seconds - spent))
+            limits[f"the time budget of {rule.most_seconds:g} s"] = min(affordable, 4 * n_members)
         reason = min(limits, key=limits.__getitem__)
-        if limits[reason] <= n_trees + (n_trees // 50 if limits[reason] != goal.most_trees else 0):
+        if limits[reason] <= n_members + (
+            n_members // 50 if limits[reason] != rule.most_trees else 0
+        ):
             model = rounds.joined()
-            _warn(goal, model, reason, max(still_needed(), FEWEST_TREES))
+            _warn(rule, model, reason, max(still_needed(), FEWEST_TREES))
             return model, False
         at_once = max(fewest, int(_ROUND_BYTES / rounds.bytes_a_tree))
-        rounds.add(grow, min(due, limits[reason], n_trees + at_once), expected)
+        rounds.add(grow, min(due, limits[reason], n_members + at_once), expected)
 
 
 class _Rounds:
@@ -112,12 +114,12 @@ class _Rounds:
         self.last, self._head, self._buffer = first, first, TreeBuffer()
 
     @property
-    def n_trees(self) -> int:
-        return self._buffer.n_trees + self.last.n_trees
+    def n_members(self) -> int:
+        return self._buffer.n_trees + self.last.n_members
 
     @property
     def bytes_a_tree(self) -> float:
-        return (self._buffer.n_bytes + sum(it.nbytes for it in self.last.forest)) / self.n_trees
+        return (self._buffer.n_bytes + sum(it.nbytes for it in self.last.forest)) / self.n_members
 
     def add(self, grow: Callable[[int, int], Model], stop: int, expected: int) -> None:
         self._buffer.add(self.last.forest, expected)
@@ -133,67 +135,67 @@ class _Rounds:
 
 
 def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Model:
-    if size < model.n_trees:
+    if size < model.n_members:
         raise ValueError(
-            f"With warm_start, n_estimators={size} cannot be below the {model.n_trees} trees grown."
+            f"With warm_start, n_estimators={size} cannot be below the {model.n_members} trees grown."
         )
-    if size == model.n_trees:
+    if size == model.n_members:
         notify("Warm-start fitting without raising n_estimators adds no tree.")
         return model
-    return model.extended(grow(model.n_trees, size))
+    return model.extended(grow(model.n_members, size))
 
 
-def judged_rows(weights: Floats, n_slots: int) -> Ints:
-    most = min(_JUDGED_ROWS, int(_JUDGED_FOR_ONE_SLOT / math.sqrt(n_slots)))
+def monitored_rows(weights: Floats, n_slots: int) -> Ints:
+    most = min(_MONITORED_ROWS, int(_MONITORED_FOR_ONE_SLOT / math.sqrt(n_slots)))
     return some_rows(np.flatnonzero(weights > 0), most)
 
 
-def _needed(goal: StoppingRule, accumulator: VoteAccumulator, y: Floats, weights: Floats) -> int:
-    judged = accumulator.counts > 1
-    if not judged.any():
-        return 2 * accumulator.n_trees
-    if goal.tolerance is None:
-        return math.ceil(_excess_loss(accumulator, y, judged, weights) / SETTLED)
+def _needed(rule: StoppingRule, accumulator: VoteAccumulator, y: Floats, weights: Floats) -> int:
+    scored = accumulator.counts > 1
+    if not scored.any():
+        return 2 * accumulator.n_members
+    if rule.tolerance is None:
+        return math.ceil(_excess_loss(accumulator, y, scored, weights) / SETTLED)
     noise = row_noise(accumulator)
     if not accumulator.target.has_classes:
         values = accumulator.target.noise_reference(y.T, accumulator.means)
-        level = relative_se(noise.seed_se[judged], values[judged], weights[judged])
-        if goal.error_share:
-            for_error = _variance_over_error(accumulator, y, judged, weights) / goal.error_share**2
+        level = relative_se(noise.seed_se[scored], values[scored], weights[scored])
+        if rule.error_share:
+            for_error = _variance_over_error(accumulator, y, scored, weights) / rule.error_share**2
             return math.ceil(
-                min(for_error, trees_needed(accumulator.n_trees, level, goal.tolerance))
+                min(for_error, trees_needed(accumulator.n_members, level, rule.tolerance))
             )
     else:
-        flips = noise.flips[judged]
-        assumed = _ASSUMED_FLIPS * math.sqrt(FEWEST_TREES / accumulator.n_trees) * flips.any()
+        flips = noise.flips[scored]
+        assumed = _ASSUMED_FLIPS * math.sqrt(FEWEST_TREES / accumulator.n_members) * flips.any()
         level = mean_flips(noise.flips, weights) + assumed / flips.size
-    return trees_needed(accumulator.n_trees, level, goal.tolerance)
+    return trees_needed(accumulator.n_members, level, rule.tolerance)
 
 
 def _excess_loss(
-    accumulator: VoteAccumulator, y: Floats, judged: np.ndarray, weights: Floats
+    accumulator: VoteAccumulator, y: Floats, scored: np.ndarray, weights: Floats
 ) -> float:
     """B trees have the squared error of an endless forest plus 1 / B of one tree's variance."""
-    errors = residuals(accumulator, y)[judged]
+    errors = residuals(accumulator, y)[scored]
     unit = power_of_two(np.abs(errors).max())
-    shares = weights[judged, None] / weights.max()
+    shares = weights[scored, None] / weights.max()
     loss, variance = (
-        (np.square(it / unit) * shares).sum() for it in (errors, accumulator.spreads[judged])
+        (np.square(it / unit) * shares).sum() for it in (errors, accumulator.spreads[scored])
     )
     return float(variance / loss) if loss else 0.0
 
 
 def _variance_over_error(
-    accumulator: VoteAccumulator, y: Floats, judged: np.ndarray, weights: Floats
+    accumulator: VoteAccumulator, y: Floats, scored: np.ndarray, weights: Floats
 ) -> float:
     """Return one tree's variance over an endless forest's squared error, for the worst output."""
-    errors, spreads = residuals(accumulator, y)[judged], accumulator.output_spreads[judged]
+    errors, spreads = residuals(accumulator, y)[scored], accumulator.output_spreads[scored]
     unit = np.maximum(np.abs(errors).max(axis=0), np.finfo(float).tiny)
-    variances = np.square(spreads / unit) * weights[judged, None]
-    # Out of bag, few trees judge a row, and their luck is in its error.
+    variances = np.square(spreads / unit) * weights[scored, None]
+    # Out of bag, few trees score a row, and their luck is in its error.
     losses = (
-        np.square(errors / unit) * weights[judged, None]
-        - variances / accumulator.counts[judged, None]
+        np.square(errors / unit) * weights[scored, None]
+        - variances / accumulator.counts[scored, None]
     )
     return float((variances.sum(axis=0) / np.maximum(losses.sum(axis=0), 1e-100)).max())
 
@@ -203,14 +205,14 @@ def residuals(accumulator: VoteAccumulator, y: Floats) -> Floats:
     return accumulator.means - accumulator.target.perfect_outputs(y)
 
 
-def _warn(goal: StoppingRule, model: Model, reason: str, needed: int) -> None:
+def _warn(rule: StoppingRule, model: Model, reason: str, needed: int) -> None:
     aim = "the out-of-bag loss had settled"
-    if goal.tolerance is not None:
+    if rule.tolerance is not None:
         noise = wording(model.target).noise
-        aim = f"{noise} was within the tolerance of {goal.tolerance:g}"
-        if goal.error_share and not model.target.has_classes:
-            aim = f"the seed SE was within {goal.error_share:.0%} of the model's own error"
+        aim = f"{noise} was within the tolerance of {rule.tolerance:g}"
+        if rule.error_share and not model.target.has_classes:
+            aim = f"the seed SE was within {rule.error_share:.0%} of the model's own error"
     notify(
-        f"Stopped at {model.n_trees:,} trees, for {reason}, before {aim}. That would take about "
+        f"Stopped at {model.n_members:,} trees, for {reason}, before {aim}. That would take about "
         f"{needed:,} trees: ask for that number to get them."
     )

@@ -38,7 +38,7 @@ _NONE_KNOWN = np.empty(0, np.int64), np.empty((0, 0))
 class FittedSurvival(FittedForest):
     """Its leaf values are risks."""
 
-    members: LeafSamples
+    samples: LeafSamples
 
     @property
     def times(self) -> Floats:
@@ -52,7 +52,7 @@ class FittedSurvival(FittedForest):
         with_seed_se: bool = False,
         in_bag: Bytes | None = None,
     ) -> Any:
-        """Return rows by times: the mean of the leaves' Kaplan-Meier or Nelson-Aalen curves.
+        """Return (n_rows, n_times): the mean of the leaves' Kaplan-Meier or Nelson-Aalen curves.
 
         Given `in_bag`, these are the training rows, and one that was in every bag gets NaN.
         """
@@ -61,22 +61,22 @@ class FittedSurvival(FittedForest):
                 f"Curves for {matrix.shape[0]:,} rows at {len(times):,} times would take "
                 f"more than {_MAX_CELLS * 8 >> 30} GB. Pass fewer `times`, or fewer rows at once."
             )
-        members, (distinct, asked) = (
-            for_kernels(self.members),
+        samples, (distinct, asked) = (
+            for_kernels(self.samples),
             np.unique(times, return_inverse=True),
         )
         # A step shows from the first time that is no earlier. The last column takes the rest.
         columns, width = np.searchsorted(distinct, self.times), len(distinct) + 1
         how = hazard, columns, np.ones(len(columns))
         # A large leaf that several rows will reach is worked out once.
-        least = max(2 * width, len(members.y) // matrix.shape[0])
-        large = np.flatnonzero(np.diff(members.first) > least)
+        least = max(2 * width, len(samples.y) // matrix.shape[0])
+        large = np.flatnonzero(np.diff(samples.first) > least)
         large_steps = np.zeros((len(large), width))
-        add_steps(members, large.reshape(-1, 1), *how, *_NONE_KNOWN, large_steps)
+        add_steps(samples, large.reshape(-1, 1), *how, *_NONE_KNOWN, large_steps)
 
         def average(leaves: Ints) -> Floats:
             steps = np.zeros((len(leaves), width))
-            add_steps(members, leaves, *how, large, large_steps, steps)
+            add_steps(samples, leaves, *how, large, large_steps, steps)
             n_trees = (leaves >= 0).sum(axis=1, keepdims=True)
             risen = steps.cumsum(axis=1, out=steps)[:, asked] / np.where(n_trees, n_trees, np.nan)
             return risen if hazard else np.maximum(1 - risen, 0)
@@ -85,8 +85,8 @@ class FittedSurvival(FittedForest):
             average, len(times), self.model, matrix, self.n_threads, in_bag, with_seed_se
         )
 
-    def judges(self, evaluation: Evaluation) -> Bytes | None:
-        """Return the `in_bag` with which these rows are judged fairly."""
+    def in_bag_for(self, evaluation: Evaluation) -> Bytes | None:
+        """Return the `in_bag` with which these rows are scored fairly."""
         if not evaluation.out_of_bag:
             return None
         return self.model.usable_bags().membership(n_threads=self.n_threads)
@@ -97,7 +97,7 @@ class FittedSurvival(FittedForest):
         """The baseline gives every row the Kaplan-Meier curve of them all."""
         rows, outcomes, weights = evaluation.rows, evaluation.truth, evaluation.weights
         times = usual_times(outcomes[rows]) if times is None else np.unique(times)
-        matrix, in_bag = evaluation.dataset.matrix, self.judges(evaluation)
+        matrix, in_bag = evaluation.dataset.matrix, self.in_bag_for(evaluation)
         curves = self.curves(matrix, times, hazard=False, in_bag=in_bag)
         rows = rows[~np.isnan(curves[rows, 0])]
         if not len(rows):
@@ -111,7 +111,7 @@ class FittedSurvival(FittedForest):
         """A risk is a sum over the times of events, so it grows with their number."""
         assert isinstance(other, FittedSurvival)
         return replace(
-            self, model=_with_risks(self.model, self.members, _event_ranks(other.members))
+            self, model=_with_risks(self.model, self.samples, _event_ranks(other.samples))
         )
 
 
@@ -132,10 +132,10 @@ class SurvivalMethod(ClassicalMethod):
         return cls(settings, _size_of(parameters), bool(parameters["verbose"]))
 
     def fit(
-        self, prepared: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+        self, binned: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedSurvival:
-        assert prepared.canonical is not None
-        dataset, given = prepared.dataset, prepared.canonical.given
+        assert binned.canonical is not None
+        dataset, given = binned.dataset, binned.canonical.given
         events = Outcome.unpack(dataset.y[0]).event
         if dataset.weights is not None:
             events &= dataset.weights > 0
@@ -144,7 +144,7 @@ class SurvivalMethod(ClassicalMethod):
                 "Every row is censored, so there is nothing to learn. The event must be True or 1 "
                 "where it was seen."
             )
-        grower = make_grower(dataset, self.settings, n_threads, prepared.table)
+        grower = make_grower(dataset, self.settings, n_threads, binned.table)
         parts: list[LeafSamples] = []
 
         def grow(first: int, stop: int) -> Model:
@@ -154,31 +154,31 @@ class SurvivalMethod(ClassicalMethod):
             return _with_risks(model, parts[-1], _event_ranks(parts[-1]))
 
         model, converged = grow_to(self.size, grow, dataset, n_threads)
-        members = parts[0] if len(parts) == 1 else list_leaf_samples(model, dataset, n_threads)
-        model = prepared.canonical.restore(model)
-        return FittedSurvival(model, given, converged, members=members, n_threads=n_threads)
+        samples = parts[0] if len(parts) == 1 else list_leaf_samples(model, dataset, n_threads)
+        model = binned.canonical.restore(model)
+        return FittedSurvival(model, given, converged, samples=samples, n_threads=n_threads)
 
 
 def _size_of(parameters: Mapping[str, Any]) -> int | StoppingRule:
-    goal = StoppingRule(
+    rule = StoppingRule(
         number("tolerance", parameters["tolerance"], 1e-6, 1),
         whole("max_estimators", parameters["max_estimators"], 1, MAX_TREES),
     )
-    return size_of(parameters, auto=goal)
+    return size_of(parameters, auto=rule)
 
 
-def _event_ranks(members: LeafSamples) -> Ints:
-    outcome = Outcome.unpack(members.y)
-    return outcome.time_rank[outcome.event & (members.weights > 0)]
+def _event_ranks(samples: LeafSamples) -> Ints:
+    outcome = Outcome.unpack(samples.y)
+    return outcome.time_rank[outcome.event & (samples.weights > 0)]
 
 
-def _with_risks(model: Model, members: LeafSamples, event_ranks: Ints) -> Model:
+def _with_risks(model: Model, samples: LeafSamples, event_ranks: Ints) -> Model:
     """Give each leaf its cumulative hazard, summed over the distinct times of events."""
     has_event = np.bincount(event_ranks, minlength=len(_times_of(model))) > 0
     times_left = np.cumsum(has_event[::-1], dtype=np.float64)[::-1].copy()
     leaves = np.flatnonzero(np.diff(model.forest.first_value)).reshape(-1, 1)
     risks, one_column = np.zeros(leaves.shape), np.zeros(len(times_left), np.int64)
-    add_steps(for_kernels(members), leaves, True, one_column, times_left, *_NONE_KNOWN, risks)
+    add_steps(for_kernels(samples), leaves, True, one_column, times_left, *_NONE_KNOWN, risks)
     return replace(model, forest=model.forest._replace(values=risks.ravel()))
 
 

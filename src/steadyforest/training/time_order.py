@@ -54,7 +54,7 @@ def later_than(times: Floats) -> float:
 def periods_of(times: Floats, errors: Floats) -> Ints:
     """Number stretches of time that are long enough to count as independent of each other.
 
-    `errors` is rows by slots. The rows of one time stay together.
+    `errors` is (n_rows, n_slots). The rows of one time stay together.
     """
     order = np.argsort(times, kind="stable")
     centred = (errors - errors.mean(axis=0))[order] / (np.abs(errors).max() or 1.0)
@@ -72,7 +72,7 @@ def _stretches(times: Floats, n_stretches: int) -> Ints:
 
 
 def _shares_errors(dataset: Dataset, column: int, all_times: list[int]) -> bool:
-    """Judge neighbours by trees that saw nothing of their stretch of time.
+    """Score neighbours by trees that saw nothing of their stretch of time.
 
     A date of birth or of hiring has a smooth effect, which those trees learn from the other
     stretches. A date that indexes the rows is hidden from them, so that a trend counts too.

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import steadyforest as sf
 from steadyforest.analysis.auditing.audit import named_method, paper_methods
-from steadyforest.training import method as learner
+from steadyforest.training import method as recipe
 
 
 def noisy(seed, n_rows=120):
@@ -56,11 +56,11 @@ def test_coded_folds_and_shared_trees_change_no_result(classifying, scoring):
 
 
 def test_each_fold_is_coded_once(monkeypatch):
-    codings, bin_table = [], learner.bin_table
-    monkeypatch.setattr(learner, "bin_table", lambda *a: codings.append(a) or bin_table(*a))
+    binned, bin_table = [], recipe.bin_table
+    monkeypatch.setattr(recipe, "bin_table", lambda *a: binned.append(a) or bin_table(*a))
     methods = {name: named_method(name, 6, "java", True) for name in paper_methods(6)}
     sf.audit(methods, FRAME, y, n_seeds=4, cv=3)
-    assert len(codings) == 3
+    assert len(binned) == 3
 
 
 @pytest.mark.parametrize("wrap", [lambda sarf: sarf, make_pipeline])

@@ -9,7 +9,7 @@ import steadyforest as sf
 from steadyforest.analysis.importance import permuting
 from steadyforest.analysis.importance.permuting import (
     LossIncreases,
-    judge_by,
+    any_loss,
     loss_increases,
     squared_error,
 )
@@ -29,12 +29,12 @@ def test_rises_equal_those_of_really_permuting(mixed, task, group_of):
     model, dataset, group_of = fitted._fit.model, fitted._fit.training, np.array(group_of)
     judge, shuffles = squared_error(model.forest, dataset.y, task == 1), {}
 
-    def watch(permuted, rises):
+    def watch(permuted, increases):
         shuffles[permuted.tree] = permuted.rows
-        judge(permuted, rises)
+        judge(permuted, increases)
 
     in_bag = model.bags.membership()
-    rises = loss_increases(model, dataset.matrix, watch, group_of, np.arange(len(X)), in_bag)
+    increases = loss_increases(model, dataset.matrix, watch, group_of, np.arange(len(X)), in_bag)
 
     for index, tree in enumerate(fitted.estimators_):
         rows = shuffles[index]
@@ -48,12 +48,12 @@ def test_rises_equal_those_of_really_permuting(mixed, task, group_of):
             wanted = truth[:, None] == tree.classes_
             return np.square(tree.predict_proba(part) - wanted).sum(axis=1).mean() / 2
 
-        for place, group in enumerate(rises.groups):
+        for place, group in enumerate(increases.groups):
             permuted = X.iloc[rows].copy()
             for name in X.columns[group_of == group]:
                 permuted[name] = np.roll(permuted[name], -1)
             expected = error(permuted) - error(X.iloc[rows])
-            assert rises.by_tree[index, place] == pytest.approx(expected, abs=1e-12)
+            assert increases.by_tree[index, place] == pytest.approx(expected, abs=1e-12)
 
 
 def test_any_loss_can_judge(mixed):
@@ -67,7 +67,7 @@ def test_any_loss_can_judge(mixed):
 
     general, compiled = (
         loss_increases(model, matrix, judge, np.arange(7), np.arange(len(X))).by_tree
-        for judge in (judge_by(loss), squared_error(trees, y.to_numpy()[None], False))
+        for judge in (any_loss(loss), squared_error(trees, y.to_numpy()[None], False))
     )
     np.testing.assert_allclose(general, compiled, atol=1e-12)
 

@@ -93,7 +93,7 @@ def split(name: str, X: Any, y: Any, groups: Any, cv: Any, classify: bool) -> Au
 def _found_groups(X: Any, y: Any, classify: bool) -> Rows | None:
     kind = Classification if classify else Survival if holds_outcomes(y) else Regression
     try:
-        dataset = read_dataset(X, y, kind=kind, keep=None)
+        dataset = read_dataset(X, y, task_type=kind, keep=None)
     except (TypeError, ValueError):  # Other estimators take input that is no table, such as texts.
         return None
     return with_groups(dataset, X, None, None).groups
@@ -198,7 +198,7 @@ class AuditedMethod(NamedTuple):
         return own and not self.estimator.oob_score
 
     @property
-    def team(self) -> Any:
+    def batch(self) -> Any:
         """A value that is equal for methods whose forests can be fitted together."""
         estimator = self.estimator
         if type(estimator) not in (SARFClassifier, SARFRegressor) or estimator.oob_score:
@@ -209,7 +209,7 @@ class AuditedMethod(NamedTuple):
 class BinnedFold(NamedTuple):
     """A fold converted for our estimators, which is the same work for every seed."""
 
-    prepared: BinnedDataset
+    binned: BinnedDataset
     test: Matrix
     X_test: Any  # only if a scorer needs it
     y_test: Any
@@ -218,19 +218,19 @@ class BinnedFold(NamedTuple):
 def prepare(methods: list[AuditedMethod], fold: Fold, where: str) -> dict[str, Fold | BinnedFold]:
     """Return the fold as each method takes it. Those that code it alike share one coding."""
     folds: dict[str, Fold | BinnedFold] = {method.name: fold for method in methods}
-    codings: dict[Any, BinnedFold] = {}
+    binned: dict[Any, BinnedFold] = {}
     for method in filter(lambda method: method.takes_binned_folds, methods):
-        with _blaming(method, where):
-            learner, kind = recipe_of(method.estimator)
-            declared = learner.settings.categorical_features, learner.settings.keep_features
-            key = (kind, learner.preparation, joblib.hash(declared))
-            if key not in codings:
-                dataset = learner.read(fold.X_train, fold.y_train, None, _groups_of(fold), kind)
+        with _naming_in_errors(method, where):
+            recipe, kind = recipe_of(method.estimator)
+            declared = recipe.settings.categorical_features, recipe.settings.keep_features
+            key = (kind, recipe.preparation, joblib.hash(declared))
+            if key not in binned:
+                dataset = recipe.read(fold.X_train, fold.y_train, None, _groups_of(fold), kind)
                 raw = (None, np.asarray(fold.y_test)) if method.scoring == "accuracy" else fold[2:4]
-                codings[key] = BinnedFold(
-                    learner.prepare(dataset), validate_input(fold.X_test, dataset.schema), *raw
+                binned[key] = BinnedFold(
+                    recipe.prepare(dataset), validate_input(fold.X_test, dataset.schema), *raw
                 )
-        folds[method.name] = codings[key]
+        folds[method.name] = binned[key]
     return folds
 
 
@@ -240,38 +240,38 @@ def prediction_type(classes: Places | None) -> np.dtype[Any]:
 
 
 @contextmanager
-def _blaming(method: AuditedMethod, where: str) -> Iterator[None]:
+def _naming_in_errors(method: AuditedMethod, where: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
         raise ValueError(f"{method.name!r} failed on {where}: {error}") from error
 
 
-def fit_team(
-    team: list[AuditedMethod],
+def fit_batch(
+    batch: list[AuditedMethod],
     seed: int,
     fold: Fold | BinnedFold,
     classes: Places | None,
     where: str,
 ) -> list[tuple[float, bytes]]:
     """Return each method's score on the fold's test rows, and its predictions for them."""
-    models = [method.seeded(seed) for method in team]
-    with _blaming(team[0], where):
+    models = [method.seeded(seed) for method in batch]
+    with _naming_in_errors(batch[0], where):
         if isinstance(fold, Fold):
             # Copies, as some estimators (copy=False) change what they are given.
             models[0].fit(_copy(fold.X_train), _copy(fold.y_train), **_passing(models[0], fold))
         else:
-            for model, fitted in zip(models, _fit_binned(models, fold.prepared, seed), strict=True):
+            for model, fitted in zip(models, _fit_binned(models, fold.binned, seed), strict=True):
                 set_fitted(model, fitted)
-    return [_test(*pair, fold, classes, where) for pair in zip(team, models, strict=True)]
+    return [_test(*pair, fold, classes, where) for pair in zip(batch, models, strict=True)]
 
 
-def _fit_binned(models: list[Any], prepared: BinnedDataset, seed: int) -> list[FittedForest]:
-    learners: list[Any] = [recipe_of(model).learner for model in models]
+def _fit_binned(models: list[Any], binned: BinnedDataset, seed: int) -> list[FittedForest]:
+    recipes: list[Any] = [recipe_of(model).method for model in models]
     n_threads = count_threads(vars(models[0]).get("n_jobs", 1))
-    if len(learners) == 1:
-        return [learners[0].fit(prepared, seed, n_threads)]
-    return fit_together(learners, prepared, seed, n_threads)
+    if len(recipes) == 1:
+        return [recipes[0].fit(binned, seed, n_threads)]
+    return fit_together(recipes, binned, seed, n_threads)
 
 
 def _groups_of(fold: Fold) -> Any:
@@ -292,7 +292,7 @@ def _passing(model: Any, fold: Fold) -> dict[str, Any]:
 def _test(
     method: AuditedMethod, model: Any, fold: Fold | BinnedFold, classes: Places | None, where: str
 ) -> tuple[float, bytes]:
-    with _blaming(method, where):
+    with _naming_in_errors(method, where):
         if isinstance(fold, Fold):
             predictions = np.asarray(model.predict(_copy(fold.X_test)))
         else:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 from steadyforest import __version__
-from steadyforest.analysis.auditing.schedule import ClassSegments
+from steadyforest.analysis.auditing.schedule import Runs
 from steadyforest.kernels.arrays import Floats
 from steadyforest.tasks.intervals import LEVEL
 
@@ -218,7 +218,7 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return table.astype(object).where(known, None).to_dict("records")
 
 
-def summarise(all_runs: Iterable[ClassSegments], trim: int, scoring: str) -> AuditResult:
+def summarise(all_runs: Iterable[Runs], trim: int, scoring: str) -> AuditResult:
     summary, run_tables, row_tables, n_folds = [], [], [], {}
     for runs in all_runs:
         names = {"data": runs.data.name, "method": runs.method}
@@ -255,9 +255,7 @@ def _score_spread(scores: np.ndarray, trim: int) -> dict[str, float]:
     }
 
 
-def _label_noise(
-    runs: ClassSegments, positions: np.ndarray
-) -> tuple[pd.DataFrame, dict[str, float]]:
+def _label_noise(runs: Runs, positions: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
     n_seeds, n_tests, n_outputs = runs.predictions.shape
     codes, labels = runs.predictions, pd.Series(list(runs.data.classes or ())).to_numpy()
     if n_outputs > 1:  # Two seeds agree on a row only if they agree on all of its outputs.
@@ -279,9 +277,7 @@ def _label_noise(
     return pd.DataFrame(rows, tested), {"churn": flips.mean()}
 
 
-def _value_noise(
-    runs: ClassSegments, positions: np.ndarray
-) -> tuple[pd.DataFrame, dict[str, float]]:
+def _value_noise(runs: Runs, positions: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
     # Less the first run, so that equal predictions have a variance of exactly 0.
     variance = (runs.predictions - runs.predictions[0]).var(axis=0, ddof=1).mean(axis=1)
     means = pd.DataFrame(runs.predictions.mean(axis=0)).groupby(positions).mean()

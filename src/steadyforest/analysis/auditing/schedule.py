@@ -17,7 +17,7 @@ from steadyforest._utils.text import visible
 from steadyforest.analysis.auditing.fits import (
     AuditData,
     AuditedMethod,
-    fit_team,
+    fit_batch,
     prediction_type,
     prepare,
 )
@@ -27,7 +27,7 @@ Fit = tuple[int, int]  # fold, seed
 _TASKS_PER_THREAD = 4
 
 
-class ClassSegments(NamedTuple):
+class Runs(NamedTuple):
     """Everything that one method gave on one data set."""
 
     data: AuditData
@@ -48,7 +48,7 @@ class _FoldTasks(NamedTuple):
     forms: dict[str, Any]  # the fold as each method takes it
     classes: Any
     where: str
-    teams: list[tuple[list[AuditedMethod], int]]  # each with its seed
+    batches: list[tuple[list[AuditedMethod], int]]  # each with its seed
 
 
 def run_all(
@@ -58,7 +58,7 @@ def run_all(
     n_jobs: int | None,
     cache: str | os.PathLike[str] | None,
     verbose: bool,
-) -> Iterator[ClassSegments]:
+) -> Iterator[Runs]:
     """Yield the runs data set by data set, so that only one set's predictions are in memory."""
     store = None if cache is None else RunStore(cache)
     plan = [(data, _jobs(data, methods, n_seeds, store)) for data in data_sets]
@@ -78,12 +78,12 @@ def run_all(
             bar.update(task, description=f"{visible(data.name)} ({place}/{len(plan)})")
             fits = {job.method.name: store.read(job.key) if store else {} for job in jobs}
             for fold in range(len(data.splits)):
-                for seed, team in _teams(jobs, fold):
-                    for job, fit in zip(team, next(results), strict=True):
+                for seed, batch in _batches(jobs, fold):
+                    for job, fit in zip(batch, next(results), strict=True):
                         fits[job.method.name][fold, seed] = fit
                         if store is not None:
                             store.add(job.key, fold, seed, *fit)
-                    bar.advance(task, _cost(data) * len(team))
+                    bar.advance(task, _cost(data) * len(batch))
             yield from (_gather(data, job, fits.pop(job.method.name)) for job in jobs)
             if verbose and not bar.console.is_terminal:
                 bar.console.print(bar.make_tasks_table(bar.tasks))
@@ -105,14 +105,14 @@ def _jobs(
     return jobs
 
 
-def _teams(jobs: list[_Job], fold: int) -> list[tuple[int, list[_Job]]]:
+def _batches(jobs: list[_Job], fold: int) -> list[tuple[int, list[_Job]]]:
     """List what a fold lacks: each seed with the jobs that one task fits."""
-    teams: dict[tuple[Any, int], list[_Job]] = {}
+    batches: dict[tuple[Any, int], list[_Job]] = {}
     for job in jobs:
-        team = job.method.team
+        batch = job.method.batch
         for seed in job.to_do[fold]:
-            teams.setdefault((team, seed), []).append(job)
-    return [(seed, members) for (_, seed), members in teams.items()]
+            batches.setdefault((batch, seed), []).append(job)
+    return [(seed, own) for (_, seed), own in batches.items()]
 
 
 def _fold_tasks(data: AuditData, jobs: list[_Job]) -> Iterator[_FoldTasks]:
@@ -120,42 +120,46 @@ def _fold_tasks(data: AuditData, jobs: list[_Job]) -> Iterator[_FoldTasks]:
         waiting = [job.method for job in jobs if job.to_do[index]]
         if waiting:
             where = f"fold {index + 1} of {data.name}"
-            teams = [([job.method for job in team], seed) for seed, team in _teams(jobs, index)]
-            yield _FoldTasks(prepare(waiting, data.fold(index), where), data.classes, where, teams)
+            batches = [
+                ([job.method for job in batch], seed) for seed, batch in _batches(jobs, index)
+            ]
+            yield _FoldTasks(
+                prepare(waiting, data.fold(index), where), data.classes, where, batches
+            )
 
 
 def _results(folds: Iterator[_FoldTasks], n_jobs: int | None) -> Generator[Any, None, None]:
-    """Yield each team's fits in order."""
+    """Yield each batch's fits in order."""
     if (client := dask_client()) is None:
         calls = (
-            delayed(fit_team)(team, seed, fold.forms[team[0].name], fold.classes, fold.where)
+            delayed(fit_batch)(batch, seed, fold.forms[batch[0].name], fold.classes, fold.where)
             for fold in folds
-            for team, seed in fold.teams
+            for batch, seed in fold.batches
         )
         # Without memory maps: they are read-only, which not every estimator accepts.
         yield from Parallel(n_jobs, return_as="generator", max_nbytes=None)(calls)
         return
     for fold in folds:  # joblib would send a fold again with each batch of its fits.
         shared = Shared(client, fold)
-        step = -(-len(fold.teams) // (_TASKS_PER_THREAD * shared.n_threads))
-        for fits in shared.map(_fit_some, slices(len(fold.teams), step)):
+        step = -(-len(fold.batches) // (_TASKS_PER_THREAD * shared.n_threads))
+        for fits in shared.map(_fit_some, slices(len(fold.batches), step)):
             yield from fits
 
 
 def _fit_some(fold: _FoldTasks, some: slice) -> list[Any]:
     return [
-        fit_team(team, seed, fold.forms[team[0].name], fold.classes, fold.where)
-        for team, seed in fold.teams[some]
+        fit_batch(batch, seed, fold.forms[batch[0].name], fold.classes, fold.where)
+        for batch, seed in fold.batches[some]
     ]
 
 
-def _gather(data: AuditData, job: _Job, fits: dict[Fit, tuple[float, bytes]]) -> ClassSegments:
+def _gather(data: AuditData, job: _Job, fits: dict[Fit, tuple[float, bytes]]) -> Runs:
     runs = [[fits[fold, seed] for fold in range(len(data.splits))] for seed in job.seeds]
     scores = np.array([[score for score, _ in run] for run in runs])
     packed = b"".join(predictions for run in runs for _, predictions in run)
     shape = (len(runs), sum(len(test) for _, test in data.splits), -1)
     predictions = np.frombuffer(packed, prediction_type(data.classes)).reshape(shape)
-    return ClassSegments(data, job.method.name, job.seeds, scores, predictions)
+    return Runs(data, job.method.name, job.seeds, scores, predictions)
 
 
 def _cost(data: AuditData) -> int:

@@ -78,15 +78,15 @@ class _Describer(pickle.Pickler):
 def _class_parts(cls: type) -> tuple[Any, ...]:
     """An estimator's settings are its parameters; lists and the like around it are its state."""
     # Python 3.14 keeps annotations in a function, which holds all of the class's namespace.
-    members = [member for name, member in vars(cls).items() if name != "__annotate_func__"]
-    members = [getattr(member, "__func__", member) for member in members]
-    members = [member.fget if isinstance(member, property) else member for member in members]
-    methods = [_function_parts(m, _CONSTANT) for m in members if isinstance(m, FunctionType)]
+    own = [member for name, member in vars(cls).items() if name != "__annotate_func__"]
+    own = [getattr(member, "__func__", member) for member in own]
+    own = [member.fget if isinstance(member, property) else member for member in own]
+    methods = [_function_parts(m, _CONSTANT) for m in own if isinstance(m, FunctionType)]
     with suppress(OSError, TypeError):  # Typed at a prompt or in a notebook.
         source = inspect.getsource(cls)
         if f"class {cls.__name__}" in source:  # Since Python 3.13, it may be some other lines.
             return cls.__bases__, methods, source
-    return cls.__bases__, methods, [m for m in members if isinstance(m, _CONSTANT)]
+    return cls.__bases__, methods, [m for m in own if isinstance(m, _CONSTANT)]
 
 
 def _function_parts(function: FunctionType, globals_of_type: Any = object) -> tuple[Any, ...]:

@@ -40,7 +40,7 @@ def proximity(
     n_neighbors : int, optional
         Keep only each row's closest other rows, in a sparse array. Past 30,000 rows it is needed.
     out_of_bag : bool, default=False
-        Judge each pair only by the trees that were grown on neither. X must then be the training
+        Score each pair only by the trees that were grown on neither. X must then be the training
         rows, in their order.
 
     Returns

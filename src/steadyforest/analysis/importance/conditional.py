@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._utils.parallel import in_order, slices
-from steadyforest.analysis.importance.permuting import Judge, LossIncreases, Permuted
+from steadyforest.analysis.importance.permuting import AddLoss, LossIncreases, Permuted
 from steadyforest.data.matrix import dense_floats, some_rows, take_rows, with_columns
 from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.kernels.permuting import Moves
@@ -28,7 +28,7 @@ _FALSE_RELATION = 0.01  # the chance, for a column that is related to none
 _FOLDS, _NEIGHBOURS, _DIRECTIONS = 5, 5, 3
 _RIDGE = 1e-3
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 500, 1 << 23
-_DEALS = 8
+_SHUFFLES = 8
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class ConditionalSampler:
             left = own - given @ _slopes(given, own)
         return chosen
 
-    def lenders(self, part: int, related: list[int], generator: np.random.RandomState) -> Ints:
+    def donors(self, part: int, related: list[int], generator: np.random.RandomState) -> Ints:
         """Return rows by neighbours. A row's own value, or its group's, has no say in them."""
         from scipy.spatial import KDTree
 
@@ -112,34 +112,34 @@ def _slopes(given: Floats, own: Floats) -> np.ndarray:
 
 
 def conditioned(
-    rises: LossIncreases,
+    increases: LossIncreases,
     model: Model,
     evaluation: Evaluation,
-    judge: Judge,
+    add_loss: AddLoss,
     group_of: Ints,
     in_bag: Bytes | None,
 ) -> tuple[LossIncreases, dict[int, list[int]]]:
     """Measure again each group of columns that goes with others. Return also which those are."""
-    columns = np.flatnonzero(np.isin(group_of, rises.groups))
+    columns = np.flatnonzero(np.isin(group_of, increases.groups))
     most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // len(columns)))
     rows = some_rows(evaluation.rows, most)
     matrix = take_rows(evaluation.dataset.matrix, rows)
     cells, parts = (
         dense_floats(matrix[:, columns]),
-        np.searchsorted(rises.groups, group_of[columns]),
+        np.searchsorted(increases.groups, group_of[columns]),
     )
     units = rows if evaluation.groups is None else evaluation.groups[rows]
     relations = ConditionalSampler.of(
         cells, np.isin(columns, list(model.schema.unordered)).tolist(), parts, units
     )
-    judging = np.ones((model.n_trees, len(rows)), bool)
+    voting = np.ones((model.n_trees, len(rows)), bool)
     if in_bag is not None:
-        judging = in_bag[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1 == 0
-    judged = judging.sum(axis=1) > 1
+        voting = in_bag[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1 == 0
+    scored = voting.sum(axis=1) > 1
     weights = np.ones(len(rows)) if evaluation.weights is None else evaluation.weights[rows]
-    totals = (judging @ weights)[judged, None]
-    homes = leaves_of(model.forest, matrix, model.schema, evaluation.n_threads)
-    batches = slices(model.n_trees, -(-model.n_trees // _DEALS))
+    totals = (voting @ weights)[scored, None]
+    own_leaves = leaves_of(model.forest, matrix, model.schema, evaluation.n_threads)
+    batches = slices(model.n_trees, -(-model.n_trees // _SHUFFLES))
     forests = [take_trees(model.forest, batch.start, batch.stop) for batch in batches]
 
     def measure(part: int) -> tuple[list[int], Floats]:
@@ -147,38 +147,42 @@ def conditioned(
         if not (related := relations.related_to(part)):
             return related, by_tree
         # Lenders do not hang on the seed, so trees that share them stay independent.
-        generator = np.random.RandomState(rises.groups[part])
-        lenders = relations.lenders(part, related, generator)
+        generator = np.random.RandomState(increases.groups[part])
+        donors = relations.donors(part, related, generator)
         for batch, forest in zip(batches, forests, strict=True):
-            lender = _one_of_each(
-                lenders, None if evaluation.weights is None else weights, generator
+            donor_group = _one_of_each(
+                donors, None if evaluation.weights is None else weights, generator
             )
-            edited = with_columns(matrix, columns[parts == part], cells[:, parts == part][lender])
+            edited = with_columns(
+                matrix, columns[parts == part], cells[:, parts == part][donor_group]
+            )
             leaves = leaves_of(forest, edited, model.schema)
-            moved = (leaves != homes[batch]) & judging[batch]
+            moved = (leaves != own_leaves[batch]) & voting[batch]
             for place in np.flatnonzero(moved.any(axis=1)):
                 tree = batch.start + int(place)
-                listed = judging[tree]
+                listed = voting[tree]
                 places = np.flatnonzero(moved[place, listed]).astype(np.uint32)
                 moves = Moves(places, np.zeros_like(places), leaves[place, listed][places])
                 own = rows[listed].astype(np.uint32)
                 counts = None if evaluation.weights is None else weights[listed]
-                judge(Permuted(tree, own, homes[tree, listed], moves, counts), by_tree[tree])
-        return related, by_tree[judged] / totals
+                add_loss(
+                    Permuted(tree, own, own_leaves[tree, listed], moves, counts), by_tree[tree]
+                )
+        return related, by_tree[scored] / totals
 
-    by_tree, given = rises.by_tree[: len(totals)].copy(), {}
-    results = in_order(measure, range(len(rises.groups)), evaluation.n_threads)
+    by_tree, given = increases.by_tree[: len(totals)].copy(), {}
+    results = in_order(measure, range(len(increases.groups)), evaluation.n_threads)
     for part, (related, found) in enumerate(results):
         if related:
             by_tree[:, part] = found[: len(by_tree), 0]
-            given[int(rises.groups[part])] = rises.groups[related].tolist()
-    return LossIncreases(rises.groups, by_tree), given
+            given[int(increases.groups[part])] = increases.groups[related].tolist()
+    return LossIncreases(increases.groups, by_tree), given
 
 
-def _one_of_each(lenders: Ints, weights: Floats | None, generator: np.random.RandomState) -> Ints:
+def _one_of_each(donors: Ints, weights: Floats | None, generator: np.random.RandomState) -> Ints:
     """Draw one of each row's neighbours, at chances that follow their weights."""
     if weights is None:
-        return np.choose(generator.randint(lenders.shape[1], size=len(lenders)), lenders.T)
-    ends = weights[lenders].cumsum(axis=1)
+        return np.choose(generator.randint(donors.shape[1], size=len(donors)), donors.T)
+    ends = weights[donors].cumsum(axis=1)
     places = (ends < generator.random_sample((len(ends), 1)) * ends[:, -1:]).sum(axis=1)
-    return np.choose(places, lenders.T)
+    return np.choose(places, donors.T)

@@ -9,9 +9,9 @@ import pandas as pd
 from steadyforest._utils.checks import limit
 from steadyforest.analysis.importance.conditional import conditioned
 from steadyforest.analysis.importance.permuting import (
-    Judge,
+    AddLoss,
     LossIncreases,
-    judge_by,
+    any_loss,
     loss_increases,
     squared_error,
 )
@@ -23,7 +23,7 @@ from steadyforest.model.evaluation import Evaluation, evaluation_of
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
 from steadyforest.model.structure import impurity_importances
-from steadyforest.model.votes import blind_to_left_out_rows
+from steadyforest.model.votes import with_in_bag_leaves
 
 
 def importance(
@@ -48,8 +48,8 @@ def importance(
     model : fitted forest
         The forest whose trees are asked.
     X, y : table and target, optional
-        The training rows, which are the default, are judged out of bag. They are recognised only
-        in their original order. Any other rows are taken to be new, and all trees judge them.
+        The training rows, which are the default, are scored out of bag. They are recognised only
+        in their original order. Any other rows are taken to be new, and all trees score them.
     groups : dict of str to list, optional
         Columns to permute together, by name or position, under a name for each group. A column
         can be in one group; those in none stand alone.
@@ -106,14 +106,14 @@ def importance_in(
 ) -> pd.DataFrame:
     model, top_k = evaluation.model, limit("top_k", top_k, 1)
     names, group_of = _grouped(model.schema, {} if groups is None else groups)
-    rises, given = _rises(evaluation, group_of, conditional)
-    table = ranked(rises, names, min(top_k, len(names)))
+    increases, given = _loss_increases(evaluation, group_of, conditional)
+    table = ranked(increases, names, min(top_k, len(names)))
     table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
     if halves:
 
         def figure(part: FittedForest) -> tuple[Floats, Floats]:
-            judged = Evaluation(part, part.training_data(), True)
-            used, by_tree = _rises(judged, group_of, conditional)[0]
+            scored = Evaluation(part, part.training_data(), True)
+            used, by_tree = _loss_increases(scored, group_of, conditional)[0]
             figures = np.zeros((2, len(names)))
             if len(by_tree) > 1:
                 errors = by_tree.std(axis=0, ddof=1) / np.sqrt(len(by_tree))
@@ -129,7 +129,7 @@ def importance_in(
     return table
 
 
-def _rises(
+def _loss_increases(
     evaluation: Evaluation, group_of: Ints, conditional: bool
 ) -> tuple[LossIncreases, dict[int, list[int]]]:
     """Return also the groups that each group was held to."""
@@ -138,12 +138,12 @@ def _rises(
     if evaluation.out_of_bag:
         in_bag = model.usable_bags().membership(n_threads=evaluation.n_threads)
         # A leaf that was refitted on a row would make any column on the way there look important.
-        model = blind_to_left_out_rows(model, evaluation.dataset, evaluation.n_threads)
-    judge = _judge(model, evaluation)
-    rises = loss_increases(
+        model = with_in_bag_leaves(model, evaluation.dataset, evaluation.n_threads)
+    add_loss = _loss_of(model, evaluation)
+    increases = loss_increases(
         model,
         evaluation.dataset.matrix,
-        judge,
+        add_loss,
         group_of,
         evaluation.rows,
         in_bag,
@@ -151,11 +151,11 @@ def _rises(
         evaluation.weights,
     )
     if conditional:
-        return conditioned(rises, model, evaluation, judge, group_of, in_bag)
-    return rises, {}
+        return conditioned(increases, model, evaluation, add_loss, group_of, in_bag)
+    return increases, {}
 
 
-def _judge(model: Model, evaluation: Evaluation) -> Judge:
+def _loss_of(model: Model, evaluation: Evaluation) -> AddLoss:
     forest, target = model.forest, model.target
     if not target.scored_in_pairs:
         return squared_error(forest, evaluation.y, target.has_classes)
@@ -165,7 +165,7 @@ def _judge(model: Model, evaluation: Evaluation) -> Judge:
         values = forest.values[forest.first_value[forest.roots[tree] + leaves]]
         return target.error(truth[rows], values[:, None], weights)
 
-    return judge_by(error)
+    return any_loss(error)
 
 
 def _grouped(schema: Schema, groups: Mapping[str, Any]) -> tuple[list[str], Ints]:

@@ -33,54 +33,56 @@ class Permuted(NamedTuple):
 
     tree: int
     rows: Indices  # of the matrix
-    homes: Indices  # the leaf of each of `rows` before, counted from the tree's root
+    own_leaves: Indices  # the leaf of each of `rows` before, counted from the tree's root
     moves: Moves
     weights: Floats | None = None  # of each of `rows`, with the value that it was lent
 
 
 # Adds, for each group, the rise in the loss summed over the rows.
-Judge = Callable[[Permuted, Floats], None]
+AddLoss = Callable[[Permuted, Floats], None]
 
 
 class LossIncreases(NamedTuple):
     groups: Ints  # those that some tree may split on; the loss rises for no other
-    by_tree: Floats  # (trees that had rows to judge, groups) rise in the mean loss
+    by_tree: Floats  # (trees that had rows to score, groups) rise in the mean loss
 
 
-def squared_error(forest: Trees, y: Floats, classifying: bool) -> Judge:
-    """Judge by squared error, summed over outputs. At pure leaves that counts wrong classes."""
+def squared_error(forest: Trees, y: Floats, classifying: bool) -> AddLoss:
+    """Score by squared error, summed over outputs. At pure leaves that counts wrong classes."""
     y = read_only(np.ascontiguousarray(y))
     ones = read_only(np.ones(y.shape[1]))
 
-    def judge(permuted: Permuted, rises: Floats) -> None:
-        tree, rows, homes, moves, weights = permuted
+    def add_loss(permuted: Permuted, increases: Floats) -> None:
+        tree, rows, own_leaves, moves, weights = permuted
         truth, counts = y, ones
         if weights is not None:  # They are by place, so the targets must be too.
             truth, counts = read_only(y.take(rows, axis=1)), read_only(weights)
             rows = np.arange(len(rows), dtype=np.uint32)
-        add_loss_increases(forest, tree, truth, counts, classifying, rows, homes, moves, rises)
+        add_loss_increases(
+            forest, tree, truth, counts, classifying, rows, own_leaves, moves, increases
+        )
 
-    return judge
+    return add_loss
 
 
-def judge_by(loss: Callable[[int, Indices, Indices, Floats | None], float]) -> Judge:
-    """Judge by any mean `loss(tree, rows, leaves, weights)`. A NaN adds nothing."""
+def any_loss(loss: Callable[[int, Indices, Indices, Floats | None], float]) -> AddLoss:
+    """Score by any mean `loss(tree, rows, leaves, weights)`. A NaN adds nothing."""
 
-    def judge(permuted: Permuted, rises: Floats) -> None:
-        tree, rows, homes, moves, weights = permuted
-        before, total = loss(tree, rows, homes, weights), _total(permuted)
+    def add_loss(permuted: Permuted, increases: Floats) -> None:
+        tree, rows, own_leaves, moves, weights = permuted
+        before, total = loss(tree, rows, own_leaves, weights), _total(permuted)
         for group in np.unique(moves.groups):
-            leaves, moved = homes.copy(), moves.groups == group
+            leaves, moved = own_leaves.copy(), moves.groups == group
             leaves[moves.places[moved]] = moves.leaves[moved]
-            rises[group] += np.nan_to_num(loss(tree, rows, leaves, weights) - before) * total
+            increases[group] += np.nan_to_num(loss(tree, rows, leaves, weights) - before) * total
 
-    return judge
+    return add_loss
 
 
 def loss_increases(
     model: Model,
     matrix: Matrix,
-    judge: Judge,
+    add_loss: AddLoss,
     group_of: Ints,
     rows: Ints,
     in_bag: Bytes | None = None,
@@ -100,10 +102,10 @@ def loss_increases(
     n_blocks = max(1, len(rows) // max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // len(narrow.columns)))
     blocks = np.array_split(np.random.RandomState(0).permutation(rows), n_blocks)
     streams = tree_streams(model.seed, _FIRST_STREAM, _FIRST_STREAM + model.n_trees)
-    rises, counts = np.zeros((model.n_trees, len(groups))), np.zeros(model.n_trees)
+    increases, counts = np.zeros((model.n_trees, len(groups))), np.zeros(model.n_trees)
     shares = None if weights is None else weights / weights.max()
 
-    def judge_trees(block: Indices, cells: Floats, trees: slice) -> None:
+    def permute_in_trees(block: Indices, cells: Floats, trees: slice) -> None:
         byte, bit = (block >> 3).astype(np.intp), (1 << (block & 7)).astype(np.uint8)
         finder = _Finder(narrow.forest, cells, group_places, 4 * len(block))
         for tree in range(trees.start, trees.stop):
@@ -111,19 +113,19 @@ def loss_increases(
             listed = np.flatnonzero(left_out)
             if len(listed) < 2:
                 continue
-            shuffled, homes, moves = finder.find(tree, streams[tree], listed)
+            shuffled, own_leaves, moves = finder.find(tree, streams[tree], listed)
             own = None if shares is None else shares[block[shuffled]]
             pairs = None if own is None else own * np.roll(own, -1)  # Each borrows from the next.
-            permuted = Permuted(tree, block[shuffled], homes, moves, pairs)
-            judge(permuted, rises[tree])
+            permuted = Permuted(tree, block[shuffled], own_leaves, moves, pairs)
+            add_loss(permuted, increases[tree])
             counts[tree] += _total(permuted)
 
     for block in map(np.sort, blocks):
         cells = narrow.cells(matrix, block, model.schema).reshape(-1)
-        task = partial(judge_trees, block.astype(np.uint32), cells)
+        task = partial(permute_in_trees, block.astype(np.uint32), cells)
         run_all(task, slices(model.n_trees, _TREES_IN_A_TASK), n_threads)
-    judged = counts > 0
-    return LossIncreases(groups, rises[judged] / counts[judged, None])
+    scored = counts > 0
+    return LossIncreases(groups, increases[scored] / counts[scored, None])
 
 
 def _total(permuted: Permuted) -> float:
@@ -149,14 +151,14 @@ class _Finder:
 
     def find(self, tree: int, stream: Words, rows: Ints) -> tuple[Indices, Indices, Moves]:
         """Return the rows as shuffled, their leaves, and the moves, which last until next time."""
-        start, homes = stream.copy(), np.empty(len(rows), np.uint32)
+        start, own_leaves = stream.copy(), np.empty(len(rows), np.uint32)
         while True:
             shuffled = np.append(rows, 0).astype(np.uint32)
             n_moves = self._kernel(
-                self._forest, tree, self._cells, self._group_of, stream, shuffled, homes,
+                self._forest, tree, self._cells, self._group_of, stream, shuffled, own_leaves,
                 self._scratch, self._moves, *self._more,
             )  # fmt: skip
             if n_moves >= 0:
-                return shuffled[:-1], homes, Moves(*(part[:n_moves] for part in self._moves))
+                return shuffled[:-1], own_leaves, Moves(*(part[:n_moves] for part in self._moves))
             stream[:] = start
             self._make_room(4 * len(self._moves.places))

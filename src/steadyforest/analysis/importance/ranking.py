@@ -102,20 +102,20 @@ def _fitted(given: Floats, values: Floats, weights: Ints) -> np.ndarray:
     return np.linalg.lstsq(given * roots[:, None], values * roots)[0]
 
 
-def ranked(rises: LossIncreases, names: list[str], top_k: int) -> pd.DataFrame:
+def ranked(increases: LossIncreases, names: list[str], top_k: int) -> pd.DataFrame:
     """Return the table that `importance` documents, with a row for each of `names` in order."""
-    n_trees = len(rises.by_tree)
+    n_trees = len(increases.by_tree)
     if n_trees < 2:
         raise ValueError(
             "Importance takes at least 2 trees that each have 2 rows to be judged on. Grow more "
             "trees, or give more rows."
         )
     # Groups that no tree uses are all alike. One more column of zeros stands for them.
-    n_unused = len(names) - len(rises.groups)
-    place = np.full(len(names), len(rises.groups))
-    place[rises.groups] = np.arange(len(rises.groups))
-    mean = np.append(rises.by_tree.mean(axis=0), 0.0)
-    deviations = np.pad(rises.by_tree, ((0, 0), (0, 1))) - mean
+    n_unused = len(names) - len(increases.groups)
+    place = np.full(len(names), len(increases.groups))
+    place[increases.groups] = np.arange(len(increases.groups))
+    mean = np.append(increases.by_tree.mean(axis=0), 0.0)
+    deviations = np.pad(increases.by_tree, ((0, 0), (0, 1))) - mean
     deviations /= math.sqrt(n_trees * (n_trees - 1))
     # Trees are independent, so random mixtures of their deviations vary, and vary together, as
     # the means do between seeds.
@@ -125,13 +125,13 @@ def ranked(rises: LossIncreases, names: list[str], top_k: int) -> pd.DataFrame:
     seed_se, rank = np.sqrt(np.square(deviations).sum(axis=0)), _ranks(mean[None], n_unused)[0]
     # Another seed differs from this one by its own error and by ours.
     others = [mean + math.sqrt(2) * part for part in errors]
-    faint = np.flatnonzero(np.abs(mean[:-1]) <= _CLEARLY * seed_se[:-1])
-    pooled = ImportancePrior.of(rises.by_tree[:, faint], n_unused)
+    weak = np.flatnonzero(np.abs(mean[:-1]) <= _CLEARLY * seed_se[:-1])
+    pooled = ImportancePrior.of(increases.by_tree[:, weak], n_unused)
     if pooled is None:
         ranks = np.vstack([_ranks(part, n_unused) for part in others])
     else:
-        seed_se[[*faint, -1][: len(pooled.uses)]] = pooled.seed_se[: len(faint) + 1]
-        ranks = np.vstack([_pooled_ranks(part, faint, pooled, generator) for part in others])
+        seed_se[[*weak, -1][: len(pooled.uses)]] = pooled.seed_se[: len(weak) + 1]
+        ranks = np.vstack([_pooled_ranks(part, weak, pooled, generator) for part in others])
     tail = (1 - LEVEL) / 2
     low, high = np.quantile(ranks, [tail, 1 - tail], axis=0, method="inverted_cdf")
     if pooled is not None:
@@ -169,12 +169,12 @@ def _ranks(values: Floats, n_last: int) -> np.ndarray:
 
 
 def _pooled_ranks(
-    others: Floats, faint: Ints, pooled: ImportancePrior, generator: np.random.RandomState
+    others: Floats, weak: Ints, pooled: ImportancePrior, generator: np.random.RandomState
 ) -> np.ndarray:
-    """Rank as `_ranks` does, with the `faint` columns and the unused ones drawn from `pooled`."""
+    """Rank as `_ranks` does, with the `weak` columns and the unused ones drawn from `pooled`."""
     drawn, n_used = pooled.draw(len(others), generator), others.shape[1] - 1
-    values = np.hstack([others[:, :-1], drawn[:, len(faint) :]])
-    values[:, faint] = drawn[:, : len(faint)]
+    values = np.hstack([others[:, :-1], drawn[:, len(weak) :]])
+    values[:, weak] = drawn[:, : len(weak)]
     ranks = _ranks(np.pad(values, ((0, 0), (0, 1))), 0)
     return ranks[:, : n_used + 1].copy()
 

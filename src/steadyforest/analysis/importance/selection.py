@@ -13,7 +13,7 @@ from steadyforest.data.dataset import Dataset, read_dataset
 from steadyforest.data.schema import column_names
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.bags import resolve_seed
-from steadyforest.tasks.inference import kind_of
+from steadyforest.tasks.inference import infer_task
 from steadyforest.training.method import with_groups
 from steadyforest.training.survival import plain_method
 
@@ -101,7 +101,9 @@ def select(
     >>> found["selected"][["x3", "x7", "x0"]].tolist()
     [True, True, False]
     """
-    dataset = read_dataset(X, y, sample_weight, groups, kind=kind_of(y, task), keep=keep_features)
+    dataset = read_dataset(
+        X, y, sample_weight, groups, task_type=infer_task(y, task), keep=keep_features
+    )
     dataset = with_groups(dataset, X, groups, keep_features)
     seed, n_threads = resolve_seed(random_state), count_threads(n_jobs)
     return selection_in(dataset, fdr, max_rounds, seed, n_threads, verbose)
@@ -137,13 +139,13 @@ def selection_in(
         "score": found.scores,
     }
     table = _tabulated(pd.DataFrame(figures, test.columns), column_names(dataset.schema), fdr)
-    assert isinstance(test.learner.size, int)
+    assert isinstance(test.method.size, int)
     table.attrs = {
         "fdr": fdr,
         "null": _NULL,
         "task": dataset.target.task,
         "n_rounds": due,
-        "n_trees": due * test.learner.size,
+        "n_trees": due * test.method.size,
         "overlap": agreement,
         "settled": agreement >= _SETTLED,
     }

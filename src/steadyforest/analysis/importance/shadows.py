@@ -1,7 +1,7 @@
-"""Forests in which each column competes with its *shadow*: a copy that is dealt to other rows.
+"""Forests in which each column competes with its *shadow*: a copy that is shuffled among the rows.
 
 If a column is independent of the target, it and its shadow are alike in every way that a tree can
-see. All shadows are dealt together, so they keep the columns' correlations.
+see. All shadows are shuffled together, so they keep the columns' correlations.
 """
 
 import math
@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from steadyforest._utils.checks import check_memory
-from steadyforest.data.binning import code_cells
+from steadyforest.data.binning import bin_cells
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.matrix import is_sparse
 from steadyforest.data.schema import Schema
@@ -35,7 +35,7 @@ class ShadowTest:
 
     dataset: Dataset
     columns: Ints  # the place of each in the user's table
-    learner: ClassicalMethod
+    method: ClassicalMethod
 
     @classmethod
     def of(cls, dataset: Dataset, n_threads: int) -> Self:
@@ -51,10 +51,10 @@ class ShadowTest:
         kept = {place: levels[j] for place, j in enumerate(columns.tolist()) if j in levels}
         schema, y = Schema(len(columns), None, kept), dataset.target.winsorized(dataset.y)
         coded = replace(dataset, matrix=cells[:, columns], schema=schema, y=y)
-        return cls(coded, columns, _learner(coded, size))
+        return cls(coded, columns, _method_for(coded, size))
 
     def round(self, seed: int, number: int, n_threads: int) -> Floats:
-        """Deal new shadows and grow a forest. Return the columns' importances, then theirs."""
+        """Draw new shadows and grow a forest. Return the columns' importances, then theirs."""
         generator = np.random.RandomState(np.random.SeedSequence([seed, number]).generate_state(4))
         dataset, p = self.dataset, len(self.columns)
         cells, levels = dataset.matrix, dataset.schema.levels
@@ -62,7 +62,7 @@ class ShadowTest:
         schema = Schema(2 * p, None, levels | {p + j: found for j, found in levels.items()})
         both = replace(dataset, matrix=np.hstack([cells, shadows]), schema=schema)
         forest_seed = int(generator.randint(2**62, dtype=np.int64))
-        fitted = fit(both, self.learner, seed=forest_seed, n_threads=n_threads)
+        fitted = fit(both, self.method, seed=forest_seed, n_threads=n_threads)
         return impurity_importances(fitted.model.forest, 2 * p).reshape(2, p)
 
     def kinds(self) -> Ints:
@@ -91,17 +91,17 @@ def donors(n_rows: int, groups: Ints | None, generator: np.random.RandomState) -
     sizes, by_group = np.bincount(groups), np.argsort(groups, kind="stable")
     by_size = np.lexsort((generator.random_sample(len(sizes)), sizes))
     strata = np.arange(len(sizes)) * max(1, len(sizes) // _GROUPS_IN_A_STRATUM) // len(sizes)
-    lender = np.empty_like(by_size)
-    lender[by_size] = by_size[np.lexsort((generator.random_sample(len(sizes)), strata))]
+    donor_group = np.empty_like(by_size)
+    donor_group[by_size] = by_size[np.lexsort((generator.random_sample(len(sizes)), strata))]
     starts, place = sizes.cumsum() - sizes, np.argsort(by_group)
-    turn = place - starts[groups] + generator.randint(sizes[lender])[groups]
-    return by_group[starts[lender[groups]] + turn % sizes[lender[groups]]]
+    turn = place - starts[groups] + generator.randint(sizes[donor_group])[groups]
+    return by_group[starts[donor_group[groups]] + turn % sizes[donor_group[groups]]]
 
 
 def _coarse_cells(dataset: Dataset, size: int, n_threads: int) -> NDArray[np.float32]:
     """Few bins are quick to search, and give a number few chances to fit noise."""
     matrix, n_bins = dataset.matrix, min(max(math.isqrt(size), 4), 64)
-    table = code_cells(matrix, dataset.schema, n_bins, n_threads)
+    table = bin_cells(matrix, dataset.schema, n_bins, n_threads)
     codes = table.codes[: matrix.shape[0] * matrix.shape[1]].reshape(matrix.shape[::-1]).T
     cells, missing = codes.astype(np.float32), table.columns["missing_bin"]
     cells[(codes == missing) & (missing != NO_BIN)] = np.nan
@@ -111,7 +111,7 @@ def _coarse_cells(dataset: Dataset, size: int, n_threads: int) -> NDArray[np.flo
     return cells
 
 
-def _learner(dataset: Dataset, size: int) -> ClassicalMethod:
+def _method_for(dataset: Dataset, size: int) -> ClassicalMethod:
     """Trees stop at about a dozen rows a leaf, below which nearly every split is noise."""
     n_columns = max(2 * dataset.schema.n_columns, 2)
     n_candidates = min(math.isqrt(4 * n_columns), n_columns // 2)

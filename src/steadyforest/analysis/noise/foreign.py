@@ -87,7 +87,7 @@ def _node_values(tree: Any, sizes: Ints) -> Floats:
 
 
 def _outputs(member: Any, target: Task, rows: Any) -> Floats:
-    """Return rows by slots. A bagged classifier's classes are the slots that its bag held."""
+    """Return (n_rows, n_slots). A bagged classifier's classes are the slots that its bag held."""
     outputs = np.zeros((rows.shape[0], target.n_slots))
     if not target.has_classes:
         outputs[:] = member.predict(rows).reshape(outputs.shape)

@@ -40,7 +40,7 @@ Figure = Callable[[FittedForest], tuple[Floats, Floats]]
 def predictions_on(matrix: Matrix) -> Figure:
     def figure(fitted: FittedForest) -> tuple[Floats, Floats]:
         accumulator = fitted.model.accumulator(matrix.shape[0], 1).add(fitted.votes(matrix))
-        return accumulator.means, accumulator.output_spreads / np.sqrt(accumulator.n_trees)
+        return accumulator.means, accumulator.output_spreads / np.sqrt(accumulator.n_members)
 
     return figure
 
@@ -60,7 +60,7 @@ def interval(
 @dataclass(frozen=True)
 class HalfSampling:
     fitted: FittedForest
-    learner: Method
+    method: Method
     dataset: Dataset
     units: Ints  # each row's group, or its own number; -1 if it has no weight
 
@@ -90,9 +90,9 @@ class HalfSampling:
                 f"{'rows' if dataset.groups is None else 'groups'}, not {units.max() + 1}."
             )
         size = _TREES if fitted.model.n_trees > 1 else 1
-        learner = recipe_of(estimator).learner.as_chosen_for(fitted.model)
-        learner = replace(learner, size=size, verbose=False)
-        return cls(fitted, learner, dataset, units)
+        method = recipe_of(estimator).method.as_chosen_for(fitted.model)
+        method = replace(method, size=size, verbose=False)
+        return cls(fitted, method, dataset, units)
 
     def sampling_se(
         self,
@@ -132,15 +132,15 @@ class HalfSampling:
         return np.hypot(np.sqrt(variance) * (variances.unit or 1), np.nan_to_num(seed_se))
 
     def _refit(self, taken: np.ndarray, generator: np.random.RandomState) -> FittedForest:
-        learner, settings = self.learner, self.learner.settings
+        method, settings = self.method, self.method.settings
         if isinstance(settings.max_samples, Integral):
             share = len(np.unique(self.units[taken])) / (self.units.max() + 1)
             fewer = max(1, int(int(settings.max_samples) * share))
-            learner = replace(learner, settings=replace(settings, max_samples=fewer))
+            method = replace(method, settings=replace(settings, max_samples=fewer))
         part, seed = self.dataset.take(np.flatnonzero(taken)), int(generator.randint(2**31))
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # Said at the fit.
-                return fit(part, learner, seed=seed, n_threads=self.fitted.n_threads).on_scale_of(
+                return fit(part, method, seed=seed, n_threads=self.fitted.n_threads).on_scale_of(
                     self.fitted
                 )
         except ValueError as error:

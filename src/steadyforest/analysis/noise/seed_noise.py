@@ -167,7 +167,7 @@ def seed_noise(
         For two classes: a row is of the positive one from this probability on. By default the
         model's own decision holds.
     out_of_bag : bool, default=False
-        `X` and `y` are the training rows, in their order, to be judged out of bag. This is for
+        `X` and `y` are the training rows, in their order, to be scored out of bag. This is for
         scikit-learn's forests. Ours recognise their training rows when `y` is given.
 
     Returns
@@ -228,7 +228,7 @@ def summarised(
     out_of_bag: bool,
     index: Any,
     counted: Any = slice(None),
-    scored: bool = True,
+    with_score: bool = True,
     weights: Floats | None = None,
 ) -> SeedNoise:
     """Work out the figures. Only the `counted` rows enter those that are over all rows.
@@ -246,7 +246,7 @@ def summarised(
     )
     weights, counted = weights if known is None else known.weights, everyone[counted]
     counted = counted if weights is None else counted[weights[counted] > 0]
-    measured, judged = (counted[accumulator.counts[counted] > least] for least in (1, 0))
+    measured, scored = (counted[accumulator.counts[counted] > least] for least in (1, 0))
     if not len(measured):
         raise ValueError("Seed noise is measured from two trees or more for a row. Grow more.")
     noise, scorer = row_noise(accumulator), metric_for(target, metric)
@@ -255,8 +255,8 @@ def summarised(
     if not target.has_classes:
         values = target.noise_reference(None if known is None else known.truth, outputs)
         relative = relative_se(noise.seed_se[measured], values[measured], weights)
-    if known is not None and scored:
-        rows = slice(None) if len(judged) == len(everyone) else judged
+    if known is not None and with_score:
+        rows = slice(None) if len(scored) == len(everyone) else scored
         others = (other[rows] for other in accumulator.resampled(count_resamples(outputs.size)))
         seen = replace(known, target=target).take(rows)
         scores = (scorer.on(seen), seed_sd(scorer, seen, others), scorer.sampling_se(seen))
@@ -276,7 +276,14 @@ def summarised(
         table.insert(0, "output", np.tile(np.arange(target.n_outputs), len(outputs)))
     churn = mean_flips(noise.flips[measured], weights)
     return SeedNoise(
-        table, churn, relative, scorer.name, *scores, accumulator.n_trees, out_of_bag, len(outputs)
+        table,
+        churn,
+        relative,
+        scorer.name,
+        *scores,
+        accumulator.n_members,
+        out_of_bag,
+        len(outputs),
     )
 
 

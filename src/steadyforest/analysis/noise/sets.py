@@ -104,24 +104,24 @@ def prediction_sets(
 
 
 def _scored(training: Evaluation) -> tuple[Floats, Ints, Floats, Ints]:
-    """Return each judged row's probability of its own class; that class; its weight; its group."""
+    """Return each scored row's probability of its own class; that class; its weight; its group."""
     accumulator = training.accumulator(most_groups=1)
-    rows, seen = training.judged(accumulator)
+    rows, seen = training.scored(accumulator)
     scores = _as_by_all_trees(accumulator, rows, seen.slots)
     weights = np.ones(len(rows)) if seen.weights is None else seen.weights
     return scores, seen.slots, weights, rows if seen.groups is None else seen.groups
 
 
 def _as_by_all_trees(accumulator: VoteAccumulator, rows: Ints, slots: Ints) -> Floats:
-    """Few trees judge a row out of bag. Spread the scores as those of a whole forest would be."""
+    """Few trees score a row out of bag. Spread the scores as those of a whole forest would be."""
     scores, counts = accumulator.means[rows, slots], accumulator.counts[rows]
     variances = np.nan_to_num(accumulator.output_spreads[rows, slots]) ** 2
-    excess = variances * (1 / counts - 1 / accumulator.n_trees)
+    excess = variances * (1 / counts - 1 / accumulator.n_members)
     for slot in np.flatnonzero(np.bincount(slots) >= _FEWEST_TO_TELL):
         own = slots == slot
         centre, seen = scores[own].mean(), scores[own].var(ddof=1)
         whole = max(
-            seen - excess[own].mean(), variances[own].mean() / accumulator.n_trees, _ROUNDING
+            seen - excess[own].mean(), variances[own].mean() / accumulator.n_members, _ROUNDING
         )
         scores[own] = centre + (scores[own] - centre) * np.sqrt(whole / (whole + excess[own]))
     # Few trees are also of one mind more often. Such rows get the votes that others might cast.

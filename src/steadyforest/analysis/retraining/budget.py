@@ -19,7 +19,7 @@ from steadyforest.model.votes import out_of_bag_votes
 from steadyforest.tasks.intervals import resampled_error, standard_error, student
 from steadyforest.tasks.metrics import RESAMPLES, Metric, metric_for, no_skill
 from steadyforest.tasks.scores import Predicted
-from steadyforest.training.stopping import judged_rows
+from steadyforest.training.stopping import monitored_rows
 
 _ENOUGH_FLIPS = 60  # to count them with an error of an eighth
 _ASSUMED_FLIPS = 0.5  # A small table may have no row near a boundary by luck.
@@ -53,8 +53,8 @@ def paired_change(metric: Metric, old: Predicted, new: Predicted) -> dict[str, f
 class _Stratum(NamedTuple):
     """The votes of one fit's trees."""
 
-    n_trees: int
-    means: Floats  # rows by slots, before any calibration
+    n_members: int
+    means: Floats  # (n_rows, n_slots), before any calibration
     counts: Ints
 
 
@@ -81,7 +81,7 @@ class Forecast:
             for batch in votes(part):
                 own.add([batch])
                 self.old_votes.add([batch])
-            strata.append(_Stratum(part.n_trees, own.mean_votes, own.counts))
+            strata.append(_Stratum(part.n_members, own.mean_votes, own.counts))
         rows = self._rows = (self.old_votes.counts > 1) & (self.fresh_votes.counts > 1)
         self.n_rows, self._shares = int(rows.sum()), weights[rows] / weights[rows].sum()
         pooled = self.old_votes.mean_votes[rows]  # for a row on which a small cohort has no vote
@@ -89,7 +89,7 @@ class Forecast:
             _Stratum(size, np.where(counts[rows, None] > 0, means[rows], pooled), counts[rows])
             for size, means, counts in strata
         ]
-        self._before = sum(one.n_trees / old.n_trees * one.means for one in self._strata)
+        self._before = sum(one.n_members / old.n_members * one.means for one in self._strata)
         self._fresh_means = self.fresh_votes.mean_votes[rows]
         spreads = [accumulator.spreads[rows] for accumulator in (self.old_votes, self.fresh_votes)]
         self._variances = [self._shares * np.square(it / unit).sum(axis=1) for it in spreads]
@@ -101,7 +101,7 @@ class Forecast:
 
     def churn(self, n_new: int) -> float:
         """Return the share of decisions that would change, or the relative change of values."""
-        old, share = self._old, n_new / self._old.n_trees
+        old, share = self._old, n_new / self._old.n_members
         updated = replace(old, calibration=calibration_between(old, self._fresh, share))
         before = old.calibrated(np.maximum(self._before, old.target.output_range[0]))
         means = self._before + self._step(n_new)
@@ -133,19 +133,19 @@ class Forecast:
     def _step(self, n_new: int) -> Floats:
         """Return the change in the mean votes, with as much seed noise as it will really have.
 
-        It is measured from all trees that can judge a row, which are not as many as are replaced.
+        It is measured from all trees that can score a row, which are not as many as are replaced.
         """
         old_variance, fresh_variance = self._variances
         step, left = n_new * self._fresh_means, n_new
         measured = (fresh_variance * n_new**2 / self.fresh_votes.counts[self._rows]).sum()
         for stratum in self._strata:
-            taken = min(left, stratum.n_trees)
+            taken = min(left, stratum.n_members)
             step, left = step - taken * stratum.means, left - taken
             measured += (old_variance * taken**2 / np.maximum(stratum.counts, 1)).sum()
         real = n_new * (old_variance + fresh_variance).sum()
         found = (self._shares * np.square(step / self._unit).sum(axis=1)).sum()
         factor = np.sqrt((max(found - measured, 0) + real) / found) if found else 0.0
-        return step * (factor / self._old.n_trees)
+        return step * (factor / self._old.n_members)
 
 
 def _by_cohort(model: Model) -> Iterator[Model]:
@@ -179,10 +179,10 @@ class Candidates:
 
     def __init__(self, old: Model, fresh: Model, dataset: Dataset, n_threads: int) -> None:
         assert old.bags is not None
-        self.old, self.fresh, self._examples, self._n_threads = old, fresh, dataset, n_threads
+        self.old, self.fresh, self._dataset, self._n_threads = old, fresh, dataset, n_threads
         weights, n_slots = old.bags.row_weights, old.target.n_slots
-        self._all = judged_rows(weights, n_slots)
-        self._rows = judged_rows(weights * ~old.bags.oob_excluded, n_slots)
+        self._all = monitored_rows(weights, n_slots)
+        self._rows = monitored_rows(weights * ~old.bags.oob_excluded, n_slots)
         self._weights = np.ones(len(weights)) if dataset.weights is None else dataset.weights
         self._leaves_rows_out, self._unit = old.bags.leave_rows_out, 1.0
         if not old.target.has_classes:
@@ -210,18 +210,18 @@ class Candidates:
         if self._out_of_bag and self.is_measured:
             return self._out_of_bag.churn
         # Made-up rows lie nearer to the boundaries than real ones do. Seed noise tells by how much.
-        matrix, factor = crossed_rows(self._examples, self._all), 1.0
+        matrix, factor = crossed_rows(self._dataset, self._all), 1.0
         crossed = self._on(matrix, np.ones(matrix.shape[0]))
         if self._leaves_rows_out and (real := self._fresh_alone).n_rows and crossed.seed_noise():
             factor = real.seed_noise() / crossed.seed_noise()
         # Rows that the trees have seen hide small changes, but show any great one.
-        floors = [self._on(take_rows(self._examples.matrix, self._all), self._weights[self._all])]
+        floors = [self._on(take_rows(self._dataset.matrix, self._all), self._weights[self._all])]
         floors += [self._out_of_bag] if self._out_of_bag else []
         return lambda n: max(factor * crossed.churn(n), *(one.churn(n) for one in floors))
 
     def most_trees(self, max_churn: float) -> int:
         """Return how many trees can be replaced within the budget."""
-        low, high = 0, self.old.n_trees
+        low, high = 0, self.old.n_members
         if max_churn and self.churn(high) <= max_churn:
             return high
         while max_churn and high - low > 1:
@@ -229,7 +229,7 @@ class Candidates:
             low, high = (middle, high) if self.churn(middle) <= max_churn else (low, middle)
         return low
 
-    def flatters_the_old(self) -> bool:
+    def old_trees_know_added_rows(self) -> bool:
         """Whether the old trees know the rows that seem new too well, as they do edited ones."""
         if not self._out_of_bag or all(one.intact == 1 for one in self.old.cohorts):
             return False
@@ -237,7 +237,7 @@ class Candidates:
         outputs = votes.fresh_votes.means[added], votes.old_votes.means[added]
         return self._is_real(*self._pair(self._rows[added], *outputs))
 
-    def judge(self, updated: Model) -> dict[str, Any]:
+    def scores(self, updated: Model) -> dict[str, Any]:
         """Score the three models on the same rows, and warn if a fresh fit is really better."""
         metric, votes = self._lead(), self._out_of_bag
         scores = dict.fromkeys(["old_score", "score", "fresh_score", "fresh_gain"], np.nan)
@@ -245,11 +245,11 @@ class Candidates:
         pairs, n_scored = {}, 0
         if votes:
             rows, fresh = self._rows, votes.fresh_votes.means
-            own = out_of_bag_votes(updated, self._examples, self._n_threads, rows)
+            own = out_of_bag_votes(updated, self._dataset, self._n_threads, rows)
             outputs = updated.accumulator(len(rows), 1).add(own).means
-            unjudged = np.isnan(votes.old_votes.means + outputs + fresh).any(axis=1)
-            rows = rows[~unjudged]
-            old, outputs, fresh = (it[~unjudged] for it in (votes.old_votes.means, outputs, fresh))
+            unscored = np.isnan(votes.old_votes.means + outputs + fresh).any(axis=1)
+            rows = rows[~unscored]
+            old, outputs, fresh = (it[~unscored] for it in (votes.old_votes.means, outputs, fresh))
             added = ~self.old.cohorts[-1].seen[rows]
             pairs["today's rows"] = self._pair(rows, outputs, fresh)
             pairs["the added rows"] = self._pair(rows[added], outputs[added], fresh[added])
@@ -259,7 +259,7 @@ class Candidates:
             scores, n_scored = dict(zip(scores, map(float, figures), strict=True)), len(rows)
         if self._leaves_rows_out and not self.is_measured:
             # Having seen rows can only flatter a model, so if it still does worse, it is worse.
-            outputs = updated.outputs(take_rows(self._examples.matrix, self._all), self._n_threads)
+            outputs = updated.outputs(take_rows(self._dataset.matrix, self._all), self._n_threads)
             fresh = self._fresh_alone.fresh_votes.means
             pairs["the whole table"] = self._pair(self._all, outputs, fresh)
         behind = [where for where, pair in pairs.items() if self._is_real(*pair)]
@@ -271,7 +271,7 @@ class Candidates:
     def _lead(self) -> Metric:
         """Accuracy says little of a rare class, or at a threshold."""
         target = self.old.target
-        rows = Predicted.perfectly(target, self._examples.y[:, self._all])
+        rows = Predicted.perfectly(target, self._dataset.y[:, self._all])
         ranks = target.threshold is not None or rows.is_lopsided
         return metric_for(target, "roc_auc" if ranks else None)
 
@@ -281,7 +281,7 @@ class Candidates:
         return self._out_of_bag_on(self.fresh, self._all)
 
     def _out_of_bag_on(self, old: Model, rows: Ints) -> Forecast:
-        votes = lambda model: out_of_bag_votes(model, self._examples, self._n_threads, rows)  # noqa: E731
+        votes = lambda model: out_of_bag_votes(model, self._dataset, self._n_threads, rows)  # noqa: E731
         return Forecast(old, self.fresh, votes, self._weights[rows], self._unit)
 
     def _on(self, matrix: Matrix, weights: Floats) -> Forecast:
@@ -289,7 +289,7 @@ class Candidates:
         return Forecast(self.old, self.fresh, votes, weights, self._unit)
 
     def _pair(self, rows: Ints, first: Floats, second: Floats) -> tuple[Predicted, Predicted]:
-        known, dataset = ~np.isnan(first + second).any(axis=1), self._examples
+        known, dataset = ~np.isnan(first + second).any(axis=1), self._dataset
         rows, target = rows[known], self.old.target
         groups = None if dataset.units is None else dataset.units[rows]
         truth = target.restore(dataset.y[:, rows])
@@ -313,6 +313,6 @@ class Candidates:
         notify(
             f"The budget is holding back a real change: on {where}, a fresh fit's {metric.label} "
             f"is {metric.on(fresh):.3f} and the updated model's {metric.on(updated):.3f}. To "
-            f"follow it, raise max_churn (--max-churn) to {self.churn(self.old.n_trees):.2g} or "
+            f"follow it, raise max_churn (--max-churn) to {self.churn(self.old.n_members):.2g} or "
             "more, or fit afresh."
         )

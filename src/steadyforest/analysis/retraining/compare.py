@@ -214,7 +214,7 @@ def comparison_of(
     labelled = np.ones(n_rows, bool) if labelled is None else labelled
     truth = None if y is None else _truth(joint, y, int(labelled.sum()))
     shared = (
-        2 * len(old.trees() & new.trees()) / (old.accumulator.n_trees + new.accumulator.n_trees)
+        2 * len(old.trees() & new.trees()) / (old.accumulator.n_members + new.accumulator.n_members)
     )
     own_noise = float(np.sqrt(1 - shared))
     rows = _rows(old, new, joint, own_noise)
@@ -271,7 +271,7 @@ def _rows(old: Side, new: Side, joint: Task, own_noise: float) -> pd.DataFrame:
     before, after = (side.widened(side.outputs, joint)[cells] for side in (old, new))
     errors = (
         side.widened(side.accumulator.output_spreads, joint)[cells]
-        / np.sqrt(side.accumulator.n_trees)
+        / np.sqrt(side.accumulator.n_members)
         for side in (old, new)
     )
     seed_se, changed = np.hypot(*errors) * own_noise, before != after
@@ -325,7 +325,7 @@ def _scored(
     )
 
     def seed_sds(side: Side) -> list[float]:
-        n_seeds = count_resamples(side.outputs.size) * (side.accumulator.n_trees > 1)
+        n_seeds = count_resamples(side.outputs.size) * (side.accumulator.n_members > 1)
         others = (
             side.beside(known, outputs[rows]) for outputs in side.accumulator.resampled(n_seeds)
         )

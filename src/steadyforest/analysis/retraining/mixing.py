@@ -83,14 +83,16 @@ def widened(model: Model, schema: Schema, target: Task) -> Model:
         wide[slots] = values
         return wide
 
-    def tilted(it: Smoothing | None) -> Smoothing | None:
+    def with_new_classes(it: Smoothing | None) -> Smoothing | None:
         return (
             replace(it, class_factors=tuple(spread(it.class_factors, 1.0).tolist()))
             if it and it.class_factors
             else it
         )
 
-    cohorts = tuple(replace(one, smoothing=tilted(one.smoothing)) for one in model.cohorts)
+    cohorts = tuple(
+        replace(one, smoothing=with_new_classes(one.smoothing)) for one in model.cohorts
+    )
     line = model.calibration
     return replace(
         model,
@@ -98,7 +100,7 @@ def widened(model: Model, schema: Schema, target: Task) -> Model:
         target=target,
         forest=model.forest._replace(slots=slots.astype(np.uint16)[model.forest.slots]),
         bags=model.bags and replace(model.bags, cohorts=cohorts),
-        smoothing=tilted(model.smoothing),
+        smoothing=with_new_classes(model.smoothing),
         calibration=line and replace(line, offsets=spread(line.offsets, 0.0)),
     )
 
@@ -130,7 +132,7 @@ def retained_trees(model: Model, matches: Matches | None, today: Bags) -> tuple[
     """Describe all of a model's trees by today's rows. `today` has a bag to lend to each."""
     bags, n_rows = model.bags, today.n_rows
     if bags is None or matches is None:
-        everything = np.full((model.n_trees, (n_rows + 7) // 8), 255, np.uint8)
+        everything = np.full((model.n_members, (n_rows + 7) // 8), 255, np.uint8)
         return (RetainedTrees(everything, np.ones(n_rows, bool), np.zeros(n_rows), 1, None, True),)
     latest = RetainedTrees(
         replace(bags, cohorts=()).membership(bags.strata[-1]),
@@ -143,7 +145,7 @@ def retained_trees(model: Model, matches: Matches | None, today: Bags) -> tuple[
     return tuple(
         _carried_over(cohort, matches, today.membership(trees), today.units)
         for cohort, trees in zip([*bags.cohorts, latest], bags.strata, strict=True)
-        if cohort.n_trees
+        if cohort.n_members
     )
 
 
@@ -154,7 +156,7 @@ def _carried_over(
     known = (places >= 0) & cohort.seen[places]
     seen = spread_to_groups(known[None], groups)[0]
     in_bag = np.empty_like(lent)
-    for part in slices(cohort.n_trees, 1 + _BITS_AT_ONCE // max(n_rows, len(cohort.seen))):
+    for part in slices(cohort.n_members, 1 + _BITS_AT_ONCE // max(n_rows, len(cohort.seen))):
         own = spread_to_groups(_bits(cohort.in_bag[part])[:, places] & known, groups)
         bits = np.where(seen, own, _bits(lent[part])[:, :n_rows])
         in_bag[part] = np.packbits(bits, axis=1, bitorder="little")
@@ -181,7 +183,7 @@ def mixed(old: Model, fresh: Model, n_new: int) -> Model:
     """Replace the oldest trees. `old` is from `on_todays_rows`, and has as many as `fresh`."""
     assert old.bags is not None
     assert fresh.bags is not None
-    if n_new in (0, old.n_trees):
+    if n_new in (0, old.n_members):
         return fresh if n_new else replace(old, seed=fresh.seed)
     cohorts = tuple(
         replace(cohort, in_bag=cohort.in_bag[max(n_new - trees.start, 0) :])
@@ -190,12 +192,12 @@ def mixed(old: Model, fresh: Model, n_new: int) -> Model:
     )
     # The fresh fit's first bags are those that were lent to the trees that go.
     streams = np.concatenate([old.bags.streams[n_new:], fresh.bags.streams[:n_new]])
-    parts = old.trees_of(slice(n_new, old.n_trees)), fresh.trees_of(slice(0, n_new))
+    parts = old.trees_of(slice(n_new, old.n_members)), fresh.trees_of(slice(0, n_new))
     return replace(
         fresh,
         forest=_joined(*parts),
         bags=replace(fresh.bags, streams=streams, cohorts=cohorts),
-        calibration=calibration_between(old, fresh, n_new / old.n_trees),
+        calibration=calibration_between(old, fresh, n_new / old.n_members),
     )
 
 

@@ -92,13 +92,11 @@ def update(
     if is_partitioned(X):
         raise ValueError("An update needs the table in memory. Pass X.compute() and y.compute().")
     dataset, matches = _read(fitted, X, y, sample_weight, groups)
-    learner, n_threads = recipe_of(model).learner, fitted.n_threads
+    method, n_threads = recipe_of(model).method, fitted.n_threads
     was_whole = fitted.model.bags is not None and fitted.model.bags.groups is not None
-    dataset = with_groups(dataset, X, groups, True, was_whole or learner.bags_found_groups)
+    dataset = with_groups(dataset, X, groups, True, was_whole or method.bags_found_groups)
     seed = _next_seed(fitted.model.seed, 0 if random_state is None else resolve_seed(random_state))
-    fresh = fit(
-        dataset, replace(learner, size=fitted.model.n_trees), seed=seed, n_threads=n_threads
-    )
+    fresh = fit(dataset, replace(method, size=fitted.model.n_trees), seed=seed, n_threads=n_threads)
     old = widened(fitted.model, fresh.schema, fresh.target)
 
     def candidates(matches: Matches | None) -> Candidates:
@@ -107,7 +105,7 @@ def update(
         )
 
     both = candidates(matches)
-    if both.flatters_the_old():
+    if both.old_trees_know_added_rows():
         both, matches = candidates(None), None
     n_new = both.most_trees(budget)
     updated = mixed(both.old, fresh.model, n_new)
@@ -117,7 +115,7 @@ def update(
         "churn": both.churn(n_new) if n_new else 0.0,
         "fresh_churn": both.churn(old.n_trees),
         "rows_added": None if matches is None else int((matches.places < 0).sum()),
-    } | both.judge(updated)
+    } | both.scores(updated)
     _tell(record, both)
     result = replace(fresh, model=updated, update=record)
     if (scored := vars(model).get("oob_score")) and record["rows_scored"]:
@@ -151,11 +149,11 @@ def _read(
     fitted: FittedForest, X: Any, y: Any, weights: Any, groups: Any
 ) -> tuple[Dataset, Matches | None]:
     schema, target, bags = fitted.schema, fitted.target, fitted.model.bags
-    known = dataset = read_dataset(X, y, weights, groups, kind=type(target), schema=schema)
+    known = dataset = read_dataset(X, y, weights, groups, task_type=type(target), schema=schema)
     if known.target.n_outputs > 1:
         raise ValueError(f"y has {known.target.n_outputs} outputs, but the model has one.")
     if (wider := wider_schema(schema, X)) != schema:
-        dataset = read_dataset(X, y, weights, groups, kind=type(target), schema=wider)
+        dataset = read_dataset(X, y, weights, groups, task_type=type(target), schema=wider)
     dataset = with_classes_of(dataset, target)
     if dataset.target.n_slots > target.n_slots and (target.threshold, target.chosen) != (None,) * 2:
         new = [one for one in dataset.target.output_names() if one not in target.output_names()]

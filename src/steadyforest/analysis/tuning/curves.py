@@ -40,7 +40,7 @@ def oob_curve(
     model : fitted forest
         The forest whose trees are asked.
     X, y : table and target, optional
-        The training rows, which are the default, are judged out of bag. Other rows are judged by
+        The training rows, which are the default, are scored out of bag. Other rows are scored by
         all the trees so far, which gives a test curve.
     sample_weight : array_like, optional
         How much each row counts. Training rows count as they did in `fit`.
@@ -78,14 +78,14 @@ def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) ->
     scorer, points = metric_for(target, metric), {}
     truth, weights = evaluation.truth, evaluation.weights
     for accumulator in growing_accumulator(evaluation, np.rint(sizes).astype(int), most_groups=1):
-        judged = rows[accumulator.counts[rows] > 0]
+        scored = rows[accumulator.counts[rows] > 0]
         seen = (
-            truth[judged],
-            accumulator.means[judged],
-            None if weights is None else weights[judged],
+            truth[scored],
+            accumulator.means[scored],
+            None if weights is None else weights[scored],
         )
-        scores = [score(*seen) if len(judged) else np.nan for score in (target.error, scorer.of)]
-        points[accumulator.n_trees] = (*scores, len(judged))
+        scores = [score(*seen) if len(scored) else np.nan for score in (target.error, scorer.of)]
+        points[accumulator.n_members] = (*scores, len(scored))
     table = pd.DataFrame.from_dict(points, "index", columns=["error", "score", "rows_judged"])
     table.attrs = {"error": wording(target).error, "score": scorer.name}
     table.attrs["out_of_bag"] = evaluation.out_of_bag
@@ -95,17 +95,17 @@ def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) ->
 def growing_accumulator(
     evaluation: Evaluation, sizes: Iterable[int], most_groups: int
 ) -> Iterator[VoteAccumulator]:
-    """Yield one and the same tally each time that it reaches one of the ascending sizes."""
+    """Yield one and the same accumulator each time that it reaches one of the ascending sizes."""
     accumulator, waiting = (
         evaluation.model.accumulator(evaluation.dataset.n_rows, most_groups),
         [*sizes][::-1],
     )
     for votes in evaluation.votes():
         while waiting and len(votes.picks):
-            n_taken = min(waiting[-1] - accumulator.n_trees, len(votes.picks))
+            n_taken = min(waiting[-1] - accumulator.n_members, len(votes.picks))
             accumulator.add([votes._replace(picks=votes.picks[:n_taken])])
             votes = votes._replace(starts=votes.starts[n_taken:], picks=votes.picks[n_taken:])
-            if accumulator.n_trees == waiting[-1]:
+            if accumulator.n_members == waiting[-1]:
                 waiting.pop()
                 yield accumulator
 

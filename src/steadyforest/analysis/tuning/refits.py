@@ -20,7 +20,7 @@ from steadyforest.training.steady import SteadyMethod
 
 @dataclass(frozen=True)
 class Refits:
-    learner: Method
+    method: Method
     dataset: Dataset
     seed: int
     n_threads: int
@@ -40,24 +40,24 @@ class Refits:
                 f"{type(estimator).__name__}. Bagging is among the results, as the forest that "
                 "tries all columns."
             )
-        learner, kind = recipe_of(estimator)
-        settings = learner.settings
-        dataset = learner.read(X, y, sample_weight, True if groups is None else groups, kind)
+        method, kind = recipe_of(estimator)
+        settings = method.settings
+        dataset = method.read(X, y, sample_weight, True if groups is None else groups, kind)
         if dataset.weights is not None and not dataset.weights.all():
             dataset = dataset.take(np.flatnonzero(dataset.weights))
         target = dataset.target.deciding(settings.threshold, settings.pos_label)
         seed = resolve_seed(copy.deepcopy(estimator.random_state))
         return cls(
-            replace(learner, verbose=False),
+            replace(method, verbose=False),
             replace(dataset, target=target),
             seed,
             count_threads(vars(estimator)["n_jobs"]),
         )
 
     def fit(self, seed: int, n_trees: int, **settings: Any) -> FittedForest:
-        changed = replace(self.learner.settings, **settings)
-        learner = replace(self.learner, settings=changed, size=n_trees)
-        return learner.fit(self._prepared, seed, self.n_threads)
+        changed = replace(self.method.settings, **settings)
+        method = replace(self.method, settings=changed, size=n_trees)
+        return method.fit(self._binned, seed, self.n_threads)
 
     def candidate_counts(self, max_features: Iterable[Any] | None) -> list[int]:
         """Turn values of `max_features` into numbers of columns, or choose some up to all."""
@@ -65,13 +65,13 @@ class Refits:
         if max_features is None:
             root = math.sqrt(p)
             spread = [root / 3, root, math.sqrt(root * p), p]
-            own = self.learner.settings.max_features
+            own = self.method.settings.max_features
             max_features = ["sqrt" if own == "auto" else own, *(max(1, int(m)) for m in spread)]
         return sorted({count_candidates(m, p) for m in values_to_try("max_features", max_features)})
 
     def candidates_to_tune(self, max_features: Iterable[Any] | None) -> list[int | str]:
         """Return those numbers, after the "auto" of a steady forest, which no one number equals."""
-        if not isinstance(self.learner, SteadyMethod):
+        if not isinstance(self.method, SteadyMethod):
             return [*self.candidate_counts(max_features)]
         if max_features is None:
             return ["auto", *self.candidate_counts(None)]
@@ -81,8 +81,8 @@ class Refits:
         return ["auto", *counts] if "auto" in given else [*counts]
 
     @cached_property
-    def _prepared(self) -> BinnedDataset:
-        return self.learner.prepare(self.dataset, self.n_threads)
+    def _binned(self) -> BinnedDataset:
+        return self.method.prepare(self.dataset, self.n_threads)
 
 
 def values_to_try(name: str, values: Any) -> list[Any]:

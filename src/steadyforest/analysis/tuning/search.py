@@ -105,10 +105,10 @@ def tune(
             fitted = refits.fit(refits.seed, sizes[-1], max_features=m, min_samples_leaf=leaf)
             evaluation = Evaluation(fitted, dataset, True)
             for accumulator in growing_accumulator(evaluation, sizes, _GROUPS):
-                rows, seen = evaluation.judged(accumulator)
+                rows, seen = evaluation.scored(accumulator)
                 others = (other[rows] for other in accumulator.resampled(_RESAMPLES))
                 sds = seed_sd(scorer, seen, others), scorer.sampling_se(seen, _RESAMPLES)
-                found.append((m, leaf, accumulator.n_trees, scorer.on(seen), *sds))
+                found.append((m, leaf, accumulator.n_members, scorer.on(seen), *sds))
             advance(1)
     table = pd.DataFrame(found, columns=[*_SETTINGS, "score", "seed_sd", "sampling_se"])
     table = table.sort_values("score", ascending=False, kind="stable", ignore_index=True)

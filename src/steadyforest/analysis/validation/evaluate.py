@@ -54,7 +54,7 @@ class Performance:
     churn : float
         The expected share of rows on which two seeds decide differently. NaN unless for classes.
     pos_label, threshold
-        The decision that was judged. None where it does not apply or, for the threshold, where the
+        The decision that was scored. None where it does not apply or, for the threshold, where the
         likelier class is predicted.
     n_rows : int
         The rows that were scored.
@@ -132,7 +132,7 @@ def evaluate(
     model : fitted forest
         Or a pipeline or a search that ends in one.
     X, y : table and target, optional
-        The training rows, which are the default, are judged out of bag, in any order. Among new
+        The training rows, which are the default, are scored out of bag, in any order. Among new
         rows they are left out.
     by : str, int or array_like, optional
         A column, or a label for each row, whose segments are scored apart. More than 12 numbers
@@ -191,14 +191,14 @@ def performance_in(
     thresholds: bool = True,
 ) -> Performance:
     """`accumulator` holds the evaluation's votes, and `by` a label for each of its rows."""
-    places, rows = evaluation.judged(accumulator)
+    places, rows = evaluation.scored(accumulator)
     _check_coverage(evaluation, rows)
     target = rows.target
     parts = {} if by is None else segments_of(by.iloc[places])
     # One tree has no spread to measure.
     n_seeds = count_resamples(rows.outputs.size) if (accumulator.counts > 1).any() else 0
     reseeded = (outputs[places] for outputs in accumulator.resampled(n_seeds))
-    absent = 1 - accumulator.counts[places].mean() / accumulator.n_trees
+    absent = 1 - accumulator.counts[places].mean() / accumulator.n_members
     subsets: list[Any] = [slice(None), *parts.values()]
     overall, *tables = score_tables(
         rows, metrics, reseeded, subsets, absent, bool(evaluation.later)
@@ -232,17 +232,17 @@ def _check_coverage(evaluation: Evaluation, rows: Predicted) -> None:
             "are no sampling intervals: they take several independent parts. Score it apart with "
             "by (--by)."
         )
-    n_unjudged = len(evaluation.rows) - len(rows)
-    if n_unjudged > 0.01 * len(rows) and any(
+    n_unscored = len(evaluation.rows) - len(rows)
+    if n_unscored > 0.01 * len(rows) and any(
         one.oob_unavailable for one in evaluation.model.cohorts
     ):
         notify(
-            f"{n_unjudged:,} rows may have been seen by the trees that an update kept, and are "
+            f"{n_unscored:,} rows may have been seen by the trees that an update kept, and are "
             "left out of the scores."
         )
-    elif n_unjudged > 0.01 * len(rows):
+    elif n_unscored > 0.01 * len(rows):
         notify(
-            f"{n_unjudged:,} of the rows fell in every tree's bag. Such rows are left out of the "
+            f"{n_unscored:,} of the rows fell in every tree's bag. Such rows are left out of the "
             "scores. More trees would cover them."
         )
     if rows.target.has_classes and rows.target.n_outputs == 1 and (new := rows.slots < 0).any():
@@ -267,8 +267,8 @@ def _described(rows: Predicted, flips: Floats, part: Ints) -> dict[str, Any]:
     return {"rows": len(part), **found, "churn": mean_flips(flips[part], rows.weights)}
 
 
-def on_later_rows(evaluation: Evaluation, learner: Method) -> Evaluation | None:
-    """Fit to the earlier training rows, and judge the rest. None if time does not matter."""
+def on_later_rows(evaluation: Evaluation, method: Method) -> Evaluation | None:
+    """Fit to the earlier training rows, and score the rest. None if time does not matter."""
     model = evaluation.model
     if not evaluation.out_of_bag or evaluation.skipped is not None:
         return None
@@ -288,7 +288,7 @@ def on_later_rows(evaluation: Evaluation, learner: Method) -> Evaluation | None:
     past = dataset.take(np.flatnonzero(~is_later))
     if past.groups is not None and model.usable_bags().groups is None:
         past = replace(past, groups=None)
-    refit = replace(learner, size=model.n_trees, verbose=False)
+    refit = replace(method, size=model.n_trees, verbose=False)
     fitted = refit.fit(refit.prepare(past, evaluation.n_threads), model.seed, evaluation.n_threads)
     later = dataset.take(np.flatnonzero(is_later))
     errors = model.target.perfect_outputs(later.y) - fitted.outputs(later.matrix)

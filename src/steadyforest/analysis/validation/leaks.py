@@ -106,7 +106,7 @@ def _as_floats(block: pd.DataFrame) -> np.ndarray:
 def _gives_away(
     outcomes: np.ndarray, ties: np.ndarray, ordered: np.ndarray, has_classes: bool
 ) -> np.ndarray:
-    """Judge each column by the targets of neighbouring rows, once sorted by that column."""
+    """Score each column by the targets of neighbouring rows, once sorted by that column."""
     steps = np.diff(outcomes, axis=1)
     if has_classes:
         shares = np.bincount(outcomes[0]) / outcomes.shape[1]

@@ -92,7 +92,7 @@ def _figures(
     widening = math.sqrt(2) if is_forecast else _widening(rows) if absent else 1
     low, high = interval(rows, found, error * widening, scale)
     if absent and not found.bias and np.isfinite(by_seed).any():
-        # The interval is for the whole forest, which scores better than the part of it that judged
+        # The interval is for the whole forest, which scores better than the part of it that scored
         # a row. Reseeding adds that part's noise once more, and so shows what it costs.
         gain = absent * (value - np.nanmean(by_seed))
         least, most = _BOUNDS.get(scale or "", (-np.inf, np.inf))
@@ -116,7 +116,7 @@ def own_rate(rows: Predicted, slot: int) -> float:
 
 
 def threshold_table(accumulator: VoteAccumulator, places: Ints, rows: Predicted) -> pd.DataFrame:
-    """`rows` are those at these `places` of the tally."""
+    """`rows` are those at these `places` of the accumulator."""
     target, rate = rows.target, own_rate(rows, rows.target.positive)
     usual = [cut for cut in _ROUND if cut >= min(rate, 1 - rate) / 5]
     usual += [0.6, 0.7, 0.8, 0.9] if rate > 0.15 else [0.7]

@@ -20,7 +20,7 @@ _BLOCK_ROWS = 1024
 
 @dataclass(frozen=True)
 class Sketch:
-    """All rows of up to 48 columns. Arrays are columns by rows, both in the sketch's own order."""
+    """All rows of up to 48 columns. Arrays are (n_columns, n_rows), both in the sketch's own order."""
 
     rows: Ints  # the table's number of each row
     columns: Ints

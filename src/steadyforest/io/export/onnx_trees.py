@@ -129,7 +129,7 @@ def with_projections(
 
 
 def mean_of_leaves(graph: Graph, matrix: str, forest: Trees, n_slots: int, places: Ints) -> str:
-    """Return rows by slots. `places` tells where each of the model's columns is in `matrix`."""
+    """Return (n_rows, n_slots). `places` tells where each of the model's columns is in `matrix`."""
     n_trees = count_trees(forest)
     _check_size(forest, len(forest.basis) * (len(forest.first_term) - 1))
     if not len(forest.basis):
@@ -180,7 +180,7 @@ def _check_size(forest: Trees, n_table_values: int) -> None:
 
 
 def _leaf_table(forest: Trees, leaves: Ints, n_slots: int) -> tuple[Ints, Floats]:
-    """Return each leaf's row, and a table of rows by slots. Pure leaves of a class share a row."""
+    """Return each leaf's row, and a table of (n_rows, n_slots). Pure leaves of a class share a row."""
     first = forest.first_value[leaves].astype(np.int64)
     sizes = forest.first_value[leaves + 1] - first
     pure = (sizes == 1) & (forest.values[first] == 1)

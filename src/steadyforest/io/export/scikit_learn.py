@@ -50,7 +50,7 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
         One for classes or numbers.
     X : table, optional
         Rows on which the two must agree, besides the training rows, which a forest knows until it
-        is saved. With neither, float32 is judged by the thresholds alone.
+        is saved. With neither, float32 is scored by the thresholds alone.
 
     Returns
     -------

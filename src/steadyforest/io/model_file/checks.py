@@ -150,7 +150,7 @@ def _check_retained(cohort: RetainedTrees, n_rows: int) -> None:
     require_array(cohort.seen, np.bool_, (n_rows,), "the rows that a cohort saw")
     weights = require_array(cohort.weights, np.float64, (n_rows,), "a cohort's weights")
     require(
-        cohort.n_trees > 0
+        cohort.n_members > 0
         and _are_weights(weights)
         and _is_count(cohort.n_fitted, 1, LARGEST)
         and type(cohort.oob_unavailable) is bool
@@ -256,19 +256,19 @@ def _check_smoothing_of(model: Model, smoothing: Smoothing) -> None:
     )
 
 
-def check_leaf_samples(members: Any, model: Model) -> None:
+def check_leaf_samples(samples: Any, model: Model) -> None:
     kinds = [np.uint32, np.uint32, np.float64, np.float64]
     require(
-        type(members) is LeafSamples
-        and all(type(part) is np.ndarray and part.ndim == 1 for part in members)
-        and [part.dtype for part in members] == kinds
-        and len(members.first) == len(model.forest.nodes) + 1
-        and (members.first[:-1] <= members.first[1:]).all()
-        and members.first[-1] == len(members.places)
-        and members.places.max(initial=0) < len(members.y) == len(members.weights)
-        and np.isfinite(members.y).all()
-        and np.isfinite(members.weights).all()
-        and (members.weights > 0)[members.places].all(),
+        type(samples) is LeafSamples
+        and all(type(part) is np.ndarray and part.ndim == 1 for part in samples)
+        and [part.dtype for part in samples] == kinds
+        and len(samples.first) == len(model.forest.nodes) + 1
+        and (samples.first[:-1] <= samples.first[1:]).all()
+        and samples.first[-1] == len(samples.places)
+        and samples.places.max(initial=0) < len(samples.y) == len(samples.weights)
+        and np.isfinite(samples.y).all()
+        and np.isfinite(samples.weights).all()
+        and (samples.weights > 0)[samples.places].all(),
         "the rows in the leaves do not match the trees",
     )
 

@@ -88,21 +88,21 @@ def _read_tree(state: State) -> Fit:
 
 
 def _read_quantiles(state: State) -> Fit:
-    members, conformity = state.pop("_members"), state.pop("_calibration")
-    fitted = FittedQuantiles(**_forest_fields(state), members=members, conformity=conformity)
-    check_leaf_samples(members, fitted.model)
+    samples, conformity = state.pop("_members"), state.pop("_calibration")
+    fitted = FittedQuantiles(**_forest_fields(state), samples=samples, conformity=conformity)
+    check_leaf_samples(samples, fitted.model)
     require(type(conformity) is Conformity, "the conformity scores are missing")
     return fitted
 
 
 def _read_survival(state: State) -> Fit:
-    members = state.pop("_members")
-    fitted = FittedSurvival(**_forest_fields(state), members=members)
-    check_leaf_samples(members, fitted.model)
+    samples = state.pop("_members")
+    fitted = FittedSurvival(**_forest_fields(state), samples=samples)
+    check_leaf_samples(samples, fitted.model)
     require(
         fitted.target.task == Survival.task
-        and members.y.min() >= 0
-        and members.y.max() < 2 * len(fitted.times),
+        and samples.y.min() >= 0
+        and samples.y.max() < 2 * len(fitted.times),
         "a row in a leaf has a time that does not exist",
     )
     return fitted
@@ -128,10 +128,10 @@ def _read_imputer(state: State) -> Fit:
 TREE = StateCodec(_write_forest, _read_tree)
 FOREST = StateCodec(_write_forest, lambda state: FittedForest(**_forest_fields(state)))
 QUANTILES = StateCodec(
-    lambda it: _write_forest(it) | {"_members": it.members, "_calibration": it.conformity},
+    lambda it: _write_forest(it) | {"_members": it.samples, "_calibration": it.conformity},
     _read_quantiles,
 )
-SURVIVAL = StateCodec(lambda it: _write_forest(it) | {"_members": it.members}, _read_survival)
+SURVIVAL = StateCodec(lambda it: _write_forest(it) | {"_members": it.samples}, _read_survival)
 CLUSTERING = StateCodec(
     lambda it: {
         "_model": it.model,

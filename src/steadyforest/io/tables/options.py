@@ -192,7 +192,7 @@ def distinct(names: Sequence[str]) -> list[str]:
     return result
 
 
-def recalled(options: Options, data: bytes) -> Options:
+def with_model_format(options: Options, data: bytes) -> Options:
     """Add the model's missing values and, if this is the same file, all that was stated for it."""
     usual = options.usual
     stated = [name for name in KEYWORDS if getattr(options, name) is not None]
@@ -205,8 +205,8 @@ def recalled(options: Options, data: bytes) -> Options:
     return replace(options, missing=[*options.missing, *added], found=found, **keywords)
 
 
-def remembered(options: Options) -> TableFormat:
-    """Return the habits of the file that has been read, on top of the model's earlier ones."""
+def format_as_read(options: Options) -> TableFormat:
+    """Return the format of the file that has been read, on top of the model's earlier ones."""
     given = {name: getattr(options, name) for name in options.found["stated"]}
     kinds: dict[str, Any] = {"day_first": bool, "sheet": str}
     kinds |= dict.fromkeys(["header_row", "data_row", "footer_rows"], int)

@@ -18,10 +18,10 @@ from steadyforest.io.tables.options import (
     DeclaredType,
     Options,
     folded,
+    format_as_read,
     missing_option,
     notify,
-    recalled,
-    remembered,
+    with_model_format,
 )
 from steadyforest.io.tables.source import as_utf8, read_bytes
 
@@ -163,7 +163,7 @@ def read_file(path: str | os.PathLike[str], options: Options) -> pd.DataFrame:
 
 
 def _read(data: bytes, options: Options) -> pd.DataFrame:
-    options, weights = recalled(options, data), None
+    options, weights = with_model_format(options, data), None
     if data.startswith(_WORKBOOK_STARTS):
         from steadyforest.io.tables.layout import read_grid
         from steadyforest.io.tables.workbook import split_workbook
@@ -187,7 +187,7 @@ def _read(data: bytes, options: Options) -> pd.DataFrame:
     table = without_markers(table, options)
     # Copying joins the columns into blocks, which only a wide table is the faster for.
     frame = pd.DataFrame({k: _writable(v) for k, v in table.items()}, copy=len(table) > _NARROW)
-    facts = {"weights": weights, "utc": zoned, ATTRS_KEY: remembered(options).plain()}
+    facts = {"weights": weights, "utc": zoned, ATTRS_KEY: format_as_read(options).plain()}
     frame.attrs = {key: fact for key, fact in facts.items() if fact}
     return frame
 

@@ -12,7 +12,7 @@ from steadyforest.present.plots.style import ACCENT, COLOURS, MAIN, axes_for, in
 
 
 def oob_curve(table: pd.DataFrame, *, label: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw the error in `sf.oob_curve`, from where nearly all rows are judged.
+    """Draw the error in `sf.oob_curve`, from where nearly all rows are scored.
 
     Parameters
     ----------

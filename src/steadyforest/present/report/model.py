@@ -85,7 +85,7 @@ def verdict_on(result: Result) -> list[str]:
             f"{result.spread(lead, row['sampling_se'])}, which more trees cannot remove."
         )
     if result.steadiness:
-        n_trees, churn = result.accumulator.n_trees, result.performance.churn
+        n_trees, churn = result.accumulator.n_members, result.performance.churn
         needed = trees_needed(n_trees, result.relative_se if math.isnan(churn) else churn, 0.01)
         more = f" About {about(needed)} trees would bring that down to 1%."
         more = (

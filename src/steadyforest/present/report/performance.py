@@ -42,7 +42,7 @@ class _Rows(NamedTuple):
 
 def performance(evaluated: Evaluated) -> list[Block]:
     evaluation, result, *_ = evaluated
-    places, known = evaluation.judged(result.accumulator)
+    places, known = evaluation.scored(result.accumulator)
     rows = _Rows(places, known.truth, known.target.decide(known.outputs), result.performance)
     how = "Each row is judged only by the trees that were grown without it."
     if evaluation.later:
@@ -104,7 +104,7 @@ def _survival(evaluation: Evaluation, rows: _Rows) -> list[Block]:
     picked, fitted = rows.places[np.argsort(rows.predicted)[ranks]], evaluation.fitted
     assert isinstance(fitted, FittedSurvival)
     # A tree that was grown on a row would draw a cliff at that row's own time.
-    if (in_bag := fitted.judges(evaluation)) is not None:
+    if (in_bag := fitted.in_bag_for(evaluation)) is not None:
         inside = np.unpackbits(in_bag, axis=1, bitorder="little")[:, picked]
         in_bag = np.packbits(inside, axis=1, bitorder="little")
     curves = fitted, take_rows(evaluation.dataset.matrix, picked), ["low", "middle", "high"]

@@ -40,14 +40,14 @@ _TREES_PER_TOP, _FEWEST_TOPS = 16, 3
 _DEEPEST_TOP = 64
 _ROOM_FOR_LEAVES = 3  # Some rows are out of the bag, and a sample tells sizes only roughly.
 _NEARLY_ALL = 0.9
-# Two samples are drawn, which share no row: one is judged, and the other guides the top trees.
-_MOST_JUDGED, _JUDGED_PARTS, _JUDGED_SHARE = 100_000, 2, 0.2
+# Two samples are drawn, which share no row: one is scored, and the other guides the top trees.
+_MOST_SCORED, _SCORED_PARTS, _SCORED_SHARE = 100_000, 2, 0.2
 _GUIDING_PARTS, _GUIDING_PER_PART, _GUIDING_SHARE = 3, 3000, 0.3
 
 
-def check_for_partitions(learner: Method, groups: Any, start: Model | None) -> None:
+def check_for_partitions(method: Method, groups: Any, start: Model | None) -> None:
     """Refuse what cannot be done whatever the size, so that a trial on few rows tells."""
-    if not learner.takes_partitions:
+    if not method.takes_partitions:
         raise ValueError(
             "This estimator cannot be fitted to a Dask DataFrame. Steady forests, random forests, "
             "extra trees and bagging can. Or fit it to a sample of the rows, in memory."
@@ -57,7 +57,7 @@ def check_for_partitions(learner: Method, groups: Any, start: Model | None) -> N
             "groups do not apply to a Dask DataFrame, since a group's rows go to different "
             "workers. Fit without them, and score the model on groups that you hold out."
         )
-    if declares_any(learner.settings.categorical_features):
+    if declares_any(method.settings.categorical_features):
         raise ValueError(
             "categorical_features does not apply to a Dask DataFrame. Convert those columns with "
             ".astype('category')."
@@ -162,14 +162,14 @@ class PartitionedDataset(NamedTuple):
 
 
 def read_partitions(
-    learner: Method, task: type[Task], X: Any, y: Any, weights: Any, groups: bool | None
+    method: Method, task: type[Task], X: Any, y: Any, weights: Any, groups: bool | None
 ) -> Dataset | PartitionedDataset:
     """Survey a Dask DataFrame. One that is no larger than a part is fetched whole."""
-    keep = learner.settings.keep_features
-    survey, pieces = survey_of(X, y, weights, task, keep, learner.verbose)
+    keep = method.settings.keep_features
+    survey, pieces = survey_of(X, y, weights, task, keep, method.verbose)
     if survey.n_rows <= rows_in_a_part(survey):
-        dataset = whole_table(survey, pieces, learner.verbose)
-        return with_groups(dataset, None, groups, keep, learner.bags_found_groups)
+        dataset = whole_table(survey, pieces, method.verbose)
+        return with_groups(dataset, None, groups, keep, method.bags_found_groups)
     if groups is not False:
         first = whole_table(survey, pieces[:1], False)
         _refuse_groups(first.take(np.arange(min(first.n_rows, HEAD_ROWS))), keep)
@@ -188,39 +188,39 @@ def _refuse_groups(dataset: Dataset, keep: Any) -> None:
 
 
 def fit_partitions(
-    data: PartitionedDataset, learner: Method, seed: int, n_threads: int
+    data: PartitionedDataset, method: Method, seed: int, n_threads: int
 ) -> FittedForest:
     """Grow a forest on a Dask DataFrame: top trees on a sample, then subtrees on the workers."""
     survey, pieces = data
     n_rows, part = survey.n_rows, rows_in_a_part(survey)
-    factors = class_factors(learner.settings, survey)
-    settings = for_any_part(learner.settings, n_rows)
+    factors = class_factors(method.settings, survey)
+    settings = for_any_part(method.settings, n_rows)
 
-    judged_share = min(_MOST_JUDGED / n_rows, _JUDGED_PARTS * part / n_rows, _JUDGED_SHARE)
+    scored_share = min(_MOST_SCORED / n_rows, _SCORED_PARTS * part / n_rows, _SCORED_SHARE)
     share = min(max(_GUIDING_PARTS * part / n_rows, _GUIDING_PER_PART / part), _GUIDING_SHARE)
-    reader, sample = Reader.sampling(survey, pieces, judged_share + share, learner.verbose)
-    job = Job(survey, replace(learner, settings=settings), factors, key_at(judged_share))
-    is_judged = sample.keys <= job.last_judged
-    judged, sample = (sample.take(np.flatnonzero(rows)) for rows in (is_judged, ~is_judged))
+    reader, sample = Reader.sampling(survey, pieces, scored_share + share, method.verbose)
+    job = Job(survey, replace(method, settings=settings), factors, key_at(scored_share))
+    is_scored = sample.keys <= job.last_scored
+    scored, sample = (sample.take(np.flatnonzero(rows)) for rows in (is_scored, ~is_scored))
 
     guide = replace(sample.dataset, weights=job.weights_of(sample.dataset))
-    pilot = _pilot(job.learner, guide, n_threads)
+    pilot = _pilot(job.method, guide, n_threads)
     survey = replace(survey, target=pilot.target)  # It knows the positive class.
     job = replace(job, survey=survey, mixture=pilot.mixture, smoothing=pilot.smoothing)
-    dataset = replace(judged.dataset, target=pilot.target)
+    dataset = replace(scored.dataset, target=pilot.target)
 
     room = room_for_tops(settings, guide, n_rows, part)
     top_grower = TopGrower(sample._replace(dataset=guide), n_rows, settings.criterion, room, seed)
 
     def tops(first: int, stop: int) -> list[Top]:
-        numbers = range(first, first + count_tops(room, learner.size))
+        numbers = range(first, first + count_tops(room, method.size))
         grown = list(in_order(top_grower.grow, numbers, n_threads))
         if not first:
             warn_of_random_parts(grown, settings, room, survey.schema.n_columns)
         return grown
 
-    grower = ClusterGrower(pieces, reader, job, tops, judged._replace(dataset=dataset), seed)
-    model, converged = learner.grown(grower.grow, dataset, job.weights_of(dataset), n_threads)
+    grower = ClusterGrower(pieces, reader, job, tops, scored._replace(dataset=dataset), seed)
+    model, converged = method.grown(grower.grow, dataset, job.weights_of(dataset), n_threads)
     assert model.bags is not None
     kept = Sample(dataset, model.bags)
     model = replace(model, bags=None, smoothing=pilot.smoothing, mixture=pilot.mixture)
@@ -228,9 +228,9 @@ def fit_partitions(
     return FittedForest(model, None, converged, profile=profile, sample=kept, n_threads=n_threads)
 
 
-def _pilot(learner: Method, guide: Dataset, n_threads: int) -> Model:
+def _pilot(method: Method, guide: Dataset, n_threads: int) -> Model:
     """Fit one tree to the sample. That checks the settings, and makes a steady forest's choices."""
-    n_draws = max(1, round((learner.settings.max_samples or 1) * guide.n_rows))
-    settings = replace(learner.settings, max_samples=n_draws)
-    single = replace(learner, settings=settings, size=1, verbose=False)
+    n_draws = max(1, round((method.settings.max_samples or 1) * guide.n_rows))
+    settings = replace(method.settings, max_samples=n_draws)
+    single = replace(method, settings=settings, size=1, verbose=False)
     return single.fit(single.prepare(guide, n_threads), 0, n_threads).model

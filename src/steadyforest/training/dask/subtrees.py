@@ -42,9 +42,9 @@ class Job:
     """All that the subtrees of one fit have in common."""
 
     survey: Survey
-    learner: Method  # with the settings of `plan.for_any_part`
+    method: Method  # with the settings of `plan.for_any_part`
     factors: Floats  # by class: its weight. In regression, 1.
-    last_judged: np.uint64  # Rows up to this key are judged out of bag.
+    last_scored: np.uint64  # Rows up to this key are scored out of bag.
     mixture: dict[str, float] | None = None
     smoothing: Smoothing | None = None
 
@@ -59,7 +59,7 @@ class Job:
 
 class Grown(NamedTuple):
     subtrees: Trees
-    in_bag: Bytes  # trees by the part's judged rows, in the order of their keys
+    in_bag: Bytes  # trees by the part's scored rows, in the order of their keys
 
 
 def shuffled(pieces: list[Any], reader: Reader, top: Top, no_rows: pd.DataFrame) -> list[Any]:
@@ -97,24 +97,24 @@ def grow_subtrees(frame: pd.DataFrame, job: Job, streams: Words, depth: int, n_p
         frame["y"].to_numpy()[None],
         frame["weight"].to_numpy() if "weight" in frame else None,
     ).take(order)
-    weights, settings = job.weights_of(dataset), job.learner.settings
+    weights, settings = job.weights_of(dataset), job.method.settings
     dataset, share = replace(dataset, weights=weights), weights.sum() * n_parts / job.total_weight
     bag = float(settings.max_samples or 1)
     n_draws = max(1, round(min(bag * n_parts, max(bag, BAG_SHARE)) * dataset.n_rows))
     settings = _below(settings, dataset, depth, share, survey.n_rows / n_parts)
-    learner = replace(job.learner, settings=replace(settings, max_samples=n_draws))
-    grower = learner.grower(dataset, job.mixture, job.smoothing.strength if job.smoothing else 0)
+    method = replace(job.method, settings=replace(settings, max_samples=n_draws))
+    grower = method.grower(dataset, job.mixture, job.smoothing.strength if job.smoothing else 0)
     model = grow_model(dataset, grower, streams, 0)
-    n_judged = int(np.count_nonzero(frame["key"].to_numpy() <= job.last_judged))
+    n_scored = int(np.count_nonzero(frame["key"].to_numpy() <= job.last_scored))
     assert model.bags is not None
-    judged = np.unpackbits(model.bags.membership(), axis=1, count=n_judged, bitorder="little")
-    forest = _refitted(model, dataset, job, judged) if job.smoothing else model.forest
+    scored = np.unpackbits(model.bags.membership(), axis=1, count=n_scored, bitorder="little")
+    forest = _refitted(model, dataset, job, scored) if job.smoothing else model.forest
     if n_parts > 1 or "weight" in frame or (job.factors != 1).any():
         # Each part has its own unit of weight. In the whole tree, a row of average weight is 1.
         scales = share * survey.n_rows * bag / forest.weights[forest.roots[:-1]]
         scaled = forest.weights * scales.repeat(np.diff(forest.roots))
         forest = forest._replace(weights=scaled.astype(np.float32))
-    return Grown(forest, judged)
+    return Grown(forest, scored)
 
 
 def _below(
@@ -138,8 +138,8 @@ def _below(
     )
 
 
-def _refitted(model: Model, dataset: Dataset, job: Job, judged: Bytes) -> Trees:
-    """Refit the leaves on all rows but those that the tree is to judge.
+def _refitted(model: Model, dataset: Dataset, job: Job, scored: Bytes) -> Trees:
+    """Refit the leaves on all rows but those that the tree is to score.
 
     The nodes of a top tree are so large that nothing is shrunk toward them.
     """
@@ -149,7 +149,7 @@ def _refitted(model: Model, dataset: Dataset, job: Job, judged: Bytes) -> Trees:
     smoothing = job.smoothing if classifying else replace(job.smoothing, sharpness=0.0)
     refitter = LeafRefitter.of(dataset, dataset.weights, smoothing, 1)
     seen = np.ones((model.n_trees, dataset.n_rows), np.uint8)
-    seen[:, : judged.shape[1]] = judged
+    seen[:, : scored.shape[1]] = scored
     bits = np.packbits(seen, axis=1, bitorder="little")
     batches = leaves_in_batches(model.forest, dataset.matrix, model.schema)
     parts = (refitter.refitted(trees, leaves, bits[own]) for own, trees, leaves in batches)
@@ -167,19 +167,19 @@ class ClusterGrower:
     reader: Reader
     job: Job
     tops: Callable[[int, int], list[Top]]  # for the trees from one number up to another
-    judged: Keyed
+    scored: Keyed
     seed: int
 
     def grow(self, first: int, stop: int) -> Model:
-        """Return the trees with these numbers, as a model whose training rows are `judged`."""
-        streams, dataset = tree_streams(self.seed, first, stop), self.judged.dataset
+        """Return the trees with these numbers, as a model whose training rows are `scored`."""
+        streams, dataset = tree_streams(self.seed, first, stop), self.scored.dataset
         tops = self.tops(first, stop)
         drawn = np.arange(first, stop) % len(tops)
         trees: dict[int, Trees] = {}
         in_bag = np.zeros((len(streams), dataset.n_rows), np.uint8)
         n_bytes, n_done, n_tasks = 0, 0.0, 0
 
-        with progress_bar("Growing trees", len(streams), self.job.learner.verbose) as advance:
+        with progress_bar("Growing trees", len(streams), self.job.method.verbose) as advance:
 
             def tell(subtrees: Trees, n_trees: float) -> None:
                 nonlocal n_bytes, n_done, n_tasks
@@ -196,7 +196,7 @@ class ClusterGrower:
                 grown, in_bag[own] = self._below(tops[number], streams[own], tell)
                 trees.update(zip(own.tolist(), grown, strict=True))
         forest = join_forests((trees.pop(k) for k in range(len(streams))), len(streams))
-        weights, settings = self.job.weights_of(dataset), self.job.learner.settings
+        weights, settings = self.job.weights_of(dataset), self.job.method.settings
         n_draws = int((settings.max_samples or 1) * dataset.n_rows)
         bags = ListedBags(
             Sampling(n_draws, settings.bootstrap, weights, np.empty(0)),
@@ -217,22 +217,22 @@ class ClusterGrower:
     def _below(
         self, top: Top, streams: Words, tell: Callable[[Trees, float], None]
     ) -> tuple[Iterator[Trees], Bytes]:
-        """Grow the trees that share a top tree. Also return which judged rows are in their bags."""
+        """Grow the trees that share a top tree. Also return which scored rows are in their bags."""
         import dask
 
-        no_rows = as_frame(*self.judged.take(np.arange(0)))
+        no_rows = as_frame(*self.scored.take(np.arange(0)))
         parts, job = shuffled(self.pieces, self.reader, top, no_rows), shared(self.job)
         tasks, calls = list(_tasks(top, streams)), []
         for leaf, part, trees in tasks:
             where = int(top.depths[leaf]), int(top.n_parts[leaf])
             own = _streams_below(streams[trees], leaf)
             calls.append(dask.delayed(grow_subtrees)(parts[part], job, own, *where))
-        homes = top.parts_of(self.judged)
-        in_bag = np.zeros((len(streams), len(homes)), np.uint8)
+        own_parts = top.parts_of(self.scored)
+        in_bag = np.zeros((len(streams), len(own_parts)), np.uint8)
         subtrees: list[dict[int, Trees]] = [{} for _ in streams]
         for number, grown in results_of(calls):
             leaf, part, trees = tasks[number]
-            in_bag[np.ix_(trees, homes == part)] = grown.in_bag
+            in_bag[np.ix_(trees, own_parts == part)] = grown.in_bag
             for place, tree in enumerate(trees):
                 subtrees[tree][leaf] = take_trees(grown.subtrees, place, place + 1)
             tell(grown.subtrees, len(trees) * top.shares[leaf])

@@ -68,7 +68,7 @@ class _Found(NamedTuple):
 
 
 def survey_of(
-    X: Any, y: Any, weights: Any, kind: type[Task], keep: Any, verbose: bool
+    X: Any, y: Any, weights: Any, task_type: type[Task], keep: Any, verbose: bool
 ) -> tuple[Survey, list[Any]]:
     """Return the survey, and as delayed *pieces* those partitions that have rows."""
     import dask
@@ -80,7 +80,8 @@ def survey_of(
     head = dask.delayed(_head)(pieces[0], len(added)).compute()
     left_out = identifiers_in(head, Schema(head.shape[1], names_of(head)), keep)
     calls = [
-        dask.delayed(_survey)(piece, k, kind, y.name, left_out) for k, piece in enumerate(pieces)
+        dask.delayed(_survey)(piece, k, task_type, y.name, left_out)
+        for k, piece in enumerate(pieces)
     ]
     results = computed(calls, "Reading partitions", verbose)
     found = [one for one in results if one]
@@ -90,7 +91,7 @@ def survey_of(
         notify(notice)
     schema = joint_schema([one.schema for one in found])
     labels = pd.Series(np.concatenate([one.labels for one in found]), name=y.name)
-    target, encoded = kind.encode(labels, len(labels))
+    target, encoded = task_type.encode(labels, len(labels))
     totals = np.concatenate([one.totals for one in found])
     slots = encoded[0].astype(np.intp) if target.has_classes else np.zeros(len(found), np.intp)
     shares = [one.totals.sum() / totals.sum() for one in found]
@@ -135,13 +136,13 @@ def _head(piece: pd.DataFrame, n_added: int) -> pd.DataFrame:
 
 
 def _survey(
-    piece: pd.DataFrame, number: int, kind: type[Task], name: Any, left_out: frozenset[int]
+    piece: pd.DataFrame, number: int, task_type: type[Task], name: Any, left_out: frozenset[int]
 ) -> _Found | None:
     X, y, weights = _columns(piece)
     if not len(X):
         return None
     try:
-        target, [encoded] = kind.encode(y.rename(name), len(X))
+        target, [encoded] = task_type.encode(y.rename(name), len(X))
     except ValueError as error:
         raise ValueError(f"In partition {number}: {error}") from None
     with warnings.catch_warnings(record=True) as notices:

@@ -1,6 +1,6 @@
-"""Undoing what shrinkage does to a forest's outputs: by a map of their mean, or in each leaf.
+"""Choosing the sharpness, which undoes in each leaf some of what shrinkage does to the outputs.
 
-This judges the very kinds, bags and strength that the forest will have, on all its rows.
+The pilot forest for this has the very tree types, bags and strength that the forest will have.
 """
 
 from itertools import pairwise
@@ -9,13 +9,10 @@ import numpy as np
 
 from steadyforest._utils.parallel import in_order
 from steadyforest.kernels.arrays import Floats
-from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.leaf_refit import MOST_SHARPNESS
-from steadyforest.tasks.calibration import Calibration, calibration_type
 from steadyforest.training.pilot import softmin_weights
 from steadyforest.training.pilot_forest import Moments, OobVotes, PilotForest
 
-_DOUBT = 2.0  # as many rows' worth of belief that the forest is calibrated as it is
 _FOR_CLASSES = np.array([0, 0.15, 0.35, 0.7, 1.2, 2, MOST_SHARPNESS])
 _FOR_VALUES = np.array([0, 0.05, 0.12, 0.25, 0.5, 1])
 _PRICE = 0.25  # the relative loss that a relative fall in noise is worth, if all is explained
@@ -25,35 +22,10 @@ _FACTOR_PRIOR_ROWS = 2.0  # as many rows' worth of belief that the classes need 
 _NEWTON_ROUNDS = 5
 
 
-def fit_calibration(accumulator: VoteAccumulator, y: Floats, weights: Floats) -> Calibration:
-    """Fit the map to out-of-bag votes. `y` and `weights` are those of the accumulator's rows."""
-    target, judged = accumulator.target, accumulator.counts > 1
-    found = calibration_type(target).identity(target, y)
-    if judged.sum() < 2:
-        return found
-    means, shares = accumulator.mean_votes[judged], weights[judged] / weights[judged].sum()
-    doubt = _DOUBT * np.square(shares).sum()
-    # A row out of bag has fewer votes than a new one, and the noise of that would flatten the map.
-    excess = np.sqrt(1 / accumulator.counts[judged] - 1 / accumulator.n_trees)
-    noise = accumulator.spreads[judged] * excess[:, None]
-    for output, (start, stop) in enumerate(pairwise(target.slot_bounds)):
-        own, slots = y[output, judged] - start * target.has_classes, slice(start, stop)
-        line = found.fit_output(means[:, slots], noise[:, slots], own, shares, doubt)
-        found.slopes[output], found.offsets[slots] = line
-    return found
-
-
-def is_faultless(accumulator: VoteAccumulator, y: Floats) -> bool:
-    """Tell whether every tree was sure and right, so that a map could only add doubt."""
-    judged = accumulator.counts > 0
-    errors = accumulator.mean_votes[judged] - accumulator.target.perfect_outputs(y)[judged]
-    return bool(accumulator.target.has_classes and judged.any() and np.abs(errors).max() < 1e-9)
-
-
 def choose_sharpening(
     pilot_forest: PilotForest, strength: float, given: float | None
 ) -> tuple[float, tuple[float, ...]]:
-    """Return the sharpness, unless it is `given`, and the tilts that go with it."""
+    """Return the sharpness, unless it is `given`, and the class factors that go with it."""
     classifying = pilot_forest.dataset.target.has_classes
     tried = _FOR_CLASSES if classifying else _FOR_VALUES
     by_bag = list(pilot_forest.oob_votes(np.array([strength])))
@@ -104,7 +76,7 @@ def _stretched(pilot_forest: PilotForest, votes: Floats, sharpness: float) -> Fl
 def _with_class_factors(
     votes: Floats, weights: Floats, pilot_forest: PilotForest, slots: slice, sharpness: float
 ) -> tuple[Floats, Floats]:
-    """Sharpen shares, and find the tilts with which each class's mean is its share of the rows.
+    """Sharpen shares, and find the class factors with which each class's mean is its share of the rows.
 
     A power alone would take from rare classes, and small leaves all but ignore weights.
     """
@@ -127,6 +99,6 @@ def _with_class_factors(
 def _refined(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Add points by cubic interpolation. On many rows, the choice would jump along a ladder."""
     t, slopes, widths = np.arange(16)[:, None] / 16, np.gradient(y, x, edge_order=2), np.diff(x)
-    rises = np.diff(y)
-    bends = (1 - t) * (slopes[:-1] * widths - rises) - t * (slopes[1:] * widths - rises)
-    return (x[:-1] + t * widths).ravel(), (y[:-1] + t * rises + t * (1 - t) * bends).ravel()
+    increases = np.diff(y)
+    bends = (1 - t) * (slopes[:-1] * widths - increases) - t * (slopes[1:] * widths - increases)
+    return (x[:-1] + t * widths).ravel(), (y[:-1] + t * increases + t * (1 - t) * bends).ravel()
