@@ -42,7 +42,6 @@ RULES: dict[str, tuple[str, str, Any]] = {
     ),
     "loss after stretching": ("both", "training.pilot_forest._MOST_STRETCH", 1),
     "typical rows are spared": ("numbers", "training.pilot_forest._TYPICAL_COST", 0),
-    "prior kept out of bag": ("classes", "model.leaf_refit._FEW_ROWS", 0),
     "sharpening": ("numbers", "training.steady.choose_sharpening", lambda *a: (0.0, ())),
     "price of sharpening": ("numbers", f"{SHARPNESS}._PRICE", 0),
     "prior on sharpness": ("numbers", f"{SHARPNESS}._USUAL", np.inf),
@@ -56,6 +55,25 @@ def read_splits(data: Path) -> dict[str, tuple]:
         cut = min(2 * len(y) // 3, MOST_ROWS)
         values = y.cat.codes.to_numpy() if has_classes(y) else y.to_numpy(float)
         splits[name] = X[:cut], values[:cut], X[cut:], values[cut:]
+    return splits
+
+
+def awkward_splits() -> dict[str, tuple]:
+    """Return simulated tables, of the sorts that some rules are meant for."""
+    random, splits = np.random.default_rng(0), {}
+    for draw in range(4):
+        X, noise = random.normal(size=(5000, 6)), random.normal(size=5000)
+        signal = X[:, 0] + np.abs(X[:, 1])
+        targets = {
+            "an extreme target": (1000, np.append(1e4, (signal + noise / 3)[1:])),
+            "separable classes": (300, (X[:, 0].round() > 0).astype(int)),
+            "few rows": (60, signal + noise),
+            "few rows of classes": (60, (signal + noise > 1).astype(int)),
+            "a weak signal": (1000, signal + 6 * noise),
+        }
+        for name, (cut, y) in targets.items():
+            cells = X.round() if name == "separable classes" else X
+            splits[f"{name} {draw}"] = cells[:cut], y[:cut], cells[cut:], y[cut:]
     return splits
 
 
@@ -75,8 +93,8 @@ def figures(split: tuple, rule: str | None) -> dict[str, float]:
         return value_figures(models, X_test, y_test, y_test.var())
 
 
-def ablate_rules(data: Path, rules: list[str]) -> None:
-    splits, run = read_splits(data), Parallel(-1)
+def ablate_rules(data: Path | None, rules: list[str]) -> None:
+    splits, run = awkward_splits() | (read_splits(data) if data else {}), Parallel(-1)
 
     def measured(rule: str | None) -> pd.DataFrame:
         rows = run(delayed(figures)(split, rule) for split in splits.values())

@@ -52,7 +52,7 @@ def run_all(function: Callable[[Item], object], items: Sequence[Item], n_threads
 
 
 class _BlasLimit:
-    """BLAS rounds otherwise on more threads, and its idle ones spin beside ours."""
+    """Holds BLAS to one thread: on more it rounds otherwise, and its idle threads spin."""
 
     def __init__(self) -> None:
         self._lock, self._n_inside = threading.Lock(), 0

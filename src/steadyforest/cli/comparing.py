@@ -30,7 +30,7 @@ def compare_on(
     roles: Roles,
     ids: list[str],
 ) -> tuple[Comparison, pd.DataFrame, pd.DataFrame]:
-    """Also return the table as the new model reads it, and the columns to pass through."""
+    """Compare two models on a file. Also return its table, and the columns to pass through."""
     old, new = models
     target, origin = target_of_both(old.target, new.target), new.provenance
     target, optional = replace(target, name=target.name or old.target.name), outcome == Outcome()
@@ -71,7 +71,7 @@ def compare_on(
 
 
 def _read_differently(old: Schema, new: Schema, file: Path) -> bool:
-    """A pipe can be read only once, which will do if the same cells are missing to both models."""
+    """Tell whether the two models need the file read twice, each in its own way."""
     one, other = old.table_format or TableFormat(), new.table_format or TableFormat()
     return one != other if file.is_file() else set(one.missing) != set(other.missing)
 

@@ -43,7 +43,7 @@ class Folder(NamedTuple):
 
 
 def refuse_for_folders(flags: Any) -> None:
-    """`flags` is a dataclass of them."""
+    """Refuse those of a dataclass of flags that do not apply to a folder."""
     for name, value in vars(flags).items():
         if value is not None and name not in _FLAGS:
             raise ValueError(
@@ -94,7 +94,7 @@ def _lazy_table(path: Path, reading: Reading) -> Any:
 
 
 def _check_files(path: Path) -> None:
-    """Dask would take the first file's columns and types for those of all."""
+    """Refuse files whose columns or types differ. Dask would take the first file's for all."""
     files = [file for file in sorted(path.rglob("*")) if file.suffix in _ENDINGS and file.is_file()]
     if not files:
         raise ValueError(f"{path} holds no file that ends in .parquet. Name one table instead.")

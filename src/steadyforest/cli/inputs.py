@@ -155,7 +155,7 @@ def _is_typed(y: Any, reading: Reading) -> bool:
 
 
 def _check_markers(y: pd.Series, reading: Reading) -> None:
-    """Numbers that are taken as classes may hold a code for a missing value too."""
+    """Refuse a numeric target that holds a code for a missing value, such as -999."""
     y.attrs[AS_GIVEN] = _is_typed(y, reading)
     if y.dtype.kind in "iuf":
         refuse_markers(y.to_numpy(float)[None], y)

@@ -154,7 +154,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _with_home(value: Any) -> Any:
-    """A shell leaves the ~ in --model=~/m.sf as it is."""
+    """Expand ~ in a path, which a shell leaves as it is in --model=~/m.sf."""
     if isinstance(value, list):
         return [*map(_with_home, value)]
     return expanded(value) if isinstance(value, Path) else value

@@ -123,7 +123,7 @@ class TargetColumns(NamedTuple):
 
 
 def survival_columns(known: Task | None, outcome: Outcome) -> TargetColumns:
-    """A model that is `known` has the name of its times."""
+    """Return how to take the times and events out of a table. A `known` model names its times."""
     time, event = outcome.time or (known.name if known else None), outcome.event
     if time is None or event is None:
         raise ValueError("Survival needs both --time COLUMN and --event COLUMN.")

@@ -1,4 +1,4 @@
-"""Coding a training matrix into the table that the grower reads."""
+"""Binning a training matrix into the table that the grower reads."""
 
 import numpy as np
 
@@ -30,7 +30,7 @@ _MOST_SORTED, _SURVEYED = 3000, 200  # Few are surveyed, so that outliers seldom
 
 
 def bin_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: int) -> BinnedTable:
-    """Code a dense or CSC matrix. Which of the two it is changes no tree."""
+    """Bin a dense or CSC matrix. Which of the two it is changes no tree."""
     n_bins = N_BINS if max_bins is None else whole("max_bins", max_bins, 4, N_BINS)
     if not is_sparse(matrix):
         _check_room(matrix.shape[0], matrix.shape[1], bytes_a_column=0)
@@ -42,7 +42,7 @@ def bin_table(matrix: Matrix, schema: Schema, max_bins: int | None, n_threads: i
 def bin_cells(
     matrix: Matrix, schema: Schema, n_bins: int, n_threads: int, by_row: bool = False
 ) -> BinnedTable:
-    """Code every cell, a block of columns at a time. The values are not copied whole."""
+    """Bin every cell, a block of columns at a time. The values are not copied whole."""
     n_rows, n_columns = matrix.shape
     by_row &= n_columns <= _BY_ROW_MAX_COLUMNS
     _check_room(n_rows, n_columns)
@@ -82,7 +82,7 @@ def bin_cells(
 
 
 def _bin_wide_sparse(matrix: Matrix, schema: Schema, n_bins: int, n_threads: int) -> BinnedTable:
-    """Code the non-zeros of sparse columns, and every cell of the others."""
+    """Bin the non-zeros of sparse columns, and every cell of the others."""
     n_rows, n_columns = matrix.shape
     stored = _without_zeros(matrix)
     values, starts, rows = stored_cells(stored)
@@ -146,7 +146,7 @@ def _without_zeros(matrix: Matrix) -> Matrix:
 
 
 def bin_projections(values: Floats) -> BinnedTable:
-    """Code finite values, given as (n_columns, n_rows) in a random order. Many rows are not sorted."""
+    """Bin finite (n_columns, n_rows) values whose rows are in a random order."""
     n_columns, n_rows = values.shape
     if n_rows <= _MOST_SORTED:
         return bin_cells(values.T, Schema(n_columns), N_BINS, 1)

@@ -102,7 +102,7 @@ def spread_by_weight(weights: Floats, most: int) -> tuple[Ints, Floats]:
 
 
 def representative_rows(weights: Floats | None, n_rows: int, most: int) -> tuple[Ints, Floats]:
-    """Do likewise, or without weights draw the rows at random."""
+    """Return at most so many rows that stand for all, and their weights."""
     if weights is not None:
         return spread_by_weight(weights, most)
     rows = some_rows(n_rows, most)
@@ -171,7 +171,7 @@ class Dataset:
     weights: Floats | None = None
     index: Any = None  # of the user's frame
     groups: Ints | None = None  # numbers, equal for rows that go into a bag together
-    linked: Ints | None = None  # likewise, for rows that belong together but are drawn one by one
+    linked: Ints | None = None  # groups whose rows are still drawn one by one
     found_by: str | None = None  # what showed either, in words; None if the user gave them
 
     @property
@@ -199,7 +199,7 @@ class Dataset:
         return Fingerprint.of(self.matrix, self.y)
 
     def fingerprint(self) -> Fingerprint:
-        """Return that of the rows as they were when it was first asked for."""
+        """Return the fingerprint of the rows as they were when it was first asked for."""
         return self._fingerprint
 
 

@@ -21,7 +21,7 @@ _BLOCK_CELLS = 1 << 15
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Format 1 files have only the checksums, which miss most cells of a large table."""
+    """Hashes of a table and of its rows. Format 1 has only checksums of a sample."""
 
     checksums: tuple[int, ...]  # of the target, then of some cells in each of some rows
     digest: int | None = None  # of every cell, in its place

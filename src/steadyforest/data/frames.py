@@ -38,9 +38,9 @@ _KINDS = (
 
 
 def few_rows_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats | None:
-    """Do as `frame_to_floats` does, if each cell is missing, a plain number or a known level.
+    """Convert a few rows of plain numbers and known levels, without pandas' overhead.
 
-    Return None for any other frame, and so leave all notices and errors to that function.
+    Return None for any other frame, and so leave all notices and errors to `frame_to_floats`.
     """
     if not schema.levels or len(frame) > _MOST_ROWS or frame.size > _MOST_CELLS:
         return None
@@ -128,7 +128,7 @@ def joint_schema(schemas: list[Schema]) -> Schema:
 
 
 def frame_to_matrix(frame: pd.DataFrame, schema: Schema) -> Any:
-    """Do as `frame_to_floats` does, but leave a frame of one small type of number in that type."""
+    """Convert a frame. One that holds a single small type of number keeps that type."""
     if (few := few_rows_to_floats(frame, schema)) is not None:
         return few
     if not _special_in(schema):
@@ -264,6 +264,7 @@ def _spells(column: pd.Series, kind: str) -> bool:
 
 
 def _measurements(column: pd.Series, schema: Schema, position: int) -> Floats:
+    """Convert a column that held numbers, dates or durations in training."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     then = "duration" if position in schema.durations else schema.kind(position)

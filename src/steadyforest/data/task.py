@@ -152,7 +152,7 @@ class Task(ABC):
         return self if threshold is None else self.deciding(threshold, self.named_label)
 
     def as_asked(self, threshold: float | None, pos_label: Any) -> "Task":
-        """Apply a user's threshold and positive class. Refuse a threshold whose class is unclear."""
+        """Apply a user's threshold and positive class. Refuse a threshold of no clear class."""
         target = self.deciding(threshold, pos_label)
         if target.threshold is not None:
             target.require_positive("A threshold")

@@ -180,7 +180,7 @@ class Classifier(ClassifierMixin, Supervised):
     @overload
     def predict_proba(self, X: object) -> Floats: ...
     def predict_proba(self, X: Any) -> Any:
-        """Return (n_rows, n_classes), in the order of `classes_`; a list of those for many outputs."""
+        """Return each row's probabilities in the order of `classes_`; for many outputs, a list."""
         fitted = get_fitted(self)
         if is_partitioned(X):
             return predict_partitions(fitted, X, probabilities=True)

@@ -1,10 +1,4 @@
-"""Passing for scikit-learn's classes with shap and with scikit-learn's drawings of trees.
-
-Both know a model only by `isinstance`, and then read its nodes. Deriving from those classes would
-let in every other library that does so, to misread categories, projections and calibration in
-silence. So the guise is shown to these two alone, and each gets trees that it reads correctly, or a
-refusal. To all other code, an estimator is of its own class.
-"""
+"""Passing for scikit-learn's classes with shap, and with scikit-learn's drawings of trees."""
 
 import importlib
 import sys
@@ -36,7 +30,7 @@ _ROWS_MOVED = 0.001  # In any large table, a few rows lie within rounding of som
 
 
 def reader() -> str | None:
-    """Tell which of the two is reading the property that calls this, if either is."""
+    """Tell whether shap or a drawing of scikit-learn's is reading the property that calls this."""
     frame = sys._getframe(1).f_back  # noqa: SLF001
     if frame and frame.f_globals.get("__name__") == "abc":  # `isinstance` goes through it.
         frame = frame.f_back

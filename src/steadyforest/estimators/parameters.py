@@ -118,7 +118,7 @@ def documented(estimator: Class) -> Class:
 
 
 def documented_with(shared: str) -> Callable[[Class], Class]:
-    """Do as `documented` does, with this text, which several estimators share, after their own."""
+    """Complete a docstring with this shared text, and then as `documented` does."""
 
     def complete(estimator: Class) -> Class:
         estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "") + shared

@@ -99,7 +99,7 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         self._keep(locals())
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Return (n_rows, n_classes), in the order of `classes_`; a list of those for many outputs."""
+        """Return each row's probabilities in the order of `classes_`; for many outputs, a list."""
         return super().predict_proba(X)
 
 

@@ -6,7 +6,6 @@ import pandas as pd
 from sklearn.base import ClusterMixin, OneToOneFeatureMixin, TransformerMixin
 
 from steadyforest._utils.parallel import count_threads
-from steadyforest.data.filling import fill_frame
 from steadyforest.data.frames import in_schema_order
 from steadyforest.data.matrix import as_array, dense_floats, describe, refuse_infinity
 from steadyforest.data.schema import column_names
@@ -16,7 +15,7 @@ from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.bags import resolve_seed
 from steadyforest.model.fitted import fitted_forest, get_fitted, set_fitted
 from steadyforest.training.clustering import learn_clusters
-from steadyforest.training.imputation import learn_imputation
+from steadyforest.training.imputation import fill_frame, learn_imputation
 
 
 @documented

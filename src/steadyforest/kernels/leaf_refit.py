@@ -42,7 +42,7 @@ class Scratch(NamedTuple):
     """Memory for the largest tree."""
 
     sums: Floats  # nodes by lanes
-    blends: Floats  # likewise
+    blends: Floats  # nodes by lanes
     parents: Indices
     path: Indices  # from a leaf up to the root
     bounds: Floats  # nodes by two, if there are directions

@@ -12,8 +12,16 @@ import numpy as np
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, NODE, Trees
-from steadyforest.kernels.projecting import NO_PROJECTIONS, Projecting, project
-from steadyforest.kernels.simd import as_bits, choose, from_bits, lowest_bit, prefetch
+from steadyforest.kernels.simd import (
+    as_bits,
+    broadcast,
+    choose,
+    from_bits,
+    lane,
+    load,
+    lowest_bit,
+    prefetch,
+)
 from steadyforest.kernels.trees import in_level_set
 
 _FEWEST_TOGETHER, _MOST_TOGETHER = 32, 256  # rows in step
@@ -23,6 +31,45 @@ _LEAST_FETCHED, _MOST_FETCHED, _TURNS_AHEAD = 128, 512, 32
 _STEPS = 4  # between looks at which rows have arrived
 _OTHER, _MISSING = 62, 63  # Lower marks are levels.
 NODES_PER_ROW = 8  # A tree that is larger takes longer to rewrite than its rows would save.
+TILE = 16  # rows, as four f64x4
+
+
+class Projecting(NamedTuple):
+    basis_values: Floats  # tiles by the basis by a tile's rows, flat
+    cells: Floats  # whole tiles of rows by the columns and one tree's projections, flat
+    n_columns: int
+
+
+NO_PROJECTIONS = Projecting(np.empty(0), np.empty(0), 0)
+
+
+@inlined
+def _store_down(cells: Floats, first: int, width: int, vector: object) -> None:
+    for k in range(4):
+        cells[at(first + k * width)] = lane(vector, k)
+
+
+@subroutine
+def project(forest: Trees, tree: int, work: Projecting, width: int) -> None:
+    """Write the tree's projections after the columns in each row of `width` cells."""
+    first_term = forest.first_term[forest.first_projection[tree] :]
+    n_projections = forest.first_projection[tree + 1] - forest.first_projection[tree]
+    for tile in range(len(work.cells) // (TILE * width)):
+        values = work.basis_values[tile * TILE * len(forest.basis) :]
+        for projection in range(n_projections):
+            a = b = c = d = broadcast(0.0)
+            for k in range(first_term[projection], first_term[projection + 1]):
+                term = forest.terms[at(k)]
+                weight, place = broadcast(np.float64(term.weight)), TILE * signed(term.place)
+                a = a + weight * load(values, place)
+                b = b + weight * load(values, place + 4)
+                c = c + weight * load(values, place + 8)
+                d = d + weight * load(values, place + 12)
+            first = tile * TILE * width + work.n_columns + projection
+            _store_down(work.cells, first, width, a)
+            _store_down(work.cells, first + 4 * width, width, b)
+            _store_down(work.cells, first + 8 * width, width, c)
+            _store_down(work.cells, first + 12 * width, width, d)
 
 
 class Masked(NamedTuple):
@@ -218,7 +265,7 @@ def add_leaves(
 def find_leaves(
     forest: Trees, cells: Floats, plain: bool, work: Walkers, leaves: Indices, first_row: int
 ) -> None:
-    """Set `leaves` ((n_trees, n_rows)), from `first_row` on, to the node numbers within each tree."""
+    """Set the (n_trees, n_rows) `leaves`, from `first_row` on, to node numbers within a tree."""
     n_rows = len(work.rows)
     for row in range(n_rows):
         work.rows[row] = row

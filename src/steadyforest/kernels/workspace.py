@@ -99,7 +99,7 @@ class Screen(NamedTuple):
     """Memory for ranking candidates. Most of it is by column, with room to spare at the end."""
 
     coarse: Ints  # a bit for each column
-    categories: Ints  # likewise
+    categories: Ints  # a bit for each column
     last_known: Bytes  # the code before that of missing values
     lows: Bytes
     highs: Bytes

@@ -1,4 +1,4 @@
-"""Adding up trees' votes so that their spread is known, in memory that does not grow with trees."""
+"""Summing the members' votes and their squares, in memory that does not grow with them."""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +22,8 @@ _DOUBT = 2.0  # rows' worth of belief that a forest needs no calibration
 
 
 class _Strata(NamedTuple):
+    """Sums of votes, by row, where the members come from several fits."""
+
     totals: Any
     counts: Any
     explained: Any  # the part of the sums of squares that is due to the strata's means
@@ -29,7 +31,10 @@ class _Strata(NamedTuple):
 
 
 class VoteAccumulator:
-    """Each row's mean and variance over trees, and sums over groups of trees for all the rest."""
+    """Each row's mean vote and its variance between members.
+
+    Votes are also summed in up to 128 groups of members, from which other seeds are imitated.
+    """
 
     def __init__(
         self,
@@ -40,9 +45,10 @@ class VoteAccumulator:
         breaks: Sequence[int] = (),
         n_tops: int = 0,
     ) -> None:
-        """At each of `breaks` the trees of another fit begin. How fits differ is no seed noise.
+        """Start with no votes.
 
-        With `n_tops`, trees take turns among so many top trees, whose luck they share.
+        At each of `breaks` the members of another fit begin; how fits differ is not seed noise.
+        With `n_tops`, members take turns among so many top trees, and only those are independent.
         """
         shape = (n_rows, target.n_slots)
         n_cells = n_rows * target.n_slots
@@ -63,6 +69,7 @@ class VoteAccumulator:
         )
 
     def add(self, batches: Iterable[Votes]) -> Self:
+        """Add batches of votes, in the order of their members."""
         centred = not self.target.has_classes
         for votes in batches:
             if centred and not self._sums.totals.any():
@@ -93,22 +100,22 @@ class VoteAccumulator:
 
     @property
     def counts(self) -> Ints:
-        """The trees that scored each row."""
+        """(n_rows,) the number of members that voted on each row."""
         return self._sums.counts
 
     @property
     def means(self) -> Floats:
-        """(n_rows, n_slots), as the model predicts them. NaN for a row that no tree scored."""
+        """(n_rows, n_slots) the calibrated mean vote. NaN for a row without votes."""
         return self._calibrated(self.mean_votes)
 
     @property
     def mean_votes(self) -> Floats:
-        """Those before any calibration."""
+        """(n_rows, n_slots) the mean vote, before any calibration."""
         return self._sums.origins + self._deviations * self._unit
 
     @property
     def spreads(self) -> Floats:
-        """(n_rows, n_slots): the SD of one tree's vote. NaN for a row with fewer than two."""
+        """(n_rows, n_slots) the SD of one member's vote. NaN for a row with under two."""
         residues = np.maximum(self._sums.squares - self._sums.totals * self._deviations, 0)
         freedom = np.where(self.counts > 1, self.counts - 1, np.nan)
         if self.n_tops:
@@ -122,13 +129,13 @@ class VoteAccumulator:
 
     @property
     def output_spreads(self) -> Floats:
-        """Those as they show in `means`, after any calibration."""
+        """`spreads` on the scale of `means`, by the delta method."""
         if not self.calibration:
             return self.spreads
         return self.spreads * self.calibration.derivatives(self.target, self.mean_votes)
 
     def correlations(self, rows: Ints, slots: Ints, others: Ints) -> Floats:
-        """Return how each of these rows' votes for two slots go together, from tree to tree."""
+        """Return, for each of `rows`, the correlation between its votes for two slots."""
         sums, means = self._sums, self._deviations
         counts = sums.group_counts[:, rows]
         a, b = (sums.group_totals[:, rows, k] - counts * means[rows, k] for k in (slots, others))
@@ -136,7 +143,7 @@ class VoteAccumulator:
         return (a * b).sum(axis=0) / np.where(size > 0, size, 1)
 
     def resampled(self, n_forests: int) -> Iterator[Floats]:
-        """Yield `means` as other seeds might give it, by weighing the trees anew (Lopes, 2019)."""
+        """Yield `means` as other seeds might give it, by a bootstrap of members (Lopes, 2019)."""
         sums, n_groups = self._sums, min(self.n_members, len(self._sums.group_counts))
         # The same weights each time, in another order. Drawn afresh, some sets would be more uneven
         # than others, and move every row's accuracy at once.
@@ -162,7 +169,7 @@ class VoteAccumulator:
         )
 
     def _between_tops(self) -> tuple[Floats, Floats]:
-        """Return the sums of squares and degrees of freedom of as many independent trees."""
+        """Return the sums of squares between top trees, and their degrees of freedom."""
         counts = self._sums.group_counts.astype(np.float64)
         gaps = self._sums.group_totals - counts[:, :, None] * self._deviations
         freedom = self.counts - np.square(counts).sum(axis=0) / np.maximum(self.counts, 1)
@@ -203,7 +210,7 @@ def fit_calibration(accumulator: VoteAccumulator, y: Floats, weights: Floats) ->
 
 
 def is_faultless(accumulator: VoteAccumulator, y: Floats) -> bool:
-    """Tell whether every tree was sure and right, so that a map could only add doubt."""
+    """Tell whether every member was sure and right, so that calibrating could only add doubt."""
     scored = accumulator.counts > 0
     errors = accumulator.mean_votes[scored] - accumulator.target.perfect_outputs(y)[scored]
     return bool(accumulator.target.has_classes and scored.any() and np.abs(errors).max() < 1e-9)

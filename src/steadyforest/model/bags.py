@@ -65,10 +65,10 @@ def lone_stream(seed: int) -> Words:
 
 @dataclass(frozen=True, eq=False)
 class RetainedTrees:
-    """Trees that an update kept from one earlier fit, and what they know of today's rows."""
+    """Members that an update kept from one earlier fit, and which of today's rows they saw."""
 
-    # (n_trees, n_rows), in bits. Of rows that came later, each tree has a share at random, as if in its
-    # bag. Or else out of bag the old trees would outvote the new ones there.
+    # (n_trees, n_rows), in bits. Of rows that came later, each tree has a share at random, as if in
+    # its bag. Or else out of bag the old trees would outvote the new ones there.
     in_bag: Bytes
     seen: NDArray[np.bool_]  # by row: whether it, or one of its group, may have been in that fit
     weights: Floats  # by row: its weight in that fit, if it is still as it was, and else 0
@@ -90,7 +90,10 @@ class RetainedTrees:
 
 @dataclass(frozen=True)
 class Bags:
-    """Bags are not stored: each is drawn again from its tree's stream."""
+    """The rows that each member was grown on.
+
+    They are not stored, but drawn again from its stream.
+    """
 
     sampling: Sampling
     streams: Words  # (n_trees, 3) as they were before growing
@@ -128,7 +131,7 @@ class Bags:
 
     @property
     def obstacle(self) -> str:
-        """Why no row can be scored out of bag, or nothing if rows can be."""
+        """Why there are no out-of-bag results, or an empty string if there are."""
         if not self.leave_rows_out:
             return (
                 "Out of bag estimation needs trees that leave rows out: a max_samples below all "
@@ -158,18 +161,18 @@ class Bags:
 
     @property
     def strata(self) -> list[slice]:
-        """The trees of each cohort, and then those of the latest fit."""
+        """The members that were kept from each earlier fit, and then those of the latest."""
         ends = [*accumulate((cohort.n_members for cohort in self.cohorts), initial=0)]
         return [slice(*pair) for pair in pairwise([*ends, len(self.streams)])]
 
     @property
     def oob_excluded(self) -> NDArray[np.bool_]:
-        """The rows that some cohort cannot score. The other trees alone are not the model."""
+        """The rows that some kept members cannot vote on out of bag, and so are not scored."""
         hidden = [cohort.seen for cohort in self.cohorts if cohort.oob_unavailable]
         return np.logical_or.reduce([np.zeros(self.n_rows, bool), *hidden])
 
     def counts(self, tree: int) -> Indices:
-        """Return how often each row is in a tree's bag. A cohort knows only whether it is."""
+        """Return (n_rows,): how often each row is in one bag. For a kept member, 0 or 1."""
         for cohort, trees in zip(self.cohorts, self.strata, strict=False):
             if tree < trees.stop:
                 bits = np.unpackbits(cohort.in_bag[tree - trees.start], bitorder="little")
@@ -183,7 +186,7 @@ class Bags:
         return streams[0]
 
     def membership(self, trees: slice = slice(None), n_threads: int = 1) -> Bytes:
-        """Return (n_trees, n_rows), packed into bits (little-endian): set for the rows that it saw."""
+        """Return (n_members, n_rows) as little-endian bits: set where the member saw the row."""
         streams = self.streams[trees].copy()
         in_bag = self._no_members(len(streams))
         parts = slices(len(streams), 1 + (1 << 20) // self.n_rows)
@@ -216,6 +219,7 @@ class Bags:
         return known.seen_among(row_hashes(matrix), self.units)
 
     def _as_given(self, by_row: Array) -> Array:
+        """Put values by row back into the order in which the user gave the rows."""
         if self.order is None:
             return by_row
         restored = np.empty_like(by_row)
@@ -239,7 +243,7 @@ class Bags:
 
 @dataclass(frozen=True, kw_only=True)
 class ListedBags(Bags):
-    """The bags of a forest that was grown on a cluster, as far as they hold a sample's rows."""
+    """The bags of a forest that was grown on Dask, listed for the rows of its sample."""
 
     in_bag: Bytes  # as `membership` returns it
 
@@ -257,6 +261,7 @@ class ListedBags(Bags):
 
 
 def for_kernels(sampling: Sampling) -> Sampling:
+    """Return it with the exact types that the kernels were compiled for."""
     n_draws, replace, weights, cumulative, groups = sampling
     return Sampling(
         int(n_draws), bool(replace), read_only(weights), read_only(cumulative), read_only(groups)

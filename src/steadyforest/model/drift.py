@@ -43,14 +43,14 @@ class DriftWarning(UserWarning):
 
 
 class Drift(NamedTuple):
-    """Of the profile's first columns."""
+    """How far some rows are from the profile, in its leading columns."""
 
     rows: Ints  # those that were looked at
     cells: Floats  # columns by those rows
     shares: Shares
     distances: Floats
     shifted: np.ndarray  # by more than `BAD`, and than chance
-    emptied: np.ndarray  # likewise, in its share of missing cells and unknown levels
+    emptied: np.ndarray  # has that many more missing cells and unknown levels
 
 
 def count_watched(profile: Profile, schema: Schema) -> int:
@@ -60,7 +60,7 @@ def count_watched(profile: Profile, schema: Schema) -> int:
 
 
 def measure(profile: Profile, schema: Schema, matrix: Matrix, n_columns: int, rows: Ints) -> Drift:
-    """Look at so many of the leading columns, in these rows."""
+    """Compare these rows with the profile, in its first `n_columns`."""
     columns = profile.columns[:n_columns]
     cells, is_category = cells_of(matrix, rows, columns), np.isin(columns, list(schema.levels))
     then, points = Shares(*(it[:n_columns] for it in profile.shares)), profile.points[:n_columns]

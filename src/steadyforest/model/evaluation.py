@@ -1,4 +1,4 @@
-"""A fitted forest and the rows that it is to be scored on. No tree may score a row that it saw."""
+"""A fitted forest and the rows that it is scored on. No member may vote on a row that it saw."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ _FEWEST_TO_RECOGNISE = 20
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`dataset` follow the model's schema, but their classes are their own."""
+    """The `dataset` follows the model's schema, but has its own list of classes."""
 
     fitted: FittedForest
     dataset: Dataset
@@ -61,21 +61,21 @@ class Evaluation:
 
     @property
     def weights(self) -> Floats | None:
-        """Those that were given, or else those that the training rows were fitted with."""
+        """The weights that were given or, out of bag, those that the rows were fitted with."""
         if self.dataset.weights is None and self.out_of_bag:
             return self.model.usable_bags().sample_weight
         return self.dataset.weights
 
     @property
     def groups(self) -> Ints | None:
-        """Likewise."""
+        """The groups that were given or, out of bag, those that the rows were fitted with."""
         if self.dataset.groups is None and self.out_of_bag:
             groups = self.model.usable_bags().units
             return None if groups is None else groups.astype(np.int64)
         return self.dataset.groups
 
     def aligned(self, labels: pd.Series) -> pd.Series:
-        """Return a label for each of the user's rows as one for each of `dataset`."""
+        """Reorder labels of the user's rows to match the rows of `dataset`."""
         if self.places is None:
             return labels
         return labels.set_axis(self.places).reindex(range(self.dataset.n_rows))
@@ -84,12 +84,12 @@ class Evaluation:
         return self.model.accumulator(self.dataset.n_rows, most_groups).add(self.votes())
 
     def scored(self, accumulator: VoteAccumulator) -> tuple[Ints, Predicted]:
-        """Return the rows that count and that some tree has scored, and how they were."""
+        """Return the numbers of the rows that count and have a vote, and their predictions."""
         rows = self.rows[accumulator.counts[self.rows] > 0]
         return rows, self.beside(accumulator).take(rows)
 
     def beside(self, accumulator: VoteAccumulator) -> Predicted:
-        """Return the accumulator's outputs for all rows, with what was true of them."""
+        """Return the accumulator's outputs for all rows, together with the true targets."""
         return Predicted(
             accumulator.target, self.truth, accumulator.means, self.weights, self.groups
         )
@@ -113,7 +113,7 @@ class Evaluation:
 def evaluation_of(
     estimator: Any, X: Any = None, y: Any = None, sample_weight: Any = None, groups: Any = None
 ) -> Evaluation:
-    """Score on the given rows, or else on the training rows."""
+    """Pair a model with the given rows, or else with its training rows, out of bag."""
     fitted = fitted_forest(estimator)
     if X is None and y is None:
         fitted = fitted.on_sample()
@@ -144,7 +144,7 @@ def evaluation_of(
 
 
 def training_evaluation(estimator: Any, X: Any, y: Any, names: str) -> Evaluation:
-    """`names` are those of the arguments, if any, in which the user can give the rows."""
+    """Pair a model with its training rows. `names` are the arguments that can give them."""
     fitted = fitted_forest(estimator)
     if X is None or y is None:
         if X is not None or y is not None:
@@ -165,7 +165,7 @@ def _check_target(evaluation: Evaluation) -> None:
 
 
 def _out_of_bag(evaluation: Evaluation) -> Evaluation:
-    """Refuse groups that the trees did not keep apart: they saw some rows of each."""
+    """Return the evaluation, unless it has groups that the bags did not keep whole."""
     groups, bags = evaluation.dataset.groups, evaluation.model.bags
     if groups is None or bags is None or sizes_by_row(groups).max() == 1:
         return evaluation
@@ -210,7 +210,7 @@ def _recognised(evaluation: Evaluation, bags: Bags) -> Evaluation:
 
 
 def _among_training_rows(evaluation: Evaluation, places: Ints) -> Evaluation:
-    """Score some of the training rows. Taking one out of a leaf needs all the others."""
+    """Score some of the training rows. Their out-of-bag votes need all the others too."""
     training, given = evaluation.fitted.training_data(), evaluation.dataset
     skipped = np.ones(training.n_rows, bool)
     skipped[places] = False
@@ -221,7 +221,7 @@ def _among_training_rows(evaluation: Evaluation, places: Ints) -> Evaluation:
 
 
 def _check_without_keys(dataset: Dataset, bags: Bags) -> None:
-    """A model of format 1 knows only a sample of its rows, and one saved for sharing none."""
+    """Refuse what may be training rows, for a model that has no hash of each row."""
     if bags.fingerprint.holds_sampled_rows(dataset.matrix, bags.n_rows):
         raise ValueError(
             "Some of these are training rows, and this model, from an older release, cannot tell "
@@ -271,7 +271,7 @@ def _supervised_steps(model: Any) -> Iterator[Any]:
 
 
 def _may_use_target(step: Any) -> bool:
-    """scikit-learn's steps and ours say whether they do. Any other may."""
+    """Tell whether a pipeline's step may learn from y. One that cannot say is assumed to."""
     if not hasattr(step, "fit") or isinstance(step, type):
         return False
     if type(step).__module__.startswith(("sklearn.", "steadyforest.")):
@@ -281,7 +281,7 @@ def _may_use_target(step: Any) -> bool:
 
 
 def _are_training_rows(model: Any, X: Any, y: Any) -> bool:
-    """A step may transform them otherwise than it did in training, so their targets tell too."""
+    """Tell whether X and y are the rows that the pipeline was fitted on."""
     last, X = last_step(model, X)
     if not isinstance(last, HoldsFit):
         return False

@@ -25,7 +25,7 @@ from steadyforest.model.votes import out_of_bag_votes
 
 @dataclass(frozen=True)
 class Provenance:
-    """A fit in Python has only the first two. Nothing here depends on the machine or the time."""
+    """Where a model came from. A fit in Python has only `version` and `rows`."""
 
     version: str  # ours
     rows: int
@@ -52,7 +52,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fit:
-    """The one field that fitting assigns to an estimator, so that it is never half replaced."""
+    """An estimator's whole fitted state. It is one field, so it is never half replaced."""
 
     name: str = "the model"  # in messages
     n_threads: int = 1
@@ -72,12 +72,14 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class FittedForest(Fit):
+    """A model, with its training rows for as long as it stays in this process."""
+
     model: Model
     training: Dataset | None = None  # never saved or pickled
     converged: bool | None = None  # None if the number of trees was given
     out_of_bag: OutOfBag | None = None  # if it was asked for
     provenance: Provenance | None = field(default=None, kw_only=True)  # None in format 1
-    profile: Profile | None = field(default=None, kw_only=True)  # likewise
+    profile: Profile | None = field(default=None, kw_only=True)  # None in format 1
     update: dict[str, Any] | None = field(default=None, kw_only=True)  # what `update` measured
     sample: Sample | None = field(default=None, kw_only=True)  # never saved or pickled
     # The settings that describe the trees, and may since have been set anew. Empty in format 1.
@@ -93,7 +95,7 @@ class FittedForest(Fit):
 
     @property
     def is_mean_of_leaves(self) -> bool:
-        """Whether that mean is all that it predicts, so that other libraries can hold it."""
+        """Whether it predicts only a mean of leaves, so that other libraries can hold it."""
         return type(self) is FittedForest
 
     def with_target(self, target: Task) -> Self:
@@ -103,7 +105,7 @@ class FittedForest(Fit):
         return replace(self, model=replace(self.model, target=target))
 
     def on_scale_of(self, other: "FittedForest") -> Self:
-        """Return this forest, grown on some of the other's rows, with outputs that compare."""
+        """Return this forest, grown on some of the other's rows, with outputs on that scale."""
         return self
 
     def for_sharing(self) -> Self:
@@ -149,6 +151,7 @@ class FittedForest(Fit):
         return replace(self, model=model, training=self.sample.dataset, sample=None)
 
     def training_data(self, remedy: str = "Give the rows.") -> Dataset:
+        """Return the training rows, or refuse with `remedy` as the way out."""
         bags = self.model.bags
         if self.sample is not None:
             raise ValueError(

@@ -20,12 +20,12 @@ class Model(Predictor):
     bags: Bags | None  # None if the trees were not all drawn from the same rows in the same way
     seed: int
     smoothing: Smoothing | None = None  # of the leaves, if they were refitted on all rows
-    mixture: dict[str, float] | None = None  # the chance of each kind of tree
+    mixture: dict[str, float] | None = None  # the chance of each type of tree
     n_tops: int = 0  # On a cluster, tree t shares a top tree with others of the same t % n_tops.
 
     @property
     def cohorts(self) -> tuple[RetainedTrees, ...]:
-        """The trees that updates have kept from earlier fits."""
+        """The members that updates have kept from earlier fits."""
         return self.bags.cohorts if self.bags else ()
 
     def as_mean_of_leaves(self, what: str) -> "Model":
@@ -43,6 +43,7 @@ class Model(Predictor):
         )
 
     def usable_bags(self) -> Bags:
+        """Return the bags, or refuse with the reason why there are no out-of-bag results."""
         if self.bags is None:
             raise ValueError(
                 "There are no out-of-bag results, since the trees were not all drawn from the same "

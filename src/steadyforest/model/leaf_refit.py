@@ -1,4 +1,8 @@
-"""The steady forest's leaves: refitted on all rows, shrunk, and sharpened."""
+"""The steady forest's leaves: refitted on all rows, and shrunk toward the nodes above them.
+
+The shrinkage is hierarchical (Agarwal et al., 2022). A row's out-of-bag vote comes from a leaf
+that is refitted without that row and its group.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -35,6 +39,8 @@ _LEAST_WEIGHT = 2.0**-36
 
 @dataclass(frozen=True)
 class Smoothing:
+    """How a steady forest's leaves were refitted."""
+
     strength: float  # A split in a node of this many rows counts half.
     # Shares are then raised to the power 1 + this, and values stretched from the mean by as much.
     sharpness: float = 0.0
@@ -47,13 +53,13 @@ class Smoothing:
 
 
 class HeldOut(NamedTuple):
-    """Some trees' votes on training rows, none of which owes anything to the row or its group."""
+    """Some trees' votes on training rows, each from leaves that lack the row and its group."""
 
     picks: Indices  # (n_trees, n_rows): a place in `values`, or ABSENT for a row in the bag
     values: Floats  # votes by strengths by slots
 
     def as_votes(self, classifying: bool) -> Votes:
-        """Return those of the only strength."""
+        """Convert votes that were taken at a single strength."""
         cells = self.values.reshape(len(self.values), self.values.shape[2])
         starts = np.zeros(len(self.picks) + 1, np.int64)
         first_value, slots = np.empty(len(cells) + 1, np.uint32), np.empty(cells.size, np.uint16)
@@ -64,7 +70,7 @@ class HeldOut(NamedTuple):
 
 
 def needs_prior_kept(dataset: Dataset) -> bool:
-    """A whole group's classes are no part of the prior for a new one."""
+    """Tell whether leaving a row out moves the class shares enough to bias its votes."""
     is_small = dataset.n_rows <= _FEW_ROWS and dataset.groups is None
     return is_small and dataset.target.has_classes
 
@@ -175,7 +181,7 @@ class LeafRefitter:
         return bool(0 < self.targets.weights[rows].min() == self.targets.weights[rows].max())
 
     def _restore_prior(self, votes: HeldOut, rows: Ints) -> None:
-        """Without a signal, the mean vote is then the share of each class among all rows."""
+        """Give each vote its row's share back, so that without a signal it is the prior."""
         given, weights = votes.picks != ABSENT, self.targets.weights
         voted = np.empty(len(votes.values), np.int64)
         voted[votes.picks[given]] = rows[given.nonzero()[1]]
@@ -185,7 +191,7 @@ class LeafRefitter:
             votes.values[np.arange(len(voted)), :, slots] += shares[:, None]
 
     def _by_group(self, scored: Ints, n_rows: int) -> tuple[Ints, Ints, Ints]:
-        """List rows by group. Also return where groups start, and each row's place in `scored`."""
+        """Return the rows by group, each group's start, and each row's place in `scored`."""
         if self.groups is None:
             return scored.astype(np.int64), np.arange(len(scored) + 1), np.arange(len(scored))
         rows, places = np.argsort(self.groups, kind="stable"), np.full(n_rows, -1)
@@ -195,6 +201,7 @@ class LeafRefitter:
     def _run(
         self, task: Callable[[Trees, slice, Scratch], Result], forest: Trees, rows_per_tree: int
     ) -> Iterator[Result]:
+        """Yield `task` for a few trees at a time, in order, on threads."""
         n_slots, largest = self._n_slots, int(np.diff(forest.roots).max())
         what = f"A steady tree of {largest:,} nodes and {n_slots:,} classes or outputs"
         check_memory(16 * largest * n_slots * self.n_threads, what, "Use a classical forest")
@@ -223,7 +230,7 @@ class LeafRefitter:
 
 
 def _format1_factors(dataset: Dataset, weights: Floats) -> Floats:
-    """Work out what a model of format 1 used and did not save."""
+    """Return the class factors that a model of format 1 used but did not save."""
     bounds, class_factors = dataset.target.slot_bounds, []
     for slots, start, stop in zip(dataset.y.astype(np.intp), bounds, bounds[1:], strict=False):
         priors = np.bincount(slots, weights, stop)[start:] / weights.sum()

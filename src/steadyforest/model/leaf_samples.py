@@ -125,11 +125,7 @@ def summarise(
 
 
 def _seed_se(summary: Callable[[Ints], Floats], leaves: Ints, whole: Floats) -> Floats:
-    """Half of the trees stray from the whole forest as far as that strays from an endless one.
-
-    This holds for quantiles too, which are no mean over trees. The halves are the rows of a
-    Hadamard matrix, so that they are as unlike as can be.
-    """
+    """Estimate the seed SE from how far half of the trees differ from the whole forest."""
     trees = np.arange(leaves.shape[1])
     halves = [np.bitwise_count(trees & key) & 1 == 1 for key in range(1, _N_HALVES + 1)]
     halves = [half for half in halves if half.any()]

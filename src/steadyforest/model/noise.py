@@ -1,4 +1,4 @@
-"""From the spread of the trees' votes to what another seed would change."""
+"""From the spread of the members' votes to what another seed would change."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from steadyforest.model.accumulator import VoteAccumulator
 
 
 class RowNoise(NamedTuple):
-    """(n_rows, n_outputs), for a forest of all the accumulated trees. NaN if under two scored the row."""
+    """Arrays of (n_rows, n_outputs), for the whole forest. NaN for a row with under two votes."""
 
     choices: Ints  # the slot of the predicted class, or of the output
     seed_se: Floats  # of the value in that slot
@@ -18,13 +18,14 @@ class RowNoise(NamedTuple):
 
 
 def row_noise(accumulator: VoteAccumulator) -> RowNoise:
+    """Return each row's prediction with its seed SE and flip probability."""
     choices, flips = accumulator.target.flip_probabilities(accumulator)
     spreads = np.take_along_axis(accumulator.output_spreads, choices, axis=1)
     return RowNoise(choices, spreads / math.sqrt(accumulator.n_members), flips)
 
 
 def mean_flips(flips: Floats, weights: Floats | None = None) -> float:
-    """Return the churn of (n_rows, n_outputs), over those that have a flip probability."""
+    """Return the churn: the mean of the (n_rows, n_outputs) flip probabilities that are known."""
     known = ~np.isnan(flips[:, 0])
     if not known.any():
         return np.nan
@@ -33,12 +34,12 @@ def mean_flips(flips: Floats, weights: Floats | None = None) -> float:
 
 
 def trees_needed(n_members: int, noise: float, tolerance: float) -> int:
-    """Return the trees at which churn, or a seed SE, falls to the tolerance."""
+    """Return the members at which churn, or a seed SE, falls to the tolerance, as 1 / √members."""
     return max(1, math.ceil(n_members * min(noise / tolerance, 1e6) ** 2))
 
 
 def relative_se(seed_se: Floats, values: Floats, weights: Floats | None = None) -> float:
-    """Return the root mean square seed SE over the SD of `values`; both are (n_rows, n_outputs)."""
+    """Return the root mean square seed SE over the SD of `values`. Both are (n_rows, n_outputs)."""
     deviations = values - values[0]
     unit = np.abs(deviations).max(axis=0)
     varied = unit > 0

@@ -1,4 +1,4 @@
-"""A small summary of each training column, against which new rows can be held."""
+"""A small summary of each training column, with which new rows are compared for drift."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -23,7 +23,10 @@ _CHANCE_GAIN = 10.0  # The best split on noise removes about the impurity of thi
 
 
 class Shares(NamedTuple):
-    """How some rows fall, by column. A zero among numbers is counted apart: it has no unit."""
+    """How a sample's values are distributed, by column.
+
+    Zeros are counted apart: they have no unit.
+    """
 
     missing: Floats  # of all rows
     zero: Floats  # of the known cells
@@ -32,7 +35,7 @@ class Shares(NamedTuple):
 
     @classmethod
     def of(cls, cells: Floats, points: Floats, is_category: np.ndarray) -> Self:
-        """Take (n_columns, n_rows)."""
+        """Measure (n_columns, n_rows) cells against each column's `points`."""
         known, values = (~np.isnan(cells)).sum(axis=1), without_zeros(cells, is_category)
         counts = (~np.isnan(values)).sum(axis=1)
         below, at = (
@@ -56,7 +59,10 @@ class Profile:
 
     @classmethod
     def of(cls, model: Model, dataset: Dataset, order: Ints | None = None) -> Self:
-        """`order` lists the rows so that their order as given changes nothing."""
+        """Summarise the training rows.
+
+        `order` sorts them by content, so their order has no effect.
+        """
         importances = _importances(model, dataset.n_rows)
         columns = np.argsort(-importances, kind="stable")
         unused = [*model.schema.left_out] * (len(model.schema.left_out) < len(columns))
@@ -87,7 +93,7 @@ class Profile:
 
 
 def cells_of(matrix: Matrix, rows: Ints, columns: Ints) -> Floats:
-    """Return (n_columns, n_rows)."""
+    """Return these cells of a dense or sparse matrix, as (n_columns, n_rows)."""
     if not is_sparse(matrix):
         return np.ascontiguousarray(matrix[np.ix_(rows, columns)].T, np.float64)
     part = (
@@ -103,7 +109,7 @@ def without_zeros(cells: Floats, is_category: np.ndarray) -> Floats:
 
 
 def _importances(model: Model, n_rows: int) -> Floats:
-    """Plain impurity importance would give a column of noise a fair share."""
+    """Return each column's share of the gain beyond chance. Plain gain would reward noise."""
     size = int(np.clip(_WEIGHED_NODES * model.n_trees // len(model.forest.nodes), *_WEIGHED_TREES))
     trees = take_trees(model.forest, max(model.n_trees - size, 0), model.n_trees)
     clear = np.maximum(trees.gains - np.float32(_CHANCE_GAIN / n_rows), 0)
@@ -119,7 +125,7 @@ def _importances(model: Model, n_rows: int) -> Floats:
 
 
 def _quantiles(values: Floats) -> Floats:
-    """Each lies between two rows' values, and so is no cell unless two rows share it."""
+    """Return each column's quantiles. They lie between cells, so that no row's value is stored."""
     ordered, counts = np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1, keepdims=True)
     ranks = np.clip((counts * QUANTILES).astype(np.int64), _FEWEST_ROWS, counts - _FEWEST_ROWS)
     low, high = (np.take_along_axis(ordered, np.maximum(ranks - k, 0), axis=1) for k in (1, 0))

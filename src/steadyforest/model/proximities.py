@@ -183,7 +183,7 @@ class Proximities:
         return csc_array((entries, rows, starts), shape=(self.n_rows, len(starts) - 1))
 
     def _company(self) -> float:
-        """Return how many rows a row meets in a tree, on average."""
+        """Return the mean number of rows that share a row's leaf."""
         sizes = np.diff(self.around.first)
         squares = np.einsum("i,i", sizes, sizes, dtype=np.float64)
         return float(squares) / (self.n_rows * self.model.n_trees)

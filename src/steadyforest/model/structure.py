@@ -1,24 +1,28 @@
-"""What can be read off grown trees: importances, paths, and one tree node by node."""
+"""What can be read off grown trees: importances, paths, contributions and single nodes."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest._utils.checks import check_memory
-from steadyforest.data.matrix import validate_input
-from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest._utils.parallel import in_order, slices
+from steadyforest.data.matrix import Matrix, is_sparse, validate_input
+from steadyforest.kernels.arrays import Floats, Ints, read_only
 from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
+from steadyforest.kernels.shapley import ROWS_AT_ONCE, add_shapley_values, empty_path
 from steadyforest.model.forest import Model
-from steadyforest.model.projections import column_shares
+from steadyforest.model.projections import column_shares, refuse_oblique
 from steadyforest.model.storage import count_trees, take_trees
-from steadyforest.model.traversal import leaves_of
+from steadyforest.model.traversal import leaves_of, narrowed
 
 NO_CHILD, NO_FEATURE = -1, -2  # scikit-learn's marks of a leaf
+Result = TypeVar("Result")
+_VALUES_AT_ONCE = 1 << 18
 
 
 def tree_of_nodes(forest: Trees) -> Ints:
@@ -207,3 +211,41 @@ class Tree:
             left = self.children_left[parents]
             totals[parents] += totals[left] + totals[left + 1]
         return totals
+
+
+class Contributions:
+    """Computes path-dependent TreeSHAP values (Lundberg et al., 2020) for the columns in use."""
+
+    def __init__(self, model: Model) -> None:
+        refuse_oblique(model.forest, "Exact Shapley values")
+        self._model, self._narrow = model, narrowed(model.forest, model.schema.n_columns)
+        self.columns = self._narrow.columns
+        self.bases = np.empty((model.n_trees, model.target.n_slots))  # means over training rows
+        self._depth = 0
+        for index in range(model.n_trees):
+            tree = Tree(model, index)
+            self.bases[index], self._depth = tree.slot_values[0], max(self._depth, tree.max_depth)
+
+    def by_block(
+        self, visit: Callable[[slice, Floats], Result], matrix: Matrix, n_threads: int
+    ) -> Iterator[Result]:
+        """Yield `visit(rows, cells)` for a few rows at a time, in order, on threads."""
+        matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+        width = len(self.columns) * self._model.target.n_slots
+        step = max(1, min(ROWS_AT_ONCE, _VALUES_AT_ONCE // width))
+
+        def convert_and_visit(rows: slice) -> Result:
+            cells = self._narrow.cells(matrix, np.arange(rows.start, rows.stop), self._model.schema)
+            return visit(rows, cells)
+
+        return in_order(convert_and_visit, slices(matrix.shape[0], step), n_threads)
+
+    def summed(self, cells: Floats, trees: range) -> Floats:
+        """Return rows by columns by slots: the sum of these trees' contributions."""
+        n_rows, n_columns = cells.shape
+        path = empty_path(self._depth, n_columns, n_rows)
+        sums = np.zeros((n_columns, self._model.target.n_slots, n_rows))
+        by_column = read_only(cells.T.copy())
+        for tree in trees:
+            add_shapley_values(self._narrow.forest, tree, by_column, path, sums)
+        return sums.transpose(2, 0, 1)

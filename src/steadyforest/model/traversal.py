@@ -11,7 +11,6 @@ from steadyforest.data.matrix import Matrix, infinity_error, is_sparse, is_wide_
 from steadyforest.data.schema import Schema
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, read_only
 from steadyforest.kernels.layout import Trees
-from steadyforest.kernels.projecting import TILE, Projecting
 from steadyforest.kernels.sparse_walking import (
     SET_ROWS,
     RowSet,
@@ -21,6 +20,8 @@ from steadyforest.kernels.sparse_walking import (
 )
 from steadyforest.kernels.walking import (
     NODES_PER_ROW,
+    TILE,
+    Projecting,
     Walkers,
     add_leaves,
     find_leaves,
@@ -43,6 +44,8 @@ _STEPS_WORTH_A_THREAD = 20_000  # rows times trees
 
 
 class Block(NamedTuple):
+    """Some rows as the walking kernel takes them, with its scratch memory."""
+
     rows: slice
     cells: Floats  # or bytes or float32, if those hold the same values
     plain: bool  # no category and no missing value
@@ -95,6 +98,8 @@ def _with_room_for_projections(forest: Trees, cells: Floats) -> tuple[Floats, Pr
 
 
 class Narrowed(NamedTuple):
+    """Trees that are renumbered for a table of only the columns that they split on."""
+
     forest: Trees  # whose features are positions in `columns`
     columns: Ints
 
@@ -192,9 +197,9 @@ def mean_outputs(
     n_threads: int = 1,
     in_bag: Bytes = EVERY_TREE,
 ) -> Floats:
-    """Return (n_rows, n_slots): the mean over trees, or given `in_bag` over those that left a row out.
+    """Return (n_rows, n_slots): the mean of the leaves that each row reaches.
 
-    A row that was in every bag gets NaN.
+    Given `in_bag`, only the trees that left a row out count, and a row without any gets NaN.
     """
     _check_room(matrix, n_slots, "classes or outputs")
     sums = np.zeros((matrix.shape[0], n_slots))

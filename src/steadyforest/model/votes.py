@@ -1,4 +1,4 @@
-"""Each tree's vote on each row, a few trees at a time."""
+"""Out-of-bag votes: what each member says of the training rows that it did not see."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -19,7 +19,7 @@ from steadyforest.model.traversal import leaves_in_batches, mean_outputs
 def out_of_bag_votes(
     model: Model, dataset: Dataset, n_threads: int = 1, rows: Ints | None = None
 ) -> Iterator[Votes]:
-    """Yield the votes on the training rows, or on some of them, that owe nothing to the row."""
+    """Yield the votes on the training rows, or on those in `rows`, a few members at a time."""
     bags = model.usable_bags()
     listed = np.arange(dataset.n_rows) if rows is None else rows
     for own, forest, refitter in _by_fit(model, dataset, n_threads, bags.groups):
@@ -41,7 +41,7 @@ def out_of_bag_votes(
 def _by_fit(
     model: Model, dataset: Dataset, n_threads: int, groups: Indices | None = None
 ) -> Iterator[tuple[slice, Trees, LeafRefitter | None]]:
-    """Yield the trees of each fit that the model stems from, and what fitted their leaves."""
+    """Yield the members and trees of each fit that the model stems from, with their refitter."""
     bags = model.usable_bags()
     fits = [(cohort.weights, cohort.smoothing) for cohort in bags.cohorts]
     fits.append((bags.row_weights, None if bags.in_bag_leaves else model.smoothing))
@@ -69,7 +69,7 @@ def out_of_bag_outputs(model: Model, dataset: Dataset, n_threads: int = 1) -> Fl
 
 
 def with_in_bag_leaves(model: Model, dataset: Dataset, n_threads: int = 1) -> Model:
-    """Return the model with leaves that are fitted to their tree's bag alone."""
+    """Return the model with each leaf refitted to its tree's bag alone."""
     if model.smoothing is None and not model.cohorts:
         return model
     bags = model.usable_bags()

@@ -31,6 +31,8 @@ def about(count: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """A model's scores on some rows, and the ways of writing them."""
+
     performance: Performance
     segments: list[Performance]
     metrics: list[Metric]  # those in `performance`
@@ -94,7 +96,7 @@ class Result:
         return f"out-of-bag {name}" if self.performance.out_of_bag else f"{name} on new rows"
 
     def guess(self, metric: Metric) -> str:
-        """Name the model without skill."""
+        """Name what the baseline predicts."""
         if metric.target.has_classes and "accuracy" not in metric.name:
             return "a model without skill"
         return wording(metric.target).baseline

@@ -35,7 +35,7 @@ def print_segments(result: Result) -> None:
 
 
 def result_facts(result: Result | None) -> dict[str, Any]:
-    """`metric` and the figures beside it are accuracy, R² or concordance, unless one was named."""
+    """Return the JSON. `metric` is accuracy, R² or concordance, unless one was named."""
     if result is None:
         return dict.fromkeys([*_FIGURES, "baseline", "leading_metric", "metrics", "segments"])
     name, table = result.plain.name, result.performance.overall
@@ -114,7 +114,7 @@ def drift_facts(table: pd.DataFrame | None) -> list[dict[Any, Any]] | None:
 
 
 class Size(NamedTuple):
-    """Of the training table."""
+    """The size of the training table."""
 
     n_rows: int
     n_missing: int  # cells

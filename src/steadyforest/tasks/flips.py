@@ -64,10 +64,10 @@ def forecast_flips(accumulator: VoteSummary) -> tuple[Ints, Floats]:
 def _against_threshold(
     accumulator: VoteSummary, means: Floats, spreads: Floats, threshold: float
 ) -> tuple[Ints, Floats]:
-    """Score on the arcsine scale: near 0 or 1 votes are skewed, and their spread follows the mean.
+    """Return each row's predicted slot, and its chance of crossing the threshold.
 
-    Out of bag a mean is blurred by the few trees behind it. A threshold for a rare class lies on a
-    steep slope of the rows' density, so the margins are taken as they are, not blurred again.
+    Margins are taken on the arcsine scale, since near 0 or 1 votes are skewed. Out of bag a mean
+    already has the noise of few votes, so no more is added to it.
     """
     positive, counts, n_members = (
         accumulator.target.positive,
@@ -111,6 +111,7 @@ def _of_whole_votes(votes: Floats, counts: Ints, n_members: int, threshold: floa
 def _against_rivals(
     accumulator: VoteSummary, means: Floats, spreads: Floats, classes: slice
 ) -> tuple[Ints, Floats]:
+    """Return each row's leading class, and the chance that one of the next three overtakes it."""
     rows, shares = np.arange(len(means)), np.nan_to_num(means[:, classes])
     leaders = classes.start + shares.argmax(axis=1)
     nearest, staying = np.zeros(len(rows)), np.ones(len(rows))
@@ -130,7 +131,7 @@ def _against_rivals(
 
 
 def _crossing(margins: Floats, spreads: Floats, counts: Ints) -> Floats:
-    """Return Φ(−margin / (√2 SE)): another seed differs from this one by its error and by ours."""
+    """Return Φ(−margin / (√2 SE)). The √2 is there because both seeds have an error."""
     chances = np.zeros(len(margins))
     near = margins * np.sqrt(counts) < _FAR * spreads
     chances[near] = _erfc(margins[near] * np.sqrt(counts[near]) / spreads[near] / 2) / 2

@@ -15,7 +15,7 @@ _MOST_RESAMPLED = 5000
 
 
 def standard_error(rows: Predicted, influence: Floats) -> float:
-    """Add up the rows' influences on a score, or on the difference between two."""
+    """Return the sampling SE of a score, or of a difference of two, from the rows' influences."""
     terms, n_units = rows.by_unit(influence), rows.count_units()
     if n_units < 1.5:
         return np.nan

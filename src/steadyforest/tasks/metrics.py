@@ -49,7 +49,7 @@ class Metric(NamedTuple):
         return float(self.estimate(rows).value)
 
     def of(self, truth: Any, outputs: Floats, weights: Floats | None = None) -> float:
-        """Take true labels or values, and (n_rows, n_slots)."""
+        """Score true labels or values against (n_rows, n_slots) outputs."""
         return self.on(Predicted(self.target, truth, outputs, weights))
 
     def sampling_se(self, rows: Predicted, n_resamples: int = RESAMPLES) -> float:
@@ -152,7 +152,7 @@ def _with_weights(function: Callable[..., float], name: str) -> Callable[..., fl
 
 
 def _looks_for_one(target: Task) -> bool:
-    """Of the classes 1 and 2, scikit-learn's named scorers look for 1, unless we were told."""
+    """Tell whether scikit-learn's scorers would take the first class, 1, as the positive one."""
     undecided = target.chosen is None and target.threshold is None
     return target.is_binary and undecided and target.output_names()[0] == 1
 

@@ -28,7 +28,7 @@ _TINY = np.finfo(np.float64).eps
 
 @dataclass(frozen=True, eq=False)
 class Predicted:
-    """All that a score is made from."""
+    """Some rows' true targets and a model's outputs: all that a score is made from."""
 
     target: Task  # the model's, with its decision
     truth: Any  # labels, values or outcomes, as the user gave them
@@ -73,13 +73,13 @@ class Predicted:
 
     @cached_property
     def choices(self) -> Ints:
-        """Likewise, each row's predicted slot."""
+        """Each row's predicted slot, for one output with classes."""
         assert isinstance(self.target, Classification)
         return self.target.choose(self.outputs)
 
     @cached_property
     def class_shares(self) -> Floats:
-        """Likewise, each class's share of the weight."""
+        """Each class's share of the weight, for one output with classes."""
         return np.bincount(self.slots + 1, self.shares, self.target.n_slots + 1)[1:].astype(float)
 
     @property
@@ -102,6 +102,8 @@ class Predicted:
 
 
 class Estimate(NamedTuple):
+    """A score's value, with what its interval is made from."""
+
     value: float  # NaN if the rows lack what the score needs
     influence: Floats | None = None  # by row
     basis: Any = True  # the rows whose number limits what a perfect score proves

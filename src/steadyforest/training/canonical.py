@@ -27,6 +27,8 @@ _KEYS_AT_ONCE = _MOST_NAMED = 1 << 13
 
 @dataclass(frozen=True)
 class Canonical:
+    """A dataset as it was given and as it is sorted, with the way between the two."""
+
     given: Dataset
     dataset: Dataset  # in canonical order
     rows: Ints  # the given position of each of its rows; any that are left out have weight 0
@@ -72,7 +74,7 @@ class Canonical:
 
     @property
     def _all_rows(self) -> Ints:
-        """Its rows, and then those that it leaves out."""
+        """The sorted rows, and then those of weight 0."""
         left_out = np.ones(self.given.n_rows, bool)
         left_out[self.rows] = False
         return np.append(self.rows, np.flatnonzero(left_out))
@@ -106,7 +108,7 @@ def _resized(bags: Bags, n_rows: int) -> Bags:
 
 
 def _column_order(dataset: Dataset) -> Ints:
-    """Only columns that the data cannot tell apart, such as copies, go by name or else by place."""
+    """Sort columns by content. Only copies of a column go by name, or else by place."""
     keys = content_hashes(dataset.matrix, dataset.y[0])[1]
     return np.lexsort(
         (np.array(dataset.schema.names) if dataset.schema.names else np.arange(len(keys)), keys)
@@ -160,7 +162,7 @@ def _as_cells(part: np.ndarray) -> Floats:
 
 
 def _reordered(schema: Schema, columns: Ints) -> Schema:
-    """Messages and constraints must still know each column by its given name or place."""
+    """Return the schema in this order, with names that still tell each column's given place."""
     names = (
         tuple(map(schema.name, columns)) if len(columns) <= _MOST_NAMED else _Names(schema, columns)
     )

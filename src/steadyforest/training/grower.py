@@ -36,7 +36,7 @@ _TASKS_PER_THREAD = 6
 
 
 class Batch(NamedTuple):
-    """New trees. The last two have no columns unless the rows were to be placed."""
+    """Newly grown trees. `leaves` and `in_bag` have no columns unless they were asked for."""
 
     trees: Trees
     leaves: Indices  # trees by training rows
@@ -74,7 +74,7 @@ class Refit:
 
 @dataclass(frozen=True)
 class Grower:
-    """Everything but the randomness that a tree depends on."""
+    """Grows trees. It holds all that a tree depends on, except its random stream."""
 
     table: BinnedTable
     task: SplitTarget
@@ -212,7 +212,7 @@ def _list_batches(job: tuple[Grower, Finish | None], streams: Words) -> list[Any
 
 
 def _frozen(record: Any) -> Any:
-    """Arrays that were sent from elsewhere may differ in their flags, and would compile anew."""
+    """Make a record's arrays read-only, since arrays with other flags would compile anew."""
     return record._make(
         read_only(part) if isinstance(part, np.ndarray) else part for part in record
     )

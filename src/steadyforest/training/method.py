@@ -66,7 +66,7 @@ def with_groups(
 
 
 class BinnedDataset(NamedTuple):
-    """Rows that are sorted and coded, which is the same work for every seed and most settings."""
+    """Rows that are sorted and binned, which is the same work for every seed."""
 
     dataset: Dataset  # in the order of `table`
     table: BinnedTable
@@ -76,7 +76,10 @@ class BinnedDataset(NamedTuple):
 
 @dataclass(frozen=True)
 class Method(ABC):
-    """A method with its parameters. Settings that depend on the data are checked in `fit`."""
+    """A way of growing a forest, with its parameters.
+
+    `fit` checks those that depend on the data.
+    """
 
     settings: Settings
     size: int | StoppingRule
@@ -126,6 +129,7 @@ class Method(ABC):
         return None
 
     def prepare(self, dataset: Dataset, n_threads: int = 1) -> BinnedDataset:
+        """Sort and bin the rows."""
         target = dataset.target.as_asked(self.settings.threshold, self.settings.pos_label)
         if self.settings.monotonic_cst is not None:
             target.require_positive("A monotonic constraint")
@@ -137,16 +141,16 @@ class Method(ABC):
 
     @property
     def preparation(self) -> Any:
-        """A value that is equal for methods that can share prepared rows."""
+        """A key that is equal for methods that can share one `BinnedDataset`."""
         settings = self.settings
         return self.sort, repr((settings.max_bins, settings.threshold, settings.pos_label))
 
     def as_chosen_for(self, model: Model) -> Self:
-        """Return this method with the choices fixed that it made by trial for that model."""
+        """Return this method with its automatic choices fixed at those of the model."""
         return self
 
     def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
-        """Return what grows this method's trees on these rows, with choices made on others."""
+        """Return the grower for these rows, with a mixture and strength chosen elsewhere."""
         return make_grower(dataset, self.settings)
 
     def grown(
@@ -157,7 +161,10 @@ class Method(ABC):
         n_threads: int,
         start: Model | None = None,
     ) -> tuple[Model, bool | None]:
-        """Call `grow(first, stop)` until there are enough trees. Say if a goal was reached."""
+        """Call `grow(first, stop)` until there are enough members.
+
+        Also tell whether it converged.
+        """
         return grow_to(self.size, grow, dataset, n_threads, start)
 
     @property
@@ -170,7 +177,7 @@ def count_of_trees(parameters: Mapping[str, Any]) -> int:
 
 
 def size_of(parameters: Mapping[str, Any], **rules: StoppingRule) -> int | StoppingRule:
-    """Read `n_estimators` as a number of trees, or as the name of one of these goals."""
+    """Read `n_estimators` as a number of trees, or as the name of one of these stopping rules."""
     size = parameters["n_estimators"]
     if isinstance(size, str):
         return rules[one_of("n_estimators, unless a number,", size, rules)]

@@ -1,4 +1,4 @@
-"""Growing several kinds of tree into one forest."""
+"""Growing several types of tree into one forest."""
 
 import math
 import threading
@@ -24,6 +24,8 @@ Rule = Callable[[int], float]
 
 
 class TreeType(NamedTuple):
+    """How one type of tree chooses its splits."""
+
     random_cuts: bool
     for_classes: Rule  # the number of candidates, from the number of columns
     for_values: Rule
@@ -50,7 +52,8 @@ OBLIQUE = {name: tree_type for name, tree_type in AXIS_ALIGNED.items() if name !
 def read_mixture(given: Any, tree_types: Mapping[str, TreeType]) -> dict[str, float]:
     if not isinstance(given, Mapping):
         raise ValueError(
-            f"mixture must be 'auto', or a dict of weights for {', '.join(tree_types)}, not {given!r}."
+            f"mixture must be 'auto', or a dict of weights for {', '.join(tree_types)}, not "
+            f"{given!r}."
         )
     weights = {
         one_of("Each key of mixture", name, tree_types): number(
@@ -66,7 +69,7 @@ def read_mixture(given: Any, tree_types: Mapping[str, TreeType]) -> dict[str, fl
 def grower_of(
     tree_type: TreeType, plain: Grower, max_features: Any, basis: ProjectionBasis | None
 ) -> Grower:
-    """Return `plain` set to a kind of tree. A `max_features` other than "auto" is obeyed."""
+    """Return `plain` set to a type of tree. A `max_features` other than "auto" is obeyed."""
     grower, n_columns = plain, len(plain.table.columns)
     if tree_type.projections and basis:
         parts = plain.table, plain.task, plain.limits, plain.sampling
@@ -99,14 +102,14 @@ def _screened_rows(grower: Grower) -> int:
 
 
 def in_proportion(streams: Words, n_trees: int) -> Words:
-    """Pick streams among which the kinds of any mixture are in proportion, and not by luck."""
+    """Pick streams that give each tree type its exact share, whatever the mixture."""
     step = len(streams) // n_trees
     return streams[np.argsort(streams[:, INCREMENT])[step // 2 :: step]]
 
 
 @dataclass(frozen=True)
 class MixedGrower(Grower):
-    """Each tree's kind depends on its own stream alone, so the trees stay independent."""
+    """Draws each tree's type from its own stream, so that the trees stay independent."""
 
     growers: tuple[Grower, ...]
     weights: Floats

@@ -1,8 +1,8 @@
-"""Choosing the mixture and the strength out of bag, on trees that are then thrown away.
+"""Choosing the mixture and the strength out of bag, on a pilot forest that is then thrown away.
 
-No candidate wins. Each gets a weight that falls smoothly with its cost, and the choice is their
-weighted mean. So it moves little when the data do, and when the pilot's trees do. Their randomness
-is fixed, which leaves the trees that are kept as the only luck in a fit, and independent.
+No candidate wins outright. Each gets a weight that falls smoothly with its cost, and the choice is
+the weighted mean, so it moves little when the data do. The pilot's seed is fixed, which leaves the
+members that are kept as the only luck in a fit.
 """
 
 from dataclasses import replace
@@ -45,7 +45,7 @@ def _information(dataset: Dataset, weights: Floats) -> float:
 
 
 def _count_bags(dataset: Dataset, sampling: Sampling, fewest: int, usual: int, most: int) -> int:
-    """Many rows need fewer bags than `usual`, and rows that each tell little need more."""
+    """Return the size of a pilot: below `usual` for many rows, and above it for a rare class."""
     wanted = usual * min(1, _MANY_ROWS / dataset.n_rows) / _information(dataset, sampling.weights)
     return int(np.clip(wanted, fewest, most))
 
@@ -97,7 +97,7 @@ def choose_trees(
 
 
 def grow_pilot(dataset: Dataset, grower: Grower, n_threads: int) -> PilotForest | None:
-    """Grow a few trees just as the forest will, on all its rows."""
+    """Grow a few trees just as the forest will, on all its rows. None for a constant target."""
     n_trees = _count_bags(dataset, grower.sampling, *_PILOT_TREES)
     streams = in_proportion(_streams(1 << 20, _SPARE_STREAMS * n_trees), n_trees)
     return PilotForest.of(
@@ -108,8 +108,8 @@ def grow_pilot(dataset: Dataset, grower: Grower, n_threads: int) -> PilotForest 
 def strength_for_all_rows(pilot_forest: PilotForest, sampled: float, share: float) -> float:
     """Revise a strength that was chosen on this share of the rows.
 
-    More rows may show finer detail, or only more noise. The pilot has few trees, so it counts
-    the more, the less the sample saw.
+    More rows may show finer detail, or only more noise. The pilot on all rows has few trees, so it
+    counts for more the smaller that share was.
     """
     own = _weigh(pilot_forest, np.ones((1, 1)), _STRENGTHS)[1]
     return _mean_strength(np.array([sampled, own]), np.array([share**2, 1 - share**2]))
@@ -150,6 +150,7 @@ def _streams(first: int, n_trees: int) -> Words:
 
 
 def with_bag_share(grower: Grower, most: float) -> Grower:
+    """Return the grower with bags of at most this share of the rows."""
     sampling = grower.sampling
     n_draws = min(sampling.n_draws, max(1, int(most * count_units(sampling))))
     return replace(grower, sampling=sampling._replace(n_draws=n_draws))

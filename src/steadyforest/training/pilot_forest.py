@@ -1,4 +1,4 @@
-"""What a few trees tell, out of bag, about an endless forest of them."""
+"""Estimating, from a few trees' out-of-bag votes, the loss and seed noise of a whole forest."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,14 +25,14 @@ _LOSS_FLOOR, _VARIANCE_FLOOR = 0.02, 0.004
 
 
 class OobVotes(NamedTuple):
-    """The votes from some bags."""
+    """The out-of-bag votes of some of the pilot's bags."""
 
     places: Ints  # of the rows that each left out, among the pilot's
-    votes: Floats  # kinds by those rows by smoothings by slots
+    votes: Floats  # (n_types, len(places), n_smoothings, n_slots)
 
 
 class Costs(NamedTuple):
-    """Logarithms, each by smoothing and mixture."""
+    """The logarithms of three costs, each (n_smoothings, n_mixtures)."""
 
     loss: Floats  # squared error, or Brier score
     stretched_loss: Floats  # if the predictions were spread out by the best factor
@@ -40,7 +40,7 @@ class Costs(NamedTuple):
 
     @property
     def unsmoothed_loss(self) -> float:
-        """The least at the first smoothing, as a share of the target's variance."""
+        """The least loss without smoothing, as a share of the target's variance."""
         return max(float(np.exp(self.loss[0].min())) - _LOSS_FLOOR, 0.0)
 
     @property
@@ -56,14 +56,14 @@ class Moments(NamedTuple):
     in units of its SD, so that the mean of t² is 1:
     """
 
-    agreements: Floats  # f t, by kind
-    products: Floats  # f f, by kind and kind
-    squares: Floats  # v², by kind
+    agreements: Floats  # f t, by tree type
+    products: Floats  # f f, by pair of tree types
+    squares: Floats  # v², by tree type
     typical_errors: Floats  # |t − f| of an even mixture, without the worst quarter; 1 for classes
 
     @property
     def harm_to_typical_rows(self) -> Floats:
-        """By smoothing. A few extreme targets can rule the loss, and smoothing spreads them."""
+        """(n_smoothings,) a penalty for spreading a few extreme targets over typical rows."""
         ratios = (self.typical_errors + 1e-15) / (self.typical_errors[0] + 1e-15)
         return _TYPICAL_COST * np.maximum(np.log(ratios / _TYPICAL_SLACK), 0)
 
@@ -85,7 +85,7 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class PilotForest:
-    """Trees of each kind on the same bags, and training rows that at least two bags leave out."""
+    """Trees of each type on the same bags, and the rows that at least two bags leave out."""
 
     dataset: Dataset
     bags: Bags
@@ -93,7 +93,7 @@ class PilotForest:
     counts: Ints  # of the bags that leave each out
     shares: Floats  # of their weight
     targets: Floats  # (n_rows, n_slots)
-    grown: list[Batch]  # by kind
+    grown: list[Batch]  # by tree type
     refitter: LeafRefitter
 
     @classmethod
@@ -105,7 +105,7 @@ class PilotForest:
         width: int,
         n_threads: int,
     ) -> Self | None:
-        """`width` bounds memory: it is the votes held for a row. None if the target is constant."""
+        """Grow it, or return None for a constant target. `width` is the votes held for a row."""
         sampling = growers[0].sampling
         bags = Bags(sampling, streams, Fingerprint(()))
         inside = np.unpackbits(bags.membership(), axis=1, count=bags.n_rows, bitorder="little")
@@ -124,7 +124,7 @@ class PilotForest:
 
     @property
     def n_effective(self) -> float:
-        """The rows of equal weight that would tell as much."""
+        """The number of equally weighted rows that would tell as much (Kish, 1965)."""
         return float(1 / np.square(self.shares).sum())
 
     def oob_votes(self, strengths: Floats) -> Iterator[OobVotes]:
@@ -171,14 +171,14 @@ class PilotForest:
 
 
 def _trimmed_means(errors: Floats, shares: Floats) -> Floats:
-    """Take rows by smoothings."""
+    """Return the mean of each column of errors, without its worst quarter."""
     order = np.argsort(errors, axis=0, kind="stable")
     kept = np.diff(np.minimum(shares[order].cumsum(axis=0), 0.75), axis=0, prepend=0)
     return (np.take_along_axis(errors, order, axis=0) * kept).sum(axis=0)
 
 
 def _mostly_equal(targets: Floats, shares: Floats) -> bool:
-    """Of rare counts or amounts, the typical row is a 0, and its error says nothing of a model."""
+    """Tell whether most rows share one value, as the zeros of rare counts do."""
     values = np.unique(targets[:, 0], return_inverse=True)[1]
     return bool(np.bincount(values, shares).max() > 0.5)
 

@@ -82,7 +82,7 @@ class Settings:
 def make_grower(
     dataset: Dataset, settings: Settings, n_threads: int = 1, table: BinnedTable | None = None
 ) -> Grower:
-    """Check the settings against the data. `table` saves coding the same rows again."""
+    """Check the settings against the data. `table` saves binning the same rows again."""
     task = _task(dataset, settings)
     limits, sampling = _limits(dataset, settings, task), _sampling(dataset, settings)
     if table is None:
@@ -175,7 +175,7 @@ def _limits(dataset: Dataset, settings: Settings, task: SplitTarget) -> TreePara
 
 
 def _sampling(dataset: Dataset, settings: Settings) -> Sampling:
-    """As in scikit-learn, weights are the chances of a bootstrap. Otherwise they weigh the rows."""
+    """Describe the bags. As in scikit-learn, weights are a bootstrap's chances, or else weights."""
     n_rows, weights = dataset.n_rows, dataset.weights
     if settings.class_weight is not None and not _balances_bags(settings):
         factors = class_weights(settings.class_weight, dataset.target, dataset.y, weights)
@@ -260,6 +260,7 @@ def by_column_name(schema: Schema, constraints: Any) -> Any:
 
 
 def directions_of(dataset: Dataset, constraints: Any) -> Ints:
+    """Return each column's monotone direction, -1, 0 or 1, or nothing if there is none."""
     schema, target = dataset.schema, dataset.target
     if constraints is None:
         return np.empty(0, np.int64)

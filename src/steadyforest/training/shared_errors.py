@@ -37,7 +37,7 @@ class BlockErrors(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset, blocks: Ints) -> Self:
-        """`blocks` labels the rows that go into a bag together. Ranks stand in for numbers."""
+        """Fit the two forests. `blocks` labels the rows that go into a bag together."""
         dataset = replace(dataset, groups=blocks, linked=None, weights=None)
         if not dataset.target.has_classes:
             ranks = pd.Series(dataset.y[0]).rank().to_numpy()
@@ -78,9 +78,10 @@ def is_clear(products: Floats, share_of_rows: float = 1.0) -> bool:
 
 
 def groups_share_errors(dataset: Dataset, groups: Ints, beyond_next: bool) -> bool:
-    """With `beyond_next`, the likeness of rows whose groups have adjacent numbers is taken off.
+    """Tell whether the rows of a group share the errors of a forest that saw none of them.
 
-    That tells a column of codes from a quantity, whose near values have like effects.
+    With `beyond_next`, what adjacent groups share is taken off. That tells a column of codes from a
+    quantity, whose near values have like effects.
     """
     step = -(-dataset.n_rows // _MOST_ROWS)
     rows = np.flatnonzero(groups // 8 % step == 0)  # Whole groups, and mostly with the next.

@@ -76,7 +76,7 @@ def _stretched(pilot_forest: PilotForest, votes: Floats, sharpness: float) -> Fl
 def _with_class_factors(
     votes: Floats, weights: Floats, pilot_forest: PilotForest, slots: slice, sharpness: float
 ) -> tuple[Floats, Floats]:
-    """Sharpen shares, and find the class factors with which each class's mean is its share of the rows.
+    """Sharpen class shares, and fit a factor for each class that keeps its mean right.
 
     A power alone would take from rare classes, and small leaves all but ignore weights.
     """

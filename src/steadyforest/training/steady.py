@@ -1,4 +1,4 @@
-"""Growing the steady and the oblique forest."""
+"""The steady and the oblique forest: a mixture of tree types, with refitted and shrunken leaves."""
 
 import pickle
 from collections.abc import Callable, Mapping
@@ -217,7 +217,7 @@ class SteadyMethod(Method):
         return model, converged
 
     def _calibrates(self, dataset: Dataset) -> bool:
-        """Numbers need it only if rows have weights, which small leaves all but ignore."""
+        """Tell whether to calibrate. Numbers need it only if the rows have weights."""
         if self.calibrate is not None:
             return self.calibrate
         if dataset.target.has_classes:
@@ -227,6 +227,7 @@ class SteadyMethod(Method):
     def _choose(
         self, dataset: Dataset, settings: Settings, plain: Grower, n_threads: int
     ) -> tuple[dict[str, float], Smoothing]:
+        """Choose the mixture and the smoothing, where they are not given, with a pilot forest."""
         if dataset.found_by and not mostly_grouped(dataset):
             dataset = replace(dataset, groups=None)
             plain = make_grower(dataset, settings, n_threads, plain.table)
@@ -248,7 +249,7 @@ class SteadyMethod(Method):
         )
 
     def _sharpens(self, dataset: Dataset) -> bool:
-        """Tell whether there is a sharpness to choose, or classes to tilt."""
+        """Tell whether there is a sharpness to choose, or class factors to fit."""
         if self._calibrates(dataset) and not self.sharpness:
             return False
         return self.sharpness is None or dataset.target.has_classes
@@ -284,6 +285,7 @@ class SteadyMethod(Method):
         strength: float,
         basis: Records | None = None,
     ) -> Grower:
+        """Return the grower that draws each tree's type from the mixture."""
         min_split = max(plain.limits.min_split, int(strength / _NEGLIGIBLE))
         plain = replace(plain, limits=plain.limits._replace(min_split=min_split))
         return MixedGrower.of(self._growers(dataset, plain, basis), np.array([*mixture.values()]))
@@ -331,7 +333,7 @@ def _check_for_calibration(model: Model) -> None:
 
 
 def _rounded(value: float) -> float:
-    """So that a choice can be printed and typed back in."""
+    """Round a choice, so that it can be printed and typed back in."""
     return round(float(value), 3) + 0.0
 
 

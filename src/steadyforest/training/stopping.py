@@ -1,4 +1,4 @@
-"""Growing a forest until it has enough trees, as scored out of bag."""
+"""Growing a forest until its out-of-bag votes show that it has enough members."""
 
 import math
 import time
@@ -34,6 +34,8 @@ _ASSUMED_FLIPS = 0.25
 
 @dataclass(frozen=True)
 class StoppingRule:
+    """When a forest is large enough."""
+
     tolerance: float | None  # of churn or relative seed SE; None for a settled loss
     most_trees: int = MOST_TREES
     most_seconds: float | None = None
@@ -53,10 +55,10 @@ def grow_to(
     calibrate: Callable[[VoteAccumulator], Calibration] | None = None,
     accumulator: VoteAccumulator | None = None,
 ) -> tuple[Model, bool | None]:
-    """Add `grow(start, stop)` to `model` up to a number or a goal. Say if a goal was reached.
+    """Add `grow(start, stop)` to `model`, up to a number of members or until a rule is met.
 
-    The trees are scored on an accumulator of `monitored_rows`, as they would be calibrated. If one
-    is given, `grow` may add its trees' votes itself.
+    Also return whether the rule was met, or None for a number. Seed noise is measured on
+    `monitored_rows`, after calibration. If an `accumulator` is given, `grow` may add its own votes.
     """
     if model and model.bags and not model.bags.fingerprint.matches(dataset.fingerprint()):
         model = replace(model, bags=None)
@@ -137,7 +139,8 @@ class _Rounds:
 def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Model:
     if size < model.n_members:
         raise ValueError(
-            f"With warm_start, n_estimators={size} cannot be below the {model.n_members} trees grown."
+            f"With warm_start, n_estimators={size} cannot be below the {model.n_members} trees "
+            "grown."
         )
     if size == model.n_members:
         notify("Warm-start fitting without raising n_estimators adds no tree.")
@@ -146,11 +149,13 @@ def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Mo
 
 
 def monitored_rows(weights: Floats, n_slots: int) -> Ints:
+    """Return the sample of rows on which seed noise is watched while the forest grows."""
     most = min(_MONITORED_ROWS, int(_MONITORED_FOR_ONE_SLOT / math.sqrt(n_slots)))
     return some_rows(np.flatnonzero(weights > 0), most)
 
 
 def _needed(rule: StoppingRule, accumulator: VoteAccumulator, y: Floats, weights: Floats) -> int:
+    """Forecast the number of members at which the rule is met."""
     scored = accumulator.counts > 1
     if not scored.any():
         return 2 * accumulator.n_members
@@ -175,7 +180,7 @@ def _needed(rule: StoppingRule, accumulator: VoteAccumulator, y: Floats, weights
 def _excess_loss(
     accumulator: VoteAccumulator, y: Floats, scored: np.ndarray, weights: Floats
 ) -> float:
-    """B trees have the squared error of an endless forest plus 1 / B of one tree's variance."""
+    """Return one member's variance over the loss. With B members, 1 / B of it is still to gain."""
     errors = residuals(accumulator, y)[scored]
     unit = power_of_two(np.abs(errors).max())
     shares = weights[scored, None] / weights.max()

@@ -36,7 +36,7 @@ _NONE_KNOWN = np.empty(0, np.int64), np.empty((0, 0))
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FittedSurvival(FittedForest):
-    """Its leaf values are risks."""
+    """A survival forest. Its leaf values are risks, and `samples` lists each leaf's rows."""
 
     samples: LeafSamples
 
@@ -86,7 +86,7 @@ class FittedSurvival(FittedForest):
         )
 
     def in_bag_for(self, evaluation: Evaluation) -> Bytes | None:
-        """Return the `in_bag` with which these rows are scored fairly."""
+        """Return the bags if these are the training rows, and else None."""
         if not evaluation.out_of_bag:
             return None
         return self.model.usable_bags().membership(n_threads=self.n_threads)
@@ -94,7 +94,7 @@ class FittedSurvival(FittedForest):
     def brier_score(
         self, evaluation: Evaluation, times: Floats | None = None, of_baseline: bool = False
     ) -> float:
-        """The baseline gives every row the Kaplan-Meier curve of them all."""
+        """Return the integrated Brier score, or that of one Kaplan-Meier curve for all rows."""
         rows, outcomes, weights = evaluation.rows, evaluation.truth, evaluation.weights
         times = usual_times(outcomes[rows]) if times is None else np.unique(times)
         matrix, in_bag = evaluation.dataset.matrix, self.in_bag_for(evaluation)
@@ -108,7 +108,7 @@ class FittedSurvival(FittedForest):
         return integrated_brier_score(outcomes[rows], curves[rows], times, weights)
 
     def on_scale_of(self, other: FittedForest) -> Self:
-        """A risk is a sum over the times of events, so it grows with their number."""
+        """Sum the risks over the other's event times, since a risk grows with their number."""
         assert isinstance(other, FittedSurvival)
         return replace(
             self, model=_with_risks(self.model, self.samples, _event_ranks(other.samples))

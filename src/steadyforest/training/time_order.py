@@ -113,7 +113,7 @@ def _is_index(times: Floats) -> bool:
 
 
 def notice_interpolation(dataset: Dataset) -> None:
-    """For a result that is out of bag by its very name."""
+    """Warn, if time matters, that an out-of-bag score is one of interpolation."""
     if (column := time_column(dataset)) is not None:
         notify(
             f"Neighbours in {shown(dataset.schema.name(column))} share their errors, so this "

@@ -115,7 +115,7 @@ def test_several_outputs(numbers):
 
 
 def test_threads_change_nothing(numbers, monkeypatch):
-    monkeypatch.setattr("steadyforest.model.contributions.ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("steadyforest.model.structure.ROWS_AT_ONCE", 7)
     model = sf.RandomForestRegressor(5, random_state=0).fit(*numbers)
     alone = sf.shap_values(model, numbers[0]).values
     shared = sf.shap_values(model.set_params(n_jobs=3), numbers[0]).values

@@ -199,7 +199,7 @@ class AuditedMethod(NamedTuple):
 
     @property
     def batch(self) -> Any:
-        """A value that is equal for methods whose forests can be fitted together."""
+        """A key that is equal for methods whose forests can be fitted together."""
         estimator = self.estimator
         if type(estimator) not in (SARFClassifier, SARFRegressor) or estimator.oob_score:
             return (self.name,)
@@ -216,7 +216,7 @@ class BinnedFold(NamedTuple):
 
 
 def prepare(methods: list[AuditedMethod], fold: Fold, where: str) -> dict[str, Fold | BinnedFold]:
-    """Return the fold as each method takes it. Those that code it alike share one coding."""
+    """Return the fold as each method takes it. Those that bin it alike share the work."""
     folds: dict[str, Fold | BinnedFold] = {method.name: fold for method in methods}
     binned: dict[Any, BinnedFold] = {}
     for method in filter(lambda method: method.takes_binned_folds, methods):
@@ -275,7 +275,7 @@ def _fit_binned(models: list[Any], binned: BinnedDataset, seed: int) -> list[Fit
 
 
 def _groups_of(fold: Fold) -> Any:
-    """The whole table has been searched, so a fold need not be."""
+    """Return `groups` for a fold's fit. The whole table has been searched already."""
     return False if fold.groups is None else fold.groups
 
 

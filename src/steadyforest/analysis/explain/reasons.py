@@ -20,10 +20,10 @@ from steadyforest._utils.text import shown
 from steadyforest.data.matrix import Matrix
 from steadyforest.data.schema import Schema, column_names, values_as_given
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.model.contributions import Contributions
 from steadyforest.model.fitted import FittedForest, exportable
 from steadyforest.model.forest import Model
 from steadyforest.model.projections import refuse_oblique
+from steadyforest.model.structure import Contributions
 
 _MOST_GROUPS = 32
 _DRAWS, _SPLITS = 200, 100  # each is used with its mirror image
@@ -101,7 +101,7 @@ class ResamplingWeights:
 
 
 def _to_another_seed(n_groups: int) -> float:
-    """Another seed differs from this one by its own error and by ours."""
+    """Return the factor from groups' deviations to the gap between two seeds."""
     return math.sqrt(2 / (n_groups * (n_groups - 1)))
 
 
@@ -224,7 +224,7 @@ def _as_given(schema: Schema, columns: Ints, cells: Floats) -> Any:
 
 
 class _Finder:
-    """What all blocks of rows share."""
+    """Finds the reasons of one block of rows after another."""
 
     def __init__(self, model: Model, top: int) -> None:
         self.model, self.shares = model, Contributions(model)

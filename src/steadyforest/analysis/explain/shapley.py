@@ -9,9 +9,9 @@ from steadyforest._utils.checks import require
 from steadyforest.data.frames import in_schema_order
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.kernels.arrays import Floats
-from steadyforest.model.contributions import Contributions
 from steadyforest.model.fitted import exportable
 from steadyforest.model.forest import Model
+from steadyforest.model.structure import Contributions
 
 
 def shap_values(model: Any, X: Any) -> Any:

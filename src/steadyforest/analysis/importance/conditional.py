@@ -39,7 +39,7 @@ class ConditionalSampler:
 
     @classmethod
     def of(cls, cells: Floats, categories: list[bool], parts: Ints, units: Ints) -> Self:
-        """`parts` numbers the group of each column of `cells`, from 0 and with none left out."""
+        """Prepare it. `parts` numbers the group of each column of `cells`, from 0."""
         bases = []
         for part in range(parts.max() + 1):
             columns = np.flatnonzero(parts == part)
@@ -74,7 +74,7 @@ class ConditionalSampler:
         return chosen
 
     def donors(self, part: int, related: list[int], generator: np.random.RandomState) -> Ints:
-        """Return rows by neighbours. A row's own value, or its group's, has no say in them."""
+        """Return (n_rows, n_neighbours): the rows that each may take its value from."""
         from scipy.spatial import KDTree
 
         own, given = (
@@ -119,7 +119,7 @@ def conditioned(
     group_of: Ints,
     in_bag: Bytes | None,
 ) -> tuple[LossIncreases, dict[int, list[int]]]:
-    """Measure again each group of columns that goes with others. Return also which those are."""
+    """Measure again each group of columns that has related ones. Also return those."""
     columns = np.flatnonzero(np.isin(group_of, increases.groups))
     most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // len(columns)))
     rows = some_rows(evaluation.rows, most)

@@ -132,7 +132,7 @@ def importance_in(
 def _loss_increases(
     evaluation: Evaluation, group_of: Ints, conditional: bool
 ) -> tuple[LossIncreases, dict[int, list[int]]]:
-    """Return also the groups that each group was held to."""
+    """Return each member's increase in loss, and the groups that each was conditioned on."""
     model = evaluation.model
     in_bag = None
     if evaluation.out_of_bag:

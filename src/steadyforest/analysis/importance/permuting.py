@@ -48,7 +48,7 @@ class LossIncreases(NamedTuple):
 
 
 def squared_error(forest: Trees, y: Floats, classifying: bool) -> AddLoss:
-    """Score by squared error, summed over outputs. At pure leaves that counts wrong classes."""
+    """Return the loss of squared error, summed over outputs. At pure leaves it counts errors."""
     y = read_only(np.ascontiguousarray(y))
     ones = read_only(np.ones(y.shape[1]))
 
@@ -66,7 +66,7 @@ def squared_error(forest: Trees, y: Floats, classifying: bool) -> AddLoss:
 
 
 def any_loss(loss: Callable[[int, Indices, Indices, Floats | None], float]) -> AddLoss:
-    """Score by any mean `loss(tree, rows, leaves, weights)`. A NaN adds nothing."""
+    """Wrap any mean `loss(tree, rows, leaves, weights)`. A NaN adds nothing."""
 
     def add_loss(permuted: Permuted, increases: Floats) -> None:
         tree, rows, own_leaves, moves, weights = permuted

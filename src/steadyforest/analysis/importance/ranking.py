@@ -28,7 +28,7 @@ _DRAWS_AT_ONCE = 100
 
 @dataclass(frozen=True)
 class ImportancePrior:
-    """A *use* is a tree whose error changed. Arrays are by column."""
+    """An empirical Bayes prior for columns that few trees use. Arrays are by column."""
 
     n_trees: int
     uses: Ints
@@ -40,7 +40,7 @@ class ImportancePrior:
 
     @classmethod
     def of(cls, by_tree: Floats, n_unused: int) -> Self | None:
-        """Take trees by columns, to which those that no tree used are added. None if too few."""
+        """Fit it to (n_trees, n_columns) increases in loss. Return None if there are too few."""
         n_trees, unit = len(by_tree), power_of_two(np.abs(by_tree).max(initial=0))
         uses, totals, squares = (
             np.pad(values.sum(axis=0), (0, n_unused))
@@ -72,7 +72,7 @@ class ImportancePrior:
         return size * np.sqrt(rate / self.n_trees)
 
     def draw(self, n_seeds: int, generator: np.random.RandomState) -> Floats:
-        """Return seeds by columns of importances."""
+        """Return (n_seeds, n_columns) importances, as other seeds might give them."""
         shape, n_rates = (n_seeds, len(self.uses)), len(self.rates)
         # All the distributions in one ascending list, so that one search draws from each.
         steps = (self.chances.cumsum(axis=1) + np.arange(len(self.chances))[:, None]).ravel()

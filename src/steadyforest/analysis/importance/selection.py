@@ -186,7 +186,7 @@ class Evidence(NamedTuple):
 
 
 def evidence(real: Floats, shadows: Floats, kinds: Ints, unseen: float = 1.0) -> Evidence:
-    """Take rounds by columns. `unseen` shadows are assumed to beat every column.
+    """Test (n_rounds, n_columns) importances. `unseen` shadows are assumed to beat every column.
 
     Each column is scored against the shadows of its kind, and so is each shadow. Its p-value is
     the share of all shadows that score as high. So the count of false columns above any score is
@@ -221,7 +221,7 @@ def overlap(selected: np.ndarray, others: np.ndarray) -> float:
 
 
 def _standardised(real: Floats, shadows: Floats, kinds: Ints) -> tuple[Floats, Floats]:
-    """A shadow is measured by the other rounds alone, as a column is by rounds of shadows."""
+    """Return the z-scores of columns and of shadows. A shadow's leaves out its own round."""
     n_rounds, sizes = len(shadows), np.bincount(kinds)
 
     def by_kind(values: Floats) -> Floats:

@@ -31,7 +31,7 @@ _GROUPS_IN_A_STRATUM = 10
 
 @dataclass(frozen=True)
 class ShadowTest:
-    """The columns that vary, coded once for all rounds."""
+    """The columns that vary, binned once for all rounds (Kursa and Rudnicki, 2010)."""
 
     dataset: Dataset
     columns: Ints  # the place of each in the user's table
@@ -99,7 +99,7 @@ def donors(n_rows: int, groups: Ints | None, generator: np.random.RandomState) -
 
 
 def _coarse_cells(dataset: Dataset, size: int, n_threads: int) -> NDArray[np.float32]:
-    """Few bins are quick to search, and give a number few chances to fit noise."""
+    """Return the cells in few bins, which are quick to search and fit little noise."""
     matrix, n_bins = dataset.matrix, min(max(math.isqrt(size), 4), 64)
     table = bin_cells(matrix, dataset.schema, n_bins, n_threads)
     codes = table.codes[: matrix.shape[0] * matrix.shape[1]].reshape(matrix.shape[::-1]).T
@@ -112,7 +112,7 @@ def _coarse_cells(dataset: Dataset, size: int, n_threads: int) -> NDArray[np.flo
 
 
 def _method_for(dataset: Dataset, size: int) -> ClassicalMethod:
-    """Trees stop at about a dozen rows a leaf, below which nearly every split is noise."""
+    """Return a forest whose trees stop at about a dozen rows a leaf. Deeper splits are noise."""
     n_columns = max(2 * dataset.schema.n_columns, 2)
     n_candidates = min(math.isqrt(4 * n_columns), n_columns // 2)
     settings = Settings(

@@ -59,6 +59,8 @@ def interval(
 
 @dataclass(frozen=True)
 class HalfSampling:
+    """Refits a model on halves and quarters of its training rows."""
+
     fitted: FittedForest
     method: Method
     dataset: Dataset
@@ -66,7 +68,7 @@ class HalfSampling:
 
     @classmethod
     def of(cls, estimator: Any, X: Any = None, y: Any = None, names: str = "") -> Self:
-        """`names` are the arguments, if any, in which the user gave the training rows X and y."""
+        """Prepare it. `names` are the arguments, if any, in which the user gave X and y."""
         from steadyforest.estimators.base import Supervised, recipe_of
 
         if not isinstance(estimator, Supervised):
@@ -154,7 +156,7 @@ class _Variances:
     unit: float = 0.0  # so that squares neither overflow nor vanish
 
     def between(self, one: FittedForest, other: FittedForest, figure: Figure) -> Floats:
-        """Two forests differ by their samples, and by the luck of their few trees."""
+        """Return the variance between two forests' figures, less what their seeds explain."""
         (a, luck_a), (b, luck_b) = figure(one), figure(other)
         parts = np.nan_to_num([a - b, luck_a, luck_b])
         if not self.unit and parts.any():

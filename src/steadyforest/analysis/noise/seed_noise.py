@@ -29,8 +29,10 @@ _HALVES = 8
 
 
 def cluster_rows(fitted: Clustering, X: Any) -> pd.DataFrame:
-    """Cluster again with halves of the trees, which stray from the whole as that does from an
-    endless forest. Two seeds are √2 times as far apart.
+    """Return each row's cluster and flip probability, by clustering with halves of the trees.
+
+    A half differs from the whole forest as that does from an infinite one. Two seeds are √2 times
+    as far apart.
     """
     model, labels = fitted.model, fitted.labels
     matrix = fitted.rows(X)
@@ -231,7 +233,7 @@ def summarised(
     with_score: bool = True,
     weights: Floats | None = None,
 ) -> SeedNoise:
-    """Work out the figures. Only the `counted` rows enter those that are over all rows.
+    """Compute seed noise from the votes. Only the `counted` rows enter the overall figures.
 
     `weights` are for rows whose targets are not `known`.
     """

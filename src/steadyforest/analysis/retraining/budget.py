@@ -175,7 +175,7 @@ def crossed_rows(dataset: Dataset, rows: Ints) -> Matrix:
 
 
 class Candidates:
-    """An old forest, from `on_todays_rows`, and a fresh one to take trees from."""
+    """An old forest, from `on_todays_rows`, and a fresh one to take members from."""
 
     def __init__(self, old: Model, fresh: Model, dataset: Dataset, n_threads: int) -> None:
         assert old.bags is not None
@@ -230,7 +230,7 @@ class Candidates:
         return low
 
     def old_trees_know_added_rows(self) -> bool:
-        """Whether the old trees know the rows that seem new too well, as they do edited ones."""
+        """Tell whether the old members predict the added rows too well, as if edited ones."""
         if not self._out_of_bag or all(one.intact == 1 for one in self.old.cohorts):
             return False
         votes, added = self._out_of_bag, ~self.old.cohorts[-1].seen[self._rows]
@@ -269,7 +269,7 @@ class Candidates:
         return {"metric": metric.name, **scores, "rows_scored": n_scored, "held_back": held_back}
 
     def _lead(self) -> Metric:
-        """Accuracy says little of a rare class, or at a threshold."""
+        """Return the leading metric, which is the AUC for a rare class or a threshold."""
         target = self.old.target
         rows = Predicted.perfectly(target, self._dataset.y[:, self._all])
         ranks = target.threshold is not None or rows.is_lopsided
@@ -297,6 +297,7 @@ class Candidates:
         return one, replace(one, outputs=second[known])
 
     def _is_real(self, worse: Predicted, better: Predicted) -> bool:
+        """Tell whether the better model's gain is both large and beyond sampling noise."""
         if len(worse) < _FEWEST_ROWS:
             return False
         loss = metric_for(worse.target, worse.target.squared_loss)

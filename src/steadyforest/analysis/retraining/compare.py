@@ -40,6 +40,8 @@ class Decided(Predicted):
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two models, with its votes on the rows."""
+
     accumulator: VoteAccumulator
     X: Any  # as the forest itself was given it
     fitted: FittedForest | None = None  # None for scikit-learn's
@@ -62,7 +64,7 @@ class Side:
 
     @cached_property
     def outputs(self) -> Floats:
-        """Exactly as `predict` has them, so that a tie falls the same way."""
+        """The outputs exactly as `predict` has them, so that a tie falls the same way."""
         return self.fitted.outputs(self.matrix) if self.fitted else self.accumulator.means
 
     def widened(self, values: Floats, joint: Task) -> Floats:
@@ -85,7 +87,7 @@ class Side:
         return bags.training_rows(self.matrix) if bags else np.zeros(len(self.outputs), bool)
 
     def trees(self) -> set[tuple]:
-        """Tell each tree by its stream and its leaves, which an update leaves as they are."""
+        """Identify each member by its stream and its leaves, which an update leaves as they are."""
         if self.fitted is None or self.fitted.model.bags is None:
             return set()
         forest, streams = self.fitted.model.forest, self.fitted.model.bags.streams
@@ -208,7 +210,7 @@ def compare(
 def comparison_of(
     old: Side, new: Side, X: Any, y: Any, weights: Any, groups: Any, labelled: Any = None
 ) -> Comparison:
-    """`y` is for the rows that are marked as `labelled`, or else for all."""
+    """Compare the two. `y` is for the rows that are marked as `labelled`, or else for all."""
     joint, n_rows = target_of_both(old.target, new.target), len(old.outputs)
     weights, groups = encode_weights(weights, n_rows), encode_groups(groups, n_rows)
     labelled = np.ones(n_rows, bool) if labelled is None else labelled

@@ -106,12 +106,14 @@ def widened(model: Model, schema: Schema, target: Task) -> Model:
 
 
 class Matches(NamedTuple):
+    """Where today's rows were among a model's training rows."""
+
     places: Ints  # each of today's rows among the training rows, or -1
     intact: NDArray[np.bool_]  # whether it is there with the same target
 
 
 def find_training_rows(bags: Bags | None, matrix: Matrix, y: Floats) -> Matches | None:
-    """Take rows as the model encodes them. Return None if it cannot tell which it has seen."""
+    """Match today's rows to the training rows. Return None if the model cannot tell."""
     if bags is None:
         return None
     keys, known = row_keys(row_hashes(matrix), y), bags.fingerprint.keys
@@ -129,7 +131,7 @@ def find_training_rows(bags: Bags | None, matrix: Matrix, y: Floats) -> Matches 
 
 
 def retained_trees(model: Model, matches: Matches | None, today: Bags) -> tuple[RetainedTrees, ...]:
-    """Describe all of a model's trees by today's rows. `today` has a bag to lend to each."""
+    """Describe a model's bags in terms of today's rows. Added rows take the bags of `today`."""
     bags, n_rows = model.bags, today.n_rows
     if bags is None or matches is None:
         everything = np.full((model.n_members, (n_rows + 7) // 8), 255, np.uint8)
@@ -202,7 +204,7 @@ def mixed(old: Model, fresh: Model, n_new: int) -> Model:
 
 
 def calibration_between(old: Model, fresh: Model, share: float) -> Calibration | None:
-    """Move the map as far as the trees move. Fitted anew, it could spend the budget by itself."""
+    """Interpolate two calibrations. One fitted anew could spend the budget by itself."""
     if old.calibration is None and fresh.calibration is None:
         return None
     plain = calibration_type(fresh.target)(np.ones(1), np.zeros(fresh.target.n_slots))
@@ -215,7 +217,7 @@ def calibration_between(old: Model, fresh: Model, share: float) -> Calibration |
 
 
 def _joined(old: Trees, new: Trees) -> Trees:
-    """Oblique trees of two fits have a basis each. Join the entries that are in use."""
+    """Join the trees of two fits, with the entries of both oblique bases that are in use."""
     terms = np.concatenate([old.terms, new.terms])
     terms["place"][len(old.terms) :] += len(old.basis)
     used, terms["place"] = np.unique(terms["place"], return_inverse=True)

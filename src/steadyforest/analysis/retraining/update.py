@@ -176,7 +176,7 @@ def _read(
 
 
 def _next_seed(seed: int, given: int) -> int:
-    """New trees must not share the streams of old ones, even if one seed is given every time."""
+    """Return a seed whose streams differ from the old ones, even if `given` is always the same."""
     return int(np.random.SeedSequence([seed, given, 1]).generate_state(1)[0])
 
 

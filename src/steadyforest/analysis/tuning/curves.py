@@ -9,7 +9,7 @@ import pandas as pd
 
 from steadyforest._utils.checks import whole
 from steadyforest._utils.parallel import progress_bar
-from steadyforest.analysis.tuning.refits import Refits
+from steadyforest.analysis.tuning.search import Refits
 from steadyforest.data.dataset import Dataset
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.accumulator import VoteAccumulator
@@ -95,7 +95,7 @@ def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) ->
 def growing_accumulator(
     evaluation: Evaluation, sizes: Iterable[int], most_groups: int
 ) -> Iterator[VoteAccumulator]:
-    """Yield one and the same accumulator each time that it reaches one of the ascending sizes."""
+    """Yield the same accumulator each time that it reaches one of the ascending sizes."""
     accumulator, waiting = (
         evaluation.model.accumulator(evaluation.dataset.n_rows, most_groups),
         [*sizes][::-1],

@@ -70,7 +70,7 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
 def drift_table(
     fitted: FittedForest, matrix: Matrix, X: Any, weights: Floats | None = None
 ) -> pd.DataFrame | None:
-    """`matrix` is X as the model takes it. Return None if the model has no profile."""
+    """Return the table that `drift` documents, or None. `matrix` is X as the model takes it."""
     profile, schema = fitted.profile, fitted.schema
     if profile is None:
         return None
@@ -101,7 +101,7 @@ def drift_table(
 
 
 def drift_in(evaluation: Evaluation, X: Any) -> pd.DataFrame | None:
-    """`X` holds the evaluation's rows as they were given. The training rows cannot drift."""
+    """Return the drift of an evaluation's rows, given as X. Training rows have none."""
     if evaluation.out_of_bag or evaluation.later:
         return None
     return drift_table(evaluation.fitted, evaluation.dataset.matrix, X, evaluation.weights)

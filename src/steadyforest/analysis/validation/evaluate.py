@@ -190,7 +190,7 @@ def performance_in(
     by: pd.Series | None = None,
     thresholds: bool = True,
 ) -> Performance:
-    """`accumulator` holds the evaluation's votes, and `by` a label for each of its rows."""
+    """Score the evaluation's rows from their votes. `by` has a segment for each row."""
     places, rows = evaluation.scored(accumulator)
     _check_coverage(evaluation, rows)
     target = rows.target

@@ -102,11 +102,7 @@ def _figures(
 
 
 def _widening(rows: Predicted) -> float:
-    """Out of bag, rows help to predict each other, so their errors are not independent.
-
-    That raises the true error by a factor between √2, for a model of mere noise, and 1, for one
-    that no row sways. The path between the two is fitted to simulations.
-    """
+    """Return the factor on an out-of-bag SE: the rows help to predict each other."""
     return math.sqrt(1 + 1 / (1 + math.sqrt(rows.count_units() / 1000)))
 
 
@@ -116,7 +112,7 @@ def own_rate(rows: Predicted, slot: int) -> float:
 
 
 def threshold_table(accumulator: VoteAccumulator, places: Ints, rows: Predicted) -> pd.DataFrame:
-    """`rows` are those at these `places` of the accumulator."""
+    """Return the effects of each threshold. `rows` are at these `places` of the accumulator."""
     target, rate = rows.target, own_rate(rows, rows.target.positive)
     usual = [cut for cut in _ROUND if cut >= min(rate, 1 - rate) / 5]
     usual += [0.6, 0.7, 0.8, 0.9] if rate > 0.15 else [0.7]

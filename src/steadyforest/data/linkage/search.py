@@ -7,9 +7,8 @@ import numpy as np
 
 from steadyforest._utils.text import listed, shown
 from steadyforest.data.dataset import Dataset
-from steadyforest.data.linkage.clumps import noisy_copies
+from steadyforest.data.linkage.copies import copies, near_copies, noisy_copies
 from steadyforest.data.linkage.ids import ids_of, possible_ids
-from steadyforest.data.linkage.keys import copies, near_copies
 from steadyforest.data.linkage.sketch import Sketch, joined, numbered
 from steadyforest.kernels.arrays import Ints
 

@@ -20,7 +20,7 @@ _BLOCK_ROWS = 1024
 
 @dataclass(frozen=True)
 class Sketch:
-    """All rows of up to 48 columns. Arrays are (n_columns, n_rows), both in the sketch's own order."""
+    """All rows of up to 48 columns, sorted by content. Arrays are (n_columns, n_rows)."""
 
     rows: Ints  # the table's number of each row
     columns: Ints
@@ -50,7 +50,7 @@ class Sketch:
 
     @property
     def largest_group(self) -> int:
-        """More alike rows than this are a kind of row, and not one subject's."""
+        """The most rows that one subject is taken to have."""
         return min(self.n_rows // FEWEST_GROUPS, _MOST_NEIGHBOURS)
 
     def share_of(self, marked: np.ndarray) -> float:
@@ -100,10 +100,7 @@ def only(groups: Ints, kept: np.ndarray) -> Ints:
 
 
 def unevenness(sizes: Ints) -> float:
-    """Take each row's group's size. Return 1 if all are equal, and more as they differ.
-
-    The levels of a real category run from very common to rare. Subjects' sizes are more even.
-    """
+    """Return 1 if all rows' groups have the same size, and more as the sizes differ."""
     return float(sizes.mean() * (1 / sizes).mean())
 
 

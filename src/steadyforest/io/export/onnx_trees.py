@@ -146,7 +146,7 @@ def mean_of_leaves(graph: Graph, matrix: str, forest: Trees, n_slots: int, place
 def _add_leaves(
     graph: Graph, matrix: str, forest: Trees, n_slots: int, places: Ints, so_far: str | None = None
 ) -> str:
-    """`places` goes on through all the trees' projections."""
+    """Add some trees' leaf values to `so_far`. `places` also covers all the projections."""
     n_trees, splits = count_trees(forest), split_nodes(forest)
     leaves = np.flatnonzero(~splits)
     if n_slots == 1:
@@ -180,7 +180,10 @@ def _check_size(forest: Trees, n_table_values: int) -> None:
 
 
 def _leaf_table(forest: Trees, leaves: Ints, n_slots: int) -> tuple[Ints, Floats]:
-    """Return each leaf's row, and a table of (n_rows, n_slots). Pure leaves of a class share a row."""
+    """Return each leaf's row, and a table of (n_rows, n_slots).
+
+    Pure leaves of a class share a row.
+    """
     first = forest.first_value[leaves].astype(np.int64)
     sizes = forest.first_value[leaves + 1] - first
     pure = (sizes == 1) & (forest.values[first] == 1)

@@ -150,7 +150,7 @@ def refuse_strays(column: Column, cells: pa.Array, stray: np.ndarray, kind: str)
 
 
 def refuse_mixed_units(column: Column, cells: pa.Array) -> None:
-    """A currency sign may be left out; beside 12%, a bare 12 may mean 12% or 1200%."""
+    """Refuse numbers of several units. Beside 12%, a bare 12 may mean 12% or 1200%."""
     units = numerals.units(cells)
     found = pc.unique(units).to_pylist()
     if len(found) > 1 and ("%" in found or len(set(found) - {""}) > 1):

@@ -81,7 +81,7 @@ def as_written(cells: pd.DataFrame, read: pd.DataFrame, filled: pd.DataFrame) ->
 
 
 def _are_plain(texts: pd.Series, has_points: bool) -> bool:
-    """Beside decimal commas, a point marks thousands."""
+    """Tell whether numbers are written without marks between the thousands."""
     is_misleading = not has_points and texts.str.contains(".", regex=False).any()
     return bool(texts.str.fullmatch(_PLAIN_NUMBER).all() and not is_misleading)
 

@@ -221,7 +221,7 @@ def _is_discrete(grid: pd.Index) -> bool:
 
 
 def _has_far_dates(grid: pd.Index) -> bool:
-    """On a true scale, 9999-12-31 would squeeze all other dates into a point, or be refused."""
+    """Tell whether a date such as 9999-12-31 would squeeze all others into a point."""
     return isinstance(grid, pd.DatetimeIndex) and (grid.min().year < 1000 or grid.max().year > 2500)
 
 
@@ -232,7 +232,7 @@ def _label_dates(axis: Axis, grid: pd.Index) -> None:
 
 
 def _edges(grid: pd.Index) -> Any:
-    """Each cell reaches halfway to the next value."""
+    """Return the edges of cells that reach halfway to the next value."""
     if _is_discrete(grid):
         return np.arange(len(grid) + 1) - 0.5
     values = grid.to_numpy()

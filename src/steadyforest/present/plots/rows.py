@@ -210,7 +210,7 @@ def draw_curves(
     in_bag: Bytes | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Given `in_bag`, trees by these rows, each is drawn by the trees that lack it."""
+    """Draw survival curves. Given `in_bag`, each row's comes from the trees that lack it."""
     ax = axes_for(ax)
     times = np.unique(np.append(0, np.quantile(fitted.times, np.linspace(0, 1, 200))))
 

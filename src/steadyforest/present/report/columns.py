@@ -94,7 +94,7 @@ def dependence_section(
 
 
 def _standing_out(importance: pd.DataFrame) -> pd.DataFrame:
-    """Noise falls below zero about as far as it rises above, which shows its size."""
+    """Keep the columns above the noise, which falls below zero about as far as it rises."""
     values = importance["importance"]
     return importance[(values > 2 * importance["seed_se"]) & (values > -2 * values.min())]
 

@@ -75,7 +75,7 @@ def choices(model: Model) -> dict[str, list[Block]]:
 
 
 def verdict_on(result: Result) -> list[str]:
-    """This needs a result in full."""
+    """Return the report's opening sentences. The result must have all its scores."""
     lead, row = result.lead, result.row(result.lead)
     said = [_on_skill(result), _on_decision(result), _on_calibration(result)]
     if not math.isnan(row["seed_sd"]):
@@ -144,7 +144,7 @@ def model_page(
     test: Evaluated | None = None,
     importance: pd.DataFrame | None = None,
 ) -> Page:
-    """The verdict is on the `test` rows if there are any, and all else on those in `evaluated`."""
+    """Return the report. Its verdict is on the `test` rows if there are any."""
     (evaluation, result, X, source, *_), leading = evaluated, test or evaluated
     if result.noise is None:
         raise ValueError("A report needs seed noise, which takes two trees or more. Grow more.")

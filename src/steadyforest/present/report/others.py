@@ -187,7 +187,7 @@ def _headed(frame: pd.DataFrame, headings: dict[str, str]) -> pd.DataFrame:
 
 
 def comparison_page(found: Comparison, title: str, facts: dict[str, Any], *data: Any) -> Page:
-    """`facts` name the models and the file, and `data` are the rows as they were read."""
+    """Return the report. `facts` name the models and the file; `data` are the rows as read."""
     figures = {wording(found.target).change_caption: f"{found.churn:.2%}"}
     if not math.isnan(found.seed_churn):
         figures["from the seed alone"] = f"{found.seed_churn:.2%}"

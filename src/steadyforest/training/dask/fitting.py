@@ -67,7 +67,7 @@ def check_for_partitions(method: Method, groups: Any, start: Model | None) -> No
 
 
 def rows_in_a_part(survey: Survey) -> int:
-    """This depends on the table alone, or the forest would depend on the cluster."""
+    """Return the rows for one worker's task. It depends on the table, and not on the cluster."""
     import dask
 
     row_bytes = 8 * survey.schema.n_columns + _ROW_OVERHEAD
@@ -78,14 +78,14 @@ def rows_in_a_part(survey: Survey) -> int:
 
 
 def count_tops(room: Room, size: int | StoppingRule) -> int:
-    """More top trees average out their own luck, but each costs a shuffle."""
+    """Return the number of top trees. More average out their luck, but each costs a shuffle."""
     n_trees = size if isinstance(size, int) else FEWEST_TREES  # in each round
     wanted = min(max(round(n_trees / _TREES_PER_TOP), _FEWEST_TOPS), n_trees, MOST_GROUPS)
     return wanted if room.max_depth else 1
 
 
 def class_factors(settings: Settings, survey: Survey) -> Floats:
-    """Classes are balanced over the whole table. In bags so large, that balances each bag too."""
+    """Return each class's weight, balanced over the whole table if that was asked for."""
     wanted = settings.class_weight
     if wanted is None:
         return np.ones(len(survey.totals))
@@ -100,7 +100,7 @@ def class_factors(settings: Settings, survey: Survey) -> Floats:
 
 
 def for_any_part(settings: Settings, n_rows: int) -> Settings:
-    """Return them without class weights, and with `max_samples` as a share of the rows."""
+    """Return the settings without class weights, and with `max_samples` as a share."""
     wanted, most = settings.max_samples, LARGEST if settings.bootstrap else 1
     if isinstance(wanted, Integral):
         share = whole("max_samples", wanted, 1, most * n_rows) / n_rows

@@ -251,7 +251,7 @@ def _tasks(top: Top, streams: Words) -> Iterator[tuple[int, int, Ints]]:
 
 
 def _streams_below(streams: Words, leaf: int) -> Words:
-    """The increment stays, since it tells the tree's kind."""
+    """Return the trees' streams for one leaf. The increment stays: it sets the tree's type."""
     own = streams.copy()
     own[:, STATE] = pd.util.hash_array(streams[:, INCREMENT] + np.uint64(leaf))
     return own

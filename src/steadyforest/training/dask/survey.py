@@ -36,7 +36,7 @@ class Survey:
     target: Task
     sizes: Ints  # the rows of each piece
     totals: Floats  # the weight of each class; in regression, of all rows
-    counts: Ints  # likewise, the rows
+    counts: Ints  # the rows of each class; in regression, all rows
     values: tuple[float, float, float]  # in regression, the least, the mean and the greatest
     n_missing: int  # cells
     cell: type[np.floating]  # the narrowest type that holds every cell exactly
@@ -55,7 +55,7 @@ class Survey:
 
 
 class _Found(NamedTuple):
-    """In one piece."""
+    """What the survey found in one piece."""
 
     schema: Schema
     labels: Any  # in regression, the least and the greatest value

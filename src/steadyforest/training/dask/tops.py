@@ -40,7 +40,7 @@ class Top:
 
     @property
     def first_part(self) -> Ints:
-        """By leaf, and then the number of parts."""
+        """Each leaf's first part, and then the number of parts."""
         return np.append(0, self.n_parts.cumsum())
 
     def parts_of(self, rows: Keyed) -> Ints:
