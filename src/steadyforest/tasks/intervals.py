@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -75,18 +74,10 @@ def wilson(share: float, size: float, reach: float) -> tuple[float, float]:
 
 
 def student(freedom: float) -> float:
-    """Return the SEs that 95% of Student's t stay within, by Fisher's series.
+    """Return the number of SEs that 95% of Student's t stay within."""
+    from scipy.special import stdtrit
 
-    Importing scipy's would take longer than fitting a small table.
-    """
-    z, f = NormalDist().inv_cdf((1 + LEVEL) / 2), max(freedom, 1)
-    return (
-        z
-        + (z**3 + z) / (4 * f)
-        + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * f**2)
-        + (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / (384 * f**3)
-        + (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / (92160 * f**4)
-    )
+    return float(stdtrit(max(freedom, 1), (1 + LEVEL) / 2))
 
 
 def sd(scores: Floats | list[float]) -> float:
