@@ -6,7 +6,6 @@ from sklearn.datasets import make_classification, make_friedman1
 
 import steadyforest as sf
 from steadyforest.data.dataset import read_dataset
-from steadyforest.kernels.draws import INCREMENT
 from steadyforest.model.bags import tree_streams
 from steadyforest.tasks.classification import Classification
 from steadyforest.training import pilot
@@ -38,9 +37,7 @@ def test_more_trees_judge_a_rare_outcome_and_fewer_judge_many_rows():
     assert 2 * many < usual < rare / 2
 
 
-def test_the_trees_that_judge_are_in_proportion_and_none_of_the_forests():
-    chances = rehearsal(300).bags.streams[:, INCREMENT] / 2**64
-    assert chances == pytest.approx((np.arange(len(chances)) + 0.5) / len(chances), abs=0.04)
+def test_the_pilots_trees_are_none_of_the_forests():
     assert not np.isin(pilot._streams(0, 36)[:, 0], tree_streams(0, 0, 2000)[:, 0]).any()
 
 

@@ -101,12 +101,6 @@ def _screened_rows(grower: Grower) -> int:
     return max(_SCREENED_ROWS, _ROWS_A_PART * n_parts)
 
 
-def in_proportion(streams: Words, n_trees: int) -> Words:
-    """Pick streams that give each tree type its exact share, whatever the mixture."""
-    step = len(streams) // n_trees
-    return streams[np.argsort(streams[:, INCREMENT])[step // 2 :: step]]
-
-
 @dataclass(frozen=True)
 class MixedGrower(Grower):
     """Draws each tree's type from its own stream, so that the trees stay independent."""

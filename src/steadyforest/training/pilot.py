@@ -16,7 +16,6 @@ from steadyforest.kernels.arrays import Floats, Ints, Words
 from steadyforest.kernels.draws import Sampling
 from steadyforest.model.bags import count_units, tree_streams
 from steadyforest.training.grower import Grower
-from steadyforest.training.mixture import in_proportion
 from steadyforest.training.pilot_forest import PilotForest
 
 _FIRST_STREAM = 1 << 49  # beyond those that any forest uses
@@ -28,7 +27,6 @@ _STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500, 1500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
 _PARTS = 6  # Mixtures are tried in sixths.
 _BAGS, _PILOT_TREES = (16, 24, 36), (10, 36, 96)  # the fewest, the usual and the most
-_SPARE_STREAMS = 32  # to pick each pilot tree from
 # Where less than this is explained, as of a rare outcome, a small loss is much of the signal.
 _WELL_EXPLAINED = 0.25
 _FAULTLESS = 0.005
@@ -98,7 +96,7 @@ def choose_trees(
 def grow_pilot(dataset: Dataset, grower: Grower, n_threads: int) -> PilotForest | None:
     """Grow a few trees just as the forest will, on all its rows. None for a constant target."""
     n_trees = _count_bags(dataset, grower.sampling, *_PILOT_TREES)
-    streams = in_proportion(_streams(1 << 20, _SPARE_STREAMS * n_trees), n_trees)
+    streams = _streams(1 << 20, n_trees)
     return PilotForest.of(
         dataset, [grower], streams, len(_STRENGTHS) * max(1, n_trees // 8), n_threads
     )
