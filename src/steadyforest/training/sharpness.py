@@ -15,7 +15,6 @@ from steadyforest.training.pilot_forest import Moments, OobVotes, PilotForest
 
 _FOR_CLASSES = np.array([0, 0.15, 0.35, 0.7, 1.2, 2, MOST_SHARPNESS])
 _FOR_VALUES = np.array([0, 0.05, 0.12, 0.25, 0.5, 1])
-_PRICE = 0.25  # the relative loss that a relative fall in noise is worth, if all is explained
 _CONFIDENCE = 0.1  # for each row
 _USUAL = 1 / 3  # the sharpness that is expected where the rows say little
 _FACTOR_PRIOR_ROWS = 2.0  # as many rows' worth of belief that the classes need no tilt
@@ -53,10 +52,7 @@ def choose_sharpening(
     if given is None:
         by_sharpness = in_order(moments_at, tried.tolist(), pilot_forest.refitter.n_threads)
         moments = Moments._make(map(np.concatenate, zip(*by_sharpness, strict=True)))
-        costs = moments.costs(np.ones((1, 1)))
-        # Sharpening costs steadiness, but may gain none: pushed to 0 and 1, all trees would agree.
-        noise = np.maximum.accumulate(costs.noise[:, 0]) * costs.explained
-        between, cost = _refined(tried, costs.loss[:, 0] + _PRICE * noise)
+        between, cost = _refined(tried, moments.costs(np.ones((1, 1))).loss[:, 0])
         if not classifying:
             cost += np.interp(between, tried, moments.harm_to_typical_rows)
         candidate_weights = softmin_weights(cost, _CONFIDENCE * pilot_forest.n_effective) * np.exp(
