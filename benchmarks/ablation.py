@@ -32,9 +32,7 @@ RULES: dict[str, tuple[str, str, Any]] = {
     "price of seed noise": ("both", f"{PILOT}._PRICE_OF_NOISE", 0),
     "more rows for a rare class": ("classes", f"{PILOT}._LEAST_INFORMATION", 1),
     "surer where little is explained": ("both", f"{PILOT}._LEAST_DOUBT", 1),
-    "large strengths count as one": ("both", f"{PILOT}._LARGE_STRENGTH", np.inf),
     "no shrinking without errors": ("both", f"{PILOT}._FAULTLESS", 1e-12),
-    "pilot types in proportion": ("both", f"{PILOT}._SPARE_STREAMS", 1),
     "strength revised on all rows": (
         "both",
         "training.steady.strength_for_all_rows",
@@ -43,7 +41,6 @@ RULES: dict[str, tuple[str, str, Any]] = {
     "loss after stretching": ("both", "training.pilot_forest._MOST_STRETCH", 1),
     "typical rows are spared": ("numbers", "training.pilot_forest._TYPICAL_COST", 0),
     "sharpening": ("numbers", "training.steady.choose_sharpening", lambda *a: (0.0, ())),
-    "price of sharpening": ("numbers", f"{SHARPNESS}._PRICE", 0),
     "prior on sharpness": ("numbers", f"{SHARPNESS}._USUAL", np.inf),
 }
 
@@ -69,10 +66,11 @@ def awkward_splits() -> dict[str, tuple]:
             "separable classes": (300, (X[:, 0].round() > 0).astype(int)),
             "few rows": (60, signal + noise),
             "few rows of classes": (60, (signal + noise > 1).astype(int)),
+            "exact steps": (1000, X[:, 0].round() * 1.0),
             "a weak signal": (1000, signal + 6 * noise),
         }
         for name, (cut, y) in targets.items():
-            cells = X.round() if name == "separable classes" else X
+            cells = X.round() if name in ("separable classes", "exact steps") else X
             splits[f"{name} {draw}"] = cells[:cut], y[:cut], cells[cut:], y[cut:]
     return splits
 
@@ -90,15 +88,18 @@ def figures(split: tuple, rule: str | None) -> dict[str, float]:
             # The forecast is far less noisy than the labels on which two seeds differ.
             forecast = np.mean([sf.seed_noise(model, X_test).churn for model in models])
             return class_figures(models, X_test, y_test) | {"churn": forecast}
-        return value_figures(models, X_test, y_test, y_test.var())
+        typical = np.median(np.abs(models[0].predict(X_test) - y_test)) / y_test.std()
+        return value_figures(models, X_test, y_test, y_test.var()) | {"median error": typical}
 
 
 def ablate_rules(data: Path | None, rules: list[str]) -> None:
     splits, run = awkward_splits() | (read_splits(data) if data else {}), Parallel(-1)
 
+    floors = pd.concat([FLOORS, pd.Series({"median error": 0.001})])
+
     def measured(rule: str | None) -> pd.DataFrame:
         rows = run(delayed(figures)(split, rule) for split in splits.values())
-        return pd.DataFrame(rows, list(splits), FLOORS.index) + FLOORS
+        return pd.DataFrame(rows, list(splits), floors.index) + floors
 
     usual, lines = measured(None), {}
     for rule in rules:

@@ -25,7 +25,7 @@ def noisy_sum(n_rows, noise):
     return rows, rows.sum(axis=1) + np.random.default_rng(1).normal(0, noise, n_rows)
 
 
-def rehearsal(n_rows, one_in=2):
+def pilot_on(n_rows, one_in=2):
     rows = np.random.default_rng(0).normal(size=(n_rows, 1))
     dataset = read_dataset(rows, np.arange(n_rows) % one_in == 0, task_type=Classification)
     grower = make_grower(dataset, Settings("gini", max_samples=0.6, max_depth=3))
@@ -33,7 +33,7 @@ def rehearsal(n_rows, one_in=2):
 
 
 def test_more_trees_judge_a_rare_outcome_and_fewer_judge_many_rows():
-    many, usual, rare = (len(rehearsal(*it).bags.streams) for it in [(9000,), (300,), (300, 30)])
+    many, usual, rare = (len(pilot_on(*it).bags.streams) for it in [(9000,), (300,), (300, 30)])
     assert 2 * many < usual < rare / 2
 
 
@@ -59,9 +59,9 @@ def test_what_is_left_to_choose_is_chosen_for_what_is_given():
     assert best.strength_ != pytest.approx(random.strength_, rel=0.1)
 
 
-def test_values_have_their_own_price_of_noise(monkeypatch):
+def test_a_higher_price_of_noise_shrinks_more(monkeypatch):
     usual = regressor(*FRIEDMAN).strength_
-    monkeypatch.setattr(pilot, "_FOR_VALUES", pilot._FOR_VALUES._replace(price=1))
+    monkeypatch.setattr(pilot, "_PRICE_OF_NOISE", 1)
     assert regressor(*FRIEDMAN).strength_ > 1.5 * usual
 
 
@@ -74,7 +74,7 @@ def test_all_rows_correct_a_small_sample_either_way(monkeypatch):
 
 
 def test_a_sample_of_nearly_all_rows_keeps_its_strength():
-    pilot_forest = rehearsal(300)
+    pilot_forest = pilot_on(300)
     for sampled in (1, 400):
         assert pilot.strength_for_all_rows(pilot_forest, sampled, 0.99) == pytest.approx(
             sampled, rel=0.25
@@ -112,7 +112,7 @@ def test_sharpening_does_not_starve_a_class_of_one_row():
 
 def test_few_rows_tilt_the_classes_less_than_many_would():
     def tilt(n_rows):
-        pilot_forest = rehearsal(n_rows)
+        pilot_forest = pilot_on(n_rows)
         votes, weights = np.array([[0.8, 0.2]]), np.ones(1)
         return sharpening._with_class_factors(votes, weights, pilot_forest, slice(0, 2), 0)[0][0, 0]
 
