@@ -32,6 +32,7 @@ RULES: dict[str, tuple[str, str, Any]] = {
     "price of seed noise": ("both", f"{PILOT}._PRICE_OF_NOISE", 0),
     "more rows for a rare class": ("classes", f"{PILOT}._LEAST_INFORMATION", 1),
     "surer where little is explained": ("both", f"{PILOT}._LEAST_DOUBT", 1),
+    "large strengths are discounted": ("both", f"{PILOT}._LARGE_STRENGTH", np.inf),
     "no shrinking without errors": ("both", f"{PILOT}._FAULTLESS", 1e-12),
     "strength revised on all rows": (
         "both",

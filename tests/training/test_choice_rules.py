@@ -53,8 +53,12 @@ def test_few_rows_do_not_settle_on_one_kind():
 
 
 def test_what_is_left_to_choose_is_chosen_for_what_is_given():
-    light, heavy = (regressor(*FRIEDMAN, strength=it).mixture_ for it in (0, 200))
-    assert light["random_few"] < 0.85 * heavy["random_few"]
+    tables = [make_friedman1(400, noise=3, random_state=seed) for seed in range(5)]
+    light, heavy = (
+        np.mean([regressor(*table, strength=it).mixture_["random_few"] for table in tables])
+        for it in (0, 200)
+    )
+    assert heavy < 0.75 * light  # Shrinkage already does what the most random trees are for.
     best, random = (regressor(*FRIEDMAN, mixture={it: 1}) for it in ("best_many", "random_few"))
     assert best.strength_ != pytest.approx(random.strength_, rel=0.1)
 

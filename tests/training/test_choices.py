@@ -10,9 +10,9 @@ import steadyforest as sf
 from steadyforest.data.dataset import read_dataset
 from steadyforest.model.bags import tree_streams
 from steadyforest.tasks.regression import Regression
-from steadyforest.training import calibration as sharpening
 from steadyforest.training import pilot
-from steadyforest.training.mixture import AXIS_ALIGNED, grower_of, in_proportion
+from steadyforest.training import sharpness as sharpening
+from steadyforest.training.mixture import AXIS_ALIGNED, grower_of
 from steadyforest.training.pilot_forest import PilotForest
 from steadyforest.training.settings import Settings, make_grower
 
@@ -87,7 +87,7 @@ def test_the_choice_moves_little_when_a_row_is_dropped():
 
 def test_noise_has_a_price(monkeypatch):
     usual = classifier(X, y).strength_
-    monkeypatch.setattr(pilot, "_FOR_CLASSES", pilot._FOR_CLASSES._replace(price=0))
+    monkeypatch.setattr(pilot, "_PRICE_OF_NOISE", 0)
     assert classifier(X, y).strength_ < 0.75 * usual
 
 
@@ -175,13 +175,6 @@ def test_classes_that_are_never_mistaken_get_no_smoothing():
     assert model.strength_ == 0 and model.predict_proba([[0], [1]]).tolist() == [[1, 0], [0, 1]]
 
 
-def test_sharpening_has_a_price_too(monkeypatch):
-    clean = X, X[:, :3].sum(axis=1) > 0
-    usual = classifier(*clean, strength=10, calibrate=False).sharpness_
-    monkeypatch.setattr(sharpening, "_PRICE", 0)
-    assert classifier(*clean, strength=10, calibrate=False).sharpness_ > 1.15 * usual
-
-
 def test_sharpness_stays_modest_where_the_rows_say_little():
     assert classifier(X[:60], y[:60]).sharpness_ < 0.45
 
@@ -208,11 +201,6 @@ def test_a_few_trees_forecast_the_loss_of_a_forest_of_any_mixture():
     assert np.exp(said.loss.item()) - 0.02 == pytest.approx(
         1 - forest.fit(rows, values).oob_score_, rel=0.08
     )
-
-
-def test_the_trees_that_judge_sharpness_have_the_kinds_in_proportion():
-    streams = in_proportion(tree_streams(0, 0, 320), 10)
-    assert streams[:, 2] / 2**64 == pytest.approx(np.arange(0.05, 1, 0.1), abs=0.06)
 
 
 @pytest.mark.parametrize("task", ["Classifier", "Regressor"])

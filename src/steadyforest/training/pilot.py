@@ -31,6 +31,8 @@ _BAGS, _PILOT_TREES = (16, 24, 36), (10, 36, 96)  # the fewest, the usual and th
 _WELL_EXPLAINED = 0.25
 _FAULTLESS = 0.005
 _LEAST_DOUBT = 0.3
+# Of the rows. Larger strengths are discounted, or a table of a dozen rows would learn nothing.
+_LARGE_STRENGTH = 0.1
 _PRICE_OF_NOISE = 0.125  # the relative loss that a relative fall in seed variance is worth
 # On 1,000 rows, a candidate's weight is exp(−this × its cost).
 _CONFIDENCE_FOR_CLASSES, _CONFIDENCE_FOR_NUMBERS = 35.0, 110.0
@@ -123,6 +125,7 @@ def _weigh(pilot_forest: PilotForest, mixtures: Floats, strengths: Floats) -> tu
     # Where little is explained, all candidates predict much the same, and small gaps are sure.
     confidence /= np.clip(np.sqrt(explained), _LEAST_DOUBT, 1)
     weights = softmin_weights(cost, confidence * np.sqrt(pilot_forest.n_effective / 1000))
+    weights /= 1 + np.square(strengths[:, None] / (_LARGE_STRENGTH * dataset.n_rows))
     needed = np.tanh(costs.unsmoothed_loss / _FAULTLESS)  # Trees that never err need no smoothing.
     return weights.sum(axis=0), _mean_strength(strengths, weights.sum(axis=1)) * float(needed)
 

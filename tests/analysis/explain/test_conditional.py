@@ -56,7 +56,7 @@ def test_a_cause_that_is_fixed_by_subject_is_not_lent_by_the_same_subject():
 def test_a_proxy_inside_a_projection_falls_too():
     model = sf.ObliqueForestRegressor(30, mixture={"rotated": 1}, strength=5, random_state=0)
     plain, given = both(model.fit(*with_proxy(0, 300)))
-    assert abs(given.loc["proxy", "importance"]) < 0.3 * plain.loc["proxy", "importance"]
+    assert abs(given.loc["proxy", "importance"]) < 0.1 * plain.loc["proxy", "importance"]
 
 
 def test_a_group_is_held_only_to_columns_outside_it():

@@ -9,7 +9,7 @@ import pandas as pd
 
 from steadyforest._utils.checks import whole
 from steadyforest._utils.parallel import progress_bar
-from steadyforest.analysis.tuning.search import Refits
+from steadyforest.analysis.tuning.refits import Refits
 from steadyforest.data.dataset import Dataset
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.accumulator import VoteAccumulator
