@@ -134,7 +134,7 @@ def test_groups_are_held_out_whole():
 def test_a_large_tables_sample_keeps_groups_whole_and_enough_of_a_rare_class():
     def sample(labels, groups=None):
         dataset = read_dataset(
-            np.zeros((30_000, 1)), labels, None, groups, kind=sf.RandomForestClassifier._kind
+            np.zeros((30_000, 1)), labels, None, groups, task_type=sf.RandomForestClassifier._kind
         )
         return pilot.pilot_rows(dataset, make_grower(dataset, Settings("gini")).sampling)
 
@@ -146,14 +146,13 @@ def test_a_large_tables_sample_keeps_groups_whole_and_enough_of_a_rare_class():
 
 def test_detail_that_only_all_rows_show_is_kept(monkeypatch):
     monkeypatch.setattr(pilot, "_ENOUGH_ROWS", 200)
-    rows = np.random.default_rng(0).integers(20, size=(4000, 2))
-    labels = np.random.default_rng(1).integers(2, size=(20, 20))[*rows.T]
-    assert (
-        classifier(rows, labels).strength_
-        < 1.5
-        < 2.5
-        < classifier(rows[:200], labels[:200]).strength_
-    )
+    strengths = []
+    for rng in map(np.random.default_rng, range(4)):
+        rows = rng.integers(20, size=(4000, 2))
+        labels = rng.integers(2, size=(20, 20))[*rows.T]
+        strengths.append([classifier(rows[:n], labels[:n]).strength_ for n in (4000, 200)])
+    of_all, of_sample = np.mean(strengths, axis=0)
+    assert of_all < 1.5 < 2.5 < of_sample
 
 
 def test_an_extreme_target_is_not_spread_over_typical_rows():
