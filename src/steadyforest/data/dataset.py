@@ -1,7 +1,7 @@
 """Training data, checked and converted: rows with their targets, weights and groups."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from steadyforest.data.features.base import Texts
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import (
     Matrix,
@@ -19,6 +20,7 @@ from steadyforest.data.matrix import (
     some_rows,
     summed,
     take_rows,
+    texts_in,
     validate_input,
 )
 from steadyforest.data.schema import Schema
@@ -173,6 +175,7 @@ class Dataset:
     groups: Ints | None = None  # numbers, equal for rows that go into a bag together
     linked: Ints | None = None  # groups whose rows are still drawn one by one
     found_by: str | None = None  # what showed either, in words; None if the user gave them
+    texts: Texts = field(default_factory=dict)  # of the schema's text columns
 
     @property
     def n_rows(self) -> int:
@@ -187,7 +190,24 @@ class Dataset:
         by_row = {"weights": self.weights, "groups": self.groups, "linked": self.linked}
         taken: dict[str, Any] = {k: None if it is None else it[rows] for k, it in by_row.items()}
         matrix, y = take_rows(self.matrix, rows), self.y.take(rows, axis=1)
-        return replace(self, matrix=matrix, y=y, index=None, **taken)
+        texts = {column: own[rows] for column, own in self.texts.items()}
+        return replace(self, matrix=matrix, y=y, index=None, texts=texts, **taken)
+
+    def under(self, schema: Schema) -> "Dataset":
+        """Return the same rows with the derived columns, and the text levels, of another schema."""
+        return replace(self, schema=schema, matrix=schema.completed(self.matrix, self.texts))
+
+    def for_linkage(self) -> "Dataset":
+        """Return the user's own columns, with a level for each distinct text, to find copies in."""
+        schema = self.schema
+        if not (schema.derived or schema.text):
+            return self
+        matrix, levels = self.matrix[:, : schema.n_columns].copy(order="F"), dict(schema.levels)
+        for column, own in self.texts.items():
+            codes, distinct = pd.factorize(own, sort=True)
+            matrix[:, column] = np.where(own == "", np.nan, codes)
+            levels[column] = tuple(range(len(distinct)))
+        return replace(self, matrix=matrix, schema=replace(schema, levels=levels, derived=()))
 
     def leaving_out(self, columns: Collection[int]) -> "Dataset":
         """Return the rows with these columns as identifiers, which are blank."""
@@ -213,10 +233,11 @@ def read_dataset(
     schema: Schema | None = None,
     categorical: Any = None,
     keep: Any = True,
+    reads_text: bool = False,
 ) -> Dataset:
     """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
     if schema is None:
-        schema, matrix = describe(X, categorical, keep)
+        schema, matrix = describe(X, categorical, keep, reads_text)
     else:
         matrix = validate_input(X, schema)
     if is_sparse(matrix):
@@ -226,4 +247,5 @@ def read_dataset(
     index = X.index if isinstance(X, pd.DataFrame) else None
     weights, groups = encode_weights(sample_weight, n_rows), encode_groups(groups, n_rows)
     task_type.check_for_training(encoded[:, counted_rows(weights, n_rows)], y)
-    return Dataset(schema, matrix, target, encoded, weights, index, groups)
+    texts = texts_in(X, schema)
+    return Dataset(schema, matrix, target, encoded, weights, index, groups, texts=texts)

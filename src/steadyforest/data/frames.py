@@ -1,15 +1,19 @@
 """Typing the columns of a pandas frame, and turning them into floats."""
 
 import numbers
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api import types
 
 from steadyforest._utils.checks import check_memory, notify
 from steadyforest._utils.text import spells_date, spells_number
+from steadyforest.data.features.text import MOST_CHARACTERS, OTHER_TEXT, is_text
+from steadyforest.data.identifiers import names_a_person
 from steadyforest.data.levels import (
     are_truth_values,
     is_ordered,
@@ -17,13 +21,14 @@ from steadyforest.data.levels import (
     levels_of,
     sorted_levels,
 )
-from steadyforest.data.schema import COLUMN_SETS, Schema
+from steadyforest.data.schema import COLUMN_SETS, Level, Schema
 from steadyforest.data.values import (
     has_zone,
     holds_values,
     parsed,
     seconds_long,
     seconds_since_1970,
+    zone_of,
 )
 from steadyforest.kernels.arrays import Floats
 
@@ -50,7 +55,7 @@ def few_rows_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats | None:
         levels = schema.levels.get(position)
         for row, cell in enumerate(cells):
             if (
-                position in schema.left_out
+                position in schema.left_out | schema.text
                 or cell is None
                 or cell is pd.NA
                 or (type(cell) is float and cell != cell)
@@ -69,13 +74,44 @@ def few_rows_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats | None:
     return np.array(columns, np.float64).T
 
 
-def describe_frame(frame: pd.DataFrame, left_out: frozenset[int] = frozenset()) -> Schema:
-    levels, sets = {}, {name: set[int]() for name in COLUMN_SETS}
+def find_text(frame: pd.DataFrame) -> frozenset[int]:
+    """Return the columns that hold text. Those that `attrs["types"]` names are as it says."""
+    declared, found = frame.attrs.get("types", {}), set()
+    for position in _special_columns(frame):
+        column = frame.iloc[:, position]
+        if column.name in declared or column.dtype.kind not in "OU" or is_ordered(column):
+            found |= {position} if declared.get(column.name) == "text" and column.count() else set()
+            continue
+        with suppress(TypeError):  # Cells such as lists are refused when the table is converted.
+            strings = np.asarray(column.dropna().unique(), object)
+            is_personal = names_a_person(str(column.name)) and len(strings) > column.count() / 2
+            if (
+                not is_personal
+                and types.infer_dtype(strings) == "string"
+                and is_text(list(strings))
+            ):
+                found |= set() if holds_values(column) else {position}
+    return frozenset(found)
+
+
+def as_strings(column: pd.Series) -> NDArray[np.object_]:
+    """Return a column's cells as strings without padding, and "" for its gaps."""
+    codes, distinct = pd.factorize(column)
+    strings = [str(it)[:MOST_CHARACTERS].strip() for it in np.asarray(distinct, object)]
+    return np.array([*strings, ""], object)[codes]
+
+
+def describe_frame(
+    frame: pd.DataFrame, left_out: frozenset[int] = frozenset(), text: frozenset[int] = frozenset()
+) -> Schema:
+    levels: dict[int, tuple[Level, ...]] = dict.fromkeys(text, (OTHER_TEXT,))
+    sets, zones = {name: set[int]() for name in COLUMN_SETS} | {"text": set(text)}, {}
     for position in _special_columns(frame):
         column = without_arrow(frame.iloc[:, position])
-        if position in left_out or column.isna().all():
+        if position in left_out | text or column.isna().all():
             continue
-        if _is_text(column) and (held := holds_values(column)):
+        given = column
+        if _holds_strings(column) and (held := holds_values(column)):
             column = parsed(column, held)
         kind = _kind_of(column)
         if kind == "category":
@@ -88,11 +124,17 @@ def describe_frame(frame: pd.DataFrame, left_out: frozenset[int] = frozenset()) 
         }
         for name in filter(marks.get, marks):
             sets[name].add(position)
+        if marks["zoned"]:
+            zones[position] = zone_of(given, seconds_since_1970(column))
     if len(frame):
         suspects = np.flatnonzero(frame.iloc[:1].isna().to_numpy()[0])
-        sets["empty"] = set(suspects[frame.iloc[:, suspects].isna().all().to_numpy()].tolist())
+        sets["empty"] = (
+            set(suspects[frame.iloc[:, suspects].isna().all().to_numpy()].tolist()) - text
+        )
     frozen: dict[str, Any] = {name: frozenset(columns) for name, columns in sets.items()}
-    return Schema(frame.shape[1], names_of(frame), levels, **frozen).leaving_out(left_out)
+    return Schema(frame.shape[1], names_of(frame), levels, zones=zones, **frozen).leaving_out(
+        left_out
+    )
 
 
 def joint_schema(schemas: list[Schema]) -> Schema:
@@ -106,7 +148,7 @@ def joint_schema(schemas: list[Schema]) -> Schema:
                 f"Column {first.name(column)!r} holds a {kinds[0]} in some partitions and a "
                 f"{kinds[1]} in others. Give it one type."
             )
-        if kinds == ["category"]:
+        if kinds in (["category"], ["text"]):
             lists = {schema.levels[column] for schema in filled}
             if len(lists) == 1 and all(column in schema.ordered for schema in filled):
                 levels[column] = lists.pop()
@@ -120,9 +162,10 @@ def joint_schema(schemas: list[Schema]) -> Schema:
                 )
     sets: dict[str, Any] = {
         name: frozenset().union(*(getattr(schema, name) for schema in schemas))
-        for name in ("dates", "durations", "zoned")
+        for name in ("dates", "durations", "zoned", "text")
     }
     sets["left_out"] = first.left_out
+    sets["zones"] = {j: zone for schema in schemas for j, zone in schema.zones.items()}
     sets["empty"] = frozenset.intersection(*(schema.empty for schema in schemas))
     return Schema(first.n_columns, first.names, levels, ordered=frozenset(ordered), **sets)
 
@@ -152,7 +195,7 @@ def frame_to_floats(frame: pd.DataFrame, schema: Schema) -> Floats:
         column = without_arrow(frame.iloc[:, position])
         if not isinstance(column.name, str) or column.name != schema.name(position):
             column = column.rename(schema.name(position))
-        if position in schema.empty or pd.isna(column.array).all():
+        if position in schema.empty | schema.text or pd.isna(column.array).all():
             matrix[:, position] = np.nan
         elif position in schema.levels:
             matrix[:, position] = level_numbers(column, schema.levels[position], schema.verbatim)
@@ -248,7 +291,7 @@ def _kind_of(column: pd.Series) -> str:
     return "category"
 
 
-def _is_text(column: pd.Series) -> bool:
+def _holds_strings(column: pd.Series) -> bool:
     """Tell whether it holds text, perhaps among numbers and dates."""
     content = types.infer_dtype(column)
     if content in ("mixed", "mixed-integer"):
@@ -268,7 +311,7 @@ def _measurements(column: pd.Series, schema: Schema, position: int) -> Floats:
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     then = "duration" if position in schema.durations else schema.kind(position)
-    if then != "duration" and _is_text(column) and _spells(column, then):
+    if then != "duration" and _holds_strings(column) and _spells(column, then):
         column = parsed(column, then)
     now = _kind_of(column)
     if (then, now) == ("number", "category") and are_truth_values(column.dropna().unique()):

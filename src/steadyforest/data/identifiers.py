@@ -31,6 +31,10 @@ _CLOCK = (6.3e8, 2.5e9)  # seconds since 1970, from 1990 to 2049
 _LEAST_TICK = 10  # seconds
 # Times and doses can rise in even steps, as a row number does. Only a name tells them from one.
 TIME_NAME = re.compile(r"(?i)t|(time|step|period|hour|day|week|month|quarter|year)s?")
+_PERSONAL = re.compile(
+    r"(?i)^(full|first|last|given|family|sur|user)? ?name$|\b(e-?mail|address|street|id|key)$"
+    r"|^(customer|client|patient|person|user|member|employee|student|applicant)( ?name)?$"
+)
 _QUANTITY_NAME = re.compile(r"[abxyz]|(?i:age|dose|depth|distance|size|temperature)")
 
 
@@ -38,7 +42,7 @@ def identifiers_in(table: Any, bare: Schema, keep: Any) -> frozenset[int]:
     """Return the columns to leave out of a fit, and tell the user of them."""
     if keep is True:
         return frozenset()
-    found = sorted(set(find_identifiers(table)) - kept_columns(bare, keep))
+    found = sorted(set(find_identifiers(table)) - kept_columns(bare, keep) - bare.text)
     if names := [bare.name(column) for column in found]:
         it, is_one = ("it", "is an identifier") if len(names) == 1 else ("them", "are identifiers")
         notify(
@@ -75,6 +79,11 @@ def find_identifiers(table: Any) -> list[int]:
 
 def is_measured(name: str) -> bool:
     return bool(TIME_NAME.fullmatch(name) or _QUANTITY_NAME.fullmatch(name))
+
+
+def names_a_person(name: str) -> bool:
+    """Tell whether a column's name says that its strings point to someone, whatever their words."""
+    return bool(_PERSONAL.search(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name)))
 
 
 def _candidates(table: Any) -> tuple[list[int], dict[int, Floats]]:

@@ -116,6 +116,7 @@ def with_categories(frame: pd.DataFrame, categorical_features: Any) -> pd.DataFr
     frame = frame.copy(deep=False)
     for position in _positions(categorical_features, list(map(str, frame.columns))):
         frame.isetitem(position, frame.iloc[:, position].astype("category"))
+        frame.attrs["types"] = frame.attrs.get("types", {}) | {frame.columns[position]: "category"}
     return frame
 
 

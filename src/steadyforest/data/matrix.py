@@ -11,8 +11,11 @@ import pandas as pd
 from steadyforest._utils.checks import check_memory, check_size, notify
 from steadyforest._utils.parallel import slices
 from steadyforest._utils.table_format import format_of
+from steadyforest.data.features.base import Texts
 from steadyforest.data.frames import (
+    as_strings,
     describe_frame,
+    find_text,
     frame_to_matrix,
     in_schema_order,
     names_of,
@@ -50,19 +53,26 @@ def is_wide_sparse(matrix: Matrix) -> bool:
     return True
 
 
-def describe(X: Any, categorical_features: Any = None, keep: Any = True) -> tuple[Schema, Matrix]:
-    """Learn the schema of training data, and convert them."""
+def describe(
+    X: Any, categorical_features: Any = None, keep: Any = True, reads_text: bool = False
+) -> tuple[Schema, Matrix]:
+    """Learn the schema of training data, and convert them.
+
+    Without `reads_text`, text is a category or an identifier like any other column of strings.
+    """
     declared = declares_any(categorical_features)
     X = _as_table(X, parse_text=not declared)
     table_format = format_of(X)
     if declared:
         frame = pd.DataFrame(dense_floats(X) if is_sparse(X) else X)
         X = with_categories(frame, categorical_features)
-    bare = Schema(X.shape[1], names_of(X) if isinstance(X, pd.DataFrame) else None)
-    left_out = identifiers_in(X, bare, keep)
     if not isinstance(X, pd.DataFrame):
+        bare = Schema(X.shape[1])
+        left_out = identifiers_in(X, bare, keep)
         return bare.leaving_out(left_out), blanked(X, left_out)
-    schema = describe_frame(X, left_out)
+    text = find_text(X) if reads_text else frozenset[int]()
+    left_out = identifiers_in(X, Schema(X.shape[1], names_of(X), text=text), keep)
+    schema = describe_frame(X, left_out, text)
     matrix = frame_to_matrix(X, schema)
     return with_format(schema, table_format, matrix), matrix
 
@@ -89,7 +99,15 @@ def validate_input(X: Any, schema: Schema, model_name: str = "the model") -> Mat
     matrix = frame_to_matrix(X, schema) if is_frame else blanked(X, schema.left_out)
     if schema.table_format and not is_sparse(matrix):
         matrix = without_markers(schema, matrix)
-    return matrix
+    return schema.completed(matrix, texts_in(X, schema))
+
+
+def texts_in(X: Any, schema: Schema) -> Texts:
+    """Return the cells of the schema's text columns."""
+    if not schema.text:
+        return {}
+    frame = in_model_order(X, schema)
+    return {column: as_strings(frame.iloc[:, column]) for column in schema.text}
 
 
 def in_model_order(X: Any, schema: Schema) -> pd.DataFrame:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from steadyforest._utils.table_format import TableFormat
-from steadyforest.kernels.arrays import Floats
+from steadyforest.data.features.base import DerivedColumn, Feature, Texts
+from steadyforest.data.features.text import text_levels
+from steadyforest.kernels.arrays import Floats, Ints
 
 Level = str | int | float | bool
-ColumnType = Literal["number", "date", "category"]
-COLUMN_SETS = ("dates", "empty", "ordered", "durations", "zoned", "left_out")  # of a `Schema`
+ColumnType = Literal["number", "date", "category", "text"]
+COLUMN_SETS = ("dates", "empty", "ordered", "durations", "zoned", "left_out", "text")
 _CLOSE_NAMES = 3
 
 
@@ -21,7 +24,8 @@ class Schema:
     """Columns by name and categories by value. A column not listed otherwise holds numbers.
 
     In a matrix, a category is its position in `levels`, a date is seconds since 1970 (UTC), a
-    duration is seconds, and a missing or unseen value is NaN.
+    duration is seconds, and a missing or unseen value is NaN. The `derived` columns follow the
+    user's `n_columns`.
     """
 
     n_columns: int
@@ -34,11 +38,74 @@ class Schema:
     zoned: frozenset[int] = frozenset()  # dates that named their time zone
     # From format 1, which lacks those three, and tells apart levels that look the same.
     verbatim: bool = False
-    table_format: TableFormat | None = field(
-        default=None, compare=False
-    )  # of the file that was trained on
+    table_format: TableFormat | None = field(default=None, compare=False)  # of the training file
     # Identifiers. They are also `empty`, whatever they held, and new tables may lack them.
     left_out: frozenset[int] = frozenset()
+    text: frozenset[int] = frozenset()  # categories whose `levels` are only their common strings
+    derived: tuple[Feature, ...] = ()
+    zones: dict[int, str] = field(default_factory=dict, compare=False)  # known only while fitting
+
+    @cached_property
+    def flat(self) -> "Schema":
+        """The schema of a matrix, in which the derived columns count as columns like any other."""
+        if not self.derived:
+            return self
+        names, levels, ordered = column_names(self), dict(self.levels), set(self.ordered)
+        for feature, part in self.parts:
+            if part.levels:
+                levels[len(names)] = part.levels
+            if part.ordered:
+                ordered.add(len(names))
+            names.append(f"{names[feature.columns[0]]}: {part.name}")
+        plain = replace(self, derived=(), levels=levels, ordered=frozenset(ordered))
+        return replace(plain, n_columns=len(names), names=tuple(names))
+
+    @cached_property
+    def parts(self) -> list[tuple[Feature, DerivedColumn]]:
+        """Each derived column, with the feature that makes it."""
+        return [
+            (it, part)
+            for it in self.derived
+            for part in it.parts(
+                [self.name(j) for j in it.columns], [self.levels.get(j, ()) for j in it.columns]
+            )
+        ]
+
+    @property
+    def width(self) -> int:
+        """The number of columns in a matrix."""
+        return self.n_columns + len(self.parts)
+
+    @property
+    def sources(self) -> Ints:
+        """(2, width) the two input columns that each column comes from. Mostly they are equal."""
+        ends = [(it.columns[0], it.columns[-1]) for it, _ in self.parts]
+        own = np.tile(np.arange(self.n_columns), (2, 1))
+        return np.hstack([own, np.array(ends, np.int64).reshape(-1, 2).T])
+
+    def by_input(self, values: Floats, axis: int = 0) -> Floats:
+        """Sum an axis of the matrix's columns by input column. Two sources get half each."""
+        if not self.derived:
+            return values
+        values = np.moveaxis(values, axis, 0)
+        sums = values[: self.n_columns].copy()
+        for (feature, _), own in zip(self.parts, values[self.n_columns :], strict=True):
+            sums[list(feature.columns)] += own / len(feature.columns)
+        return np.moveaxis(sums, 0, axis)
+
+    def completed(self, matrix: Floats, texts: Texts) -> Floats:
+        """Fill in the text columns of a matrix of input columns, and add the derived ones."""
+        if not (self.derived or self.text):
+            return matrix
+        full = np.empty((len(matrix), self.width), order="F")
+        full[:, : self.n_columns], start = matrix[:, : self.n_columns], self.n_columns
+        for column in self.text:
+            full[:, column] = text_levels(texts[column], self.levels[column])
+        for feature in self.derived:
+            values = feature.values(full, texts)
+            full[:, start : start + values.shape[1]] = values
+            start += values.shape[1]
+        return full
 
     @property
     def unordered(self) -> dict[int, tuple[Level, ...]]:
@@ -55,7 +122,7 @@ class Schema:
 
     def kind(self, column: int) -> ColumnType:
         if column in self.levels:
-            return "category"
+            return "text" if column in self.text else "category"
         return "date" if column in self.dates else "number"
 
     def leaving_out(self, columns: Iterable[int]) -> "Schema":

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable
-from datetime import time
+from datetime import UTC, datetime, time, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
 
 from steadyforest._utils.text import shown, spells_date, text_holds
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, Ints
 
 _SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # days since 1899-12-30, from 1954 to 2091
+_ZONE_SAMPLE = 400
 _CODE = r"[0+]\d+"
 _GAPS = ("", "na", "n/a", "nan", "null", "none", "?")
 
@@ -23,6 +25,42 @@ def has_zone(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.DatetimeTZDtype) or column.name in column.attrs.get(
         "utc", ()
     )
+
+
+def zone_of(column: pd.Series, seconds: Floats) -> str:
+    """Name the zone of dates that have one. `seconds` are the dates since 1970."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        key = getattr(column.dt.tz, "key", None) or getattr(column.dt.tz, "zone", None)
+        if key:
+            return str(key)
+    elif column.name in (zones := column.attrs.get("zones", {})):
+        return str(zones[column.name])
+    rows = np.flatnonzero(~np.isnan(seconds))
+    rows = rows[spread_in_time(seconds[rows])]
+    offsets = [pd.to_datetime(it, errors="coerce") for it in column.iloc[rows]]
+    ahead = [it.utcoffset().total_seconds() if getattr(it, "tz", None) else 0 for it in offsets]
+    return zone_with(seconds[rows], np.array(ahead))
+
+
+def spread_in_time(seconds: Floats) -> Ints:
+    """Return the places of some of the times, from the earliest to the latest."""
+    ranks = np.linspace(0, len(seconds) - 1, min(len(seconds), _ZONE_SAMPLE)).astype(np.intp)
+    return np.argsort(seconds)[ranks]
+
+
+def zone_with(seconds: Floats, offsets: Floats) -> str:
+    """Name a zone that had these offsets at these times, or else give the commonest offset.
+
+    Files state only offsets, but the dates to come will follow the zone's summer time.
+    """
+    distinct, counts = np.unique(offsets, return_counts=True)
+    times = [datetime.fromtimestamp(it, UTC) for it in seconds.clip(0, 4e9)]
+    for name in sorted(available_timezones()) if len(distinct) == 2 else ():
+        zone, pairs = ZoneInfo(name), zip(times, offsets, strict=True)
+        if all(time.astimezone(zone).utcoffset() == timedelta(0, it) for time, it in pairs):
+            return name
+    hours, minutes = divmod(int(abs(usual := distinct[counts.argmax()])) // 60, 60)
+    return f"{'-' if usual < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def seconds_since_1970(column: pd.Series) -> Floats:

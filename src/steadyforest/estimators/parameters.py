@@ -43,6 +43,9 @@ _DESCRIPTIONS = {
     "keep_features": "Columns to learn from even if they look like identifiers: their names or "
     "positions, or True for all. Otherwise a row number, a value that is unique to each row, and "
     "an ID that repeats are left out. No value of theirs is stored, and new frames may lack them.",
+    "derived_features": "Whether to learn also from columns that are derived from the user's: a "
+    "date's calendar parts, the days between two dates, the words of text, how common a level is, "
+    "and pairs of categories. They count as columns in max_features.",
     "threshold": "For two classes: predict pos_label from this probability on, and not the "
     "likelier class. Labels, churn, scores and exports all follow it. Setting it on a fitted "
     "model takes effect at once, though the trees and oob_score_ stay as they were fitted.",

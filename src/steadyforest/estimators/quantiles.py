@@ -54,6 +54,7 @@ class QuantileForestRegressor(Regressor, Ensemble):
         max_samples: int | float | None = None,
         max_bins: int | None = 256,
         keep_features: Any = None,
+        derived_features: bool = True,
     ) -> None:
         self._keep(locals())
 

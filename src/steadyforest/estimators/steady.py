@@ -107,6 +107,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         warm_start: bool = False,
         categorical_features: Any = None,
         keep_features: Any = None,
+        derived_features: bool = True,
     ) -> None:
         self._keep(locals())
 
@@ -143,6 +144,7 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         warm_start: bool = False,
         categorical_features: Any = None,
         keep_features: Any = None,
+        derived_features: bool = True,
     ) -> None:
         self._keep(locals())
 
@@ -187,6 +189,7 @@ class ObliqueForestClassifier(Classifier, SteadyForest):
         warm_start: bool = False,
         categorical_features: Any = None,
         keep_features: Any = None,
+        derived_features: bool = True,
     ) -> None:
         self._keep(locals())
 
@@ -228,5 +231,6 @@ class ObliqueForestRegressor(Regressor, SteadyForest):
         warm_start: bool = False,
         categorical_features: Any = None,
         keep_features: Any = None,
+        derived_features: bool = True,
     ) -> None:
         self._keep(locals())

@@ -166,10 +166,26 @@ def level_of(table: BinnedTable, column: int, row: int) -> int:
     return int(value) if value == value else table.columns[column].n_levels
 
 
+@inlined
+def _sort_by_mean(work: Workspace, node: Node, n_levels: int, prior: float) -> None:
+    """Sort the levels in `work.items`, whose sums are in `work.keys`, by their smoothed means.
+
+    Each level gets `prior` more rows at the node's mean, so a rare one sorts near the middle.
+    """
+    total, weight = 0.0, prior * node.weight / (node.stop - node.start)
+    for k in range(n_levels):
+        total += work.keys[k]
+    for k in range(n_levels):
+        smoothed = work.keys[k] + weight * total / node.weight
+        work.keys[k] = smoothed / (work.level_sums[at(2 * work.items[k])] + weight)
+    sort_pairs(work.keys, work.items, n_levels)
+
+
 @subroutine
 def _order_many_levels(
-    table: BinnedTable, task: SplitTarget, work: Workspace, node: Node, column: int, key_lane: int
-) -> int:
+    table: BinnedTable, task: SplitTarget, work: Workspace, node: Node, column: int, key_lane: int,
+    prior: float,
+) -> int:  # fmt: skip
     """Sort the node's levels by a lane's mean, and its rows by their level. Return how many.
 
     `level_order` gets the levels, and `level_sums` each one's weight and rank.
@@ -187,9 +203,8 @@ def _order_many_levels(
             for j in range(i, len(task.y) * size, size):
                 work.level_sums[2 * level + 1] += sums.amounts[j] * (sums.lanes[j] == key_lane)
     for k in range(n_levels):
-        level = work.items[k]
-        work.keys[k] = work.level_sums[2 * level + 1] / work.level_sums[2 * level]
-    sort_pairs(work.keys, work.items, n_levels)
+        work.keys[k] = work.level_sums[2 * work.items[k] + 1]
+    _sort_by_mean(work, node, n_levels, prior)
     for k in range(n_levels):
         work.level_order[k] = work.items[k]
         work.level_sums[2 * work.items[k] + 1] = k
@@ -200,15 +215,17 @@ def _order_many_levels(
 
 
 @inlined
-def _order_few_levels(work: Workspace, node: Node, n_levels: int, key_lane: int) -> None:
+def _order_few_levels(
+    work: Workspace, node: Node, n_levels: int, key_lane: int, prior: float
+) -> None:
     """Sort the filled bins by a lane's mean, and describe them as `_order_many_levels` does."""
     sums = work.sums
     for k in range(n_levels):
         level = sums.order[k + 1]
         weight = sums.bins[at(level * node.width + WEIGHT)]
-        work.keys[k], work.items[k] = sums.bins[at(level * node.width + key_lane)] / weight, level
+        work.keys[k], work.items[k] = sums.bins[at(level * node.width + key_lane)], level
         work.level_sums[at(2 * level)] = weight
-    sort_pairs(work.keys, work.items, n_levels)
+    _sort_by_mean(work, node, n_levels, prior)
     for k in range(n_levels):
         sums.order[k + 1] = work.level_order[k] = work.items[k]
 
@@ -231,7 +248,7 @@ def choose_levels(work: Workspace, node: Node, n_levels: int, n_left: int, missi
 @inlined
 def _cut_levels(
     table: BinnedTable, task: SplitTarget, work: Workspace, node: Node, min_leaf: int, column: int,
-    n_levels: int, to_beat: float,
+    n_levels: int, to_beat: float, prior: float,
 ) -> Cut:  # fmt: skip
     """Split the levels in two. If that gains more than `to_beat`, set `work.chosen`."""
     sums, entry = work.sums, table.columns[at(column)]
@@ -240,13 +257,13 @@ def _cut_levels(
     for attempt in range(1 if one_order else min(node.n_sums, _MAX_ORDERS)):
         key_lane = SUM if node.width == NARROW else NARROW + attempt
         if entry.coarse:
-            n_levels = _order_many_levels(table, task, work, node, column, key_lane)
+            n_levels = _order_many_levels(table, task, work, node, column, key_lane, prior)
             gain, right, weight, _ = _scan_sorted(
                 task, sums, node, min_leaf, signed(0), work.keys, work.items, signed(0)
             )
             n_left = int(work.keys[right])
         else:
-            _order_few_levels(work, node, n_levels, key_lane)
+            _order_few_levels(work, node, n_levels, key_lane, prior)
             clear(sums.left, 0, node.width)
             gain, last, weight = scan(task, sums, node, min_leaf, 0, sums.order[1:n_levels])
             n_left = last + 1
@@ -288,7 +305,17 @@ def best_cut(
     cut = no_cut(n_used)
     if entry.n_levels:
         if by_value or n_used > 1:
-            cut = _cut_levels(table, task, work, node, params.min_leaf, column, n_used, to_beat)
+            cut = _cut_levels(
+                table,
+                task,
+                work,
+                node,
+                params.min_leaf,
+                column,
+                n_used,
+                to_beat,
+                params.level_prior,
+            )
     elif entry.coarse and (by_value or _hides_values(table, sums, node, column, n_used)):
         clear_bins(sums, node, sums.order[1 : n_used + 1])
         return _cut_values(table, task, work, node, params.min_leaf, direction, column)

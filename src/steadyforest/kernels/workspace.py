@@ -53,6 +53,7 @@ class TreeParams(NamedTuple):
     split_cost_share: float
     confidence: float  # of error-based pruning; 0 for none
     confidence_z: float  # the normal deviate that is exceeded with that probability
+    level_prior: float = 0.0  # the rows by which a level's mean is smoothed, to sort the levels
 
 
 # A node while its tree grows. Its rows are those from `start` to `stop`.

@@ -115,13 +115,13 @@ def _importances(model: Model, n_rows: int) -> Floats:
     clear = np.maximum(trees.gains - np.float32(_CHANCE_GAIN / n_rows), 0)
     # Where next to nothing is beyond chance, the trees lean on all that they split on.
     rest = max(_LEAST_CLEAR - clear[split_nodes(trees)].sum() / count_trees(trees), 0)
-    gains, n_columns = clear + np.float32(rest) * trees.gains, model.schema.n_columns
+    gains, n_columns = clear + np.float32(rest) * trees.gains, model.schema.width
     # A column can also earn more than an even share in many small splits.
     found = np.maximum(
         impurity_importances(trees._replace(gains=gains), n_columns),
         impurity_importances(trees, n_columns) - 1 / n_columns,
     )
-    return found / (found.sum() or 1.0)
+    return model.schema.by_input(found) / (found.sum() or 1.0)
 
 
 def _quantiles(values: Floats) -> Floats:

@@ -44,8 +44,9 @@ class Canonical:
 
     @classmethod
     def by(cls, given: Dataset, rows: Ints, columns: Ints) -> Self:
-        schema = _reordered(given.schema, columns) if (np.diff(columns) < 0).any() else given.schema
-        rest = replace(given, matrix=np.empty((given.n_rows, 0))).take(rows)
+        flat = given.schema.flat
+        schema = _reordered(flat, columns) if (np.diff(columns) < 0).any() else flat
+        rest = replace(given, matrix=np.empty((given.n_rows, 0)), texts={}).take(rows)
         dataset = replace(rest, matrix=_gathered(given.matrix, rows, columns), schema=schema)
         return cls(given, dataset, rows, columns)
 
@@ -83,7 +84,7 @@ class Canonical:
         return bags.order is not None and np.array_equal(bags.order, self._all_rows)
 
     def _renumbered(self, model: Model, numbers: Ints, in_place: bool = False) -> Model:
-        if self.dataset.schema is self.given.schema:
+        if self.dataset.schema is self.given.schema.flat:
             return model
         smoothing = model.smoothing
         if smoothing and smoothing.directions:
@@ -110,9 +111,8 @@ def _resized(bags: Bags, n_rows: int) -> Bags:
 def _column_order(dataset: Dataset) -> Ints:
     """Sort columns by content. Only copies of a column go by name, or else by place."""
     keys = content_hashes(dataset.matrix, dataset.y[0])[1]
-    return np.lexsort(
-        (np.array(dataset.schema.names) if dataset.schema.names else np.arange(len(keys)), keys)
-    )
+    names = dataset.schema.flat.names
+    return np.lexsort((np.array(names) if names else np.arange(len(keys)), keys))
 
 
 def _gathered(matrix: Matrix, rows: Ints, columns: Ints) -> Matrix:
@@ -131,7 +131,7 @@ def _gathered(matrix: Matrix, rows: Ints, columns: Ints) -> Matrix:
 
 def row_hashes(dataset: Dataset) -> Words:
     """Return a hash of each row's cells and target."""
-    return _hashes(replace(dataset, weights=None), np.arange(dataset.schema.n_columns), 1)
+    return _hashes(replace(dataset, weights=None), np.arange(dataset.schema.width), 1)
 
 
 def _hashes(dataset: Dataset, columns: Ints, n_threads: int) -> Words:

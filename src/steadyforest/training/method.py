@@ -20,6 +20,7 @@ from steadyforest.kernels.binning import BinnedTable
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
 from steadyforest.training.canonical import Canonical
+from steadyforest.training.features import with_features
 from steadyforest.training.grower import Grower
 from steadyforest.training.settings import Settings, make_grower
 from steadyforest.training.shared_errors import groups_share_errors
@@ -109,19 +110,17 @@ class Method(ABC):
         task_type: type[Task],
         schema: Schema | None = None,
     ) -> Dataset:
-        """Check and convert training rows, and find their groups. A given schema is kept."""
-        categorical, keep = self.settings.categorical_features, self.settings.keep_features
-        dataset = read_dataset(
-            X,
-            y,
-            weights,
-            groups,
-            task_type=task_type,
-            schema=schema,
-            categorical=categorical,
-            keep=keep,
-        )
-        return with_groups(dataset, X, groups, bool(schema) or keep, self.bags_found_groups)
+        """Check and convert training rows, find their groups, and add derived columns.
+
+        A given schema is kept, with the derived columns that it has.
+        """
+        settings = self.settings
+        derives = bool(one_of("derived_features", settings.derived_features, (True, False)))
+        categorical, keep = settings.categorical_features, settings.keep_features
+        how = {"schema": schema, "categorical": categorical, "keep": keep, "reads_text": derives}
+        dataset = read_dataset(X, y, weights, groups, task_type=task_type, **how)
+        dataset = with_groups(dataset, X, groups, bool(schema) or keep, self.bags_found_groups)
+        return with_features(dataset, settings.monotonic_cst) if derives and not schema else dataset
 
     @staticmethod
     def sort(dataset: Dataset, n_threads: int, /) -> Canonical | None:
@@ -136,7 +135,7 @@ class Method(ABC):
         dataset = dataset if target is dataset.target else replace(dataset, target=target)
         canonical = self.sort(dataset, n_threads)
         dataset = canonical.dataset if canonical else dataset
-        table = bin_table(dataset.matrix, dataset.schema, self.settings.max_bins, n_threads)
+        table = bin_table(dataset.matrix, dataset.schema.flat, self.settings.max_bins, n_threads)
         return BinnedDataset(dataset, table, canonical, {})
 
     @property

@@ -20,6 +20,8 @@ _MOST_CANDIDATES = 120
 _SCREENED_ROWS, _ROWS_A_PART = 320, 8  # A part is a level, a class or a quarter of the least leaf.
 _DRAWS_PER_CANDIDATE = 8  # Without a limit, a node of a sparse table would look at every column.
 
+_LEVEL_PRIOR = 10.0
+
 Rule = Callable[[int], float]
 
 
@@ -85,6 +87,7 @@ def grower_of(
         most_draws=n_candidates * _DRAWS_PER_CANDIDATE,
         random_cuts=tree_type.random_cuts,
         screened_rows=_screened_rows(plain),
+        level_prior=_LEVEL_PRIOR,
     )
     return replace(grower, limits=limits)
 

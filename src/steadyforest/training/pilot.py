@@ -9,9 +9,8 @@ from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
-import pandas as pd
 
-from steadyforest.data.dataset import Dataset, sizes_by_row
+from steadyforest.data.dataset import Dataset
 from steadyforest.kernels.arrays import Floats, Ints, Words
 from steadyforest.kernels.draws import Sampling
 from steadyforest.model.bags import count_units, tree_streams
@@ -21,7 +20,7 @@ from steadyforest.training.pilot_forest import PilotForest
 _FIRST_STREAM = 1 << 49  # beyond those that any forest uses
 _ENOUGH_ROWS, _FEWEST_GROUPS, _LEAST_INFORMATION = 4000, 50, 0.2
 _MANY_ROWS = 3000
-_MOSTLY = 0.45
+_NEW_GROUP_SLACK = 0.025  # of the loss on new groups, which may be given up for known ones
 _BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for each tree.
 _STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500, 1500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
@@ -59,18 +58,6 @@ def pilot_rows(dataset: Dataset, sampling: Sampling) -> Ints:
         # One group may fill the sample, and then no bag could leave another out.
         return np.union1d(rows[:size], rows[sampling.groups[rows] == 1][:1])
     return rows[:size]
-
-
-def mostly_grouped(dataset: Dataset) -> bool:
-    """Tell whether most rows have a mate, or most of the average class.
-
-    Where only a few have, new rows are as likely to be mates of old ones. Choices that were made
-    for new groups alone would then smooth away what those have to tell.
-    """
-    assert dataset.groups is not None
-    has_mate = pd.Series(sizes_by_row(dataset.groups) > 1)
-    by_class = has_mate.groupby(dataset.target.strata(dataset.y)).mean()
-    return bool(max(has_mate.mean(), by_class.mean()) >= _MOSTLY)
 
 
 def choose_trees(
@@ -112,6 +99,19 @@ def strength_for_all_rows(pilot_forest: PilotForest, sampled: float, share: floa
     """
     own = _weigh(pilot_forest, np.ones((1, 1)), _STRENGTHS)[1]
     return _mean_strength(np.array([sampled, own]), np.array([share**2, 1 - share**2]))
+
+
+def strength_for_new_groups(pilot_forest: PilotForest, for_rows: float) -> float:
+    """Raise a strength that was chosen without groups, until new groups lose little by it.
+
+    Groups that were found, and not given, may well recur in new rows. A low strength predicts
+    those far better, and often costs new groups nothing.
+    """
+    moments = pilot_forest.moments(pilot_forest.oob_votes(_STRENGTHS))
+    losses = moments.costs(np.ones((1, 1))).stretched_loss[:, 0]
+    excess = np.minimum.accumulate(losses) - losses.min()
+    least = np.interp(-_NEW_GROUP_SLACK, -excess, np.log(_STRENGTHS + _STRENGTH_OFFSET))
+    return max(for_rows, float(np.exp(least) - _STRENGTH_OFFSET))
 
 
 def _weigh(pilot_forest: PilotForest, mixtures: Floats, strengths: Floats) -> tuple[Floats, float]:

@@ -63,6 +63,7 @@ class Settings:
     pos_label: Any = None
     categorical_features: Any = None
     keep_features: Any = None
+    derived_features: bool = False
 
     @property
     def node_sizes(self) -> tuple[int | float, int | float]:
@@ -86,7 +87,7 @@ def make_grower(
     task = _task(dataset, settings)
     limits, sampling = _limits(dataset, settings, task), _sampling(dataset, settings)
     if table is None:
-        table = bin_table(dataset.matrix, dataset.schema, settings.max_bins, n_threads)
+        table = bin_table(dataset.matrix, dataset.schema.flat, settings.max_bins, n_threads)
     return Grower(table, task, limits, sampling)
 
 
@@ -133,7 +134,7 @@ def _task(dataset: Dataset, settings: Settings) -> SplitTarget:
 
 
 def _limits(dataset: Dataset, settings: Settings, task: SplitTarget) -> TreeParams:
-    s, n_rows, n_columns = settings, dataset.n_rows, dataset.schema.n_columns
+    s, n_rows, n_columns = settings, dataset.n_rows, dataset.schema.width
     if s.max_tree_features is not None:
         n_columns = _count("max_features", s.max_tree_features, n_columns, 1, n_columns)
     n_candidates = count_candidates(s.max_features, n_columns)
@@ -277,7 +278,7 @@ def directions_of(dataset: Dataset, constraints: Any) -> Ints:
             f"monotonic_cst must hold -1, 0 or 1 for each of the {schema.n_columns} columns, or "
             "be a dict of those by column name."
         )
-    directions = np.array(constraints, np.int64)
+    directions = np.pad(np.array(constraints, np.int64), (0, len(schema.parts)))
     if target.n_outputs > 1 or target.n_slots > 2:
         raise ValueError("monotonic_cst needs one output: a regression target, or two classes.")
     for column in schema.unordered:

@@ -34,11 +34,12 @@ from steadyforest.training.oblique import ProjectionBasis
 from steadyforest.training.pilot import (
     choose_trees,
     grow_pilot,
-    mostly_grouped,
     pilot_rows,
     strength_for_all_rows,
+    strength_for_new_groups,
     with_bag_share,
 )
+from steadyforest.training.pilot_forest import PilotForest
 from steadyforest.training.settings import Settings, by_column_name, make_grower
 from steadyforest.training.sharpness import choose_sharpening
 from steadyforest.training.stopping import (
@@ -70,6 +71,7 @@ _DEFAULTS = {
     "monotonic_cst": None,
     "categorical_features": None,
     "keep_features": None,
+    "derived_features": True,
     "oob_score": False,
     "n_jobs": None,
     "random_state": None,
@@ -227,26 +229,48 @@ class SteadyMethod(Method):
     def _choose(
         self, dataset: Dataset, settings: Settings, plain: Grower, n_threads: int
     ) -> tuple[dict[str, float], Smoothing]:
-        """Choose the mixture and the smoothing, where they are not given, with a pilot forest."""
-        if dataset.found_by and not mostly_grouped(dataset):
-            dataset = replace(dataset, groups=None)
-            plain = make_grower(dataset, settings, n_threads, plain.table)
+        """Choose the mixture and the smoothing, where they are not given, with pilot forests."""
+        if dataset.found_by is None:
+            mixture, strength, pilot = self._choose_for(dataset, settings, plain, n_threads)
+        else:
+            rows = replace(dataset, groups=None)
+            by_row = make_grower(rows, settings, n_threads, plain.table)
+            mixture, strength, _ = self._choose_for(rows, settings, by_row, n_threads)
+            pilot = self._pilot(dataset, plain, mixture, strength, n_threads)
+            if pilot and self.strength is None:
+                strength = _rounded(strength_for_new_groups(pilot, strength))
+        sharpness, class_factors = self.sharpness or 0.0, tuple[float, ...]()
+        if self._sharpens(dataset):
+            pilot = pilot or self._pilot(dataset, plain, mixture, strength, n_threads)
+            if pilot:
+                sharpness, class_factors = choose_sharpening(pilot, strength, self.sharpness)
+        directions = tuple(plain.task.directions.tolist())
+        return mixture, Smoothing(strength, sharpness, class_factors, directions)
+
+    def _choose_for(
+        self, dataset: Dataset, settings: Settings, plain: Grower, n_threads: int
+    ) -> tuple[dict[str, float], float, PilotForest | None]:
+        """Return the mixture, the strength, and the pilot on all rows if one had to be grown."""
         rows = pilot_rows(dataset, plain.sampling)
         share = len(rows) / np.count_nonzero(plain.sampling.weights)
         mixture, strength = self._choose_trees(dataset, rows, settings, plain, n_threads)
-        revises, sharpens = self.strength is None and share < 1, self._sharpens(dataset)
-        sharpness, class_factors, pilot_forest = self.sharpness or 0.0, tuple[float, ...](), None
-        if revises or sharpens:
-            trimmed = strength if share == 1 else 0.0  # A strength that may yet fall trims no node.
-            grower = self._mixed(dataset, with_bag_share(plain, BAG_SHARE), mixture, trimmed)
-            pilot_forest = grow_pilot(dataset, grower, n_threads)
-        if pilot_forest and revises:
-            strength = _rounded(strength_for_all_rows(pilot_forest, strength, share))
-        if pilot_forest and sharpens:
-            sharpness, class_factors = choose_sharpening(pilot_forest, strength, self.sharpness)
-        return mixture, Smoothing(
-            strength, sharpness, class_factors, tuple(plain.task.directions.tolist())
-        )
+        if self.strength is not None or share == 1:
+            return mixture, strength, None
+        # A strength that may yet fall must stop no tree early.
+        if pilot := self._pilot(dataset, plain, mixture, 0.0, n_threads):
+            strength = _rounded(strength_for_all_rows(pilot, strength, share))
+        return mixture, strength, pilot
+
+    def _pilot(
+        self,
+        dataset: Dataset,
+        plain: Grower,
+        mixture: dict[str, float],
+        strength: float,
+        n_threads: int,
+    ) -> PilotForest | None:
+        grower = self._mixed(dataset, with_bag_share(plain, BAG_SHARE), mixture, strength)
+        return grow_pilot(dataset, grower, n_threads)
 
     def _sharpens(self, dataset: Dataset) -> bool:
         """Tell whether there is a sharpness to choose, or class factors to fit."""

@@ -222,8 +222,10 @@ def prepare(methods: list[AuditedMethod], fold: Fold, where: str) -> dict[str, F
     for method in filter(lambda method: method.takes_binned_folds, methods):
         with _naming_in_errors(method, where):
             recipe, kind = recipe_of(method.estimator)
-            declared = recipe.settings.categorical_features, recipe.settings.keep_features
-            key = (kind, recipe.preparation, joblib.hash(declared))
+            settings = recipe.settings
+            declared = settings.categorical_features, settings.keep_features
+            derived = settings.derived_features and [settings.monotonic_cst]
+            key = (kind, recipe.preparation, joblib.hash((declared, derived)))
             if key not in binned:
                 dataset = recipe.read(fold.X_train, fold.y_train, None, _groups_of(fold), kind)
                 raw = (None, np.asarray(fold.y_test)) if method.scoring == "accuracy" else fold[2:4]

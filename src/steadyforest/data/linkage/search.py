@@ -36,6 +36,7 @@ def find_groups(
 
     The result depends neither on the order of the rows nor on the places of the columns.
     """
+    dataset, kept = dataset.for_linkage(), {*kept, *dataset.schema.text}
     schema = dataset.schema
     if dataset.n_rows < _FEWEST_ROWS:
         return None
