@@ -143,3 +143,10 @@ def test_the_command_finds_groups_says_so_and_can_be_overruled(cli):
     )
     assert "300 groups, by 'customer'" in cli("update m.sf t.csv --model n.sf").err
     assert "--find-groups" in cli("fit t.csv --method forest").err
+
+
+def test_a_code_beside_few_other_values_is_no_id_by_chance():
+    for rng in map(np.random.default_rng, range(3)):
+        X = pd.DataFrame({"code": rng.integers(700, size=3000), "flag": rng.integers(2, size=3000)})
+        model = sf.SteadyForestClassifier(2).fit(X.astype("category"), rng.random(3000) < 0.5)
+        assert model.groups_ is None

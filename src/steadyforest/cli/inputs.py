@@ -218,7 +218,9 @@ def read_like(
 
 
 def typed_as(schema: Schema, names: Sequence[str]) -> dict[str, DeclaredType]:
-    special = dict.fromkeys(schema.durations, "duration") | dict.fromkeys(schema.empty, "text")
+    special = dict.fromkeys(schema.durations, "duration") | dict.fromkeys(
+        schema.empty | schema.text, "text"
+    )
     return {
         name: special.get(j) or schema.levels.get(j) or schema.kind(j)
         for j, name in enumerate(names)
@@ -266,8 +268,8 @@ def read_for_model(
     for name in filter(lambda name: not isinstance(name, IfPresent), also):
         if table[find_column(table, name)].isna().all():  # Perhaps an identifier that it lacks.
             read_like(path, replace(schema, left_out=frozenset()), reading, [name], {})
-    for j, levels in schema.levels.items():
-        column = table[names[j]]
+    for j in sorted(schema.levels.keys() - schema.text):
+        column, levels = table[names[j]], schema.levels[j]
         known = _without_unseen(column, levels, unseen == "learned")
         table[names[j]] = known if unseen == "masked" else typed_like(column, levels)
     return table

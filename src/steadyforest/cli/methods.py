@@ -65,6 +65,7 @@ _PARAMETERS = {
     "balanced": "class_weight",
     "monotonic": "monotonic_cst",
     "calibrate": "calibrate",
+    "derive": "derived_features",
     "positive": "pos_label",
     "threshold": "threshold",
 }
@@ -103,6 +104,16 @@ class ForestFlags:
             "Calibrate out of bag. By default for classes, and for rows with weights.",
             None,
             "--calibrate/--no-calibrate",
+            show_default=False,
+        ),
+    ] = None
+    derive: Annotated[
+        bool | None,
+        flag(
+            "Learn also from the parts of dates, the words of text and pairs of categories. "
+            "This is the default.",
+            None,
+            "--derive/--no-derive",
             show_default=False,
         ),
     ] = None

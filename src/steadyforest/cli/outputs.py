@@ -85,7 +85,7 @@ def reason_columns(model: Any, X: Any, top: int) -> dict[str, Any]:
     """Return the same columns whatever the rows hold. Where a row has fewer, cells are empty."""
     fitted = explainable(model, "--reasons")
     top = min(whole("--reasons", top, 1), fitted.schema.n_columns)
-    table = reasons_in(fitted, fitted.validate_input(X), top, sys.stderr.isatty())
+    table = reasons_in(fitted, X, top, sys.stderr.isatty())
     table["value"] = pd.Series(map(_as_text, table["value"]), table.index, object)
     table["toward"] = table["toward"].astype(object)  # Or a gap would turn the class 1 into 1.0.
     table["repeat_probability"] = table["repeat_probability"].round(2)
@@ -95,7 +95,9 @@ def reason_columns(model: Any, X: Any, top: int) -> dict[str, Any]:
         if rank == 1 and fitted.target.has_classes:
             columns["reasons_toward"] = part["toward"].to_numpy()
         columns[f"reason_{rank}"] = part["column"].to_numpy()
-        for name in ("value", "contribution", "repeat_probability"):
+        for name in table.columns.intersection(
+            ["value", "contribution", "repeat_probability", "part"]
+        ):
             columns[f"reason_{rank}_{name}"] = part[name].to_numpy()
     return columns
 

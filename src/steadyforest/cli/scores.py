@@ -34,6 +34,7 @@ _OPPOSITES = {
     "--day-first": "--month-first",
     "--find-groups": "--no-groups",
     "--calibrate": "--no-calibrate",
+    "--derive": "--no-derive",
 }
 
 

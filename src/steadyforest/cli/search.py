@@ -51,22 +51,18 @@ def select(
 ) -> None:
     """List the columns that go with the target, at a false-discovery rate."""
     from steadyforest._utils.parallel import count_threads
-    from steadyforest.analysis.importance.selection import selection_in
+    from steadyforest.analysis.importance.selection import read_for_selection, selection_in
     from steadyforest.cli.inputs import read_outcome
     from steadyforest.cli.outputs import check_writable
-    from steadyforest.data.dataset import read_dataset
     from steadyforest.io.tables.options import find_column
     from steadyforest.io.tables.writing import write_csv
     from steadyforest.present.terminal import print_json
-    from steadyforest.training.method import with_groups
 
     check_writable([csv], [file])
     data = read_outcome(file, outcome, reading, roles)
     kept = [find_column(data.X, name) for name in keep or ()]
-    dataset = read_dataset(
-        data.X, data.y, data.weights, data.groups, task_type=data.kind, keep=kept
-    )
-    dataset = with_groups(dataset, data.X, data.groups_or(roles), kept)
+    groups = data.groups_or(roles)
+    dataset = read_for_selection(data.X, data.y, data.weights, groups, data.kind, kept)
     table = selection_in(dataset, fdr, max_rounds, seed, count_threads(jobs), None)
     if csv:
         write_csv(table.reset_index(), csv)

@@ -212,7 +212,9 @@ class Dataset:
     def leaving_out(self, columns: Collection[int]) -> "Dataset":
         """Return the rows with these columns as identifiers, which are blank."""
         schema, matrix = self.schema.leaving_out(columns), blanked(self.matrix, columns)
-        return replace(self, schema=schema, matrix=summed(matrix) if is_sparse(matrix) else matrix)
+        matrix = summed(matrix) if is_sparse(matrix) else matrix
+        texts = {column: self.texts[column] for column in schema.text}
+        return replace(self, schema=schema, matrix=matrix, texts=texts)
 
     @cached_property
     def _fingerprint(self) -> Fingerprint:

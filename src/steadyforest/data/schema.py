@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +12,7 @@ import pandas as pd
 
 from steadyforest._utils.table_format import TableFormat
 from steadyforest.data.features.base import DerivedColumn, Feature, Texts
-from steadyforest.data.features.text import text_levels
+from steadyforest.data.features.text import OTHER_TEXT, text_levels
 from steadyforest.kernels.arrays import Floats, Ints
 
 Level = str | int | float | bool
@@ -107,10 +109,31 @@ class Schema:
             start += values.shape[1]
         return full
 
+    def with_cell(self, matrix: Floats, column: int, cell: float) -> Floats:
+        """Return a copy in which all rows have this cell, and the derived columns follow it."""
+        edited = matrix.copy(order="F")
+        edited[:, column], start = cell, self.n_columns
+        level = self.levels[column][int(cell)] if column in self.text else ""
+        for feature, parts in groupby(self.parts, itemgetter(0)):
+            own = slice(start, start := start + len(list(parts)))
+            if column in feature.columns:
+                edited[:, own] = feature.values(
+                    edited, {column: np.full(len(edited), level, object)}
+                )
+        return edited
+
     @property
     def unordered(self) -> dict[int, tuple[Level, ...]]:
         """The categories that trees split into sets of levels. They cut the others as numbers."""
         return {j: levels for j, levels in self.levels.items() if j not in self.ordered}
+
+    @property
+    def closed(self) -> list[int]:
+        """The categories in which an unseen level counts as missing.
+
+        Most text is not among them.
+        """
+        return [j for j, own in self.levels.items() if j not in self.text or OTHER_TEXT not in own]
 
     @property
     def converted(self) -> set[int]:

@@ -23,7 +23,7 @@ def has_zone(column: pd.Series) -> bool:
     if column.dtype == object:
         return any(getattr(value, "tzinfo", None) for value in column.dropna().iloc[:1])
     return isinstance(column.dtype, pd.DatetimeTZDtype) or column.name in column.attrs.get(
-        "utc", ()
+        "zones", ()
     )
 
 

@@ -16,6 +16,7 @@ from sklearn.preprocessing import LabelEncoder
 
 from steadyforest._utils.checks import one_of
 from steadyforest._utils.parallel import count_threads
+from steadyforest.data.schema import column_names
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.bags import resolve_seed
@@ -151,6 +152,12 @@ class Supervised(Estimator):
         return np.isin(np.arange(schema.n_columns), list(schema.levels)) if schema.levels else None
 
     @property
+    def derived_features_(self) -> list[str]:
+        """The names of the columns that were derived from the user's."""
+        schema = get_fitted(self).schema
+        return column_names(schema.flat)[schema.n_columns :]
+
+    @property
     def provenance_(self) -> dict[str, Any]:
         """The version, the number of rows and, from the command, the file and its SHA-256."""
         provenance = fitted_forest(self).provenance
@@ -161,7 +168,8 @@ class Supervised(Estimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the impurity removed. It favours columns with many values."""
-        return impurity_importances(get_fitted(self).model.forest, self.n_features_in_)
+        model = get_fitted(self).model
+        return model.schema.by_input(impurity_importances(model.forest, model.schema.width))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

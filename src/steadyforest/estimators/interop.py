@@ -103,7 +103,7 @@ def tree_to_draw(estimator: Supervised) -> Tree:
     if (features >= schema.n_columns).any() or np.isin(features, list(schema.levels)).any():
         raise ValueError(
             "scikit-learn draws only cuts of single numeric columns, and this tree splits on "
-            "categories or on mixes of columns. Use sf.plots.tree or sf.tree_text."
+            "categories, derived columns or mixes of columns. Use sf.plots.tree or sf.tree_text."
         )
     tree = Tree(model, count_rows=fitted.count_rows or partial(_weights_as_rows, model))
     if model.target.threshold is not None:

@@ -155,7 +155,7 @@ def _far_apart(
 
 def unknown_share(X: Any, schema: Schema, column: int, rows: Ints, cells: Floats) -> float:
     """Return the share of these rows that have a level which the model lacks."""
-    if column not in schema.levels:
+    if column not in schema.closed:
         return 0.0
     given = in_model_order(X, schema).iloc[rows, column]
     return float((given.notna().to_numpy() & np.isnan(cells)).mean())
@@ -225,7 +225,7 @@ def _warn_of_markers(profile: Profile, schema: Schema, cells: Floats) -> None:
 
 
 def warn_of_unseen_levels(schema: Schema, matrix: Matrix, X: Any) -> None:
-    columns = [j for j in schema.levels if np.isnan(matrix[:, j]).any()]
+    columns = [j for j in schema.closed if np.isnan(matrix[:, j]).any()]
     for column in columns:
         given = in_model_order(X, schema).iloc[:, column]
         unseen = given.notna().to_numpy() & np.isnan(matrix[:, column])

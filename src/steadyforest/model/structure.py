@@ -83,7 +83,7 @@ class Tree:
         """`count_rows` gives, for each node, the distinct training rows that end there."""
         forest, target = take_trees(model.forest, index, index + 1), model.target
         self._forest, self._target, self._count_rows = forest, target, count_rows
-        self._schema, self.n_features = model.schema, model.schema.n_columns
+        self._schema, self.n_features = model.schema, model.schema.width
         self.n_outputs, self.n_classes = target.n_outputs, np.diff(target.slot_bounds)
         self.max_n_classes = int(self.n_classes.max())
         nodes, self._splits = forest.nodes, split_nodes(forest)
@@ -218,7 +218,7 @@ class Contributions:
 
     def __init__(self, model: Model) -> None:
         refuse_oblique(model.forest, "Exact Shapley values")
-        self._model, self._narrow = model, narrowed(model.forest, model.schema.n_columns)
+        self._model, self._narrow = model, narrowed(model.forest, model.schema.width)
         self.columns = self._narrow.columns
         self.bases = np.empty((model.n_trees, model.target.n_slots))  # means over training rows
         self._depth = 0

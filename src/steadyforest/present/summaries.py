@@ -26,7 +26,13 @@ from steadyforest.tasks.classification import decision_in_words
 from steadyforest.tasks.wording import wording
 
 _FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
-_LABELS = {"number": "Numbers", "category": "Categories", "date": "Dates", "identifier": "Left out"}
+_LABELS = {
+    "number": "Numbers",
+    "category": "Categories",
+    "date": "Dates",
+    "text": "Text",
+    "identifier": "Left out",
+}
 
 
 def print_segments(result: Result) -> None:
@@ -122,7 +128,7 @@ class Size(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        n_missing = int(np.isnan(dataset.matrix).sum())
+        n_missing = int(np.isnan(dataset.matrix[:, : dataset.schema.n_columns]).sum())
         n_missing -= dataset.n_rows * len(dataset.schema.left_out)
         return cls(dataset.n_rows, n_missing, dataset.target.restore(dataset.y))
 
@@ -143,9 +149,10 @@ def print_fit(
     }
     types |= {model.schema.name(j): "identifier" for j in model.schema.left_out}
     target, result = model.target, evaluated.result if evaluated else None
+    derived = column_names(model.schema.flat)[model.schema.n_columns :]
     if as_json:
         facts: dict[str, Any] = {k: v and str(v) for k, v in files.items()}
-        facts |= {"rows": size.n_rows, "columns": types, "target": target.name}
+        facts |= {"rows": size.n_rows, "columns": types, "derived": derived, "target": target.name}
         facts |= {"task": target.task, "classes": target.classes and target.classes[0]}
         facts |= {"positive": target.pos_label, "threshold": target.threshold}
         facts |= {"method": fitted.name, "trees": model.n_trees, "seed": model.seed}
@@ -159,6 +166,11 @@ def print_fit(
     for kind, label in _LABELS.items():
         names = [name for name in types if types[name] == kind]
         lines |= {label: f"{len(names):,}: {listed(names, 4)}"} if names else {}
+    if derived:
+        sources = dict.fromkeys(
+            model.schema.name(j) for it in model.schema.derived for j in it.columns
+        )
+        lines["Derived"] = f"{len(derived):,} more columns, from {listed(sources, 4)}"
     if dataset.units is not None:
         by = dataset.found_by or shown(origin.groups)
         lines["Groups"] = f"{dataset.units.max() + 1:,} by {by}, each kept whole"

@@ -147,7 +147,9 @@ def _level_pairs(dataset: Dataset, categories: list[int]) -> list[LevelPair]:
         return []
     sample = dataset.take(np.argsort(content_order(dataset), kind="stable")[:_MOST_ROWS])
     codes = {j: np.nan_to_num(sample.matrix[:, j] + 1).astype(np.int64) for j in columns}
-    residuals = _without_main_effects(standardised_targets(sample, _MOST_TARGETS)[0], codes.values())
+    residuals = _without_main_effects(
+        standardised_targets(sample, _MOST_TARGETS)[0], codes.values()
+    )
     shares = {
         pair: _shared_in_cells(residuals, pair_keys(sample.matrix, pair), sample.units)
         for pair in candidates

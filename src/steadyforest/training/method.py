@@ -120,7 +120,14 @@ class Method(ABC):
         how = {"schema": schema, "categorical": categorical, "keep": keep, "reads_text": derives}
         dataset = read_dataset(X, y, weights, groups, task_type=task_type, **how)
         dataset = with_groups(dataset, X, groups, bool(schema) or keep, self.bags_found_groups)
-        return with_features(dataset, settings.monotonic_cst) if derives and not schema else dataset
+        return dataset if schema else self.derive(dataset)
+
+    def derive(self, dataset: Dataset) -> Dataset:
+        """Choose and add the derived columns, if this method has them."""
+        settings = self.settings
+        return (
+            with_features(dataset, settings.monotonic_cst) if settings.derived_features else dataset
+        )
 
     @staticmethod
     def sort(dataset: Dataset, n_threads: int, /) -> Canonical | None:

@@ -64,9 +64,15 @@ class BlockErrors(NamedTuple):
 
 
 def content_order(dataset: Dataset) -> Words:
-    """Return a key for each row that is as good as random, and that its content alone decides."""
+    """Return a key for each row that is as good as random, and that the rows' content decides.
+
+    Equal rows get unequal keys. Side by side, they would seem to share their errors.
+    """
     y = dataset.y[0]
-    return mixed(content_hashes(dataset.matrix, y)[0] + mixed(cell_words(y)))
+    keys = mixed(content_hashes(dataset.matrix, y)[0] + mixed(cell_words(y)))
+    units = 0 if dataset.units is None else dataset.units
+    repeats = pd.DataFrame({"key": keys, "unit": units}).groupby(["key", "unit"]).cumcount()
+    return mixed(keys + mixed(repeats.to_numpy(np.uint64)))
 
 
 def is_clear(products: Floats, share_of_rows: float = 1.0) -> bool:
@@ -85,11 +91,11 @@ def groups_share_errors(dataset: Dataset, groups: Ints, beyond_next: bool) -> bo
     """
     step = -(-dataset.n_rows // _MOST_ROWS)
     rows = np.flatnonzero(groups // 8 % step == 0)  # Whole groups, and mostly with the next.
-    dataset, groups = dataset.take(rows), groups[rows]
+    dataset, groups = dataset.take(rows).leaving_out(dataset.schema.text), groups[rows]
     if not 1 < len(np.unique(groups)) < len(groups):
         return False
     errors = BlockErrors.of(dataset, groups)
-    order = np.lexsort((content_order(dataset), groups))
+    order = np.lexsort((content_order(replace(dataset, groups=groups)), groups))
     products = errors.products(order[:-1], order[1:])
     is_inside = np.diff(groups[order]) == 0
     baseline = max(products[~is_inside].mean(), 0) if beyond_next else 0.0

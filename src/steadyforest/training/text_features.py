@@ -21,8 +21,9 @@ from steadyforest.kernels.arrays import Floats, Ints, Singles
 
 _SHORT_TEXT = 8  # words, on average
 _MOST_TERMS, _MOST_SCORES, _MOST_WORDS = 30_000, 6, 8
+_MOST_COMMON_WORDS = 24
 _MOST_STRINGS = 50_000
-_PENALTY, _ROUNDS = 1.0, 20
+_PENALTY, _ROUNDS = 0.5, 15
 _ROWS_AS_ONE = 3.0  # However many rows share a string, they count as at most this many.
 _LEAST_Z = 3.0
 _FALSE_WORDS = 0.001  # the chance that a word gets a column, if no word matters
@@ -59,6 +60,9 @@ def learn_text(dataset: Dataset, column: int) -> TextFeatures | None:
     words = _telling_words(strings, terms, design)
     if not useful and not words:
         return None
+    if useful and is_short:  # Trees generalise to unseen strings better by words than by a score.
+        commonest = [term for term in terms if _is_word(term)][:_MOST_COMMON_WORDS]
+        words = tuple(dict.fromkeys([*words, *commonest]))
     kept = slice(None if useful else 0)
     own = weights[:, kept][:, :, useful].astype(np.float32)
     named = tuple(labels[slot] for slot in useful)
@@ -172,7 +176,7 @@ def _telling_words(strings: _Strings, terms: tuple[str, ...], design: Any) -> tu
     """Return the words that go with the target most, if that is far beyond chance."""
     from scipy.sparse import csr_array
 
-    places = [k for k, term in enumerate(terms) if term[0] != "#" and " " not in term]
+    places = [k for k, term in enumerate(terms) if _is_word(term)]
     if not places:
         return ()
     present, best = (design[:, places] > 0).astype(np.float64), np.zeros(len(places))
@@ -185,3 +189,7 @@ def _telling_words(strings: _Strings, terms: tuple[str, ...], design: Any) -> tu
     least = np.sqrt(2 * np.log(best.size * strings.residuals.shape[1] / _FALSE_WORDS))
     leading = np.argsort(-best, kind="stable")[:_MOST_WORDS]
     return tuple(terms[places[k]] for k in leading if best[k] > least)
+
+
+def _is_word(term: str) -> bool:
+    return term[0] != "#" and " " not in term

@@ -174,7 +174,7 @@ def test_durations_can_be_read_as_seconds(column):
 
 
 def test_zones_are_noted_and_a_date_without_one_is_told_of(read):
-    assert read("a,b\n2024-01-01T00:00Z,2024-01-01\n").attrs == {"utc": ["a"]}
+    assert read("a,b\n2024-01-01T00:00Z,2024-01-01\n").attrs == {"zones": {"a": "UTC"}}
     read("a\n2024-01-01T00:00Z\n2024-01-01T00:00\n", "row 3, without the time zone")
 
 

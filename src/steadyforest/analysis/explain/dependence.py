@@ -1,6 +1,7 @@
 """Partial dependence, with its seed noise and its sampling noise."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from steadyforest._utils.checks import limit, whole
 from steadyforest._utils.parallel import in_order, slices
 from steadyforest.analysis.noise.sampling import HalfSampling, interval
 from steadyforest.data.dataset import encode_weights, representative_rows
+from steadyforest.data.features.text import OTHER_TEXT
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import (
     Matrix,
@@ -50,7 +52,8 @@ def partial_dependence(
         The model to explain.
     column : str or int, or a pair of those
         A name or a position. Of a pair, every combination of values is tried, even those that no
-        row has, where the model can only guess.
+        row has, where the model can only guess. The name of a derived column, such as
+        "opened: its weekday", changes that part alone.
     X : table, optional
         The rows to average over. By default the training rows.
     sample_weight : array_like, optional
@@ -90,11 +93,11 @@ def partial_dependence(
     weights = encode_weights(sample_weight, matrix.shape[0])
     if weights is None:
         weights = _weights_in_training(fitted, None if X is None else matrix)
-    columns = find_columns(fitted.schema, one_or_several(fitted.schema, column))
+    columns = find_columns(fitted.schema.flat, one_or_several(fitted.schema, column))
     if len(columns) not in (1, 2) or len(set(columns)) < len(columns):
         raise ValueError(f"Give one column, or a pair of different ones, not {column!r}.")
     n_values, max_rows = whole("n_values", n_values, 2, 1000), limit("max_rows", max_rows, 1)
-    grids = {j: _grid(matrix, weights, fitted.schema, j, n_values) for j in columns}
+    grids = {j: _grid(matrix, weights, fitted.schema.flat, j, n_values) for j in columns}
     values, seed_se = _surface(fitted.model, matrix, weights, grids, max_rows, fitted.n_threads)
     figures = {"dependence": values, "seed_se": seed_se}
     if sampling:
@@ -129,7 +132,9 @@ def dependence_in(
     max_rows: int,
     n_threads: int,
 ) -> pd.DataFrame:
-    grids = {column: _grid(matrix, weights, model.schema, column, n_values)}
+    """Return the table for one of the matrix's columns. A date's calendar parts are held."""
+    model = replace(model, schema=model.schema.flat) if column in model.schema.dates else model
+    grids = {column: _grid(matrix, weights, model.schema.flat, column, n_values)}
     values, seed_se = _surface(model, matrix, weights, grids, max_rows, n_threads)
     return _tabulated(model, grids, {"dependence": values, "seed_se": seed_se})
 
@@ -146,7 +151,7 @@ def _surface(
     rows, shares = representative_rows(weights, matrix.shape[0], max_rows)
     matrix, (*held, (column, grid)) = take_rows(matrix, rows), grids.items()
     edits: Iterable[Matrix] = (
-        with_columns(matrix, [other], np.full((len(rows), 1), value))
+        _with_point(model.schema, matrix, [other], [value])
         for other, values in held
         for value in values
     )
@@ -159,7 +164,8 @@ def _surface(
 def _curve(
     model: Model, matrix: Matrix, weights: Floats, column: int, grid: Floats, n_threads: int
 ) -> tuple[Floats, Floats]:
-    if needs_votes(model):
+    has_parts = any(column in feature.columns for feature in model.schema.derived)
+    if model.calibration or len(model.forest.basis) or has_parts:
         return curve_by_votes(model, matrix, weights, column, grid, n_threads)
     rows = np.arange(matrix.shape[0])
     narrow = narrowed(model.forest, matrix.shape[1])
@@ -184,7 +190,7 @@ def _curve(
 
 
 def _tabulated(model: Model, grids: dict[int, Floats], figures: dict[str, Floats]) -> pd.DataFrame:
-    schema, target = model.schema, model.target
+    schema, target = model.schema.flat, model.target
     outputs = target.output_names()
     shown = target.reported_slots
     axes = [
@@ -211,6 +217,13 @@ def _grid(
     cells = matrix.tocsc()[:, [column]].toarray() if is_sparse(matrix) else matrix[:, column]
     cells, weights = cells.ravel(), np.ones(len(cells)) if weights is None else weights
     known = np.isfinite(cells) & (weights > 0)
+    if column in schema.text and OTHER_TEXT in schema.levels[column]:
+        known &= cells != schema.levels[column].index(OTHER_TEXT)
+        if not known.any():
+            raise ValueError(
+                f"Column {schema.name(column)!r} holds text of which no string is common. Ask for "
+                "one of its parts, which derived_features_ lists."
+            )
     cells, weights = cells[known].astype(np.float64), weights[known]
     if not len(cells):
         raise ValueError(f"Column {schema.name(column)!r} has no values in these rows.")
@@ -227,8 +240,13 @@ def _grid(
     return np.unique(np.quantile(distinct, shares, weights=capped, method="inverted_cdf"))
 
 
-def needs_votes(model: Model) -> bool:
-    return bool(model.calibration or len(model.forest.basis))
+def _with_point(schema: Schema, matrix: Matrix, columns: Any, point: Any) -> Matrix:
+    """Return a copy in which every row has these values in these columns."""
+    if not schema.derived:
+        return with_columns(matrix, columns, np.tile(point, (matrix.shape[0], 1)))
+    for column, cell in zip(columns, point, strict=True):
+        matrix = schema.with_cell(matrix, int(column), cell)
+    return matrix
 
 
 def curve_by_votes(
@@ -238,7 +256,7 @@ def curve_by_votes(
     means, seed_se = np.empty((2, len(grid), model.target.n_slots))
     columns, points = _with_twins(model, matrix, column, grid)
     for place, point in enumerate(points):
-        cells = with_columns(matrix, columns, np.tile(point, (len(weights), 1)))
+        cells = _with_point(model.schema, matrix, columns, point)
         accumulator = model.accumulator(len(weights), _GROUPS).add(model.votes(cells, n_threads))
         means[place] = np.average(accumulator.means, 0, weights)
         others = np.array(
@@ -254,7 +272,8 @@ def _with_twins(model: Model, matrix: Matrix, column: int, grid: Floats) -> tupl
     A twin has nearly the column's ranks, as an area has those of a side. A projection may weigh the
     two against each other, so that moving one alone shows a slope that no row has.
     """
-    numbers = np.setdiff1d(model.forest.basis["column"], list(model.schema.unordered))
+    numbers = np.setdiff1d(model.forest.basis["column"], list(model.schema.flat.unordered))
+    numbers = numbers[numbers < model.schema.n_columns]
     if column not in numbers:
         return np.array([column]), grid[:, None]
     cells = pd.DataFrame(dense_floats(matrix[:, numbers]), columns=numbers)

@@ -78,8 +78,8 @@ def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
             Branch(depth, column, condition, outcome, weights[node] / weights[0], cut_off)
         )
         if left != NO_CHILD and not cut_off:
-            name = _name(forest, tree.feature[node], model.schema)
-            to_left, to_right = _conditions(tree, node, model.schema)
+            name = _name(forest, tree.feature[node], model.schema.flat)
+            to_left, to_right = _conditions(tree, node, model.schema.flat)
             waiting += [(left + 1, depth + 1, name, to_right), (left, depth + 1, name, to_left)]
     return branches
 

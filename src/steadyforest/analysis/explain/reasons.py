@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 from steadyforest._utils.checks import limit, notify
 from steadyforest._utils.parallel import progress_bar
 from steadyforest._utils.text import shown
-from steadyforest.data.matrix import Matrix
+from steadyforest.data.features.base import Texts
+from steadyforest.data.features.text import TextFeatures
+from steadyforest.data.matrix import Matrix, is_sparse, texts_in
 from steadyforest.data.schema import Schema, column_names, values_as_given
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.fitted import FittedForest, exportable
@@ -140,7 +142,8 @@ def reasons(model: Any, X: Any, top: int = 4, *, verbose: bool = False) -> pd.Da
         or "higher" or "lower"; `contribution`, in that class's probability or in the target's
         units; and `repeat_probability`, the chance that a fit with another seed has this column
         among the row's `top` reasons, toward the same. That is NaN with under four trees, and does
-        not cover a change in the training rows.
+        not cover a change in the training rows. A model with derived columns adds `part`: the one
+        that contributes most, such as "its weekday", or None if that is the column itself.
 
     Examples
     --------
@@ -156,7 +159,7 @@ def reasons(model: Any, X: Any, top: int = 4, *, verbose: bool = False) -> pd.Da
     B02     1   home  rent    bad           0.1                 1.0
     """
     fitted = explainable(model, "reasons")
-    table = reasons_in(fitted, fitted.validate_input(X), limit("top", top, 1), verbose)
+    table = reasons_in(fitted, X, limit("top", top, 1), verbose)
     return table.set_axis(X.index[table.index]) if isinstance(X, pd.DataFrame) else table
 
 
@@ -171,9 +174,9 @@ def explainable(model: Any, asker: str) -> FittedForest:
     return fitted
 
 
-def reasons_in(fitted: FittedForest, matrix: Matrix, top: int, verbose: bool) -> pd.DataFrame:
+def reasons_in(fitted: FittedForest, X: Any, top: int, verbose: bool) -> pd.DataFrame:
     """Return the table that `reasons` documents, indexed by the rows' positions."""
-    target, parts = fitted.target, []
+    target, schema, matrix, parts = fitted.target, fitted.schema, fitted.validate_input(X), []
     if target.lacks_positive:
         notify(
             f"Each reason is for the probability of {shown(target.pos_label)}, the later class by "
@@ -196,14 +199,18 @@ def reasons_in(fitted: FittedForest, matrix: Matrix, top: int, verbose: bool) ->
         toward = np.where(found["contribution"] > 0, "higher", "lower")
     else:
         toward = target.predictions_at(votes, slots[found["row"]])
+    texts = texts_in(X, schema)
     columns = {
         "rank": found["rank"],
         "column": np.array(column_names(fitted.schema), object)[found["column"]],
-        "value": _as_given(fitted.schema, found["column"], found["cell"]),
+        "value": _as_given(schema, matrix, texts, found["row"], found["column"]),
         "toward": toward,
         "contribution": found["contribution"],
         "repeat_probability": found["chance"],
     }
+    if schema.derived:
+        places = zip(found["row"], found["column"], found["part"], strict=True)
+        columns["part"] = np.array([_part_in_words(schema, texts, *it) for it in places], object)
     return pd.DataFrame(columns).set_axis(found["row"])
 
 
@@ -213,14 +220,31 @@ def _slots_to_explain(model: Model, outputs: Floats) -> Ints:
     return outputs.argmax(axis=1)
 
 
-def _as_given(schema: Schema, columns: Ints, cells: Floats) -> Any:
+def _as_given(schema: Schema, matrix: Matrix, texts: Texts, rows: Ints, columns: Ints) -> Any:
+    """Return the cells at these rows and columns as numbers, levels, dates or text."""
+    cells = (matrix.tocsr() if is_sparse(matrix) else matrix)[rows, columns] if len(rows) else []
+    cells = np.asarray(cells, np.float64).ravel()
     if not (schema.levels or schema.dates):
         return cells
     values = cells.astype(object)
     for column in np.unique(columns):
         known = (columns == column) & ~np.isnan(cells)
-        values[known] = np.asarray(pd.Series(values_as_given(schema, column, cells[known])), object)
+        given = values_as_given(schema, column, cells[known])
+        values[known] = (
+            texts[column][rows[known]] if column in texts else pd.Series(given).astype(object)
+        )
     return values
+
+
+def _part_in_words(schema: Schema, texts: Texts, row: int, column: int, place: int) -> str | None:
+    """Name the derived column at `place`. For a score of text, name the word that moves it most."""
+    if place < schema.n_columns:
+        return None
+    feature, part = schema.parts[place - schema.n_columns]
+    if isinstance(feature, TextFeatures):
+        number = place - int(np.flatnonzero(schema.sources[0] == column)[1])
+        return feature.in_words(texts[column][row], number) or part.name
+    return part.name if column == feature.columns[0] else schema.flat.name(place)
 
 
 class _Finder:
@@ -228,6 +252,7 @@ class _Finder:
 
     def __init__(self, model: Model, top: int) -> None:
         self.model, self.shares = model, Contributions(model)
+        self.columns = np.unique(model.schema.sources[:, self.shares.columns])  # the user's
         rounding = _ROUNDING * np.abs(model.forest.values).max(initial=0)
         self.rule = Rule(top, rounding, either_way=not model.target.has_classes)
         self.mixtures = ResamplingWeights.of(model.n_trees)
@@ -242,6 +267,7 @@ class _Finder:
             sums.append(self._calibrated(summed, forest_votes)[everyone, :, slots])
             # Added in order, so that a row's bits do not depend on the rows beside it.
             votes.append(summed.cumsum(axis=1)[:, -1] + self.shares.bases[trees].sum(axis=0))
+        by_part, sums = sum(sums[1:], sums[0]), list(map(self._by_input, sums))
         (means, deviations), (mean_votes, vote_deviations) = map(self._moments, (sums, votes))
         sizes, chances = self.rule.sizes(means), np.full(means.shape, np.nan)
         if mixtures := self.mixtures:
@@ -256,11 +282,26 @@ class _Finder:
         return {
             "row": rows,
             "rank": ranks + 1,
-            "column": self.shares.columns[places],
-            "cell": cells[rows, places],
+            "column": self.columns[places],
+            "part": self._leading_parts(by_part[rows] * np.sign(means[rows, places, None]), places),
             "contribution": means[rows, places],
             "chance": chances[rows, places],
         }
+
+    def _by_input(self, contributions: Floats) -> Floats:
+        """Sum (n_rows, the matrix's columns in use) to (n_rows, `columns`)."""
+        schema = self.model.schema
+        if not schema.derived:
+            return contributions
+        full = np.zeros((len(contributions), schema.width))
+        full[:, self.shares.columns] = contributions
+        return schema.by_input(full, axis=1)[:, self.columns]
+
+    def _leading_parts(self, contributions: Floats, places: Ints) -> Ints:
+        """Return, for each reason, the matrix's column that contributes most to it."""
+        sources = self.model.schema.sources[:, None, self.shares.columns]
+        is_own = (sources == self.columns[places, None]).any(axis=0)
+        return self.shares.columns[np.where(is_own, contributions, -np.inf).argmax(axis=1)]
 
     def _moments(self, by_group: list[Floats]) -> tuple[Floats, Floats]:
         """Return the mean over trees, and by row each group's deviation from it."""

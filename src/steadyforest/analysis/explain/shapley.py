@@ -18,9 +18,9 @@ def shap_values(model: Any, X: Any) -> Any:
     """Share out each row's prediction among the columns, by their exact Shapley values.
 
     A column that is left out is averaged over the training rows that reached each split on it
-    (path-dependent TreeSHAP). A column of categories gets one value, like any other. For a
-    calibrated model, the values are exact for the mean of the trees, and are rescaled to the
-    calibrated output.
+    (path-dependent TreeSHAP). A column of categories gets one value, like any other, and the values
+    of derived columns are added to their column's. For a calibrated model, the values are exact for
+    the mean of the trees, and are rescaled to the calibrated output.
 
     Parameters
     ----------
@@ -67,7 +67,9 @@ def shap_values(model: Any, X: Any) -> Any:
         return shap.Explanation(
             values[:, :, slots],
             base_values[:, slots],
-            data=matrix.toarray() if is_sparse(matrix) else np.array(matrix, np.float64),
+            data=matrix.toarray()
+            if is_sparse(matrix)
+            else np.array(matrix[:, : schema.n_columns], np.float64),
             display_data=shown,
             feature_names=[schema.name(column) for column in range(schema.n_columns)],
             output_names=names,
@@ -86,10 +88,10 @@ def shap_values(model: Any, X: Any) -> Any:
 def _shapley_values(fitted: Model, matrix: Matrix, n_threads: int) -> tuple[Floats, Floats]:
     """Return rows by columns by slots, and each slot's mean over the training rows."""
     shares, n_trees = Contributions(fitted), fitted.n_trees
-    values = np.zeros((matrix.shape[0], fitted.schema.n_columns, fitted.target.n_slots))
+    values = np.zeros((matrix.shape[0], fitted.schema.width, fitted.target.n_slots))
 
     def explain(rows: slice, cells: Floats) -> None:
         values[rows, shares.columns] = shares.summed(cells, range(n_trees)) / n_trees
 
     list(shares.by_block(explain, matrix, n_threads))
-    return values, shares.bases.mean(axis=0)
+    return fitted.schema.by_input(values, axis=1), shares.bases.mean(axis=0)

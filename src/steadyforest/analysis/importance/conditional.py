@@ -130,7 +130,7 @@ def conditioned(
     )
     units = rows if evaluation.groups is None else evaluation.groups[rows]
     relations = ConditionalSampler.of(
-        cells, np.isin(columns, list(model.schema.unordered)).tolist(), parts, units
+        cells, np.isin(columns, list(model.schema.flat.unordered)).tolist(), parts, units
     )
     voting = np.ones((model.n_trees, len(rows)), bool)
     if in_bag is not None:
@@ -146,7 +146,7 @@ def conditioned(
         by_tree = np.zeros((model.n_trees, 1))
         if not (related := relations.related_to(part)):
             return related, by_tree
-        # Lenders do not hang on the seed, so trees that share them stay independent.
+        # Donors do not hang on the seed, so trees that share them stay independent.
         generator = np.random.RandomState(increases.groups[part])
         donors = relations.donors(part, related, generator)
         for batch, forest in zip(batches, forests, strict=True):

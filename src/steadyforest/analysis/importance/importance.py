@@ -1,10 +1,11 @@
 """Permutation importance, and how much of its ranking is the seed's luck."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from steadyforest._utils.checks import limit
 from steadyforest.analysis.importance.conditional import conditioned
@@ -35,6 +36,7 @@ def importance(
     top_k: int = 5,
     sample_weight: Any = None,
     conditional: bool = False,
+    parts: bool = False,
     sampling: bool = False,
 ) -> pd.DataFrame:
     """Measure how much a tree's error rises, on average, when a column's values are permuted.
@@ -62,6 +64,9 @@ def importance(
         Permute a column only among rows that are alike in the columns that it goes with. This
         measures what it adds to those: nothing for a mere proxy, and little for either of two
         near copies, even of a cause.
+    parts : bool, default=False
+        List the derived columns apart, such as "opened: its weekday" and "remarks: the word
+        'engine'". By default they are permuted with the column that they come from.
     sampling : bool, default=False
         Also estimate the sampling noise, by refitting as `sampling_noise` does. It takes the
         training rows.
@@ -94,7 +99,7 @@ def importance(
     """
     evaluation = evaluation_of(model, X, y, sample_weight)
     halves = HalfSampling.of(model, X, y, "X and y") if sampling else None
-    return importance_in(evaluation, groups, top_k, conditional, halves)
+    return importance_in(evaluation, groups, top_k, conditional, halves, parts)
 
 
 def importance_in(
@@ -103,12 +108,17 @@ def importance_in(
     top_k: int = 5,
     conditional: bool = False,
     halves: HalfSampling | None = None,
+    parts: bool = False,
 ) -> pd.DataFrame:
     model, top_k = evaluation.model, limit("top_k", top_k, 1)
-    names, group_of = _grouped(model.schema, {} if groups is None else groups)
+    schema = model.schema.flat if parts else model.schema
+    names, by_column = _grouped(schema, {} if groups is None else groups)
+    group_of = by_column[schema.sources]
     increases, given = _loss_increases(evaluation, group_of, conditional)
     table = ranked(increases, names, min(top_k, len(names)))
-    table["impurity"] = np.bincount(group_of, impurity_importances(model.forest, len(group_of)))
+    table["impurity"] = np.bincount(
+        by_column, schema.by_input(impurity_importances(model.forest, schema.width))
+    )
     if halves:
 
         def figure(part: FittedForest) -> tuple[Floats, Floats]:
@@ -132,27 +142,40 @@ def importance_in(
 def _loss_increases(
     evaluation: Evaluation, group_of: Ints, conditional: bool
 ) -> tuple[LossIncreases, dict[int, list[int]]]:
-    """Return each member's increase in loss, and the groups that each was conditioned on."""
-    model = evaluation.model
+    """Return each member's increase in loss, and the groups that each was conditioned on.
+
+    `group_of` is (2, width): the groups of the two input columns that each column comes from.
+    """
+    model, matrix, n_threads = evaluation.model, evaluation.dataset.matrix, evaluation.n_threads
     in_bag = None
     if evaluation.out_of_bag:
-        in_bag = model.usable_bags().membership(n_threads=evaluation.n_threads)
+        in_bag = model.usable_bags().membership(n_threads=n_threads)
         # A leaf that was refitted on a row would make any column on the way there look important.
-        model = with_in_bag_leaves(model, evaluation.dataset, evaluation.n_threads)
-    add_loss = _loss_of(model, evaluation)
-    increases = loss_increases(
-        model,
-        evaluation.dataset.matrix,
-        add_loss,
-        group_of,
-        evaluation.rows,
-        in_bag,
-        evaluation.n_threads,
-        evaluation.weights,
-    )
-    if conditional:
-        return conditioned(increases, model, evaluation, add_loss, group_of, in_bag)
-    return increases, {}
+        model = with_in_bag_leaves(model, evaluation.dataset, n_threads)
+    add_loss, given, found = _loss_of(model, evaluation), dict[int, list[int]](), []
+    for turn in _turns(*group_of):
+        owners = np.where(turn[group_of[1]], group_of[1], group_of[0])
+        how = evaluation.rows, in_bag, n_threads, evaluation.weights
+        increases = loss_increases(model, matrix, add_loss, owners, *how)
+        if conditional:
+            increases, held = conditioned(increases, model, evaluation, add_loss, owners, in_bag)
+            given |= {group: own for group, own in held.items() if turn[group]}
+        kept = turn[increases.groups]
+        found.append((increases.groups[kept], increases.by_tree.compress(kept, axis=1)))
+    groups, by_tree = map(np.hstack, zip(*found, strict=True))
+    return LossIncreases(np.sort(groups), by_tree.take(np.argsort(groups), axis=1)), given
+
+
+def _turns(first: Ints, second: Ints) -> Iterator[NDArray[np.bool_]]:
+    """Mark, for each turn, groups that share no derived column, which can follow only one."""
+    waiting = np.ones(first.max() + 1, bool)
+    shared = [(a, b) for a, b in zip(first[first != second], second[first != second], strict=True)]
+    while waiting.any():
+        turn = waiting.copy()
+        for a, b in shared:
+            turn[b] &= not turn[a]
+        yield turn
+        waiting &= ~turn
 
 
 def _loss_of(model: Model, evaluation: Evaluation) -> AddLoss:

@@ -11,9 +11,11 @@ from steadyforest._utils.parallel import count_threads, progress_bar
 from steadyforest.analysis.importance.shadows import ShadowTest
 from steadyforest.data.dataset import Dataset, read_dataset
 from steadyforest.data.schema import column_names
+from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.bags import resolve_seed
 from steadyforest.tasks.inference import infer_task
+from steadyforest.training.features import with_features
 from steadyforest.training.method import with_groups
 from steadyforest.training.survival import plain_method
 
@@ -101,12 +103,17 @@ def select(
     >>> found["selected"][["x3", "x7", "x0"]].tolist()
     [True, True, False]
     """
-    dataset = read_dataset(
-        X, y, sample_weight, groups, task_type=infer_task(y, task), keep=keep_features
-    )
-    dataset = with_groups(dataset, X, groups, keep_features)
+    dataset = read_for_selection(X, y, sample_weight, groups, infer_task(y, task), keep_features)
     seed, n_threads = resolve_seed(random_state), count_threads(n_jobs)
     return selection_in(dataset, fdr, max_rounds, seed, n_threads, verbose)
+
+
+def read_for_selection(
+    X: Any, y: Any, weights: Any, groups: Any, task_type: type[Task], keep: Any
+) -> Dataset:
+    """Read the rows with their groups, and with the columns that are derived from one alone."""
+    dataset = read_dataset(X, y, weights, groups, task_type=task_type, keep=keep, reads_text=True)
+    return with_features(with_groups(dataset, X, groups, keep), pairs=False)
 
 
 def selection_in(
@@ -166,7 +173,7 @@ def _counted(dataset: Dataset, n_threads: int) -> Dataset:
     if not np.ptp(dataset.y, axis=1).any():
         notify("The target is the same in every row, so no column can be related to it.")
     canonical = plain_method(dataset.target).sort(dataset, n_threads)
-    return canonical.dataset if canonical else dataset
+    return dataset.take(canonical.rows) if canonical else dataset
 
 
 def _tabulated(tested: pd.DataFrame, names: list[str], fdr: float) -> pd.DataFrame:

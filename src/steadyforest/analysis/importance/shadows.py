@@ -34,7 +34,8 @@ class ShadowTest:
     """The columns that vary, binned once for all rounds (Kursa and Rudnicki, 2010)."""
 
     dataset: Dataset
-    columns: Ints  # the place of each in the user's table
+    columns: Ints  # the user's columns that vary
+    owners: Ints  # for each column of `dataset`, its place among those
     method: ClassicalMethod
 
     @classmethod
@@ -47,23 +48,25 @@ class ShadowTest:
         size = n_rows if len(dataset.y) > 1 else max(min(n_rows, 4 * int(n_uncommon)), 1)
         cells = _coarse_cells(dataset, size, n_threads)
         same = (cells == cells[0]) | (np.isnan(cells) & np.isnan(cells[0]))
-        columns, levels = np.flatnonzero(~same.all(axis=0)), dataset.schema.unordered
+        columns, levels = np.flatnonzero(~same.all(axis=0)), dataset.schema.flat.unordered
         kept = {place: levels[j] for place, j in enumerate(columns.tolist()) if j in levels}
         schema, y = Schema(len(columns), None, kept), dataset.target.winsorized(dataset.y)
-        coded = replace(dataset, matrix=cells[:, columns], schema=schema, y=y)
-        return cls(coded, columns, _method_for(coded, size))
+        coded = replace(dataset, matrix=cells[:, columns], schema=schema, y=y, texts={})
+        inputs, owners = np.unique(dataset.schema.sources[0, columns], return_inverse=True)
+        return cls(coded, inputs, owners, _method_for(coded, size))
 
     def round(self, seed: int, number: int, n_threads: int) -> Floats:
         """Draw new shadows and grow a forest. Return the columns' importances, then theirs."""
         generator = np.random.RandomState(np.random.SeedSequence([seed, number]).generate_state(4))
-        dataset, p = self.dataset, len(self.columns)
+        dataset, p = self.dataset, len(self.owners)
         cells, levels = dataset.matrix, dataset.schema.levels
         shadows = cells[donors(dataset.n_rows, dataset.groups, generator)]
         schema = Schema(2 * p, None, levels | {p + j: found for j, found in levels.items()})
         both = replace(dataset, matrix=np.hstack([cells, shadows]), schema=schema)
         forest_seed = int(generator.randint(2**62, dtype=np.int64))
         fitted = fit(both, self.method, seed=forest_seed, n_threads=n_threads)
-        return impurity_importances(fitted.model.forest, 2 * p).reshape(2, p)
+        found = impurity_importances(fitted.model.forest, 2 * p).reshape(2, p)
+        return np.array([np.bincount(self.owners, own) for own in found])
 
     def kinds(self) -> Ints:
         """Number the columns so that those of one kind have about the same luck with trees."""
@@ -76,7 +79,9 @@ class ShadowTest:
             size = round(2 * entropy if entropy > 1 else 2 + math.log2(entropy))
             category = place in dataset.schema.levels and entropy > 1
             keys.append((category, size, round(3 * _share_between(codes, dataset.groups))))
-        return np.unique(np.array(keys), axis=0, return_inverse=True)[1].ravel()
+        sums = np.zeros((len(self.columns), 4), np.int64)  # over a column and its derived ones
+        np.add.at(sums, self.owners, np.array([(*key, 1) for key in keys]))
+        return np.unique(sums, axis=0, return_inverse=True)[1].ravel()
 
 
 def donors(n_rows: int, groups: Ints | None, generator: np.random.RandomState) -> Ints:
@@ -101,11 +106,11 @@ def donors(n_rows: int, groups: Ints | None, generator: np.random.RandomState) -
 def _coarse_cells(dataset: Dataset, size: int, n_threads: int) -> NDArray[np.float32]:
     """Return the cells in few bins, which are quick to search and fit little noise."""
     matrix, n_bins = dataset.matrix, min(max(math.isqrt(size), 4), 64)
-    table = bin_cells(matrix, dataset.schema, n_bins, n_threads)
+    table = bin_cells(matrix, dataset.schema.flat, n_bins, n_threads)
     codes = table.codes[: matrix.shape[0] * matrix.shape[1]].reshape(matrix.shape[::-1]).T
     cells, missing = codes.astype(np.float32), table.columns["missing_bin"]
     cells[(codes == missing) & (missing != NO_BIN)] = np.nan
-    if categories := list(dataset.schema.unordered):
+    if categories := list(dataset.schema.flat.unordered):
         part = matrix[:, categories]
         cells[:, categories] = part.toarray() if is_sparse(part) else part
     return cells

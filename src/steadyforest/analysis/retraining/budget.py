@@ -165,7 +165,7 @@ def crossed_rows(dataset: Dataset, rows: Ints) -> Matrix:
     matrix = take_rows(dataset.matrix, random.choice(rows, 2 * size * _CROSSINGS))
     for start in range(0, matrix.shape[0], 2 * size):
         a, b = matrix[start : start + size], matrix[start + size : start + 2 * size]
-        own = (random.permutation(n_columns) % 2 == 0)[None]
+        own = (random.permutation(n_columns) % 2 == 0)[None, dataset.schema.sources[0]]
         parts.append(a.multiply(own) + b.multiply(~own) if is_sparse(a) else np.where(own, a, b))
     if is_sparse(matrix):
         from scipy.sparse import vstack

@@ -48,7 +48,7 @@ def wider_schema(schema: Schema, X: Any) -> Schema:
                 f"Column {schema.name(j)!r} has an order that lacks {listed(new)}. Those "
                 "cells count as missing; fit afresh to learn them."
             )
-    columns = sorted({*schema.unordered, *schema.empty} - schema.left_out)
+    columns = sorted({*schema.unordered, *schema.empty} - schema.left_out - schema.text)
     if not columns:
         return schema
     frame = frame.iloc[:, columns].copy()

@@ -61,7 +61,7 @@ class Refits:
 
     def candidate_counts(self, max_features: Iterable[Any] | None) -> list[int]:
         """Turn values of `max_features` into numbers of columns, or choose some up to all."""
-        p = self.dataset.schema.n_columns
+        p = self.dataset.schema.width
         if max_features is None:
             root = math.sqrt(p)
             spread = [root / 3, root, math.sqrt(root * p), p]

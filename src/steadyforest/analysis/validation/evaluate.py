@@ -27,6 +27,7 @@ from steadyforest.tasks.classification import decision_in_words
 from steadyforest.tasks.intervals import LEVEL
 from steadyforest.tasks.metrics import Metric, all_metrics, count_resamples, metric_for
 from steadyforest.tasks.scores import Predicted
+from steadyforest.training.features import relearned
 from steadyforest.training.method import Method
 from steadyforest.training.time_order import later_than, periods_of, time_column, times_in
 
@@ -285,6 +286,7 @@ def on_later_rows(evaluation: Evaluation, method: Method) -> Evaluation | None:
     times = times_in(dataset, column)
     last = later_than(times)
     is_later = times > last
+    dataset = relearned(dataset, np.flatnonzero(~is_later))
     past = dataset.take(np.flatnonzero(~is_later))
     if past.groups is not None and model.usable_bags().groups is None:
         past = replace(past, groups=None)

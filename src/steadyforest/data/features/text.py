@@ -23,7 +23,7 @@ from steadyforest.kernels.arrays import Floats, Ints, Singles
 OTHER_TEXT = "(other text)"  # the level of all strings that are too rare to be stored
 FEWEST_ROWS = 5  # that use a string or a term, for it to be stored
 MOST_CHARACTERS = 10_000  # The rest of a longer cell is not read.
-N_FOLDS = 5
+N_FOLDS = 8
 
 _UNSPACED = (  # Thai, Lao, Burmese, Khmer; symbols; Japanese and Chinese; emoji
     r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff"
@@ -125,18 +125,20 @@ class TextFeatures(Feature):
         values[values[:, -1] == 0] = np.nan
         return values
 
-    def leading_word(self, text: str, score: int) -> str | None:
-        """Return the word that moves one of a text's scores most, in the way that it moves."""
+    def in_words(self, text: str, part: int) -> str | None:
+        """Say what one of the derived columns finds in a text, if that is a word."""
         words = words_of(text)
-        _, terms, parts = self._weighted_terms([words])
-        by_term = dict(zip((self.terms[k] for k in terms), parts[:, score], strict=True))
+        if part >= len(self.labels):
+            word = (*self.words, None)[part - len(self.labels)]
+            return word and f"{'' if word in words else 'the lack of '}the word {word!r}"
+        _, terms, scores = self._weighted_terms([words])
+        pushes = scores[:, part] * np.sign(scores[:, part].sum())
+        by_term = dict(zip((self.terms[k] for k in terms), pushes, strict=True))
         by_word = {
-            word: sum(by_term.get(term, 0) for term in terms_of([word], self.is_short))
-            * np.sign(parts[:, score].sum())
-            for word in words
+            it: sum(by_term.get(t, 0) for t in terms_of([it], self.is_short)) for it in words
         }
         best = max(by_word, key=by_word.__getitem__, default=None)
-        return best if best and by_word[best] > 0 else None
+        return f"the word {best!r}" if best and by_word[best] > 0 else None
 
     def _weighted_terms(self, documents: list[list[str]]) -> tuple[Ints, Ints, Floats]:
         """Return each known term's document, its number, and its part of each score."""

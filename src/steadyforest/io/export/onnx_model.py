@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest import __version__
+from steadyforest.data.features.text import OTHER_TEXT
 from steadyforest.data.schema import Level, Schema
 from steadyforest.data.task import Task
+from steadyforest.io.export.onnx_features import derived_columns, refuse_text
 from steadyforest.io.export.onnx_trees import FIRST_CODE, Graph, mean_of_leaves
 from steadyforest.kernels.arrays import Ints
 from steadyforest.model.fitted import exportable
@@ -22,6 +24,7 @@ _MEANINGS = {
     "number": "A number; NaN if missing.",
     "date": "Seconds since 1970-01-01 UTC; NaN if missing.",
     "duration": "A duration in seconds (a time of day counts from midnight); NaN if missing.",
+    "text": "Text, without padding; empty if missing.",
     "category": "A category. Any value that is not among its levels counts as missing.",
 }
 _UNITS = {"date": "seconds since 1970-01-01 UTC", "duration": "seconds"}
@@ -34,6 +37,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     column, under the column's name: text as text, and dates as seconds since 1970. Durations are
     in seconds. A classifier gives `label` and `probabilities`, a regressor `prediction`. The
     metadata describe the columns, the classes and the threshold that `label` follows, in JSON.
+    Derived columns are computed inside it, but a model that reads the words of text is refused.
 
     Parameters
     ----------
@@ -58,6 +62,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     """
     fitted = exportable(model, "to_onnx").model
     schema, target = fitted.schema, fitted.target
+    refuse_text(schema)
     columns = [_describe(schema, column) for column in range(schema.n_columns)]
     if schema.levels or schema.dates:
         graph = Graph(reserved=(column["name"] for column in columns))
@@ -120,10 +125,13 @@ def _keys(levels: tuple[Level, ...], name: str) -> list[Any]:
 def _join_columns(graph: Graph, schema: Schema, columns: list[dict[str, Any]]) -> tuple[str, Ints]:
     """Add an input for each column that had values. Return their matrix, and where each is."""
     used = [column for column in range(schema.n_columns) if column not in schema.empty]
+    vectors = {column: _coded(graph, columns[column]) for column in used}
+    derived = [it for feature in schema.derived for it in derived_columns(graph, feature, vectors)]
+    vectors |= enumerate(derived, schema.n_columns)
     second_axis = graph.constant([1])
-    parts = [graph.add("Unsqueeze", _coded(graph, columns[it]), second_axis) for it in used]
-    places = np.zeros(schema.n_columns, np.int64)
-    places[used] = np.arange(len(used))
+    parts = [graph.add("Unsqueeze", vector, second_axis) for vector in vectors.values()]
+    places = np.zeros(schema.width, np.int64)
+    places[list(vectors)] = np.arange(len(vectors))
     return graph.add("Concat", *parts, axis=1), places
 
 
@@ -135,12 +143,15 @@ def _coded(graph: Graph, column: dict[str, Any]) -> str:
     if levels is None:
         return str(name)
     first = 0 if column.get("ordered") else FIRST_CODE  # Its cuts are at positions from 0.
+    codes = {level: float(code) for code, level in enumerate(levels, first)}
+    is_text = column["kind"] == "text"
+    codes |= {"": np.nan} if is_text else {}
     return graph.add(
         "LabelEncoder",
         name,
-        keys_tensor=np.array(levels, object if text else np.float64),
-        values_tensor=np.arange(len(levels), dtype=np.float64) + first,
-        default_tensor=np.array([np.nan]),
+        keys_tensor=np.array(list(codes), object if text else np.float64),
+        values_tensor=np.array(list(codes.values())),
+        default_tensor=np.array([codes.get(OTHER_TEXT, np.nan) if is_text else np.nan]),
     )
 
 

@@ -6,6 +6,10 @@ import numpy as np
 
 from steadyforest._utils.checks import LARGEST, MAX_COLUMNS, MAX_SLOTS
 from steadyforest._utils.table_format import TableFormat
+from steadyforest.data.features.base import Feature
+from steadyforest.data.features.categories import PAIR_FACTOR, LevelCount, LevelPair
+from steadyforest.data.features.dates import PARTS, DateGap, DateParts
+from steadyforest.data.features.text import N_FOLDS, TextFeatures
 from steadyforest.data.schema import COLUMN_SETS, Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
@@ -78,6 +82,39 @@ def check_schema(schema: Schema) -> None:
             and len(levels) == len(set(levels)) > 0,
             "a column's categories are not distinct values",
         )
+    require(schema.text <= set(schema.unordered), "a column of text has no levels")
+    require(type(schema.derived) is tuple, "the derived columns are of the wrong kind")
+    for feature in schema.derived:
+        require(
+            isinstance(feature, Feature)
+            and type(feature.columns) is tuple
+            and _fits(feature, schema),
+            "a derived column does not match the columns",
+        )
+
+
+def _fits(it: Feature, schema: Schema) -> bool:
+    """Tell whether a feature is whole, and is of columns of the type that it takes."""
+    columns, is_pair = set(it.columns), isinstance(it, DateGap | LevelPair)
+    if len(it.columns) != 1 + is_pair or not all(type(j) is int for j in columns):
+        return False
+    if isinstance(it, DateParts):
+        changes = require_array(it.changes, np.float64, (None,), "a zone's changes")
+        require_array(it.offsets, np.float64, (len(changes) + 1,), "a zone's offsets")
+        return columns <= schema.dates and set(it.names) <= set(PARTS) and len(it.names) > 0
+    if isinstance(it, TextFeatures):
+        require_array(it.rarities, np.float32, (len(it.terms),), "the terms' rarities")
+        require_array(it.weights, np.float32, (N_FOLDS, len(it.terms), len(it.labels)), "weights")
+        strings = (*it.terms, *it.labels, *it.words)
+        return columns <= schema.text and all(type(one) is str for one in strings)
+    if isinstance(it, LevelCount):
+        counts = require_array(it.counts, np.float64, (None,), "level counts")
+        return columns <= set(schema.unordered) and len(counts) > 0
+    if isinstance(it, LevelPair) and columns <= set(schema.unordered):
+        places = np.divmod(require_array(it.keys, np.int64, (None,), "pairs"), PAIR_FACTOR)
+        sizes = (len(schema.levels[j]) for j in it.columns)
+        return all(0 <= own.min() <= own.max() < n for own, n in zip(places, sizes, strict=True))
+    return isinstance(it, DateGap) and columns <= schema.dates
 
 
 def check_target(target: Task) -> None:
@@ -211,15 +248,15 @@ def check_model(model: Model) -> None:
     features = forest.nodes["feature"]
     n_projections = np.diff(forest.first_projection)
     require(
-        (np.maximum.reduceat(features, forest.roots[:-1]) < schema.n_columns + n_projections).all()
-        and np.isin(forest.basis["column"], np.arange(schema.n_columns)).all(),
+        (np.maximum.reduceat(features, forest.roots[:-1]) < schema.width + n_projections).all()
+        and np.isin(forest.basis["column"], np.arange(schema.width)).all(),
         "a split is on a column that does not exist",
     )
     for smoothing in filter(None, [model.smoothing, *(one.smoothing for one in model.cohorts)]):
         _check_smoothing_of(model, smoothing)
     require(model.mixture is None or type(model.mixture) is dict, "the mixture has no names")
     require(
-        np.isin(features[forest.split_types == BY_LEVEL], list(schema.unordered)).all(),
+        np.isin(features[forest.split_types == BY_LEVEL], list(schema.flat.unordered)).all(),
         "a split by categories is on a column that has none",
     )
     require(
@@ -243,7 +280,7 @@ def _check_smoothing_of(model: Model, smoothing: Smoothing) -> None:
     require(
         not smoothing.directions
         or (
-            len(smoothing.directions) == model.schema.n_columns
+            len(smoothing.directions) == model.schema.width
             and not len(model.forest.basis)
             and model.target.n_outputs == 1
             and model.target.n_slots == 1 + model.target.is_binary

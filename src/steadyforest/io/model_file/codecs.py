@@ -5,11 +5,15 @@ are kept for ever. The names of classes and fields are not. A key that is added 
 """
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from steadyforest._utils.table_format import TableFormat
+from steadyforest.data.features.categories import LevelCount, LevelPair
+from steadyforest.data.features.dates import DateGap, DateParts
+from steadyforest.data.features.text import TextFeatures
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
@@ -47,6 +51,11 @@ class Codec(NamedTuple):
     check: Callable[[Any], None] = lambda _: None
 
 
+def _by_fields(tag: str, kind: type) -> Codec:
+    """Return the codec of a dataclass whose fields are its keys, and so must keep their names."""
+    return Codec(tag, (kind,), lambda it: {f.name: getattr(it, f.name) for f in fields(it)}, kind)
+
+
 def _read_target(n_outputs: int, classes: Any, name: str | None) -> Task:
     return (
         Regression(n_outputs, None, name)
@@ -71,9 +80,11 @@ def _read_schema(
     verbatim: bool = True,
     reading: Any = None,
     left_out: Any = frozenset(),
+    text: Any = frozenset(),
+    derived: Any = (),
 ) -> Schema:
     sets = (dates, empty, ordered, durations, zoned)
-    return Schema(n_columns, names, levels, *sets, verbatim, reading, left_out)
+    return Schema(n_columns, names, levels, *sets, verbatim, reading, left_out, text, derived)
 
 
 def _read_model(
@@ -146,13 +157,18 @@ CODECS = [
             "verbatim": it.verbatim,
             "reading": it.table_format,
             "left_out": it.left_out,
+            "text": it.text,
+            "derived": it.derived,
         },
         _read_schema,
         checks.check_schema,
     ),
-    Codec(
-        "reading", (TableFormat,), lambda it: dict(vars(it)), TableFormat
-    ),  # Its fields are its keys.
+    _by_fields("reading", TableFormat),
+    _by_fields("date-parts", DateParts),  # These are checked with their schema.
+    _by_fields("date-gap", DateGap),
+    _by_fields("level-count", LevelCount),
+    _by_fields("level-pair", LevelPair),
+    _by_fields("text-features", TextFeatures),
     Codec("target", (Classification, Regression), _write_target, _read_target, checks.check_target),
     Codec(
         "survival-target",

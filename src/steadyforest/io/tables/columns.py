@@ -239,8 +239,8 @@ class Converter:
                 f"{column.place(first_of(cells, ~zoned))}, without the time zone that others have. "
                 "It was taken to be in UTC."
             )
-        values = np.append(values, np.datetime64("NaT", "us"))[codes]
-        return dates.in_utc(values) if zoned.any() else values
+        by_row = np.append(values, np.datetime64("NaT", "us"))[codes]
+        return dates.in_zone(by_row, dates.zone_written(values, written)) if zoned.any() else by_row
 
     def _settle_order(self, column: Column, cell: str) -> bool:
         if self._day_first is not None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from steadyforest.data.values import spread_in_time, zone_with
 from steadyforest.io.tables.grid import Text, matches
 
 _MONTH_NAMES = (
@@ -120,9 +121,18 @@ def are_dotted_months(text: Text) -> bool:
     return bool(matches(cells, _DOTTED_MONTH.pattern).all() and matches(cells, "^0").any())
 
 
-def in_utc(moments: np.ndarray) -> pd.api.extensions.ExtensionArray:
-    """Mark dates as having named their zone."""
-    return pd.DatetimeIndex(moments).tz_localize("UTC").array
+def in_zone(moments: np.ndarray, zone: str) -> pd.api.extensions.ExtensionArray:
+    """Mark dates in UTC as having named this zone."""
+    return pd.DatetimeIndex(moments).tz_localize("UTC").tz_convert(zone).array
+
+
+def zone_written(moments: np.ndarray, cells: Text) -> str:
+    """Name the zone that the offsets in these cells are of. `moments` are their dates in UTC."""
+    rows = np.flatnonzero(~np.isnat(moments))
+    seconds = moments[rows].astype("datetime64[s]").astype(np.float64)
+    some = spread_in_time(seconds)
+    zones = ((_parts(cell) or {}).get("zone") for cell in cells.take(rows[some]).to_pylist())
+    return zone_with(seconds[some], 3600 * np.array(list(map(_hours_ahead, zones))))
 
 
 def iso_dates(text: Text) -> np.ndarray | pd.api.extensions.ExtensionArray | None:
@@ -131,7 +141,7 @@ def iso_dates(text: Text) -> np.ndarray | pd.api.extensions.ExtensionArray | Non
         with suppress(pa.ArrowInvalid):
             text[:20].cast(unit)  # A cast that fails still visits every cell.
             moments = np.asarray(text.cast(unit).cast(pa.timestamp("us")))
-            return in_utc(moments) if unit.tz else moments
+            return in_zone(moments, zone_written(moments, text)) if unit.tz else moments
     return None
 
 

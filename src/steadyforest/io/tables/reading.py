@@ -103,8 +103,9 @@ def read_table(
         More spellings of a missing value, in every column. A number counts however it is written.
     types : mapping, optional
         By column name: "number", "date", "duration", "category", "text" (each cell exactly as
-        written), or a list of known levels. A cell that spells one of those levels becomes that
-        level, be it text, a number or a boolean; any other cell stays as text.
+        written, whose words a steady forest reads), or a list of known levels. A cell that spells
+        one of those levels becomes that level, be it text, a number or a boolean; any other cell
+        stays as text.
     columns : sequence of str, optional
         Read only these, in this order and under these names, whatever their case in the file.
     drop : sequence of str, optional
@@ -182,12 +183,17 @@ def _read(data: bytes, options: Options) -> pd.DataFrame:
         from steadyforest.io.tables.layout import read_grid
 
         table = read_grid(split_text(data, options), options)
-    zoned = [name for name, cells in table.items() if isinstance(cells.dtype, pd.DatetimeTZDtype)]
-    table |= {name: np.asarray(pd.DatetimeIndex(table[name]).tz_localize(None)) for name in zoned}
+    zoned = {
+        k: str(it.dtype.tz) for k, it in table.items() if isinstance(it.dtype, pd.DatetimeTZDtype)
+    }
+    table |= {name: np.asarray(pd.DatetimeIndex(table[name]).tz_convert(None)) for name in zoned}
     table = without_markers(table, options)
     # Copying joins the columns into blocks, which only a wide table is the faster for.
     frame = pd.DataFrame({k: _writable(v) for k, v in table.items()}, copy=len(table) > _NARROW)
-    facts = {"weights": weights, "utc": zoned, ATTRS_KEY: format_as_read(options).plain()}
+    declared = {folded(k): it for k, it in options.types.items() if it in ("text", "category")}
+    types = {name: declared[folded(name)] for name in table if folded(name) in declared}
+    facts = {"weights": weights, "zones": zoned, "types": types}
+    facts[ATTRS_KEY] = format_as_read(options).plain()
     frame.attrs = {key: fact for key, fact in facts.items() if fact}
     return frame
 

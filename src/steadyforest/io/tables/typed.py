@@ -12,7 +12,7 @@ from pyarrow.parquet import ParquetFile
 
 from steadyforest._utils.text import shown, text_holds
 from steadyforest.io.tables.columns import Converter, Values
-from steadyforest.io.tables.dates import in_utc
+from steadyforest.io.tables.dates import in_zone
 from steadyforest.io.tables.grid import chunks
 from steadyforest.io.tables.kinds import Column, as_category, as_levels, without_lookalikes
 from steadyforest.io.tables.numerals import narrowed, number_text
@@ -47,7 +47,7 @@ def convert_typed(
 
     if kind == declared == "date":
         moments = np.asarray(values.cast(pa.timestamp("us"), safe=False))
-        return in_utc(moments) if getattr(values.type, "tz", None) else moments
+        return in_zone(moments, values.type.tz) if getattr(values.type, "tz", None) else moments
     if kind == declared == "duration":
         if types.is_time(values.type):
             values = values.cast(pa.time64("us"), safe=False).cast(pa.int64())

@@ -70,7 +70,7 @@ def as_written(cells: pd.DataFrame, read: pd.DataFrame, filled: pd.DataFrame) ->
             is_percent = known.any() and texts[known].str.endswith("%").all()
             fills = _texts(column * 100) + "%" if is_percent else _texts(column)
             columns[name] = texts.where(known, fills)
-        elif name in read.attrs.get("utc", ()):
+        elif name in read.attrs.get("zones", ()):
             columns[name] = column.dt.tz_localize("UTC")
         else:
             columns[name] = _texts(column) if is_number else column

@@ -5,6 +5,9 @@ import pandas as pd
 from steadyforest import plots
 from steadyforest._utils.text import FEWEST_TO_NAME
 from steadyforest.analysis.explain.dependence import dependence_in
+from steadyforest.analysis.importance.importance import importance_in
+from steadyforest.data.features.dates import HOUR, WEEKDAY, DateParts
+from steadyforest.data.features.text import OTHER_TEXT
 from steadyforest.data.schema import column_names
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.present.changes import drift_listing, drift_verdict
@@ -14,7 +17,7 @@ from steadyforest.present.scores import about
 _MOST_BARS, _MOST_PLOTS, _MOST_NAMED = 20, 4, 3
 NO_TEST = "A ranking is not a significance test. For one, use steadyforest select."
 NO_SKILL = "The model is not clearly better than guessing, so this order may be chance."
-_MOST_DRIFT_BARS = 15
+_MOST_DRIFT_BARS, _MOST_PARTS = 15, 10
 
 
 def leaders(importance: pd.DataFrame, has_skill: bool, out_of_bag: bool) -> str:
@@ -58,39 +61,65 @@ def importance_section(importance: pd.DataFrame, has_skill: bool) -> list[Block]
     ]
 
 
+def parts_section(evaluation: Evaluation, has_skill: bool) -> dict[str, list[Block]]:
+    """Return the section under its heading, or nothing for a model without derived columns."""
+    schema = evaluation.model.schema
+    if not (schema.derived and has_skill):
+        return {}
+    clear = _standing_out(importance_in(evaluation, parts=True))
+    clear = clear[clear.index.isin(column_names(schema.flat)[schema.n_columns :])][:_MOST_PARTS]
+    if clear.empty:
+        return {}
+    said = (
+        "The model also learns from columns that it derives from yours, such as a date's weekday "
+        "or the words of a text. Above, each counts with the column that it comes from. These are "
+        "the ones that matter most when they are shuffled alone."
+    )
+    figures = clear[["importance", "seed_se"]].set_axis(["Importance", "Seed SE"], axis=1)
+    return {
+        "Which parts of columns matter": [said, table(figures.rename_axis("Part").reset_index())]
+    }
+
+
 def dependence_section(
     evaluation: Evaluation, importance: pd.DataFrame, has_skill: bool
 ) -> list[Block]:
-    model, pictures = evaluation.model, []
+    schema, pictures = evaluation.model.schema, []
+    names = column_names(schema.flat)
     for name in _standing_out(importance).index[: _MOST_PLOTS * has_skill]:
-        column = column_names(model.schema).index(name)
-        found = dependence_in(
-            model,
-            evaluation.dataset.matrix,
-            evaluation.weights,
-            column,
-            16,
-            300,
-            evaluation.n_threads,
-        )
-        if column in model.schema.levels:
-            counts = pd.Series(evaluation.dataset.matrix[:, column]).value_counts()
-            common = [
-                model.schema.levels[column][int(k)] for k in counts.index[counts >= FEWEST_TO_NAME]
-            ]
-            found = found[found.index.isin(common)]
-        if found.empty:
-            continue
-        pictures.append(
-            picture(f"Dependence on {name}", (4.6, 3.4), plots.partial_dependence, found)
-        )
+        cycles = [it for it in (f"{name}: its {HOUR}", f"{name}: its {WEEKDAY}") if it in names]
+        for shown in (name, *cycles):
+            if (found := _dependence(evaluation, names.index(shown))) is not None:
+                caption = f"Dependence on {shown}"
+                pictures.append(picture(caption, (4.6, 3.4), plots.partial_dependence, found))
     if not pictures:
         return ["No column stands out from noise, so any shape that was drawn could be chance."]
     said = (
         "The mean prediction if every row had the same value in one column. The bands show seed "
         "noise only. They are no confidence intervals, and cover neither sampling noise nor bias."
     )
+    if any(isinstance(feature, DateParts) for feature in schema.derived):
+        said += " A date's own plot leaves each row its hour, weekday and season."
     return [said, pictures]
+
+
+def _dependence(evaluation: Evaluation, column: int) -> pd.DataFrame | None:
+    """Return the table for one of the matrix's columns, without levels too rare to be named."""
+    model, matrix, schema = (
+        evaluation.model,
+        evaluation.dataset.matrix,
+        evaluation.model.schema.flat,
+    )
+    common = None
+    if column in schema.levels:
+        counts = pd.Series(matrix[:, column]).value_counts()
+        common = {schema.levels[column][int(k)] for k in counts.index[counts >= FEWEST_TO_NAME]}
+        if not common - {OTHER_TEXT}:
+            return None
+    n_values = 16 if column < model.schema.n_columns else 24
+    how = n_values, 300, evaluation.n_threads
+    found = dependence_in(model, matrix, evaluation.weights, column, *how)
+    return found if common is None else found[found.index.isin(common)]
 
 
 def _standing_out(importance: pd.DataFrame) -> pd.DataFrame:

@@ -68,6 +68,11 @@ def methods_section(
         f"{rows}{model.schema.n_columns - len(model.schema.left_out):,} predictors with "
         f"{_METHODS.get(stem, 'a random forest (Breiman, 2001)')}, using {name} in steadyforest "
         f"{steadyforest.__version__} (number of trees {model.n_trees:,}, seed {model.seed}).",
+        f"From the dates, text and categories among them, {len(model.schema.parts):,} further "
+        "predictors were derived; scores of text were cross-fitted ridge regressions."
+        if model.schema.text and model.schema.derived
+        else f"From these, {len(model.schema.parts):,} further predictors were derived."
+        * bool(model.schema.derived),
         _on_bags(bags) if bags else "",
         _on_mixture(model.mixture) if model.mixture else "",
         "Leaf values were refitted on all observations and shrunk toward those of the nodes above "

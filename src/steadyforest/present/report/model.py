@@ -22,6 +22,7 @@ from steadyforest.present.report.columns import (
     drift_section,
     importance_section,
     leaders,
+    parts_section,
 )
 from steadyforest.present.report.methods import methods_section
 from steadyforest.present.report.page import (
@@ -162,6 +163,7 @@ def model_page(
         "Seed noise": _seed_noise(result),
         "Error as trees are added": _curve(evaluation),
         "Which columns matter": importance_section(importance, result.has_skill),
+        **parts_section(evaluation, result.has_skill),
         "How predictions depend on them": dependence_section(
             evaluation, importance, result.has_skill
         ),

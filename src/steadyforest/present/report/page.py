@@ -100,7 +100,13 @@ def data_profile(X: pd.DataFrame, schema: Schema) -> list[Block]:
     lines = [
         (name, "identifier, left out", np.nan, np.nan, "")
         if j in schema.left_out
-        else (name, _TYPES.get(c.dtype.kind, "category"), c.isna().sum(), c.nunique(), _values(c))
+        else (
+            name,
+            "text" if j in schema.text else _TYPES.get(c.dtype.kind, "category"),
+            c.isna().sum(),
+            c.nunique(),
+            _values(c),
+        )
         for j, (name, c) in enumerate(X.iloc[:, : _MOST_LINES + 1].items())
     ]
     headings = ["Column", "Read as", "Missing", "Distinct", "Range, or commonest"]

@@ -118,7 +118,7 @@ def room_for_tops(settings: Settings, sample: Dataset, n_rows: int, part: int) -
     in_bag = max(leaf, split / 2) / min(settings.max_samples or 1, 1)
     min_leaf = _ROOM_FOR_LEAVES * max(in_bag, settings.min_weight_fraction_leaf * n_rows)
     depth = _DEEPEST_TOP if settings.max_depth is None else settings.max_depth // 2
-    depth = 0 if _of_whole_trees(settings, sample.schema.n_columns) else depth
+    depth = 0 if _of_whole_trees(settings, sample.schema.width) else depth
     constrained = np.flatnonzero(directions_of(sample, settings.monotonic_cst))
     return Room(part, math.ceil(min_leaf), depth, constrained)
 
@@ -166,10 +166,10 @@ def read_partitions(
 ) -> Dataset | PartitionedDataset:
     """Survey a Dask DataFrame. One that is no larger than a part is fetched whole."""
     keep = method.settings.keep_features
-    survey, pieces = survey_of(X, y, weights, task, keep, method.verbose)
+    survey, pieces = survey_of(X, y, weights, task, method.settings, method.verbose)
     if survey.n_rows <= rows_in_a_part(survey):
         dataset = whole_table(survey, pieces, method.verbose)
-        return with_groups(dataset, None, groups, keep, method.bags_found_groups)
+        return method.derive(with_groups(dataset, None, groups, keep, method.bags_found_groups))
     if groups is not False:
         first = whole_table(survey, pieces[:1], False)
         _refuse_groups(first.take(np.arange(min(first.n_rows, HEAD_ROWS))), keep)
@@ -199,8 +199,11 @@ def fit_partitions(
     scored_share = min(_MOST_SCORED / n_rows, _SCORED_PARTS * part / n_rows, _SCORED_SHARE)
     share = min(max(_GUIDING_PARTS * part / n_rows, _GUIDING_PER_PART / part), _GUIDING_SHARE)
     reader, sample = Reader.sampling(survey, pieces, scored_share + share, method.verbose)
+    is_scored = sample.keys <= key_at(scored_share)
+    schema = method.derive(sample.dataset.take(np.flatnonzero(~is_scored))).schema
+    survey, reader = replace(survey, schema=schema), replace(reader, schema=schema)
+    sample = sample._replace(dataset=sample.dataset.under(schema))
     job = Job(survey, replace(method, settings=settings), factors, key_at(scored_share))
-    is_scored = sample.keys <= job.last_scored
     scored, sample = (sample.take(np.flatnonzero(rows)) for rows in (is_scored, ~is_scored))
 
     guide = replace(sample.dataset, weights=job.weights_of(sample.dataset))
@@ -216,7 +219,7 @@ def fit_partitions(
         numbers = range(first, first + count_tops(room, method.size))
         grown = list(in_order(top_grower.grow, numbers, n_threads))
         if not first:
-            warn_of_random_parts(grown, settings, room, survey.schema.n_columns)
+            warn_of_random_parts(grown, settings, room, survey.schema.width)
         return grown
 
     grower = ClusterGrower(pieces, reader, job, tops, scored._replace(dataset=dataset), seed)

@@ -92,7 +92,7 @@ def grow_subtrees(frame: pd.DataFrame, job: Job, streams: Words, depth: int, n_p
     survey, order = job.survey, np.argsort(frame["key"].to_numpy())
     dataset = Dataset(
         survey.schema,
-        frame.iloc[:, : survey.schema.n_columns].to_numpy(),
+        frame.iloc[:, : survey.schema.width].to_numpy(),
         survey.target,
         frame["y"].to_numpy()[None],
         frame["weight"].to_numpy() if "weight" in frame else None,

@@ -13,14 +13,21 @@ import pandas as pd
 
 from steadyforest._utils.checks import notify
 from steadyforest.data.dataset import Dataset, encode_weights
-from steadyforest.data.frames import describe_frame, frame_to_floats, joint_schema, names_of
+from steadyforest.data.frames import (
+    describe_frame,
+    find_text,
+    frame_to_floats,
+    joint_schema,
+    names_of,
+)
 from steadyforest.data.identifiers import identifiers_in
-from steadyforest.data.matrix import infinity_error
+from steadyforest.data.matrix import infinity_error, texts_in
 from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, Words
 from steadyforest.training.canonical import row_hashes
 from steadyforest.training.dask.client import computed, shared
+from steadyforest.training.settings import Settings
 
 _TARGET, _WEIGHT = "steadyforest target", "steadyforest weight"
 HEAD_ROWS = 20_000  # of the first partition, which are searched for identifiers and groups
@@ -51,7 +58,15 @@ class Survey:
         own, encoded = self.target.encode(y, len(y)) if len(y) else (self.target, np.empty((1, 0)))
         matrix = frame_to_floats(X, self.schema).astype(self.cell, copy=False)
         encoded = self.target.recode(encoded, own)
-        return Dataset(self.schema, matrix, self.target, encoded, weights, X.index)
+        return Dataset(
+            self.schema,
+            matrix,
+            self.target,
+            encoded,
+            weights,
+            X.index,
+            texts=texts_in(X, self.schema),
+        )
 
 
 class _Found(NamedTuple):
@@ -68,7 +83,7 @@ class _Found(NamedTuple):
 
 
 def survey_of(
-    X: Any, y: Any, weights: Any, task_type: type[Task], keep: Any, verbose: bool
+    X: Any, y: Any, weights: Any, task_type: type[Task], settings: Settings, verbose: bool
 ) -> tuple[Survey, list[Any]]:
     """Return the survey, and as delayed *pieces* those partitions that have rows."""
     import dask
@@ -78,10 +93,11 @@ def survey_of(
     # As one table: Dask may merge the partitions of a narrow selection and not of a wide one.
     pieces = X.assign(**added).to_delayed()
     head = dask.delayed(_head)(pieces[0], len(added)).compute()
-    left_out = identifiers_in(head, Schema(head.shape[1], names_of(head)), keep)
+    text = find_text(head) if settings.derived_features else frozenset[int]()
+    bare = Schema(head.shape[1], names_of(head), text=text)
+    bare = bare.leaving_out(identifiers_in(head, bare, settings.keep_features))
     calls = [
-        dask.delayed(_survey)(piece, k, task_type, y.name, left_out)
-        for k, piece in enumerate(pieces)
+        dask.delayed(_survey)(piece, k, task_type, y.name, bare) for k, piece in enumerate(pieces)
     ]
     results = computed(calls, "Reading partitions", verbose)
     found = [one for one in results if one]
@@ -136,7 +152,7 @@ def _head(piece: pd.DataFrame, n_added: int) -> pd.DataFrame:
 
 
 def _survey(
-    piece: pd.DataFrame, number: int, task_type: type[Task], name: Any, left_out: frozenset[int]
+    piece: pd.DataFrame, number: int, task_type: type[Task], name: Any, bare: Schema
 ) -> _Found | None:
     X, y, weights = _columns(piece)
     if not len(X):
@@ -147,7 +163,7 @@ def _survey(
         raise ValueError(f"In partition {number}: {error}") from None
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always", UserWarning)
-        schema = describe_frame(X, left_out)
+        schema = describe_frame(X, bare.left_out, bare.text)
     matrix = frame_to_floats(X, schema)
     if (infinite := np.flatnonzero(np.isinf(matrix).any(axis=0))).size:
         raise infinity_error(schema, infinite[0])
@@ -162,7 +178,7 @@ def _survey(
         np.bincount(slots, weights).astype(np.float64),
         np.bincount(slots),
         float(np.average(encoded, weights=weights)),
-        int(np.count_nonzero(missing)) - len(X) * len(left_out),
+        int(np.count_nonzero(missing)) - len(X) * len(bare.left_out | bare.text),
         bool(is_single),
         [str(notice.message) for notice in notices if notice.category is UserWarning],
     )
@@ -188,6 +204,7 @@ class Reader:
 
     survey: Survey
     by_place: bool = False  # whether copies of a row get keys of their own
+    schema: Schema | None = None  # with derived columns, once those have been chosen
 
     @classmethod
     def sampling(
@@ -214,10 +231,12 @@ class Reader:
         keys = row_hashes(dataset)
         if dataset.weights is not None:
             keys += pd.util.hash_array(dataset.weights)
+        for own in dataset.texts.values():
+            keys += pd.util.hash_array(own)
         if self.by_place:  # by rank, since after a join or a shuffle rows come in any order
             keys[np.argsort(keys)] = np.arange(len(keys)) + sizes[:number].sum()
             keys = pd.util.hash_array(keys + np.uint64(1))
-        return Keyed(dataset, keys)
+        return Keyed(dataset.under(self.schema) if self.schema else dataset, keys)
 
 
 def key_at(share: float) -> np.uint64:
@@ -251,4 +270,5 @@ def _stacked(parts: list[Dataset]) -> Dataset:
         y=np.hstack([one.y for one in parts]),
         weights=np.hstack(weights) if weights else None,
         index=first.index.append([one.index for one in parts[1:]]),
+        texts={j: np.hstack([one.texts[j] for one in parts]) for j in first.texts},
     )

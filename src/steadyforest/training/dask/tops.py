@@ -123,7 +123,7 @@ class TopGrower:
         if own.n_rows < 2 or least > 0.5:
             return None
         most = own.n_rows / _ROWS_PER_LEVEL
-        many = [j for j in own.schema.unordered if len(np.unique(own.matrix[:, j])) > most]
+        many = [j for j in own.schema.flat.unordered if len(np.unique(own.matrix[:, j])) > most]
         own.matrix[:, [*room.constrained, *many]] = 0
         noise = np.arange(own.n_rows, dtype=np.float64)[None]  # The rows are in a random order.
         tries = [(own, self.criterion)] if np.ptp(own.y) else []
@@ -139,9 +139,9 @@ class TopGrower:
 
     def _goes_right(self, stump: Trees, rows: Ints) -> np.ndarray:
         dataset, column = self.sample.dataset, int(stump.nodes["feature"][0])
-        alone = renumbered(stump, np.zeros(dataset.schema.n_columns, np.int64), 1)
+        alone = renumbered(stump, np.zeros(dataset.schema.width, np.int64), 1)
         cells = dataset.matrix[rows, column][:, None]
-        return leaves_of(frozen(alone), cells, dataset.schema.take([column]))[0] == 2
+        return leaves_of(frozen(alone), cells, dataset.schema.flat.take([column]))[0] == 2
 
 
 def _stump(dataset: Dataset, criterion: str, leaf: int, seed: int, proven: set[int]) -> Trees:
@@ -152,7 +152,7 @@ def _stump(dataset: Dataset, criterion: str, leaf: int, seed: int, proven: set[i
     that has been `proven` higher up.
     """
     settings = Settings(criterion, max_depth=1, min_samples_leaf=leaf, max_features="sqrt")
-    n_draws = _LOOKS_AT_A_COLUMN * (1 + math.isqrt(dataset.schema.n_columns))
+    n_draws = _LOOKS_AT_A_COLUMN * (1 + math.isqrt(dataset.schema.width))
     streams = tree_streams(seed, 0, n_draws)
     stumps = grow_model(dataset, make_grower(dataset, settings), streams, 0).forest
     gains, columns = stumps.gains[stumps.roots[:-1]], stumps.nodes["feature"][stumps.roots[:-1]]
