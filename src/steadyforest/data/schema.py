@@ -98,7 +98,7 @@ class Schema:
     def completed(self, matrix: Floats, texts: Texts) -> Floats:
         """Fill in the text columns of a matrix of input columns, and add the derived ones."""
         if not (self.derived or self.text):
-            return matrix
+            return matrix if matrix.shape[1] == self.n_columns else matrix[:, : self.n_columns]
         full = np.empty((len(matrix), self.width), order="F")
         full[:, : self.n_columns], start = matrix[:, : self.n_columns], self.n_columns
         for column in self.text:

@@ -70,8 +70,7 @@ def content_order(dataset: Dataset) -> Words:
     """
     y = dataset.y[0]
     keys = mixed(content_hashes(dataset.matrix, y)[0] + mixed(cell_words(y)))
-    units = 0 if dataset.units is None else dataset.units
-    repeats = pd.DataFrame({"key": keys, "unit": units}).groupby(["key", "unit"]).cumcount()
+    repeats = pd.Series(keys).groupby(keys).cumcount()
     return mixed(keys + mixed(repeats.to_numpy(np.uint64)))
 
 
@@ -95,10 +94,14 @@ def groups_share_errors(dataset: Dataset, groups: Ints, beyond_next: bool) -> bo
     if not 1 < len(np.unique(groups)) < len(groups):
         return False
     errors = BlockErrors.of(dataset, groups)
-    order = np.lexsort((content_order(replace(dataset, groups=groups)), groups))
+    order = np.lexsort((content_order(dataset), groups))
     products = errors.products(order[:-1], order[1:])
     is_inside = np.diff(groups[order]) == 0
-    baseline = max(products[~is_inside].mean(), 0) if beyond_next else 0.0
+    baseline = 0.0
+    if beyond_next:
+        means = BlockErrors(*(pd.DataFrame(it).groupby(groups).mean().to_numpy() for it in errors))
+        numbers = np.arange(len(means.one))
+        baseline = max(means.products(numbers[:-1], numbers[1:]).mean(), 0)
     if baseline > products[is_inside].mean() / 2:
         return False
     return is_clear(products[is_inside] - baseline, float(np.mean(sizes_by_row(groups) > 1)))

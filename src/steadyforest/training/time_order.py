@@ -4,6 +4,8 @@ Out of bag, a row is then predicted from the days on both sides of it. That is i
 says little of how the model will do on the days to come.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from steadyforest._utils.checks import notify
@@ -85,7 +87,11 @@ def _shares_errors(dataset: Dataset, column: int, all_times: list[int]) -> bool:
     rows = rows[np.argsort(keys[rows], kind="stable")[:_MOST_ROWS]]
     rows = rows[np.argsort(times[rows], kind="stable")]
     dataset = dataset.take(rows)
-    seen = dataset.leaving_out(all_times) if is_index else dataset
+    seen = (
+        dataset.leaving_out(all_times)
+        if is_index
+        else dataset.under(replace(dataset.schema, derived=()))
+    )
     errors = BlockErrors.of(seen, _stretches(times[rows], _N_BLOCKS))
     # Each level of a category, such as a shop, may be a series of its own.
     categories = sorted(dataset.schema.unordered, key=dataset.schema.name)[:_MOST_SERIES]

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import steadyforest as sf
 from steadyforest.model.fitted import fitted_forest, set_fitted
-from steadyforest.tasks.calibration import Calibration
+from steadyforest.tasks.calibration import calibration_type
 
 
 def rows(n_rows=300, n_columns=6):
@@ -110,7 +110,7 @@ def test_calibration_keeps_the_order_and_changes_the_scale(n_classes):
     model = forest(n_classes, X, signal)
     fitted = fitted_forest(model)
     plain, shares = sf.reasons(model, X[:50], top=6), sf.shap_values(model, X[:50])
-    sharper = Calibration(np.array([2.0]), np.full(max(n_classes, 1), 0.3))
+    sharper = calibration_type(fitted.target)(np.array([2.0]), np.full(max(n_classes, 1), 0.3))
     set_fitted(model, replace(fitted, model=replace(fitted.model, calibration=sharper)))
 
     found = sf.reasons(model, X[:50], top=6)
