@@ -106,6 +106,9 @@ METHODS: dict[str, Method] = {
     "steady": partial(ours, "SteadyForest", n_estimators=100),
     "steady, no groups": partial(ours, "SteadyForest", n_estimators=100, groups=False),
     "steady from CSV": partial(from_csv, flags=["--method", "steady", "--trees", "100"]),
+    "boosted": partial(ours, "BoostedForest"),
+    "boosted, no groups": partial(ours, "BoostedForest", groups=False),
+    "boosted from CSV": partial(from_csv, flags=[]),
     "oblique": partial(ours, "ObliqueForest", n_estimators=100),
 }
 

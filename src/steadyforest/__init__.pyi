@@ -21,6 +21,8 @@ from .analysis.validation.drift import drift as drift
 from .analysis.validation.evaluate import evaluate as evaluate
 from .estimators.bagging import BaggingClassifier as BaggingClassifier
 from .estimators.bagging import BaggingRegressor as BaggingRegressor
+from .estimators.boosted import BoostedForestClassifier as BoostedForestClassifier
+from .estimators.boosted import BoostedForestRegressor as BoostedForestRegressor
 from .estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
 from .estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
 from .estimators.forests import RandomForestClassifier as RandomForestClassifier

@@ -27,7 +27,7 @@ from steadyforest.model.fitted import (
     parameters_of,
     set_fitted,
 )
-from steadyforest.model.structure import impurity_importances
+from steadyforest.model.structure import importances_of
 from steadyforest.tasks.classification import Classification
 from steadyforest.tasks.regression import Regression
 from steadyforest.training.dask.client import is_partitioned, predict_partitions
@@ -169,7 +169,7 @@ class Supervised(Estimator):
     def feature_importances_(self) -> Floats:
         """Each column's share of the impurity removed. It favours columns with many values."""
         model = get_fitted(self).model
-        return model.schema.by_input(impurity_importances(model.forest, model.schema.width))
+        return model.schema.by_input(importances_of(model))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

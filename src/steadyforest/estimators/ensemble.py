@@ -24,8 +24,8 @@ class Ensemble(ScikitLearnLookalike):
 
     @property
     def n_estimators_(self) -> int:
-        """The number of trees that were grown."""
-        return fitted_forest(self).model.n_trees
+        """The number of trees that were grown, or of a boosted forest's members."""
+        return fitted_forest(self).model.n_members
 
     @property
     def converged_(self) -> bool:
@@ -85,6 +85,10 @@ class Ensemble(ScikitLearnLookalike):
         if reader() == "shap":
             return trees_for_shap(self)
         fitted, cache = fitted_forest(self), self._fit.cache
+        if fitted.model.boosting:
+            raise AttributeError(
+                "A boosted forest has no estimators_, since none of its trees predicts by itself."
+            )
         if "trees" not in cache:
             template, views = self.estimator_, []
             for tree, seed in enumerate(self._seeds_of_trees()):
@@ -98,10 +102,10 @@ class Ensemble(ScikitLearnLookalike):
         """The rows in each tree's bag, in ascending order and with repeats."""
         model = fitted_forest(self).model
         bags = model.bags or model.usable_bags()
-        size = 4 * (bags.sampling.n_draws if bags.groups is None else bags.n_rows) * model.n_trees
+        size = 4 * (bags.sampling.n_draws if bags.groups is None else bags.n_rows) * model.n_members
         check_memory(size, "estimators_samples_", "Use fewer trees")
         rows = np.arange(bags.n_rows, dtype=np.int32)
-        return [np.repeat(rows, bags.counts(tree)) for tree in range(model.n_trees)]
+        return [np.repeat(rows, bags.counts(tree)) for tree in range(model.n_members)]
 
     def __len__(self) -> int:
         return self.n_estimators_

@@ -15,7 +15,8 @@ DESCRIPTION = """
 The forest is a mixture of kinds of tree, each grown on a subsample. Leaves are then refitted on all
 rows, shrunk toward the nodes above them and sharpened. How much of each is chosen out of bag. The
 order of rows, and the names and order of columns, change nothing.
-
+"""
+PARAMETERS = """
 Parameters
 ----------
 n_estimators : int, 'auto' or 'settled', default='auto'
@@ -72,7 +73,7 @@ class SteadyForest(Ensemble):
         return float(smoothing.strength) if smoothing else 0.0
 
 
-@documented_with(DESCRIPTION)
+@documented_with(DESCRIPTION + PARAMETERS)
 class SteadyForestClassifier(Classifier, SteadyForest):
     """A forest for classes whose labels hardly depend on the seed."""
 
@@ -112,7 +113,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
         self._keep(locals())
 
 
-@documented_with(DESCRIPTION)
+@documented_with(DESCRIPTION + PARAMETERS)
 class SteadyForestRegressor(Regressor, SteadyForest):
     """A forest for numbers whose predictions hardly depend on the seed."""
 
@@ -149,7 +150,7 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         self._keep(locals())
 
 
-@documented_with(DESCRIPTION)
+@documented_with(DESCRIPTION + PARAMETERS)
 class ObliqueForestClassifier(Classifier, SteadyForest):
     """The most accurate forest for classes: a steady one that also splits on sums of columns.
 
@@ -194,7 +195,7 @@ class ObliqueForestClassifier(Classifier, SteadyForest):
         self._keep(locals())
 
 
-@documented_with(DESCRIPTION)
+@documented_with(DESCRIPTION + PARAMETERS)
 class ObliqueForestRegressor(Regressor, SteadyForest):
     """The most accurate forest for numbers: a steady one that also splits on sums of columns.
 

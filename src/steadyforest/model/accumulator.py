@@ -129,10 +129,10 @@ class VoteAccumulator:
 
     @property
     def output_spreads(self) -> Floats:
-        """`spreads` on the scale of `means`, by the delta method."""
+        """`spreads` on the scale of `means`."""
         if not self.calibration:
             return self.spreads
-        return self.spreads * self.calibration.derivatives(self.target, self.mean_votes)
+        return self.calibration.output_spreads(self.target, self.mean_votes, self.spreads)
 
     def correlations(self, rows: Ints, slots: Ints, others: Ints) -> Floats:
         """Return, for each of `rows`, the correlation between its votes for two slots."""
@@ -158,6 +158,12 @@ class VoteAccumulator:
                 divisor = np.where(count > 0, count, np.nan).astype(np.float64)[:, None]
                 deviations = total.reshape(sums.totals.shape) / divisor
                 yield self._calibrated(sums.origins + deviations * self._unit)
+
+    def noise_to_remove(self, rows: Ints) -> float:
+        """Return the noise of few votes in these rows' means, as a multiple of `resampled`'s."""
+        counts = self.counts[rows]
+        imitated = ((counts - 1) / (counts * (counts + 1))).sum()
+        return float((1 / counts - 1 / self.n_members).sum() / imitated) if imitated else 0.0
 
     def _strata(self) -> _Strata:
         """Sum up the votes so far, with those since the last break as one more stratum."""
@@ -191,10 +197,12 @@ def _uneven_weights(size: int) -> Floats:
     return weights
 
 
-def fit_calibration(accumulator: VoteAccumulator, y: Floats, weights: Floats) -> Calibration:
+def fit_calibration(
+    accumulator: VoteAccumulator, y: Floats, weights: Floats, boosted: bool = False
+) -> Calibration:
     """Fit the map to out-of-bag votes. `y` and `weights` are those of the accumulator's rows."""
     target, scored = accumulator.target, accumulator.counts > 1
-    found = calibration_type(target).identity(target, y)
+    found = calibration_type(target, boosted).identity(target, y)
     if scored.sum() < 2:
         return found
     means, shares = accumulator.mean_votes[scored], weights[scored] / weights[scored].sum()

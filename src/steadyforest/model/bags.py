@@ -207,6 +207,11 @@ class Bags:
             in_bag |= np.packbits(self.oob_excluded, bitorder="little")
         return in_bag
 
+    def holds(self, member: int) -> NDArray[np.bool_]:
+        """Return (n_rows,): whether one member saw each row."""
+        [bits] = self.membership(slice(member, member + 1))
+        return np.unpackbits(bits, count=self.n_rows, bitorder="little").view(bool)
+
     def extended(self, more: Self) -> Self:
         """Return these bags and those of further trees, which were drawn in the same way."""
         return replace(self, streams=np.concatenate([self.streams, more.streams]))

@@ -19,6 +19,7 @@ from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Indices
 from steadyforest.kernels.layout import Trees, Votes
+from steadyforest.model.boosting import Boosting, member_votes
 from steadyforest.model.numpy_walk import is_quicker_in_numpy, mean_leaves_in_numpy
 from steadyforest.model.storage import count_trees, frozen, take_trees
 from steadyforest.model.traversal import leaves_in_batches, mean_outputs
@@ -33,6 +34,7 @@ class Predictor:
     target: Task
     forest: Trees
     calibration: Calibration | None = field(default=None, kw_only=True)  # of the mean vote
+    boosting: Boosting | None = field(default=None, kw_only=True)  # None if a member is one tree
 
     def __post_init__(self) -> None:
         # A pickle from a machine of the other byte order keeps that order in its records.
@@ -48,15 +50,45 @@ class Predictor:
 
     @property
     def n_members(self) -> int:
-        """Each member has one tree."""
-        return self.n_trees
+        return self.n_trees // self.member_size
+
+    @property
+    def member_size(self) -> int:
+        """The number of trees in each member."""
+        return self.boosting.member_size if self.boosting else 1
+
+    @property
+    def size_in_words(self) -> str:
+        return f"{self.n_members:,} {self.units_in_words}"
+
+    @property
+    def units_in_words(self) -> str:
+        return "members" if self.boosting else "trees"
+
+    @property
+    def least_vote(self) -> float:
+        """The lower end of a vote's range. A logit has none."""
+        return -np.inf if self.boosting else self.target.output_range[0]
+
+    def refuse_boosted(self, what: str) -> None:
+        if self.boosting:
+            raise ValueError(
+                f"{what} need trees that each predict the target, but a boosted forest's trees "
+                "correct one another. Fit a steady forest (--method steady) for those."
+            )
 
     def trees_of(self, members: slice) -> Trees:
         """Return the trees of these members, sharing memory with `forest`."""
-        return take_trees(self.forest, members.start, members.stop)
+        return take_trees(
+            self.forest, members.start * self.member_size, members.stop * self.member_size
+        )
 
     def votes(self, matrix: Matrix, n_threads: int = 1) -> Iterator[Votes]:
         """Yield every member's vote on each row, a few members at a time."""
+        if self.boosting:
+            members = ((self.trees_of(own), None) for own in slices(self.n_members, 1))
+            yield from member_votes(members, matrix, self.schema, self.target.n_slots, n_threads)
+            return
         for _, trees, leaves in leaves_in_batches(self.forest, matrix, self.schema, n_threads):
             yield leaf_votes(trees, leaves)
 

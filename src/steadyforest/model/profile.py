@@ -110,6 +110,9 @@ def without_zeros(cells: Floats, is_category: np.ndarray) -> Floats:
 
 def _importances(model: Model, n_rows: int) -> Floats:
     """Return each column's share of the gain beyond chance. Plain gain would reward noise."""
+    if model.boosting:
+        found = impurity_importances(model.trees_of(slice(0, 1)), model.schema.width, pooled=True)
+        return model.schema.by_input(found)
     size = int(np.clip(_WEIGHED_NODES * model.n_trees // len(model.forest.nodes), *_WEIGHED_TREES))
     trees = take_trees(model.forest, max(model.n_trees - size, 0), model.n_trees)
     clear = np.maximum(trees.gains - np.float32(_CHANCE_GAIN / n_rows), 0)

@@ -35,12 +35,15 @@ def split_nodes(forest: Trees) -> NDArray[np.bool_]:
     return forest.nodes["child"] != own_number
 
 
-def impurity_importances(forest: Trees, n_columns: int) -> Floats:
-    """Return each column's share of the impurity removed, with every tree counting the same."""
+def impurity_importances(forest: Trees, n_columns: int, pooled: bool = False) -> Floats:
+    """Return each column's share of the impurity removed.
+
+    Every tree counts the same, unless the gains are `pooled`, as those of boosted trees must be.
+    """
     splits = split_nodes(forest)
     trees, gains = tree_of_nodes(forest)[splits], forest.gains[splits].astype(np.float64)
     by_tree = np.bincount(trees, gains)
-    shares = gains / np.where(by_tree > 0, by_tree, 1)[trees]
+    shares = gains if pooled else gains / np.where(by_tree > 0, by_tree, 1)[trees]
     features = forest.nodes["feature"][splits].astype(np.int64)
     features += forest.first_projection[trees] * (features >= n_columns)
     totals = np.bincount(features, shares, minlength=n_columns + len(forest.first_term) - 1)
@@ -49,6 +52,11 @@ def impurity_importances(forest: Trees, n_columns: int) -> Floats:
         columns, parts * totals[n_columns:][owners], n_columns
     )
     return totals / (totals.sum() or 1.0)
+
+
+def importances_of(model: Model) -> Floats:
+    """Return (width,): the share of the impurity that each of the matrix's columns removed."""
+    return impurity_importances(model.forest, model.schema.width, pooled=bool(model.boosting))
 
 
 def paths_to(forest: Trees, leaves: Ints) -> Any:

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from steadyforest._utils.parallel import slices
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.matrix import take_rows
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
 from steadyforest.kernels.layout import ABSENT, Trees, Votes
+from steadyforest.model.boosting import member_votes
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import LeafRefitter
 from steadyforest.model.predictor import leaf_votes
@@ -22,6 +24,14 @@ def out_of_bag_votes(
     """Yield the votes on the training rows, or on those in `rows`, a few members at a time."""
     bags = model.usable_bags()
     listed = np.arange(dataset.n_rows) if rows is None else rows
+    if model.boosting:
+        members = (
+            (model.trees_of(own), np.flatnonzero(~bags.holds(own.start)[listed]))
+            for own in slices(model.n_members, 1)
+        )
+        matrix = dataset.matrix if rows is None else take_rows(dataset.matrix, rows)
+        yield from member_votes(members, matrix, model.schema, model.target.n_slots, n_threads)
+        return
     for own, forest, refitter in _by_fit(model, dataset, n_threads, bags.groups):
         matrix = dataset.matrix if refitter or rows is None else take_rows(dataset.matrix, rows)
         for part, trees, leaves in leaves_in_batches(forest, matrix, model.schema, n_threads):
@@ -60,7 +70,7 @@ def _within(whole: slice, part: slice) -> slice:
 
 def out_of_bag_outputs(model: Model, dataset: Dataset, n_threads: int = 1) -> Floats:
     """Return (n_rows, n_slots): the mean of `out_of_bag_votes`, or NaN if a row has none."""
-    if model.smoothing is not None or model.cohorts:
+    if model.smoothing is not None or model.cohorts or model.boosting:
         votes = out_of_bag_votes(model, dataset, n_threads)
         return model.accumulator(dataset.n_rows, 1).add(votes).means
     in_bag, n_slots = model.usable_bags().membership(n_threads=n_threads), model.target.n_slots
@@ -70,7 +80,7 @@ def out_of_bag_outputs(model: Model, dataset: Dataset, n_threads: int = 1) -> Fl
 
 def with_in_bag_leaves(model: Model, dataset: Dataset, n_threads: int = 1) -> Model:
     """Return the model with each leaf refitted to its tree's bag alone."""
-    if model.smoothing is None and not model.cohorts:
+    if model.boosting or (model.smoothing is None and not model.cohorts):
         return model
     bags = model.usable_bags()
 

@@ -11,11 +11,12 @@ from typing import Self
 import numpy as np
 
 from steadyforest.data.task import Task
-from steadyforest.kernels.arrays import Floats
+from steadyforest.kernels.arrays import Floats, Ints
 
 TRACE = 2.0**-10  # shared among the classes, so that one that got no vote has a logarithm
 
 
+Margins = tuple[Floats, Floats, float | None]
 _SLOPES = (0.25, 20.0)
 _LEAST_SIGNAL = 0.5
 _CLIPPING_ROUNDS = 8
@@ -33,10 +34,10 @@ class Calibration(ABC):
         """Return the map that changes nothing, for these training targets."""
         return cls(np.ones(target.n_outputs), np.zeros(target.n_slots))
 
-    @staticmethod
+    @classmethod
     @abstractmethod
     def fit_output(
-        means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+        cls, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
     ) -> tuple[float, Floats]:
         """Return the slope and the offsets of one output.
 
@@ -51,6 +52,10 @@ class Calibration(ABC):
     @abstractmethod
     def derivatives(self, target: Task, means: Floats) -> Floats:
         """Return how fast each slot's output rises with its own mean vote."""
+
+    def output_spreads(self, target: Task, means: Floats, spreads: Floats) -> Floats:
+        """Return the SD of one member's vote on the scale of the outputs, by the delta method."""
+        return spreads * self.derivatives(target, means)
 
     @abstractmethod
     def share_out(self, target: Task, parts: Floats, means: Floats, base: Floats) -> Floats:
@@ -68,9 +73,9 @@ class LinearCalibration(Calibration):
         bounds = np.array([y.min(axis=1), y.max(axis=1)])
         return replace(super().identity(target, y), bounds=bounds)
 
-    @staticmethod
+    @classmethod
     def fit_output(
-        means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+        cls, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
     ) -> tuple[float, Floats]:
         """Use least squares, corrected for the noise in the means (errors in variables)."""
         scale = np.abs(y).max() or 1.0
@@ -104,16 +109,17 @@ class LinearCalibration(Calibration):
 class SoftmaxCalibration(Calibration):
     """The softmax of offset + slope × log(mean): temperature scaling with a bias by class."""
 
-    @staticmethod
+    @classmethod
     def fit_output(
-        means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+        cls, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
     ) -> tuple[float, Floats]:
-        return _fit_softmax(_without_noise(means, noise, shares), y.astype(np.intp), shares, doubt)
+        logs = cls.logits(_without_noise(means, noise, shares))
+        return _fit_softmax(logs, y.astype(np.intp), shares, doubt)
 
     def apply(self, target: Task, means: Floats) -> Floats:
         mapped = np.empty_like(means)
         for slope, (start, stop) in zip(self.slopes, pairwise(target.slot_bounds), strict=True):
-            logits = slope * log_shares(means[:, start:stop]) + self.offsets[start:stop]
+            logits = slope * self.logits(means[:, start:stop]) + self.offsets[start:stop]
             odds = np.exp(logits - logits.max(axis=1, keepdims=True))
             mapped[:, start:stop] = odds / odds.sum(axis=1, keepdims=True)
         return mapped
@@ -129,22 +135,71 @@ class SoftmaxCalibration(Calibration):
         """For a softmax, that is the logarithmic mean Divisia index (Ang, 2005)."""
         mapped, mapped_base = self.apply(target, means), self.apply(target, base[None])
         sizes, starts = np.diff(target.slot_bounds), target.slot_bounds[:-1]
-        trace = TRACE / sizes.repeat(sizes)
-        per_vote = self.slopes.repeat(sizes) / _log_mean(means + trace, base + trace)
+        per_vote = self.slopes.repeat(sizes) / self._secants(means, base, sizes)
         logits, weights = parts * per_vote[:, None], _log_mean(mapped, mapped_base)[:, None]
         totals, sums = (np.add.reduceat(it, starts, axis=2) for it in (weights, weights * logits))
         return weights * (logits - (sums / totals).repeat(sizes, axis=2))
 
-    def class_factors(self, target: Task) -> Floats:
-        """Return factors by class. The likeliest class has the greatest mean times its factor."""
-        return np.exp(self.offsets / self.slopes.repeat(np.diff(target.slot_bounds)))
+    @staticmethod
+    def logits(means: Floats) -> Floats:
+        """Return the logits of the (n_rows, n_classes) mean votes of one output."""
+        return np.log(means + TRACE / means.shape[1])
 
-    def mean_at(self, probability: float, slot: int) -> float:
+    @staticmethod
+    def _secants(means: Floats, base: Floats, sizes: Ints) -> Floats:
+        """Return the rise in the mean vote for a unit of `logits`, between `base` and `means`."""
+        trace = TRACE / sizes.repeat(sizes)
+        return _log_mean(means + trace, base + trace)
+
+    def margins(self, target: Task, means: Floats, spreads: Floats) -> Margins:
+        """Return scores whose errors are still normal, their SDs, and the threshold on their scale.
+
+        Without a threshold, the class of the highest score is predicted.
+        """
+        if target.threshold is not None:
+            return means, spreads, self._mean_at(target.threshold, target.positive)
+        sizes = np.diff(target.slot_bounds)
+        factors = np.exp(self.offsets / self.slopes.repeat(sizes))
+        return (means + TRACE / sizes.repeat(sizes)) * factors, spreads * factors, None
+
+    def _mean_at(self, probability: float, slot: int) -> float:
         """Of two classes: return the mean vote for `slot` that is mapped to this probability."""
         with np.errstate(divide="ignore", over="ignore"):
             logit = np.log(probability) - np.log1p(-probability)
             logit = (logit - self.offsets[slot] + self.offsets[1 - slot]) / self.slopes[0]
             return float((1 + TRACE) / (1 + np.exp(-logit)) - TRACE / 2)
+
+
+class LogitCalibration(SoftmaxCalibration):
+    """The softmax of offset + slope × mean, for votes that are logits already.
+
+    It has one output.
+    """
+
+    @staticmethod
+    def logits(means: Floats) -> Floats:
+        return means
+
+    @staticmethod
+    def _secants(means: Floats, base: Floats, sizes: Ints) -> Floats:
+        return np.ones_like(means)
+
+    def derivatives(self, target: Task, means: Floats) -> Floats:
+        mapped = self.apply(target, means)
+        return self.slopes * mapped * (1 - mapped)
+
+    def output_spreads(self, target: Task, means: Floats, spreads: Floats) -> Floats:
+        """A class's logit is taken to rise as the others' fall, which for two classes is exact."""
+        mapped = self.apply(target, means)
+        of_others = (mapped * spreads).sum(axis=1, keepdims=True) - mapped * spreads
+        return self.slopes * mapped * ((1 - mapped) * spreads + of_others)
+
+    def margins(self, target: Task, means: Floats, spreads: Floats) -> Margins:
+        scores = self.offsets + self.slopes * means
+        if target.threshold is not None:
+            threshold = np.clip(target.threshold, 1e-300, 1 - 1e-16)
+            scores[:, target.positive] -= np.log(threshold) - np.log1p(-threshold)
+        return scores, self.slopes * spreads, None
 
 
 _BY_LINK: dict[str, type[Calibration]] = {
@@ -153,8 +208,10 @@ _BY_LINK: dict[str, type[Calibration]] = {
 }
 
 
-def calibration_type(target: Task) -> type[Calibration]:
-    return _BY_LINK[target.link]
+def calibration_type(target: Task, boosted: bool = False) -> type[Calibration]:
+    """Return the class for a task's link. A boosted member votes with logits, not with shares."""
+    kind = _BY_LINK[target.link]
+    return LogitCalibration if boosted and kind is SoftmaxCalibration else kind
 
 
 def _without_noise(means: Floats, noise: Floats, shares: Floats) -> Floats:
@@ -171,7 +228,7 @@ def _fit_softmax(
     """Minimise the log loss, with a penalty for leaving the identity."""
     from scipy.optimize import minimize
 
-    logs = np.ascontiguousarray(log_shares(means).T)  # NumPy sums long rows far faster.
+    logs = np.ascontiguousarray(means.T)  # NumPy sums long rows far faster.
     logs -= logs.max(axis=0)
     seen = np.append(
         (shares * logs[labels, np.arange(len(means))]).sum(),
@@ -194,11 +251,6 @@ def _fit_softmax(
     bounds = [_SLOPES, *[(None, None)] * means.shape[1]]
     found = minimize(loss, usual, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
     return float(found[0]), found[1:]
-
-
-def log_shares(means: Floats) -> Floats:
-    """Return the logarithms of the (n_rows, n_classes) mean votes of one output."""
-    return np.log(means + TRACE / means.shape[1])
 
 
 def _log_mean(a: Floats, b: Floats) -> Floats:

@@ -12,7 +12,6 @@ import numpy as np
 
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints
-from steadyforest.tasks.calibration import TRACE
 
 _RIVALS = 3
 _FAR = 12  # standard errors, which no seed crosses
@@ -43,12 +42,8 @@ def forecast_flips(accumulator: VoteSummary) -> tuple[Ints, Floats]:
     """Return the predicted slots and their flip probabilities, both (n_rows, n_outputs)."""
     target, means, spreads = accumulator.target, accumulator.mean_votes, accumulator.spreads
     threshold, positive, calibration = target.threshold, target.positive, accumulator.calibration
-    # Margins are measured before the calibration, where their error is still normal.
-    if calibration and threshold is not None:
-        threshold = calibration.mean_at(threshold, positive)
-    elif calibration:
-        sizes, factors = np.diff(target.slot_bounds), calibration.class_factors(target)
-        means, spreads = (means + TRACE / sizes.repeat(sizes)) * factors, spreads * factors
+    if calibration:
+        means, spreads, threshold = calibration.margins(target, means, spreads)
     parts = [
         _against_rivals(accumulator, means, spreads, slice(start, stop))
         if threshold is None
@@ -117,7 +112,7 @@ def _against_rivals(
     nearest, staying = np.zeros(len(rows)), np.ones(len(rows))
     rivals = leaders
     for _ in range(min(_RIVALS, shares.shape[1] - 1)):
-        shares[rows, rivals - classes.start] = -1
+        shares[rows, rivals - classes.start] = -np.inf
         rivals = classes.start + shares.argmax(axis=1)
         a, b = spreads[rows, leaders], spreads[rows, rivals]
         margins, together = means[rows, leaders] - means[rows, rivals], np.full(len(rows), -1.0)

@@ -19,6 +19,7 @@ from steadyforest.kernels.layout import Trees, Votes
 from steadyforest.kernels.workspace import UNSQUARED, SplitTarget, TreeParams, workspace
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.bags import Bags, for_kernels
+from steadyforest.model.boosting import Boosting
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import LeafRefitter
 from steadyforest.model.storage import (
@@ -82,6 +83,11 @@ class Grower:
     sampling: Sampling
     # What a cluster already holds, for a forest that grows in several rounds.
     _shared: dict[Finish | None, Shared] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def boosting(self) -> Boosting | None:
+        """What each stream grows, unless that is one tree."""
+        return None
 
     def grow(self, streams: Words, n_threads: int = 1) -> Trees:
         """Grow one tree from each stream."""
@@ -174,20 +180,23 @@ def grow_model(
     refit: Refit | None = None,
     accumulator: VoteAccumulator | None = None,
 ) -> Model:
-    """Grow one tree from each stream. `accumulator` gets the votes that `refit` takes."""
+    """Grow one member from each stream. `accumulator` gets the votes that `refit` takes."""
+    size = grower.boosting.member_size if grower.boosting else 1
 
     def told(batches: Iterator[Any], advance: Callable[[int], None]) -> Iterator[Trees]:
         for batch in batches:
             if refit and accumulator:
                 accumulator.add(batch[1])
             yield batch[0]
-            advance(count_trees(batch[0]))
+            advance(count_trees(batch[0]) // size)
 
     with (
-        progress_bar("Growing trees", len(streams), verbose) as advance,
+        progress_bar(
+            "Growing members" if size > 1 else "Growing trees", len(streams), verbose
+        ) as advance,
         closing(grower.batches(streams, n_threads, refit, dask_client())) as batches,
     ):
-        forest = join_forests(told(batches, advance), len(streams))
+        forest = join_forests(told(batches, advance), size * len(streams))
     unit = grower.task.unit
     if unit != 1:
         with np.errstate(over="ignore"):
@@ -204,7 +213,9 @@ def grow_model(
         found_by=dataset.found_by,
     )
     smoothing = refit.refitter.smoothing if refit else None
-    return Model(dataset.schema, dataset.target, forest, bags, seed, smoothing)
+    return Model(
+        dataset.schema, dataset.target, forest, bags, seed, smoothing, boosting=grower.boosting
+    )
 
 
 def _list_batches(job: tuple[Grower, Finish | None], streams: Words) -> list[Any]:

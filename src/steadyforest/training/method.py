@@ -155,6 +155,10 @@ class Method(ABC):
         """Return this method with its automatic choices fixed at those of the model."""
         return self
 
+    def to_extend(self, model: Model) -> Self:
+        """Return the method whose members can be mixed with those of the model."""
+        return self
+
     def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
         """Return the grower for these rows, with a mixture and strength chosen elsewhere."""
         return make_grower(dataset, self.settings)

@@ -132,7 +132,7 @@ class SteadyMethod(Method):
 
         return cls(
             settings,
-            _size_of(parameters),
+            size_from(parameters),
             bool(parameters["verbose"]),
             unless_auto("mixture", lambda it: read_mixture(it, cls.tree_types)),
             unless_auto("strength", lambda it: number("strength, unless 'auto',", it, 0, 1e6)),
@@ -148,20 +148,13 @@ class SteadyMethod(Method):
     def fit(
         self, binned: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
     ) -> FittedForest:
-        dataset, table, canonical, choices = binned
+        dataset, canonical = binned.dataset, binned.canonical
         assert canonical is not None
         kept = start and replace(canonical.adopt(start), calibration=None)
-        # Columns are sorted before growing, so a list of constraints would go astray.
-        constraints = by_column_name(canonical.given.schema, self.settings.monotonic_cst)
-        settings = replace(self.settings, monotonic_cst=constraints, max_features=1)
-        plain = make_grower(dataset, settings, n_threads, table)
-        key = pickle.dumps(replace(self, size=0, verbose=False))
-        if key not in choices:
-            choices[key] = self._choose(dataset, settings, plain, n_threads)
-        mixture, smoothing = choices[key]
+        plain, mixture, smoothing = self.choices(binned, n_threads)
         smoothing = replace(smoothing, keeps_prior=needs_prior_kept(dataset))
         basis = kept.forest.basis if kept else None
-        grower = self._mixed(dataset, plain, mixture, smoothing.strength, basis)
+        grower = self.mixed_grower(dataset, plain, mixture, smoothing.strength, basis)
         # Without either, there is no noise to smooth, and refitting could only blur exact values.
         refits = bool(smoothing.strength or smoothing.sharpness or plain.task.classifying)
 
@@ -185,9 +178,25 @@ class SteadyMethod(Method):
         model = canonical.restore(model)
         return FittedForest(model, canonical.given, converged, n_threads=n_threads)
 
+    def choices(
+        self, binned: BinnedDataset, n_threads: int
+    ) -> tuple[Grower, dict[str, float], Smoothing]:
+        """Return a grower with the user's settings, and the mixture and smoothing for the rows."""
+        dataset, table, canonical, choices = binned
+        assert canonical is not None
+        # Columns are sorted before growing, so a list of constraints would go astray.
+        constraints = by_column_name(canonical.given.schema, self.settings.monotonic_cst)
+        settings = replace(self.settings, monotonic_cst=constraints, max_features=1)
+        plain = make_grower(dataset, settings, n_threads, table)
+        key = pickle.dumps(replace(self, size=0, verbose=False))
+        if key not in choices:
+            choices[key] = self._choose(dataset, settings, plain, n_threads)
+        mixture, smoothing = choices[key]
+        return plain, mixture, smoothing
+
     def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
         plain = make_grower(dataset, replace(self.settings, max_features=1))
-        return self._mixed(dataset, plain, mixture, strength)
+        return self.mixed_grower(dataset, plain, mixture, strength)
 
     def grown(
         self,
@@ -269,7 +278,7 @@ class SteadyMethod(Method):
         strength: float,
         n_threads: int,
     ) -> PilotForest | None:
-        grower = self._mixed(dataset, with_bag_share(plain, BAG_SHARE), mixture, strength)
+        grower = self.mixed_grower(dataset, with_bag_share(plain, BAG_SHARE), mixture, strength)
         return grow_pilot(dataset, grower, n_threads)
 
     def _sharpens(self, dataset: Dataset) -> bool:
@@ -301,14 +310,14 @@ class SteadyMethod(Method):
         strength = _rounded(strength) if self.strength is None else self.strength
         return self.mixture or mixture, strength
 
-    def _mixed(
+    def mixed_grower(
         self,
         dataset: Dataset,
         plain: Grower,
         mixture: dict[str, float],
         strength: float,
         basis: Records | None = None,
-    ) -> Grower:
+    ) -> MixedGrower:
         """Return the grower that draws each tree's type from the mixture."""
         min_split = max(plain.limits.min_split, int(strength / _NEGLIGIBLE))
         plain = replace(plain, limits=plain.limits._replace(min_split=min_split))
@@ -361,7 +370,7 @@ def _rounded(value: float) -> float:
     return round(float(value), 3) + 0.0
 
 
-def _size_of(parameters: Mapping[str, Any]) -> int | StoppingRule:
+def size_from(parameters: Mapping[str, Any]) -> int | StoppingRule:
     """Read the parameters that set the number of trees. A bad one is refused even if unused."""
     tolerance, seconds = parameters["tolerance"], parameters["max_time"]
     is_auto = isinstance(tolerance, str) and tolerance == "auto"

@@ -40,6 +40,7 @@ class StoppingRule:
     most_trees: int = MOST_TREES
     most_seconds: float | None = None
     error_share: float = 0.0  # In regression, a seed SE of this share of the RMSE is enough too.
+    fewest: int = FEWEST_TREES  # members, from which it is first checked
 
 
 def empty_accumulator(dataset: Dataset, rows: Ints) -> VoteAccumulator:
@@ -66,14 +67,15 @@ def grow_to(
         return _topped_up(model, rule, grow) if model else grow(0, rule), None
     began = time.monotonic()
     start = 0 if model is None else model.n_members
-    first = min(FEWEST_TREES if rule.most_seconds is None else _FIRST_TIMED, rule.most_trees)
+    timed = max(2, _FIRST_TIMED * rule.fewest // FEWEST_TREES)
+    first = min(rule.fewest if rule.most_seconds is None else timed, rule.most_trees)
     model = model or grow(0, first)
     if model.bags is not None and np.count_nonzero(model.bags.sampling.weights) == 1:
         return model, True
     rows = monitored_rows(model.usable_bags().row_weights, model.target.n_slots)
     weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
-    fewest = min(_ROUND_TREES * n_threads, FEWEST_TREES) if accumulator else FEWEST_TREES
-    accumulator, due = accumulator or model.accumulator(len(rows), _GROUPS), FEWEST_TREES
+    fewest = min(_ROUND_TREES * n_threads, FEWEST_TREES) if accumulator else rule.fewest
+    accumulator, due = accumulator or model.accumulator(len(rows), _GROUPS), rule.fewest
     rounds, model, needed = _Rounds(model), None, 0
 
     def still_needed() -> int:
@@ -89,8 +91,8 @@ def grow_to(
                 return rounds.joined(), True
             due = min(max(math.ceil(needed * 1.05), n_members * 9 // 8), 3 * n_members)
         limits = {
-            f"the cap of {rule.most_trees:,} trees": rule.most_trees,
-            "a model of 1 GB": max(int(MOST_BYTES / rounds.bytes_a_tree), FEWEST_TREES),
+            f"the cap of {rule.most_trees:,} {rounds.last.units_in_words}": rule.most_trees,
+            "a model of 1 GB": max(int(MOST_BYTES / rounds.bytes_a_member), rule.fewest),
         }
         expected = min(2 * max(needed, due), *limits.values())
         if rule.most_seconds is not None:
@@ -103,9 +105,9 @@ def grow_to(
             n_members // 50 if limits[reason] != rule.most_trees else 0
         ):
             model = rounds.joined()
-            _warn(rule, model, reason, max(still_needed(), FEWEST_TREES))
+            _warn(rule, model, reason, max(still_needed(), rule.fewest))
             return model, False
-        at_once = max(fewest, int(_ROUND_BYTES / rounds.bytes_a_tree))
+        at_once = max(fewest, int(_ROUND_BYTES / rounds.bytes_a_member))
         rounds.add(grow, min(due, limits[reason], n_members + at_once), expected)
 
 
@@ -117,16 +119,16 @@ class _Rounds:
 
     @property
     def n_members(self) -> int:
-        return self._buffer.n_trees + self.last.n_members
+        return self._buffer.n_trees // self.last.member_size + self.last.n_members
 
     @property
-    def bytes_a_tree(self) -> float:
+    def bytes_a_member(self) -> float:
         return (self._buffer.n_bytes + sum(it.nbytes for it in self.last.forest)) / self.n_members
 
     def add(self, grow: Callable[[int, int], Model], stop: int, expected: int) -> None:
-        self._buffer.add(self.last.forest, expected)
+        self._buffer.add(self.last.forest, expected * self.last.member_size)
         self.last = self._head = replace(self._head, forest=empty_forest(0, 0, 0, 0))
-        self.last = grow(self._buffer.n_trees, stop)
+        self.last = grow(self.n_members, stop)
         self._head = replace(self._head, bags=self._head.bags_with(self.last))
 
     def joined(self) -> Model:
@@ -172,7 +174,7 @@ def _needed(rule: StoppingRule, accumulator: VoteAccumulator, y: Floats, weights
             )
     else:
         flips = noise.flips[scored]
-        assumed = _ASSUMED_FLIPS * math.sqrt(FEWEST_TREES / accumulator.n_members) * flips.any()
+        assumed = _ASSUMED_FLIPS * math.sqrt(rule.fewest / accumulator.n_members) * flips.any()
         level = mean_flips(noise.flips, weights) + assumed / flips.size
     return trees_needed(accumulator.n_members, level, rule.tolerance)
 
@@ -218,6 +220,6 @@ def _warn(rule: StoppingRule, model: Model, reason: str, needed: int) -> None:
         if rule.error_share and not model.target.has_classes:
             aim = f"the seed SE was within {rule.error_share:.0%} of the model's own error"
     notify(
-        f"Stopped at {model.n_members:,} trees, for {reason}, before {aim}. That would take about "
-        f"{needed:,} trees: ask for that number to get them."
+        f"Stopped at {model.size_in_words}, for {reason}, before {aim}. That would take about "
+        f"{needed:,} {model.units_in_words}: ask for that number to get them."
     )

@@ -23,7 +23,7 @@ from steadyforest.kernels.arrays import Floats, Indices, Ints
 from steadyforest.model.evaluation import Evaluation, evaluation_of
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
-from steadyforest.model.structure import impurity_importances
+from steadyforest.model.structure import importances_of
 from steadyforest.model.votes import with_in_bag_leaves
 
 
@@ -116,9 +116,7 @@ def importance_in(
     group_of = by_column[schema.sources]
     increases, given = _loss_increases(evaluation, group_of, conditional)
     table = ranked(increases, names, min(top_k, len(names)))
-    table["impurity"] = np.bincount(
-        by_column, schema.by_input(impurity_importances(model.forest, schema.width))
-    )
+    table["impurity"] = np.bincount(by_column, schema.by_input(importances_of(model)))
     if halves:
 
         def figure(part: FittedForest) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ from steadyforest.io.export.onnx_features import derived_columns, refuse_text
 from steadyforest.io.export.onnx_trees import FIRST_CODE, Graph, mean_of_leaves
 from steadyforest.kernels.arrays import Ints
 from steadyforest.model.fitted import exportable
-from steadyforest.tasks.calibration import TRACE, Calibration, LinearCalibration
+from steadyforest.tasks.calibration import TRACE, Calibration, LinearCalibration, LogitCalibration
 
 if TYPE_CHECKING:
     import onnx
@@ -164,7 +164,9 @@ def _calibrated(graph: Graph, means: str, calibration: Calibration, target: Task
             "Min", graph.add("Max", line, calibration.bounds[0]), calibration.bounds[1]
         )
     sizes = np.diff(target.slot_bounds)
-    logs = graph.add("Log", graph.add("Add", means, TRACE / sizes.repeat(sizes)))
+    logs = means
+    if not isinstance(calibration, LogitCalibration):
+        logs = graph.add("Log", graph.add("Add", means, TRACE / sizes.repeat(sizes)))
     logits = graph.add(
         "Add", graph.add("Mul", logs, calibration.slopes.repeat(sizes)), calibration.offsets
     )

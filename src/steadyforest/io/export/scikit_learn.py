@@ -68,6 +68,7 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     True
     """
     source = exportable(model, "to_sklearn")
+    source.model.refuse_boosted("scikit-learn's forests")
     fitted = source.model.as_mean_of_leaves("scikit-learn's forests")
     refuse_other_kinds(fitted.schema, "to_sklearn", "Export to ONNX, which holds them")
     training = source.training.matrix if source.training else None

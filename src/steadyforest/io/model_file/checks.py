@@ -16,6 +16,7 @@ from steadyforest.kernels.draws import INCREMENT, MULTIPLIER, Sampling
 from steadyforest.kernels.layout import BY_LEVEL, Trees
 from steadyforest.kernels.leaf_samples import LeafSamples
 from steadyforest.model.bags import Bags, RetainedTrees
+from steadyforest.model.boosting import Boosting
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import MOST_SHARPNESS, Smoothing
@@ -245,6 +246,18 @@ def check_model(model: Model) -> None:
         and isinstance(model.smoothing, Smoothing | None),
         "a part of the model is of the wrong kind",
     )
+    if (plan := model.boosting) is not None:
+        require(
+            type(plan) is Boosting
+            and all(
+                _is_count(it, 0, LARGEST) for it in (plan.n_rounds, plan.n_leaves, plan.n_plain)
+            )
+            and model.n_trees % plan.member_size == 0
+            and model.calibration is not None
+            and model.smoothing is None
+            and model.target.n_outputs == 1,
+            "the members do not match the trees",
+        )
     features = forest.nodes["feature"]
     n_projections = np.diff(forest.first_projection)
     require(
@@ -264,7 +277,7 @@ def check_model(model: Model) -> None:
         "a leaf holds a class or output that does not exist",
     )
     require(
-        bags is None or (type(bags) is Bags and len(bags.streams) == model.n_trees),
+        bags is None or (type(bags) is Bags and len(bags.streams) == model.n_members),
         "the bags do not match the trees",
     )
     require(type(model.n_tops) is int and 0 <= model.n_tops <= 128, "the top trees are impossible")

@@ -5,7 +5,7 @@ are kept for ever. The names of classes and fields are not. A key that is added 
 """
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.leaf_samples import LeafSamples
 from steadyforest.model.bags import Bags, RetainedTrees
+from steadyforest.model.boosting import Boosting
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import Smoothing
@@ -30,6 +31,7 @@ from steadyforest.model.profile import Profile, Shares
 from steadyforest.tasks.calibration import (
     Calibration,
     LinearCalibration,
+    LogitCalibration,
     SoftmaxCalibration,
     calibration_type,
 )
@@ -97,12 +99,12 @@ def _read_model(
     calibration: Calibration | None = None,
     mixture: dict[str, float] | None = None,
     n_tops: int = 0,
+    boosting: Boosting | None = None,
 ) -> Model:
     if calibration is not None:  # Its record does not say which link it is for.
-        calibration = calibration_type(target)(**vars(calibration))
-    return Model(
-        schema, target, forest, bags, seed, smoothing, mixture, n_tops, calibration=calibration
-    )
+        calibration = calibration_type(target, boosting is not None)(**vars(calibration))
+    model = Model(schema, target, forest, bags, seed, smoothing, mixture, n_tops)
+    return replace(model, calibration=calibration, boosting=boosting)
 
 
 def _read_bags(
@@ -138,6 +140,7 @@ CODECS = [
             "calibration": it.calibration,
             "mixture": it.mixture,
             "n_tops": it.n_tops,
+            "boosting": it.boosting,
         },
         _read_model,
         checks.check_model,
@@ -164,6 +167,7 @@ CODECS = [
         checks.check_schema,
     ),
     _by_fields("reading", TableFormat),
+    _by_fields("boosting", Boosting),  # It is checked with its model.
     _by_fields("date-parts", DateParts),  # These are checked with their schema.
     _by_fields("date-gap", DateGap),
     _by_fields("level-count", LevelCount),
@@ -194,7 +198,7 @@ CODECS = [
     ),
     Codec(  # It is checked with the model that it belongs to.
         "mean-calibration",
-        (LinearCalibration, SoftmaxCalibration),
+        (LinearCalibration, SoftmaxCalibration, LogitCalibration),
         lambda it: {"slopes": it.slopes, "offsets": it.offsets, "bounds": it.bounds},
         lambda slopes, offsets, bounds=None: LinearCalibration(slopes, offsets, bounds),
     ),

@@ -157,6 +157,8 @@ ESTIMATORS = {
     "forest-regressor": ("RandomForestRegressor", FOREST),
     "extra-classifier": ("ExtraTreesClassifier", FOREST),
     "extra-regressor": ("ExtraTreesRegressor", FOREST),
+    "boosted-classifier": ("BoostedForestClassifier", FOREST),
+    "boosted-regressor": ("BoostedForestRegressor", FOREST),
     "oblique-classifier": ("ObliqueForestClassifier", FOREST),
     "oblique-regressor": ("ObliqueForestRegressor", FOREST),
     "sarf-classifier": ("SARFClassifier", FOREST),

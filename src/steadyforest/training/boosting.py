@@ -1,0 +1,166 @@
+"""The boosted forest: independent members that are short boosted chains, with some plain trees."""
+
+import math
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from steadyforest._utils.checks import MAX_TREES, whole
+from steadyforest._utils.parallel import one_blas_thread
+from steadyforest.data.dataset import Dataset
+from steadyforest.data.matrix import is_wide_sparse
+from steadyforest.data.task import Task
+from steadyforest.kernels.arrays import Floats
+from steadyforest.model.accumulator import VoteAccumulator, fit_calibration
+from steadyforest.model.bags import tree_streams
+from steadyforest.model.boosting import Boosting
+from steadyforest.model.fitted import FittedForest
+from steadyforest.model.forest import Model
+from steadyforest.model.leaf_refit import Smoothing
+from steadyforest.model.votes import out_of_bag_votes
+from steadyforest.tasks.calibration import Calibration, calibration_type
+from steadyforest.training.boosting_pilot import choose_boosting
+from steadyforest.training.chains import ChainData
+from steadyforest.training.grower import Grower, grow_model
+from steadyforest.training.members import MemberGrower, MemberParts
+from steadyforest.training.method import BinnedDataset
+from steadyforest.training.settings import make_grower
+from steadyforest.training.steady import SteadyMethod
+from steadyforest.training.stopping import StoppingRule, empty_accumulator, grow_to, monitored_rows
+
+FEWEST_MEMBERS = 20  # Nearly every row is then out of some member's bag.
+_TREES_FOR_A_MEMBER = 10  # in max_estimators
+_MOST_CLASSES, _FEWEST_ROWS = 100, 30
+_SQUARED_CRITERIA = ("gini", "entropy", "log_loss", "gain_ratio", "squared_error", "friedman_mse")
+
+
+@dataclass(frozen=True)
+class BoostedMethod(SteadyMethod):
+    plan: Boosting | None = None  # None if it is to be chosen
+    boosts: bool = True  # False to grow the steady forest, as an earlier fit did
+
+    @classmethod
+    def defaults(cls, task: type[Task]) -> dict[str, Any]:
+        return super().defaults(task) | {"n_members": "auto"}
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        members, estimators = parameters["n_members"], parameters["n_estimators"]
+        if not isinstance(members, str) or members not in ("auto", "settled"):
+            members = whole("n_members, unless 'auto',", members, 1, MAX_TREES)
+        if members != "auto" and estimators not in ("auto", members):
+            raise ValueError("n_estimators is another name for n_members here. Give only one.")
+        return super().of(
+            {**parameters, "n_estimators": estimators if members == "auto" else members}
+        )
+
+    @one_blas_thread()
+    def fit(
+        self, binned: BinnedDataset, seed: int, n_threads: int = 1, start: Model | None = None
+    ) -> FittedForest:
+        dataset, canonical = binned.dataset, binned.canonical
+        assert canonical is not None
+        method = self.as_chosen_for(start) if start and start.boosting else self
+        if not method.can_boost(dataset) or (start and not start.boosting):
+            return self.steady.fit(binned, seed, n_threads, start)
+        # The plain trees are calibrated along with the chains, so they are not sharpened.
+        steady = replace(method.steady, sharpness=0.0, calibrate=True)
+        plain, mixture, smoothing = steady.choices(binned, n_threads)
+        parts = method.member_parts(dataset, plain, mixture, smoothing.strength, n_threads)
+        key = pickle.dumps(replace(method, size=0, verbose=False))
+        if key not in binned.choices:
+            binned.choices[key] = method.plan or choose_boosting(parts, n_threads)
+        plan = binned.choices[key]
+        if not plan.n_rounds and isinstance(self.size, StoppingRule) and not start:
+            chosen = replace(self.steady, mixture=mixture, strength=smoothing.strength)
+            return chosen.fit(binned, seed, n_threads)
+        grower = MemberGrower.of(parts, plan)
+
+        def grow(first: int, stop: int) -> Model:
+            streams = tree_streams(seed, first, stop)
+            model = grow_model(dataset, grower, streams, seed, n_threads, self.verbose)
+            return replace(model, mixture=mixture)
+
+        kept = start and canonical.adopt(start)
+        grown = replace(method, plan=plan).grown(
+            grow, dataset, plain.sampling.weights, n_threads, kept
+        )
+        return FittedForest(
+            canonical.restore(grown[0]), canonical.given, grown[1], n_threads=n_threads
+        )
+
+    def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
+        if self.plan is None:
+            return super().grower(dataset, mixture, strength)
+        plain = make_grower(dataset, replace(self.settings, max_features=1))
+        return MemberGrower.of(
+            self.member_parts(dataset, plain, mixture, self.plan.strength, 1), self.plan
+        )
+
+    def grown(
+        self,
+        grow: Callable[[int, int], Model],
+        dataset: Dataset,
+        row_weights: Floats,
+        n_threads: int,
+        start: Model | None = None,
+        accumulator: VoteAccumulator | None = None,
+    ) -> tuple[Model, bool | None]:
+        if self.plan is None:
+            return super().grown(grow, dataset, row_weights, n_threads, start, accumulator)
+        rows, size = monitored_rows(row_weights, dataset.target.n_slots), self.size
+        y, accumulator = dataset.y[:, rows], empty_accumulator(dataset, rows)
+        identity = calibration_type(dataset.target, True).identity(dataset.target, dataset.y)
+        weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
+        calibrates = (
+            self.settings.class_weight is None if self.calibrate is None else self.calibrate
+        )
+
+        def calibration(votes: VoteAccumulator) -> Calibration:
+            found = fit_calibration(votes, y, weights, True) if calibrates else identity
+            return replace(found, bounds=identity.bounds)
+
+        if isinstance(size, StoppingRule):
+            most = math.ceil(size.most_trees / _TREES_FOR_A_MEMBER)
+            size = replace(size, most_trees=most, fewest=FEWEST_MEMBERS)
+        model, converged = grow_to(size, grow, dataset, n_threads, start, calibration, accumulator)
+        has_votes = model.bags is not None and not model.bags.obstacle
+        if calibrates and has_votes and not accumulator.n_members:
+            accumulator.add(out_of_bag_votes(model, dataset, n_threads, rows))
+        return replace(model, calibration=calibration(accumulator)), converged
+
+    def as_chosen_for(self, model: Model) -> Self:
+        if model.boosting is None:
+            return replace(super().as_chosen_for(model), boosts=False)
+        plan = model.boosting
+        return replace(self, plan=plan, mixture=model.mixture, strength=plan.strength)
+
+    def to_extend(self, model: Model) -> Self:
+        return self.as_chosen_for(model) if model.boosting else replace(self, boosts=False)
+
+    @property
+    def steady(self) -> SteadyMethod:
+        return SteadyMethod(**{it.name: getattr(self, it.name) for it in fields(SteadyMethod)})
+
+    def can_boost(self, dataset: Dataset) -> bool:
+        target = dataset.target
+        return self.plan is not None or (
+            self.boosts
+            and target.n_outputs == 1
+            and target.n_slots <= _MOST_CLASSES
+            and dataset.n_rows >= _FEWEST_ROWS
+            and bool(np.ptp(dataset.y))
+            and self.settings.criterion in _SQUARED_CRITERIA
+            and not is_wide_sparse(dataset.matrix)
+        )
+
+    def member_parts(
+        self, dataset: Dataset, plain: Grower, mixture: Any, strength: float, n_threads: int
+    ) -> MemberParts:
+        data = ChainData.of(dataset, plain, self.settings.max_bins, n_threads)
+        smoothing = Smoothing(strength, directions=tuple(plain.task.directions.tolist()))
+        mixed = self.mixed_grower(dataset, plain, mixture, strength)
+        return MemberParts(dataset, self.settings, data, mixed, smoothing)

@@ -1,0 +1,189 @@
+"""Choosing a boosted forest's members on held-out rows, with chains that are then thrown away.
+
+The members themselves never stop on their left-out rows, so their out-of-bag votes are honest. As
+in `pilot.py`, choices are weighted means, and the pilot's seed is fixed.
+
+One chain's loss includes its own noise, which a forest averages away. So the pilot grows pairs of
+chains on different bags, and takes the product of their errors.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from steadyforest._utils.parallel import in_order
+from steadyforest.data.dataset import sizes_by_row
+from steadyforest.data.matrix import take_rows
+from steadyforest.kernels.arrays import Floats, Ints, Singles, Words
+from steadyforest.kernels.chains import LOGISTIC, SQUARED
+from steadyforest.model.bags import tree_streams
+from steadyforest.model.boosting import Boosting
+from steadyforest.model.traversal import mean_outputs
+from steadyforest.training.members import MemberParts
+from steadyforest.training.pilot import softmin_weights
+
+_FIRST_STREAM = 1 << 50  # beyond those of any forest, and of the steady pilot
+_MOST_FOLDS, _HELD_ROWS, _MOST_ROWS = 5, 2000, 60_000
+_LEAVES = (5, 16, 50)
+_PILOT_RATE, _MOST_PILOT_ROUNDS = 0.3, 400
+_MEMBERS = 25  # Losses are those of a forest of this size.
+_CONFIDENCE = 150.0  # On 1,000 held-out rows, a candidate's weight is exp(−this × its cost).
+_PRICE_OF_TIME = 0.004  # the relative loss that a relative fall in the rounds is worth
+_LOSS_FLOOR = 0.01  # of the target's variance
+_USUAL_ROUNDS, _RATES = 150, (0.04, 0.3)
+_SHARES, _SCALES = np.linspace(0, 1, 11), np.geomspace(0.7, 2.4, 8)
+_PILOT_PLAIN, _MOST_PLAIN = 4, 8  # trees for a member that has nothing else
+_LEAST_SHARE = 0.12  # A part with less of the vote is left out.
+_NEW_GROUP_SLACK = 0.025
+
+
+class _Fold(NamedTuple):
+    held: Ints
+    bags: tuple[Ints, Ints]
+    streams: Words
+
+
+class _Candidate(NamedTuple):
+    n_leaves: int
+    n_rounds: int
+    cost: float
+    scores: Singles  # (2, n_held, n_scores) of the two chains of each fold
+
+
+def choose_boosting(parts: MemberParts, n_threads: int) -> Boosting:
+    """Return the plan for each member. One without rounds means that boosting does not help."""
+    strength, folds = parts.smoothing.strength, list(_folds(parts))
+    plain_only = Boosting(_PILOT_RATE, 0, 2, _MOST_PLAIN, 1.0, 1.0, strength)
+    if not folds or not len(parts.data.table.codes):
+        return plain_only
+    held = _HeldOut.of(parts, np.concatenate([fold.held for fold in folds]))
+    by_size = in_order(lambda it: _candidates(parts, folds, held, it), _LEAVES, n_threads)
+    candidates = list(chain.from_iterable(by_size))
+    weights = softmin_weights(np.array([it.cost for it in candidates]), held.confidence)
+    sizes = np.log([(it.n_leaves, it.n_rounds) for it in candidates])
+    n_leaves, n_rounds = np.exp(np.average(sizes, 0, weights))
+    chains = sum(w * it.scores for w, it in zip(weights / weights.sum(), candidates, strict=True))
+
+    plain = _by_fold(in_order(lambda it: _plain_scores(parts, *it), _members(folds), n_threads))
+    share, scale = _blend(parts, held, chains - parts.data.start, plain)
+    if share > 1 - _LEAST_SHARE:
+        return plain_only
+    share *= share > _LEAST_SHARE
+    # A lower rate with more rounds gives the same fit with less seed noise.
+    rate = float(np.clip(_PILOT_RATE * n_rounds / _USUAL_ROUNDS, *_RATES))
+    n_rounds, n_plain = math.ceil(n_rounds * _PILOT_RATE / rate), math.ceil(share * _MOST_PLAIN)
+    rate, share, scale = (round(it, 3) for it in (rate, share, scale))
+    return Boosting(rate, n_rounds, round(n_leaves), n_plain, share, scale, strength)
+
+
+def _folds(parts: MemberParts) -> Iterator[_Fold]:
+    """Hold out fifths of the rows or groups, which are in a random order, up to enough rows."""
+    sampling = parts.plain.sampling
+    rows = np.flatnonzero(sampling.weights)[:_MOST_ROWS]
+    units = sampling.groups[rows] if len(sampling.groups) else np.arange(len(rows))
+    for number in range(min(math.ceil(_HELD_ROWS * _MOST_FOLDS / len(rows)), _MOST_FOLDS)):
+        is_held = units % _MOST_FOLDS == number
+        sixths = units // _MOST_FOLDS % 6
+        first, second = (rows[~is_held & (sixths != k)] for k in (4, 5))
+        if is_held.any() and len(first) and len(second):
+            start = _FIRST_STREAM + 2 * number
+            yield _Fold(rows[is_held], (first, second), tree_streams(0, start, start + 2))
+
+
+def _members(folds: list[_Fold]) -> list[tuple[Words, Ints, Ints]]:
+    """List the stream, the bag and the held-out rows of both members of each fold."""
+    return [(*pair, it.held) for it in folds for pair in zip(it.streams, it.bags, strict=True)]
+
+
+def _by_fold(scores: Iterator[Floats]) -> Singles:
+    """Join the scores of `_members` into (2, n_held, n_scores)."""
+    listed = list(scores)
+    return np.array([np.vstack(listed[0::2]), np.vstack(listed[1::2])], np.float32)
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    loss: int
+    targets: Singles  # (n_rows, n_scores) the outputs of a model that is never wrong
+    shares: Singles  # of the rows' weight
+    floor: float
+
+    @classmethod
+    def of(cls, parts: MemberParts, rows: Ints) -> Self:
+        data, y, weights = (
+            parts.data,
+            parts.data.table.y[rows, None],
+            parts.data.table.weights[rows],
+        )
+        targets = (y if len(data.start) == 1 else y == np.arange(len(data.start))).astype(
+            np.float32
+        )
+        variance = np.average(
+            np.square(targets - np.average(targets, 0, weights)), 0, weights
+        ).sum()
+        shares = (weights / weights.sum()).astype(np.float32)
+        return cls(data.loss, targets, shares, _LOSS_FLOOR * float(variance) + 1e-12)
+
+    @property
+    def confidence(self) -> float:
+        return _CONFIDENCE / math.sqrt(1000 * np.square(self.shares).sum())
+
+    def log_loss_of(self, scores: Singles) -> float:
+        """Return the logarithm of a forest's squared error, from a pair of members' scores."""
+        outputs = scores
+        if self.loss == LOGISTIC:
+            outputs = (1 + np.tanh(scores / 2)) / 2
+        elif self.loss != SQUARED:
+            outputs = np.exp(scores - scores.max(axis=2, keepdims=True))
+            outputs /= outputs.sum(axis=2, keepdims=True)
+        one, other = outputs - self.targets
+        losses = (one * other + np.square(one - other) / (2 * _MEMBERS)).sum(axis=1)
+        return math.log(max(float((losses * self.shares).sum()), 0) + self.floor)
+
+
+def _candidates(
+    parts: MemberParts, folds: list[_Fold], held: _HeldOut, n_leaves: int
+) -> list[_Candidate]:
+    """Lengthen the chains of one size of tree, by a quarter at a time, until they stop gaining."""
+    chains = [parts.chain(_PILOT_RATE, n_leaves, *member) for member in _members(folds)]
+    found: list[_Candidate] = []
+    n_rounds = best = 0
+    while n_rounds < min(1.4 * best + 6, _MOST_PILOT_ROUNDS):
+        step = max(2, n_rounds // 4)
+        for own in chains:
+            deque(own.extend(step), 0)
+        n_rounds, scores = n_rounds + step, _by_fold(own.other_scores for own in chains)
+        cost = held.log_loss_of(scores) + _PRICE_OF_TIME * math.log(n_rounds * math.sqrt(n_leaves))
+        found.append(_Candidate(n_leaves, n_rounds, cost, scores))
+        best = min(found, key=lambda it: it.cost).n_rounds
+    return found
+
+
+def _plain_scores(parts: MemberParts, stream: Words, bag: Ints, held: Ints) -> Floats:
+    trees, dataset = parts.plain_trees(_PILOT_PLAIN, stream, bag).trees, parts.dataset
+    matrix, n_scores = take_rows(dataset.matrix, held), len(parts.data.start)
+    return mean_outputs(trees, matrix, dataset.schema, dataset.target.n_slots)[:, -n_scores:]
+
+
+def _blend(
+    parts: MemberParts, held: _HeldOut, chains: Floats, plain: Singles
+) -> tuple[float, float]:
+    """Return the plain trees' share, and the scale, from both parts' distances to the baseline."""
+    start, boosted = parts.data.start.astype(np.float32), chains.astype(np.float32)
+    mixes = (boosted + np.float32(share) * (plain - boosted) for share in _SHARES)
+    costs = np.array(
+        [[held.log_loss_of(start + np.float32(s) * it) for s in _SCALES] for it in mixes]
+    )
+    weights = softmin_weights(costs, held.confidence)
+    share = float(np.average(_SHARES, weights=weights.sum(axis=1)))
+    if parts.dataset.found_by:
+        # Groups that were found may recur, and plain trees predict those far better than chains do.
+        assert parts.dataset.groups is not None
+        slack = _NEW_GROUP_SLACK * np.mean(sizes_by_row(parts.dataset.groups) > 1)
+        share = max(share, _SHARES[costs.min(axis=1) <= costs.min() + slack].max())
+    return float(share), float(np.exp(np.average(np.log(_SCALES), weights=weights.sum(axis=0))))
