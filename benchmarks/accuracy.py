@@ -30,6 +30,7 @@ METHODS = {
     "our extra trees": (sf, "ExtraTrees"),
     "steady": (sf, "SteadyForest"),
     "oblique": (sf, "ObliqueForest"),
+    "boosted": (sf, "BoostedForest"),
 }
 # Added to both sides of a ratio, so that easy sets do not rule the mean.
 FLOORS = pd.Series({"error": 0.01, "brier": 0.01, "loss": 0.01, "churn": 0.002, "spread": 0.0001})
@@ -81,7 +82,8 @@ def scores(method: str, sets: Sets) -> pd.DataFrame:
         scored = np.concatenate([y_test for *_, y_test in folds(X, y)])
         figures = class_figures if has_classes(y) else partial(value_figures, variance=scored.var())
         for X_fit, y_fit, *test in folds(X if library is sf else one_hot(X), y):
-            models = [kind(100, random_state=seed).fit(X_fit, y_fit) for seed in (0, 1)]
+            size = "auto" if method == "boosted" else 100
+            models = [kind(size, random_state=seed).fit(X_fit, y_fit) for seed in (0, 1)]
             rows.append({"method": method, "set": name} | figures(models, *test))
     return pd.DataFrame(rows).groupby(["method", "set"]).mean().reset_index()
 

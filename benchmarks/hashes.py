@@ -78,6 +78,8 @@ FITS: dict[str, tuple[str, dict[str, Any], tuple[Any, ...]]] = {
     "steady-sparse": ("SteadyForestClassifier", {}, (WORDS, TOPIC)),
     "oblique-three": ("ObliqueForestClassifier", {}, (X, THREE)),
     "oblique-numbers": ("ObliqueForestRegressor", {}, (X, AMOUNT)),
+    "boosted-three": ("BoostedForestClassifier", {}, (X, THREE)),
+    "boosted-numbers": ("BoostedForestRegressor", {}, (X, AMOUNT, WEIGHTS)),
     "quantile": ("QuantileForestRegressor", {}, (X, AMOUNT, WEIGHTS)),
     "survival": ("SurvivalForest", {}, (X, TIMES, WEIGHTS)),
 }

@@ -88,6 +88,12 @@ def peer(library: str, X: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> np.n
 
         both = both.astype(dict.fromkeys(categories, "category"))
         model = getattr(lightgbm, "LGBM" + task)(n_jobs=1, verbose=-1)
+    elif library == "ChimeraBoost":
+        import chimeraboost
+
+        model = getattr(chimeraboost, "ChimeraBoost" + task)(thread_count=1, random_state=0)
+        model.fit(both[: len(X)], values, cat_features=[*both.columns.get_indexer(categories)])
+        return outputs(model, y, both[len(X) :])
     else:
         import catboost
 
@@ -102,6 +108,7 @@ METHODS: dict[str, Method] = {
     "scikit-learn": partial(peer, "scikit-learn"),
     "LightGBM": partial(peer, "LightGBM"),
     "CatBoost": partial(peer, "CatBoost"),
+    "ChimeraBoost": partial(peer, "ChimeraBoost"),
     "underived": partial(ours, "SteadyForest", n_estimators=100, derived_features=False),
     "steady": partial(ours, "SteadyForest", n_estimators=100),
     "steady, no groups": partial(ours, "SteadyForest", n_estimators=100, groups=False),

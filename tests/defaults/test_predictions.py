@@ -47,7 +47,9 @@ def test_rare_counts_are_predicted_no_worse_than_by_their_mean():
     assert model.score(X[5000:], y[5000:]) > -0.001
 
 
-@pytest.mark.parametrize("kind", [sf.ObliqueForestRegressor, sf.SteadyForestRegressor])
+@pytest.mark.parametrize(
+    "kind", [sf.ObliqueForestRegressor, sf.SteadyForestRegressor, sf.BoostedForestRegressor]
+)
 def test_calibrated_numbers_stay_in_the_targets_range_and_keep_its_mean(kind):
     X = np.random.default_rng(0).normal(size=(3000, 4))
     y = np.maximum(X.sum(axis=1), 0) ** 2
@@ -127,7 +129,9 @@ def test_dependence_follows_the_weights_and_ignores_rows_without_any():
     assert np.polyfit(curve.index, curve, 1)[0] == pytest.approx(0.8, abs=0.1)
 
 
-@pytest.mark.parametrize("kind", [sf.SteadyForestClassifier, sf.ObliqueForestClassifier])
+@pytest.mark.parametrize(
+    "kind", [sf.SteadyForestClassifier, sf.ObliqueForestClassifier, sf.BoostedForestClassifier]
+)
 def test_neither_the_name_nor_the_place_of_a_column_changes_a_model(kind):
     (X, y), new = plain(300), plain(100, 1)[0]
     forms = (lambda t: t, lambda t: t.rename(columns={"c0": "zz"}), lambda t: t.to_numpy()[:, ::-1])

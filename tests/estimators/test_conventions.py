@@ -12,7 +12,9 @@ from steadyforest.training import method as method
 from steadyforest.training import quantiles, survival
 
 
-@pytest.mark.parametrize("name", [it for it in sf.__all__ if it.startswith(("Steady", "Oblique"))])
+@pytest.mark.parametrize(
+    "name", [it for it in sf.__all__ if it.startswith(("Boosted", "Steady", "Oblique"))]
+)
 def test_the_command_line_has_the_estimators_defaults(name):
     model = getattr(sf, name)()
     assert model._method.defaults(model._kind) == model.get_params()

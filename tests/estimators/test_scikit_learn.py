@@ -26,6 +26,7 @@ FORESTS = [getattr(sf, kind + task)(n_estimators=8) for kind in KINDS for task i
 # Choosing takes most of a tiny fit, and is the steady forest's.
 CHOSEN = {"mixture": {"best_many": 1, "rotated": 1, "local": 1, "additive": 1}, "strength": 1}
 FORESTS += [getattr(sf, "ObliqueForest" + task)(8, **CHOSEN) for task in TASKS]
+FORESTS += [getattr(sf, "BoostedForest" + task)(3, strength=1) for task in TASKS]
 OTHERS = [
     sf.QuantileForestRegressor(8),
     sf.UnsupervisedForest(n_estimators=30),

@@ -21,7 +21,7 @@ def table(n_rows, seed):
     return X.mask(rng.random(X.shape) < 0.1), y
 
 
-@pytest.mark.parametrize("stem", ["RandomForest", "SteadyForest", "ObliqueForest"])
+@pytest.mark.parametrize("stem", ["RandomForest", "SteadyForest", "ObliqueForest", "BoostedForest"])
 @pytest.mark.parametrize("task", ["Classifier", "Regressor"])
 def test_numpy_and_the_kernel_agree_to_the_bit(stem, task):
     X, y = table(1200, 0)

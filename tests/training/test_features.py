@@ -62,7 +62,7 @@ def model():
     return steady().fit(X, Y)
 
 
-@pytest.mark.parametrize("stem", ["Steady", "Oblique", "Quantile"])
+@pytest.mark.parametrize("stem", ["Steady", "Oblique", "Quantile", "Boosted"])
 def test_dates_and_text_are_learned_unless_that_is_turned_off(stem):
     kind = getattr(sf, f"{stem}ForestRegressor")
     on, off = (kind(30, random_state=0, derived_features=it).fit(X, Y) for it in (True, False))
@@ -214,7 +214,9 @@ def test_dask_derives_the_same_kinds_of_column():
     assert fitted.score(NEW, NEW_Y) > 0.8
 
 
-@pytest.mark.parametrize("kind", [sf.SteadyForestRegressor, sf.ObliqueForestRegressor])
+@pytest.mark.parametrize(
+    "kind", [sf.SteadyForestRegressor, sf.ObliqueForestRegressor, sf.BoostedForestRegressor]
+)
 def test_onnx_computes_the_parts_of_dates_and_categories(kind):
     def table(n_rows, seed):
         (dated, cost), (sold, effect) = tickets(n_rows, seed), shops(n_rows, seed)

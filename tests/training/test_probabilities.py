@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 
 import steadyforest as sf
 
-KINDS = [sf.SteadyForestClassifier, sf.ObliqueForestClassifier]
+KINDS = [sf.SteadyForestClassifier, sf.ObliqueForestClassifier, sf.BoostedForestClassifier]
 
 
 def rare_outcome(n_rows, seed):

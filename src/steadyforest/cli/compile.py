@@ -43,7 +43,7 @@ def _run_main_job() -> None:
         with tempfile.TemporaryDirectory() as folder:
             rows, model, report = (str(Path(folder, it)) for it in ("t.csv", "m.sf", "r.html"))
             table.assign(target=target).to_csv(rows, index=False)
-            fit = ["fit", rows, "--trees", "30", "--model", model, "--report", report]
+            fit = ["fit", rows, "--model", model, "--report", report]
             for command in (fit, ["predict", model, rows, "--seed-noise", "--reasons", "2"]):
                 with contextlib.redirect_stdout(io.StringIO()):
                     if main(command):

@@ -82,6 +82,8 @@ def fit(
         raise ValueError("--report does not apply to a folder. Use evaluate MODEL FILE --report.")
     with on_cluster(scheduler):
         data, later, rows = _read(file, outcome, roles, scoring, reading)
+        # On a folder each boosted member would see one part, where a steady tree sees all rows.
+        forest = forest.unboosted(data) if file.is_dir() else forest
         method, parameters = forest.recipe(data)
         # A fit to a folder takes long, so its progress is shown in a log too.
         method = replace(method, verbose=method.verbose or file.is_dir())
@@ -188,7 +190,7 @@ def _out_of_bag(
     assert dataset is not None
     assert origin is not None
     said = "There is no out-of-bag score: that takes several trees that leave rows out."
-    if bags and bags.leave_rows_out and fitted.model.n_trees > 1 and bags.n_rows > 1:
+    if bags and bags.leave_rows_out and fitted.model.n_members > 1 and bags.n_rows > 1:
         said = bags.obstacle
     if said:
         if report or scoring.oob:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 class MethodName(StrEnum):
+    boosted = "boosted"
     steady = "steady"
     oblique = "oblique"
     forest = "forest"
@@ -35,6 +36,7 @@ class MethodName(StrEnum):
 
 
 _STEMS = {
+    "boosted": "BoostedForest",
     "steady": "SteadyForest",
     "oblique": "ObliqueForest",
     "forest": "RandomForest",
@@ -74,9 +76,12 @@ _DIRECTIONS = {"up": 1, "1": 1, "+1": 1, "down": -1, "-1": -1}
 
 @dataclass(frozen=True)
 class ForestFlags:
-    method: Annotated[MethodName | None, flag("By default steady.", case_sensitive=False)] = None
+    method: Annotated[
+        MethodName | None,
+        flag("By default boosted; with a number of --trees, steady.", case_sensitive=False),
+    ] = None
     trees: Annotated[
-        str | None, flag("A number, auto (the steady forest's default) or settled.", "N|auto")
+        str | None, flag("A number, auto or settled. Of a boosted forest, the members.", "N|auto")
     ] = None
     seed: Seed = 0
     tolerance: Annotated[
@@ -125,10 +130,16 @@ class ForestFlags:
     def name(self, data: "Labelled") -> str:
         """Return the name of the estimator's class."""
         choices, task = _ESTIMATORS[data.kind.task], data.kind.task
-        method = self.method or next(iter(choices))
+        counts_trees = (self.trees or "auto").strip().lower() not in ("auto", "settled")
+        method = (self.unboosted(data) if counts_trees else self).method or next(iter(choices))
         if method not in choices:
             raise ValueError(f"--method {method} does not apply to {task}. {_WAYS_OUT[task]}")
         return choices[method]
+
+    def unboosted(self, data: "Labelled") -> "ForestFlags":
+        """Return the flags with the steady forest as the default, where there is one."""
+        applies = self.method is None and "steady" in _ESTIMATORS[data.kind.task]
+        return replace(self, method=MethodName.steady) if applies else self
 
     def recipe(self, data: "Labelled") -> tuple["Method", dict[str, Any]]:
         """Return the learner, and all the parameters of the estimator that it stands for."""
@@ -152,9 +163,10 @@ class ForestFlags:
 
     def _own_method(self, data: "Labelled") -> "type[SteadyMethod] | None":
         """Return the method if it needs no estimator: scikit-learn takes a second to import."""
+        from steadyforest.training.boosting import BoostedMethod
         from steadyforest.training.steady import ObliqueMethod, SteadyMethod
 
-        methods = {"SteadyForest": SteadyMethod, "ObliqueForest": ObliqueMethod}
+        methods = {"Boosted": BoostedMethod, "Steady": SteadyMethod, "Oblique": ObliqueMethod}
         return next((it for stem, it in methods.items() if self.name(data).startswith(stem)), None)
 
     def _defaults(self, data: "Labelled") -> dict[str, Any]:

@@ -114,7 +114,7 @@ def update(
     )
     estimator.n_jobs = -1
     steadyforest.save(set_fitted(estimator, replace(fitted, provenance=origin)), model)
-    record, n_trees = estimator.update_, fitted.model.n_trees
+    record, n_trees = estimator.update_, fitted.model.n_members
     if as_json:
         print_json(
             {"file": file.name, "rows": len(y), "trees": n_trees, "model": str(model)} | record
@@ -122,7 +122,7 @@ def update(
         return
     added = "" if record["rows_added"] is None else f", of which {record['rows_added']:,} are new"
     lines = {"Read": f"{file.name}: {len(y):,} rows{added}"}
-    print_lines(lines | update_lines(record, fitted.target, n_trees) | {"Model": str(model)})
+    print_lines(lines | update_lines(record, fitted.model) | {"Model": str(model)})
 
 
 def drift(model: ModelFile, file: TableFile, reading: Reading, as_json: Json = False) -> None:

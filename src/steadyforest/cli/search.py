@@ -152,7 +152,7 @@ def tune(
         threshold=threshold,
         jobs=jobs,
         keep=keep,
-    )
+    ).unboosted(data)
     name = flags.name(data)
     model = getattr(steadyforest, name)(**flags.recipe(data)[1])
     grid = {"max_features": max_features, "min_samples_leaf": min_leaf, "n_estimators": trees}

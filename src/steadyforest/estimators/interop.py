@@ -80,6 +80,8 @@ def _explainer_being_built() -> Any:
 
 def _trees_for_shap(estimator: Supervised) -> tuple[Any, ...]:
     fitted, way_out = exportable(estimator, "shap"), "Use sf.shap_values(model, X)"
+    if fitted.model.boosting:
+        raise ValueError(f"shap cannot read a boosted forest's link. {way_out}.")
     model = fitted.model.as_mean_of_leaves("Exact Shapley values")
     refuse_other_kinds(model.schema, "shap", f"{way_out}, which takes them")
     if model.target.classes and model.target.n_outputs > 1:

@@ -44,6 +44,7 @@ class VoteAccumulator:
         calibration: Calibration | None = None,
         breaks: Sequence[int] = (),
         n_tops: int = 0,
+        boosted: bool = False,
     ) -> None:
         """Start with no votes.
 
@@ -57,7 +58,7 @@ class VoteAccumulator:
         what = f"The seed noise of {n_rows:,} rows by {target.n_slots:,} classes or outputs"
         check_memory(n_cells * (40 + 4 * n_groups), what, "Pass fewer rows at a time")
         self.target, self.n_members, self._unit = target, 0, 1.0
-        self.calibration, self._breaks = calibration, breaks
+        self.calibration, self._breaks, self.boosted = calibration, breaks, boosted
         self._earlier: _Strata | None = None
         self._sums = VoteSums(
             np.zeros(shape),
@@ -160,9 +161,12 @@ class VoteAccumulator:
                 yield self._calibrated(sums.origins + deviations * self._unit)
 
     def noise_to_remove(self, rows: Ints) -> float:
-        """Return the noise of few votes in these rows' means, as a multiple of `resampled`'s."""
+        """Return the noise of few votes in these rows' means, as a multiple of `resampled`'s.
+
+        It is 0 unless the members are boosted: a row is then out of only a few bags.
+        """
         counts = self.counts[rows]
-        imitated = ((counts - 1) / (counts * (counts + 1))).sum()
+        imitated = ((counts - 1) / (counts * (counts + 1))).sum() * self.boosted
         return float((1 / counts - 1 / self.n_members).sum() / imitated) if imitated else 0.0
 
     def _strata(self) -> _Strata:

@@ -39,7 +39,13 @@ class Model(Predictor):
             [trees.start for trees in self.bags.strata[1:]] if self.cohorts and self.bags else []
         )
         return VoteAccumulator(
-            self.target, n_rows, most_groups, self.calibration, breaks, self.n_tops
+            self.target,
+            n_rows,
+            most_groups,
+            self.calibration,
+            breaks,
+            self.n_tops,
+            bool(self.boosting),
         )
 
     def usable_bags(self) -> Bags:

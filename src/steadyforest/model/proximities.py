@@ -108,6 +108,7 @@ class Proximities:
     def __init__(
         self, model: Model, matrix: Matrix, n_threads: int = 1, in_bag: Bytes | None = None
     ) -> None:
+        model.refuse_boosted("Proximities")
         self.model, self.matrix, self.n_threads, self.in_bag = model, matrix, n_threads, in_bag
         self.n_rows = n_rows = matrix.shape[0]
         listed = np.ones((model.n_trees, n_rows), np.uint8)

@@ -1,7 +1,7 @@
 """What can be read off grown trees: importances, paths, contributions and single nodes."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -33,6 +33,15 @@ def split_nodes(forest: Trees) -> NDArray[np.bool_]:
     """Tell for each node whether it has children."""
     own_number = np.arange(len(forest.nodes)) - forest.roots[tree_of_nodes(forest)]
     return forest.nodes["child"] != own_number
+
+
+def dense_values(trees: Trees, n_slots: int) -> Floats:
+    """Return (n_nodes, n_slots): each leaf's values."""
+    values = np.zeros((len(trees.nodes), n_slots))
+    values[np.repeat(np.arange(len(values)), np.diff(trees.first_value)), trees.slots] = (
+        trees.values
+    )
+    return values
 
 
 def impurity_importances(forest: Trees, n_columns: int, pooled: bool = False) -> Floats:
@@ -156,9 +165,7 @@ class Tree:
         forest, weights = self._forest, self.weighted_n_node_samples
         size = 8 * self.node_count * self._target.n_slots
         check_memory(size, "A value for each node and class", "Use a smaller tree")
-        values = np.zeros((self.node_count, self._target.n_slots))
-        owners = np.repeat(np.arange(self.node_count), np.diff(forest.first_value))
-        values[owners, forest.slots] = forest.values
+        values = dense_values(forest, self._target.n_slots)
         for parents in reversed(self._splits_by_depth):
             left = self.children_left[parents]
             right_share = weights[left + 1] / (weights[left] + weights[left + 1])
@@ -248,7 +255,7 @@ class Contributions:
 
         return in_order(convert_and_visit, slices(matrix.shape[0], step), n_threads)
 
-    def summed(self, cells: Floats, trees: range) -> Floats:
+    def summed(self, cells: Floats, trees: Iterable[int]) -> Floats:
         """Return rows by columns by slots: the sum of these trees' contributions."""
         n_rows, n_columns = cells.shape
         path = empty_path(self._depth, n_columns, n_rows)

@@ -9,7 +9,7 @@ import pandas as pd
 from steadyforest._utils.text import figure, listed
 from steadyforest.analysis.retraining.compare import NO_SPREAD, Comparison
 from steadyforest.analysis.validation.drift import NO_PROFILE
-from steadyforest.data.task import Task
+from steadyforest.model.forest import Model
 from steadyforest.present.scores import Result
 from steadyforest.tasks.metrics import Metric, all_metrics, metric_for
 from steadyforest.tasks.wording import wording
@@ -128,10 +128,11 @@ def moved_listing(found: Comparison) -> pd.DataFrame:
     return table
 
 
-def update_lines(record: dict[str, Any], target: Task, n_trees: int) -> dict[str, str]:
+def update_lines(record: dict[str, Any], model: Model) -> dict[str, str]:
+    target, n_trees = model.target, model.n_members
     what = wording(target).change_unit
     lines = {
-        "Trees": f"{record['trees_replaced']:,} of {n_trees:,} replaced",
+        model.units_in_words.capitalize(): f"{record['trees_replaced']:,} of {n_trees:,} replaced",
         "Churn": f"about {record['churn']:.2%} {what}, within a budget of "
         f"{record['max_churn']:.2%}; a fresh fit would change {record['fresh_churn']:.2%}",
     }

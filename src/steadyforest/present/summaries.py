@@ -155,7 +155,8 @@ def print_fit(
         facts |= {"rows": size.n_rows, "columns": types, "derived": derived, "target": target.name}
         facts |= {"task": target.task, "classes": target.classes and target.classes[0]}
         facts |= {"positive": target.pos_label, "threshold": target.threshold}
-        facts |= {"method": fitted.name, "trees": model.n_trees, "seed": model.seed}
+        facts |= {"method": fitted.name, "trees": model.n_members, "seed": model.seed}
+        facts |= {"boosting": asdict(model.boosting) if model.boosting else None}
         facts |= {"groups": None if dataset.units is None else dataset.units.max() + 1}
         facts |= {"judged_rows": dataset.n_rows} if result and fitted.sample else {}
         tested = test and {"rows": test.result.performance.n_rows} | result_facts(test.result)
@@ -180,7 +181,7 @@ def print_fit(
     lines["Target"] = f"{shown(target.name)}, {target.task}: {summary}"
     if target.is_binary:
         lines["Positive"] = f"predicts {decision_in_words(target)}"
-    lines["Model"] = f"{fitted.name}, {model.n_trees:,} trees, seed {model.seed}"
+    lines["Model"] = f"{fitted.name}, {model.size_in_words}, seed {model.seed}"
     if result and fitted.sample:
         lines["Judged on"] = f"a random {dataset.n_rows:,} of the rows"
     lines |= result_lines(evaluated.result) | time_lines(evaluated) if evaluated else {}
@@ -219,7 +220,7 @@ def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -
     how = "judged out of bag" if found.out_of_bag else "taken as new"
     how = "held out as the latest" if found.later else how
     lines = {"Read": f"{evaluated.source}: {found.n_rows:,} rows, {how}"}
-    lines["Model"] = f"{fitted.name}, {fitted.model.n_trees:,} trees, seed {fitted.model.seed}"
+    lines["Model"] = f"{fitted.name}, {fitted.model.size_in_words}, seed {fitted.model.seed}"
     if origin and origin.file:
         lines["Fitted on"] = f"{origin.file}, {origin.rows:,} rows, by version {origin.version}"
     if fitted.target.is_binary:

@@ -1,6 +1,6 @@
 """Any metric that the user names or gives. Those in `scores` need no scikit-learn."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from inspect import Parameter, signature
 from typing import Any, NamedTuple
@@ -12,12 +12,13 @@ from steadyforest._utils.text import listed
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats
-from steadyforest.tasks.intervals import resampled_error, sd, standard_error
+from steadyforest.tasks.intervals import resampled_error, standard_error
 from steadyforest.tasks.scores import Estimate, Predicted, Score, scores_for
 
 RESAMPLES = 200
 _OF_ONE_CLASS = ("recall", "precision", "average_precision")
 _SCALES = {"accuracy": "share", "concordance": "share", "f1": "share", "r2": "skill"}
+_BOUNDS = {"share": (0, 1), "loss": (0, np.inf), "skill": (-np.inf, 1)}
 _SHORT_NAMES = {
     "auc": "roc_auc",
     "brier": "brier_score",
@@ -44,6 +45,10 @@ class Metric(NamedTuple):
     @property
     def is_loss(self) -> bool:
         return self.scale == "loss"
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return _BOUNDS.get(self.scale or "", (-np.inf, np.inf))
 
     def on(self, rows: Predicted) -> float:
         return float(self.estimate(rows).value)
@@ -113,9 +118,15 @@ def no_skill(rows: Predicted, metric: Metric) -> float:
     return metric.on(replace(rows, target=replace(rows.target, threshold=None), outputs=outputs))
 
 
-def seed_sd(metric: Metric, rows: Predicted, reseeded: Iterable[Floats]) -> float:
-    """Return the SD of a score over the outputs that other seeds might give."""
-    return sd([metric.on(rows.with_outputs(outputs)) for outputs in reseeded])
+def without_vote_noise(metric: Metric, value: float, by_seed: Floats, noise: float) -> float:
+    """Return a score as it would be if every member had voted on each row.
+
+    `by_seed` are the scores with more noise added, of which `noise` times as much is to be taken
+    away (simulation-extrapolation; Cook and Stefanski, 1994).
+    """
+    if not noise or not np.isfinite(by_seed).any():
+        return value
+    return float(np.clip(value + noise * (value - np.nanmean(by_seed)), *metric.bounds))
 
 
 def count_resamples(n_cells: int) -> int:

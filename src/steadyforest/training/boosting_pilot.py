@@ -34,8 +34,9 @@ _PILOT_RATE, _MOST_PILOT_ROUNDS = 0.3, 400
 _MEMBERS = 25  # Losses are those of a forest of this size.
 _CONFIDENCE = 150.0  # On 1,000 held-out rows, a candidate's weight is exp(−this × its cost).
 _PRICE_OF_TIME = 0.004  # the relative loss that a relative fall in the rounds is worth
+_LONGER = 1.3  # A member has more rows than a pilot's chain, and so supports more rounds.
 _LOSS_FLOOR = 0.01  # of the target's variance
-_USUAL_ROUNDS, _RATES = 150, (0.04, 0.3)
+_USUAL_ROUNDS, _RATES = 120, (0.05, 0.3)
 _SHARES, _SCALES = np.linspace(0, 1, 11), np.geomspace(0.7, 2.4, 8)
 _PILOT_PLAIN, _MOST_PLAIN = 4, 8  # trees for a member that has nothing else
 _LEAST_SHARE = 0.12  # A part with less of the vote is left out.
@@ -74,6 +75,7 @@ def choose_boosting(parts: MemberParts, n_threads: int) -> Boosting:
     if share > 1 - _LEAST_SHARE:
         return plain_only
     share *= share > _LEAST_SHARE
+    n_rounds *= _LONGER
     # A lower rate with more rounds gives the same fit with less seed noise.
     rate = float(np.clip(_PILOT_RATE * n_rounds / _USUAL_ROUNDS, *_RATES))
     n_rounds, n_plain = math.ceil(n_rounds * _PILOT_RATE / rate), math.ceil(share * _MOST_PLAIN)

@@ -29,8 +29,9 @@ from steadyforest.training.settings import Settings, count_candidates
 _MEMBER_BINS = 48  # Each member merges a column's bins in its own way, so the forest loses little.
 # Few cuts of few columns make trees that differ, and so a smoother sum. These were the best over
 # the 42 tables of `benchmarks/ablation.py`, where drawing rows for each tree gained nothing.
-_NODE_SHARE, _CUTS, _MOST_COLUMNS = 0.4, 4, 160
-_LEAST_LEAF, _RIDGE, _LEVEL_PRIOR = 3, 0.5, 10.0
+_NODE_SHARE, _CUTS, _MOST_COLUMNS = 0.4, 6, 160
+_LEAST_LEAF, _LEAF_SHARE = (3, 10), 1 / 1200  # The least leaf is this share of the rows, in bounds.
+_RIDGE, _LEVEL_PRIOR = 0.5, 10.0
 _WORK_AT_ONCE = 1 << 23  # rows times columns times trees in one call of the kernel
 
 
@@ -84,7 +85,7 @@ class ChainData:
             rate=rate,
             max_leaves=min(n_leaves, limits.max_leaves or n_leaves),
             max_depth=limits.max_depth,
-            min_leaf=float(max(least, _LEAST_LEAF)),
+            min_leaf=float(max(least, np.clip(_LEAF_SHARE * self.table.n_bag, *_LEAST_LEAF))),
             ridge=_RIDGE,
             n_columns=n_columns,
             node_share=share,

@@ -14,7 +14,7 @@ from steadyforest.model.fitted import FittedForest, OutOfBag, Provenance
 from steadyforest.model.forest import Model
 from steadyforest.model.profile import Profile
 from steadyforest.model.votes import out_of_bag_outputs
-from steadyforest.tasks.metrics import metric_for
+from steadyforest.tasks.metrics import count_resamples, metric_for, without_vote_noise
 from steadyforest.training.dask.client import is_partitioned
 from steadyforest.training.dask.fitting import (
     PartitionedDataset,
@@ -96,7 +96,14 @@ def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
     if counted.any():
         truth = target.restore(dataset.y[:, counted])
         weights = None if dataset.weights is None else dataset.weights[counted]
-        score = metric_for(target, metric).of(truth, outputs[counted], weights)
+        scorer = metric_for(target, metric)
+        score = scorer.of(truth, outputs[counted], weights)
+        if fitted.model.boosting:
+            votes = fitted.model.accumulator(dataset.n_rows).add(fitted.out_of_bag_votes(dataset))
+            others = votes.resampled(count_resamples(outputs.size))
+            by_seed = np.array([scorer.of(truth, it[counted], weights) for it in others])
+            excess = votes.noise_to_remove(np.flatnonzero(counted))
+            score = without_vote_noise(scorer, score, by_seed, excess)
     if not target.has_classes:
         return OutOfBag(score, target.decide(outputs))
     shares = target.by_output(outputs)

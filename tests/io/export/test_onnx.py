@@ -77,6 +77,18 @@ def test_regressors_agree_beside_a_large_offset(mixed, family):
     np.testing.assert_allclose(predicted, model.predict(with_unseen_levels(new)), rtol=1e-14)
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 9])
+def test_boosted_forests_agree(mixed, n_classes):
+    (X, signal), new = mixed(), with_unseen_levels(mixed(seed=1)[0])
+    y = pd.qcut(signal, n_classes, labels=False) if n_classes else signal
+    kind = sf.BoostedForestClassifier if n_classes else sf.BoostedForestRegressor
+    model = kind(4, random_state=0).fit(X, y)
+    found = run(sf.to_onnx(model), new)["probabilities" if n_classes else "prediction"]
+    expected = model.predict_proba(new) if n_classes else model.predict(new)
+    assert model.boosting_["n_rounds"]
+    np.testing.assert_allclose(found, expected, atol=1e-11)
+
+
 @pytest.mark.parametrize("labels", [[False, True], [-2, 7], [1.0, 2.0], [3, 3]])
 @pytest.mark.parametrize("leaf", [1, 20, 300])
 def test_labels_keep_their_type_and_trees_may_be_lone_leaves(numbers, labels, leaf):

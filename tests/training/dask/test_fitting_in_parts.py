@@ -44,7 +44,9 @@ def test_each_tree_learns_every_row_and_is_an_ordinary_tree(tmp_path):
     assert np.allclose(model.feature_importances_, whole.feature_importances_, atol=0.08)
 
 
-@pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])
+@pytest.mark.parametrize(
+    "kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier, sf.BoostedForestClassifier]
+)
 def test_sorted_rows_score_as_in_memory_and_out_of_bag_as_on_new_rows(kind):
     (X, _, y), (new, _, truth) = rows(), rows(seed=1)
     order = X.assign(y=y).sort_values(["y", "shop"]).index

@@ -262,7 +262,7 @@ def curve_by_votes(
         others = np.array(
             [np.average(other, 0, weights) for other in accumulator.resampled(_RESEEDINGS)]
         )
-        seed_se[place] = [*map(sd, others.T)] if model.n_trees > 1 else np.nan
+        seed_se[place] = [*map(sd, others.T)] if model.n_members > 1 else np.nan
     return means, seed_se
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from steadyforest._utils.checks import limit, whole
 from steadyforest.data.schema import Schema, values_as_given
+from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.layout import Trees
 from steadyforest.model.fitted import fitted_forest
 from steadyforest.model.forest import Model
@@ -35,7 +36,8 @@ def tree_text(model: Any, tree: int = 0, *, max_depth: int | None = 3) -> str:
     model : fitted forest or tree
         The model that holds the tree.
     tree : int, default=0
-        Which of a forest's trees.
+        Which of a forest's trees. Those of a boosted forest show what they add to a member's
+        vote, which for classes is in log odds.
     max_depth : int or None, default=3
         The most splits to follow; None for all. A line ends in "…" where more follow.
 
@@ -63,7 +65,8 @@ def tree_text(model: Any, tree: int = 0, *, max_depth: int | None = 3) -> str:
 
 def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
     """List the nodes, each followed by its left and then its right subtree."""
-    index = whole("tree", index, 0, model.n_trees - 1)
+    skipped = bool(model.boosting)  # A member's first tree only holds the baseline.
+    index = whole("tree", index, 0, model.n_trees - 1 - skipped) + skipped
     deepest = np.inf if max_depth is None else limit("max_depth", max_depth, 0)
     forest = take_trees(model.forest, index, index + 1)
     tree = Tree(model, index)
@@ -72,7 +75,7 @@ def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
     while waiting:
         node, depth, column, condition = waiting.pop()
         left = tree.children_left[node]
-        outcome = model.target.leaf_in_words(tree.slot_values[node])
+        outcome = _outcome(model, tree.slot_values[node])
         cut_off = bool(left != NO_CHILD and depth == deepest)
         branches.append(
             Branch(depth, column, condition, outcome, weights[node] / weights[0], cut_off)
@@ -82,6 +85,13 @@ def outline(model: Model, index: int, max_depth: int | None) -> list[Branch]:
             to_left, to_right = _conditions(tree, node, model.schema.flat)
             waiting += [(left + 1, depth + 1, name, to_right), (left, depth + 1, name, to_left)]
     return branches
+
+
+def _outcome(model: Model, values: Floats) -> str:
+    if not model.boosting:
+        return model.target.leaf_in_words(values)
+    slot = 1 if model.target.is_binary else int(values.argmax())
+    return f"{values[slot] / model.member_size:+.3g} to {model.target.output_names()[slot]}"
 
 
 def _name(tree: Trees, feature: int, schema: Schema) -> str:

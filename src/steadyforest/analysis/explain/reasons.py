@@ -255,9 +255,10 @@ class _Finder:
         self.columns = np.unique(model.schema.sources[:, self.shares.columns])  # the user's
         rounding = _ROUNDING * np.abs(model.forest.values).max(initial=0)
         self.rule = Rule(top, rounding, either_way=not model.target.has_classes)
-        self.mixtures = ResamplingWeights.of(model.n_trees)
+        self.mixtures = ResamplingWeights.of(model.n_members)
         n_groups = self.mixtures.n_groups if self.mixtures else 1
-        self.groups = [range(first, model.n_trees, n_groups) for first in range(n_groups)]
+        by_member = np.arange(model.n_trees).reshape(model.n_members, -1)
+        self.groups = [by_member[first::n_groups].ravel().tolist() for first in range(n_groups)]
 
     def find(self, cells: Floats, slots: Ints, forest_votes: Floats) -> dict[str, Any]:
         """Return arrays with an entry for each reason of these rows."""
@@ -273,7 +274,7 @@ class _Finder:
         if mixtures := self.mixtures:
             for row in everyone:
                 others = mean_votes[row] + mixtures.other_seeds @ vote_deviations[row]
-                outputs = self.model.calibrated(np.maximum(others, 0))
+                outputs = self.model.calibrated(np.maximum(others, self.model.least_vote))
                 same_class = _slots_to_explain(self.model, outputs) == slots[row]
                 chances[row] = mixtures.chances(self.rule, means[row], deviations[row], same_class)
         order = np.argsort(-sizes, axis=1, kind="stable")[:, : self.rule.top]

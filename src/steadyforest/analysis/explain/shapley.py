@@ -20,7 +20,8 @@ def shap_values(model: Any, X: Any) -> Any:
     A column that is left out is averaged over the training rows that reached each split on it
     (path-dependent TreeSHAP). A column of categories gets one value, like any other, and the values
     of derived columns are added to their column's. For a calibrated model, the values are exact for
-    the mean of the trees, and are rescaled to the calibrated output.
+    the mean of the trees, and are rescaled to the calibrated output. For a boosted classifier, that
+    mean is the log odds.
 
     Parameters
     ----------

@@ -7,20 +7,21 @@ A column that adds nothing to those that it goes with then costs nothing, howeve
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from steadyforest._utils.parallel import in_order, slices
-from steadyforest.analysis.importance.permuting import AddLoss, LossIncreases, Permuted
-from steadyforest.data.matrix import dense_floats, some_rows, take_rows, with_columns
-from steadyforest.kernels.arrays import Bytes, Floats, Ints
+from steadyforest.analysis.importance.permuting import AddLoss, LossIncreases, Permuted, member_loss
+from steadyforest.data.matrix import Matrix, dense_floats, some_rows, take_rows, with_columns
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints
 from steadyforest.kernels.permuting import Moves
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.model.forest import Model
-from steadyforest.model.storage import take_trees
-from steadyforest.model.traversal import leaves_of
+from steadyforest.model.traversal import leaves_of, mean_outputs
 
 _LEVELS = 15  # of a category that are told apart
 _MOST_RELATED = 12
@@ -132,43 +133,27 @@ def conditioned(
     relations = ConditionalSampler.of(
         cells, np.isin(columns, list(model.schema.flat.unordered)).tolist(), parts, units
     )
-    voting = np.ones((model.n_trees, len(rows)), bool)
+    voting = np.ones((model.n_members, len(rows)), bool)
     if in_bag is not None:
         voting = in_bag[:, rows >> 3] >> (rows & 7).astype(np.uint8) & 1 == 0
     scored = voting.sum(axis=1) > 1
     weights = np.ones(len(rows)) if evaluation.weights is None else evaluation.weights[rows]
     totals = (voting @ weights)[scored, None]
-    own_leaves = leaves_of(model.forest, matrix, model.schema, evaluation.n_threads)
-    batches = slices(model.n_trees, -(-model.n_trees // _SHUFFLES))
-    forests = [take_trees(model.forest, batch.start, batch.stop) for batch in batches]
+    batches = slices(model.n_members, -(-model.n_members // _SHUFFLES))
+    kind = _ByMember if model.boosting else _ByTree
+    losses = kind(model, evaluation, add_loss, matrix, rows, voting)
 
     def measure(part: int) -> tuple[list[int], Floats]:
-        by_tree = np.zeros((model.n_trees, 1))
         if not (related := relations.related_to(part)):
-            return related, by_tree
-        # Donors do not hang on the seed, so trees that share them stay independent.
+            return related, np.empty(0)
+        # Donors do not hang on the seed, so members that share them stay independent.
         generator = np.random.RandomState(increases.groups[part])
-        donors = relations.donors(part, related, generator)
-        for batch, forest in zip(batches, forests, strict=True):
-            donor_group = _one_of_each(
-                donors, None if evaluation.weights is None else weights, generator
-            )
-            edited = with_columns(
-                matrix, columns[parts == part], cells[:, parts == part][donor_group]
-            )
-            leaves = leaves_of(forest, edited, model.schema)
-            moved = (leaves != own_leaves[batch]) & voting[batch]
-            for place in np.flatnonzero(moved.any(axis=1)):
-                tree = batch.start + int(place)
-                listed = voting[tree]
-                places = np.flatnonzero(moved[place, listed]).astype(np.uint32)
-                moves = Moves(places, np.zeros_like(places), leaves[place, listed][places])
-                own = rows[listed].astype(np.uint32)
-                counts = None if evaluation.weights is None else weights[listed]
-                add_loss(
-                    Permuted(tree, own, own_leaves[tree, listed], moves, counts), by_tree[tree]
-                )
-        return related, by_tree[scored] / totals
+        donors, found = relations.donors(part, related, generator), []
+        for batch in batches:
+            drawn = _one_of_each(donors, None if evaluation.weights is None else weights, generator)
+            edited = with_columns(matrix, columns[parts == part], cells[:, parts == part][drawn])
+            found += losses.increases(batch, edited)
+        return related, np.array(found)[scored, None] / totals
 
     by_tree, given = increases.by_tree[: len(totals)].copy(), {}
     results = in_order(measure, range(len(increases.groups)), evaluation.n_threads)
@@ -177,6 +162,56 @@ def conditioned(
             by_tree[:, part] = found[: len(by_tree), 0]
             given[int(increases.groups[part])] = increases.groups[related].tolist()
     return LossIncreases(increases.groups, by_tree), given
+
+
+@dataclass
+class _ByTree:
+    """Measures how much each member's summed loss rises when some rows' cells are edited."""
+
+    model: Model
+    evaluation: Evaluation
+    add_loss: AddLoss
+    matrix: Matrix  # the cells of `rows`, as they are
+    rows: Ints
+    voting: NDArray[np.bool_]  # (n_members, len(rows))
+
+    def increases(self, members: slice, edited: Matrix) -> list[float]:
+        trees, weights = self.model.trees_of(members), self.evaluation.weights
+        sums = np.zeros((members.stop - members.start, 1))
+        for place, leaves in enumerate(leaves_of(trees, edited, self.model.schema)):
+            tree = members.start + place
+            listed = self.voting[tree]
+            own, before, after = self.rows[listed], self._leaves[tree, listed], leaves[listed]
+            if len(moved := np.flatnonzero(after != before).astype(np.uint32)):
+                moves = Moves(moved, np.zeros_like(moved), after[moved])
+                counts = None if weights is None else weights[own]
+                self.add_loss(
+                    Permuted(tree, own.astype(np.uint32), before, moves, counts), sums[place]
+                )
+        return sums[:, 0].tolist()
+
+    @cached_property
+    def _leaves(self) -> Indices:
+        return leaves_of(self.model.forest, self.matrix, self.model.schema)
+
+
+class _ByMember(_ByTree):
+    def increases(self, members: slice, edited: Matrix) -> list[float]:
+        numbers = range(members.start, members.stop)
+        return [self._loss(member, edited) - self._losses[member] for member in numbers]
+
+    @cached_property
+    def _losses(self) -> list[float]:
+        return [self._loss(member, self.matrix) for member in range(self.model.n_members)]
+
+    def _loss(self, member: int, matrix: Matrix) -> float:
+        model, weights = self.model, self.evaluation.weights
+        if not len(listed := np.flatnonzero(self.voting[member])):
+            return 0.0
+        trees, rows = model.trees_of(slice(member, member + 1)), self.rows[listed]
+        votes = mean_outputs(trees, take_rows(matrix, listed), model.schema, model.target.n_slots)
+        losses = member_loss(model, self.evaluation.y[0, rows], votes)
+        return float((losses if weights is None else losses * weights[rows]).sum())
 
 
 def _one_of_each(donors: Ints, weights: Floats | None, generator: np.random.RandomState) -> Ints:

@@ -14,6 +14,7 @@ from steadyforest.analysis.importance.permuting import (
     LossIncreases,
     any_loss,
     loss_increases,
+    member_loss_increases,
     squared_error,
 )
 from steadyforest.analysis.importance.ranking import ranked
@@ -43,6 +44,7 @@ def importance(
 
     The error is squared error for regression. For classes it is half the Brier score, which in a
     fully grown tree is the share of wrong labels. For survival it is 1 less the concordance.
+    In a boosted forest it is the error of a whole member.
     Everything comes from the one fitted forest.
 
     Parameters
@@ -154,7 +156,10 @@ def _loss_increases(
     for turn in _turns(*group_of):
         owners = np.where(turn[group_of[1]], group_of[1], group_of[0])
         how = evaluation.rows, in_bag, n_threads, evaluation.weights
-        increases = loss_increases(model, matrix, add_loss, owners, *how)
+        if model.boosting:
+            increases = member_loss_increases(model, evaluation, owners, in_bag)
+        else:
+            increases = loss_increases(model, matrix, add_loss, owners, *how)
         if conditional:
             increases, held = conditioned(increases, model, evaluation, add_loss, owners, in_bag)
             given |= {group: own for group, own in held.items() if turn[group]}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest._utils.parallel import run_all, slices
+from steadyforest._utils.parallel import in_order, run_all, slices
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, read_only
 from steadyforest.kernels.layout import Trees
@@ -19,12 +19,16 @@ from steadyforest.kernels.permuting import (
     find_oblique_moves,
 )
 from steadyforest.model.bags import tree_streams
+from steadyforest.model.evaluation import Evaluation
 from steadyforest.model.forest import Model
+from steadyforest.model.storage import take_trees
+from steadyforest.model.structure import dense_values
 from steadyforest.model.traversal import narrowed
 
 _BLOCK_CELLS = 1 << 19
 _FEWEST_BLOCK_ROWS = 1024
 _TREES_IN_A_TASK = 16
+_MEMBER_CELLS, _MEMBER_ROWS = 1 << 22, (200, 2000)  # on which one boosted member is scored
 _FIRST_STREAM = 1 << 48  # beyond those that any tree is grown from
 
 
@@ -126,6 +130,55 @@ def loss_increases(
         run_all(task, slices(model.n_trees, _TREES_IN_A_TASK), n_threads)
     scored = counts > 0
     return LossIncreases(groups, increases[scored] / counts[scored, None])
+
+
+def member_loss(model: Model, y: Floats, votes: Floats) -> Floats:
+    """Return each row's squared error, or half its Brier score, from one boosted member's votes."""
+    outputs, target = model.calibrated(votes), model.target
+    if not target.has_classes:
+        return np.square(outputs[:, 0] - y)
+    return np.square(outputs - (y[:, None] == np.arange(target.n_slots))).sum(axis=1) / 2
+
+
+def member_loss_increases(
+    model: Model, evaluation: Evaluation, group_of: Ints, in_bag: Bytes | None
+) -> LossIncreases:
+    """Permute each group of columns for whole members, all of whose trees see the same shuffle."""
+    narrow = narrowed(model.forest, model.schema.width)
+    groups, places = np.unique(group_of[narrow.columns], return_inverse=True)
+    matrix, y, n_slots = evaluation.dataset.matrix, evaluation.y[0], model.target.n_slots
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    weights = np.ones(len(y)) if evaluation.weights is None else evaluation.weights
+    most = int(np.clip(_MEMBER_CELLS // (len(groups) * n_slots), *_MEMBER_ROWS))
+    streams = tree_streams(model.seed, _FIRST_STREAM, _FIRST_STREAM + model.n_members)
+
+    def measure(member: int) -> Floats | None:
+        rows, stream, size = evaluation.rows, streams[member], model.member_size
+        if in_bag is not None:
+            rows = rows[~np.unpackbits(in_bag[member], bitorder="little").view(bool)[rows]]
+        if len(rows := np.random.default_rng(stream.tolist()).permutation(rows)[:most]) < 2:
+            return None
+        trees = take_trees(narrow.forest, member * size, (member + 1) * size)
+        cells = narrow.cells(matrix, rows, model.schema).reshape(-1)
+        finder, values = (
+            _Finder(trees, cells, places.astype(np.uint32), 4 * len(rows)),
+            dense_values(trees, n_slots),
+        )
+        votes, changes = np.zeros((len(rows), n_slots)), np.zeros((len(groups), len(rows), n_slots))
+        for tree in range(size):
+            order, leaves, moves = finder.find(tree, stream.copy(), np.arange(len(rows)))
+            own = values[trees.roots[tree] :]
+            votes += own[leaves]
+            changes[moves.groups, moves.places] += own[moves.leaves] - own[leaves[moves.places]]
+        rows, before = rows[order], member_loss(model, y[rows[order]], votes / size)
+        pairs = weights[rows] * np.roll(weights[rows], -1)  # Each borrows from the next.
+        after = (member_loss(model, y[rows], (votes + it) / size) for it in changes)
+        return np.array([np.average(it - before, weights=pairs) for it in after])
+
+    found = in_order(measure, range(model.n_members), evaluation.n_threads)
+    return LossIncreases(
+        groups, np.reshape([it for it in found if it is not None], (-1, len(groups)))
+    )
 
 
 def _total(permuted: Permuted) -> float:

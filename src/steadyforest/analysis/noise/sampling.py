@@ -28,7 +28,7 @@ from steadyforest.training.fit import fit
 from steadyforest.training.method import Method
 
 N_SAMPLES = 20
-_TREES = 64
+_TREES, _MEMBERS = 64, 5  # of a refit
 _FEWEST_UNITS = 16
 _MOST_PROBES = 200
 _FIRST_STREAM = 1 << 40
@@ -91,7 +91,7 @@ class HalfSampling:
                 f"Sampling noise takes at least {_FEWEST_UNITS} training "
                 f"{'rows' if dataset.groups is None else 'groups'}, not {units.max() + 1}."
             )
-        size = _TREES if fitted.model.n_trees > 1 else 1
+        size = _MEMBERS if fitted.model.boosting else _TREES if fitted.model.n_trees > 1 else 1
         method = recipe_of(estimator).method.as_chosen_for(fitted.model)
         method = replace(method, size=size, verbose=False)
         return cls(fitted, method, dataset, units)
@@ -177,7 +177,8 @@ def sampling_noise(
     """Estimate how far each prediction would move if the model were fitted on another sample.
 
     The model's settings, with what a steady forest chose for itself, are refitted on disjoint
-    halves and quarters of its training rows: 80 forests of 64 trees. Groups stay whole.
+    halves and quarters of its training rows: 80 forests of 64 trees, or of 5 boosted members.
+    Groups stay whole.
 
     The interval is for what such a model predicts on average over samples. It does not cover bias,
     so it need not hold the truth, and it says nothing of how far one outcome strays: for that see

@@ -19,7 +19,8 @@ from steadyforest.model.fitted import Fit, HoldsFit, get_fitted, last_step
 from steadyforest.model.noise import mean_flips, relative_se, row_noise, trees_needed
 from steadyforest.model.proximities import Proximities
 from steadyforest.model.storage import pick_trees
-from steadyforest.tasks.metrics import count_resamples, metric_for, seed_sd
+from steadyforest.tasks.intervals import sd
+from steadyforest.tasks.metrics import count_resamples, metric_for, without_vote_noise
 from steadyforest.tasks.scores import Predicted
 from steadyforest.training.clustering import Clustering, matched, spectral_clusters
 from steadyforest.training.imputation import FittedImputer
@@ -93,6 +94,7 @@ class SeedNoise:
     sampling_se : float
         Its standard error from having only these rows or groups. More trees do not lower it.
     n_trees : int
+        Of a boosted forest, the members. `trees_needed` counts those too.
     out_of_bag : bool
         If so, `score` and `score_sd` are those of the out-of-bag score, and the other figures are
         forecasts for all trees on new rows like these.
@@ -108,6 +110,7 @@ class SeedNoise:
     n_trees: int
     out_of_bag: bool
     _n_rows: int
+    _units: str = "trees"
 
     def trees_needed(self, tolerance: float = 0.01) -> int:
         """Return the trees at which `churn`, or in regression `relative_se`, is this small."""
@@ -124,7 +127,7 @@ class SeedNoise:
     @property
     def _title(self) -> str:
         where = "out of bag" if self.out_of_bag else f"on {self._n_rows:,} rows"
-        return f"Seed noise of {self.n_trees:,} trees, {where}"
+        return f"Seed noise of {self.n_trees:,} {self._units}, {where}"
 
     @property
     def _figures(self) -> pd.Series:
@@ -261,7 +264,10 @@ def summarised(
         rows = slice(None) if len(scored) == len(everyone) else scored
         others = (other[rows] for other in accumulator.resampled(count_resamples(outputs.size)))
         seen = replace(known, target=target).take(rows)
-        scores = (scorer.on(seen), seed_sd(scorer, seen, others), scorer.sampling_se(seen))
+        by_seed = np.array([scorer.on(seen.with_outputs(other)) for other in others])
+        excess = accumulator.noise_to_remove(scored)
+        value = without_vote_noise(scorer, scorer.on(seen), by_seed, excess)
+        scores = (value, sd(by_seed), scorer.sampling_se(seen))
     table = pd.DataFrame(
         {
             "prediction": target.predictions_at(outputs, noise.choices),
@@ -286,6 +292,7 @@ def summarised(
         accumulator.n_members,
         out_of_bag,
         len(outputs),
+        "members" if accumulator.boosted else "trees",
     )
 
 

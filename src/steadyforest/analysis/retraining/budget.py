@@ -93,9 +93,8 @@ class Forecast:
         self._fresh_means = self.fresh_votes.mean_votes[rows]
         spreads = [accumulator.spreads[rows] for accumulator in (self.old_votes, self.fresh_votes)]
         self._variances = [self._shares * np.square(it / unit).sum(axis=1) for it in spreads]
-        if (
-            old.target.has_classes
-        ):  # Few whole votes tie with a boundary far more often than all do.
+        if old.target.has_classes and not old.boosting:
+            # Few whole votes tie with a boundary far more often than all do.
             blur = np.random.RandomState(0).uniform(-1, 1, pooled.shape)
             self._before += blur * spreads[0] / self.old_votes.counts[rows, None]
 
@@ -103,12 +102,15 @@ class Forecast:
         """Return the share of decisions that would change, or the relative change of values."""
         old, share = self._old, n_new / self._old.n_members
         updated = replace(old, calibration=calibration_between(old, self._fresh, share))
-        before = old.calibrated(np.maximum(self._before, old.target.output_range[0]))
+        before = old.calibrated(np.maximum(self._before, old.least_vote))
         means = self._before + self._step(n_new)
         if not old.target.has_classes:
             changes = (updated.calibrated(means) - before)[:, 0] / self._unit
             return float(np.sqrt((self._shares * np.square(changes)).sum()))
-        step, choose = updated.calibrated(np.maximum(means, 0)) - before, old.target.choose
+        step, choose = (
+            updated.calibrated(np.maximum(means, old.least_vote)) - before,
+            old.target.choose,
+        )
         size = 1 / np.square(self._shares).sum()
 
         def crossing(reach: float) -> float:

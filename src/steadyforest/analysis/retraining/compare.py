@@ -91,7 +91,8 @@ class Side:
         if self.fitted is None or self.fitted.model.bags is None:
             return set()
         forest, streams = self.fitted.model.forest, self.fitted.model.bags.streams
-        leaves = np.split(forest.values, forest.first_value[forest.roots[1:-1]])
+        roots = forest.roots[:: self.fitted.model.member_size]
+        leaves = np.split(forest.values, forest.first_value[roots[1:-1]])
         pairs = zip(streams, leaves, strict=True)
         return {(stream.tobytes(), hash(values.tobytes())) for stream, values in pairs}
 

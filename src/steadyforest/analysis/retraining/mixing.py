@@ -207,7 +207,9 @@ def calibration_between(old: Model, fresh: Model, share: float) -> Calibration |
     """Interpolate two calibrations. One fitted anew could spend the budget by itself."""
     if old.calibration is None and fresh.calibration is None:
         return None
-    plain = calibration_type(fresh.target)(np.ones(1), np.zeros(fresh.target.n_slots))
+    plain = calibration_type(fresh.target, bool(fresh.boosting))(
+        np.ones(1), np.zeros(fresh.target.n_slots)
+    )
     a, b = old.calibration or plain, fresh.calibration or plain
     bounds = b.bounds
     if a.bounds is not None and bounds is not None:

@@ -48,8 +48,8 @@ def update(
     Parameters
     ----------
     model : fitted forest
-        A steady, oblique or classical forest of ours for one target, which may be a loaded or an
-        updated one. It is not changed.
+        A boosted, steady, oblique or classical forest of ours for one target, which may be a loaded
+        or an updated one. It is not changed.
     X, y : table and target
         All of today's training rows, old and new, in any order. They may hold new levels and
         classes, and lack some of the old rows.
@@ -96,7 +96,12 @@ def update(
     was_whole = fitted.model.bags is not None and fitted.model.bags.groups is not None
     dataset = with_groups(dataset, X, groups, True, was_whole or method.bags_found_groups)
     seed = _next_seed(fitted.model.seed, 0 if random_state is None else resolve_seed(random_state))
-    fresh = fit(dataset, replace(method, size=fitted.model.n_trees), seed=seed, n_threads=n_threads)
+    fresh = fit(
+        dataset,
+        replace(method.to_extend(fitted.model), size=fitted.model.n_members),
+        seed=seed,
+        n_threads=n_threads,
+    )
     old = widened(fitted.model, fresh.schema, fresh.target)
 
     def candidates(matches: Matches | None) -> Candidates:
@@ -113,7 +118,7 @@ def update(
         "max_churn": budget,
         "trees_replaced": n_new,
         "churn": both.churn(n_new) if n_new else 0.0,
-        "fresh_churn": both.churn(old.n_trees),
+        "fresh_churn": both.churn(old.n_members),
         "rows_added": None if matches is None else int((matches.places < 0).sum()),
     } | both.scores(updated)
     _tell(record, both)
@@ -138,7 +143,7 @@ def updatable(model: Any) -> FittedForest:
             f"A {kind.__name__} cannot be updated, since its answers rest on the rows of one fit "
             f"and not on its trees alone. {way_out}"
         )
-    if fitted.model.n_trees < 2:
+    if fitted.model.n_members < 2:
         raise ValueError(f"An update replaces some of the trees, and this model has one. {way_out}")
     if fitted.target.n_outputs > 1:
         raise ValueError("A budget is for the decisions on one target. Fit a model for each.")
@@ -160,6 +165,11 @@ def _read(
         raise ValueError(
             f"The model's threshold or positive class is for two classes, and y now has "
             f"{listed(new)} too. Correct those labels, or fit afresh without that decision."
+        )
+    if dataset.target.n_slots > target.n_slots and fitted.model.boosting:
+        raise ValueError(
+            "y has a new class, which the old members of a boosted forest cannot vote against. "
+            "Fit it afresh, and see what changes with compare."
         )
     if bags and groups is None and bags.groups is not None and not bags.found_by:
         raise ValueError("The model was fitted with groups. Give them for today's rows (--groups).")

@@ -71,7 +71,7 @@ def oob_curve(
 
 
 def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) -> pd.DataFrame:
-    target, n_trees, rows = evaluation.model.target, evaluation.model.n_trees, evaluation.rows
+    target, n_trees, rows = evaluation.model.target, evaluation.model.n_members, evaluation.rows
     n_points = min(n_points, n_trees)
     # Even steps of one tree, plus a part that grows as a cube.
     sizes = np.arange(1, n_points + 1) + np.linspace(0, 1, n_points) ** 3 * (n_trees - n_points)
@@ -88,7 +88,7 @@ def curve_in(evaluation: Evaluation, metric: Any = None, n_points: int = 200) ->
         points[accumulator.n_members] = (*scores, len(scored))
     table = pd.DataFrame.from_dict(points, "index", columns=["error", "score", "rows_judged"])
     table.attrs = {"error": wording(target).error, "score": scorer.name}
-    table.attrs["out_of_bag"] = evaluation.out_of_bag
+    table.attrs |= {"out_of_bag": evaluation.out_of_bag, "units": evaluation.model.units_in_words}
     return table.rename_axis("n_trees")
 
 

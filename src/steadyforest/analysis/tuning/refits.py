@@ -13,6 +13,7 @@ from steadyforest._utils.parallel import count_threads
 from steadyforest.data.dataset import Dataset
 from steadyforest.model.bags import resolve_seed
 from steadyforest.model.fitted import FittedForest
+from steadyforest.training.boosting import BoostedMethod
 from steadyforest.training.method import BinnedDataset, Method
 from steadyforest.training.settings import count_candidates
 from steadyforest.training.steady import SteadyMethod
@@ -41,6 +42,11 @@ class Refits:
                 "tries all columns."
             )
         method, kind = recipe_of(estimator)
+        if isinstance(method, BoostedMethod):
+            raise ValueError(
+                "A boosted forest chooses its own settings, and its trees are not independent. "
+                "Give a steady forest (--method steady)."
+            )
         settings = method.settings
         dataset = method.read(X, y, sample_weight, True if groups is None else groups, kind)
         if dataset.weights is not None and not dataset.weights.all():

@@ -12,7 +12,8 @@ from steadyforest._utils.parallel import progress_bar
 from steadyforest.analysis.tuning.curves import growing_accumulator
 from steadyforest.analysis.tuning.refits import Refits, values_to_try
 from steadyforest.model.evaluation import Evaluation
-from steadyforest.tasks.metrics import metric_for, no_skill, seed_sd
+from steadyforest.tasks.intervals import sd
+from steadyforest.tasks.metrics import metric_for, no_skill
 from steadyforest.tasks.scores import Predicted
 
 _SETTINGS = ["max_features", "min_samples_leaf", "n_estimators"]
@@ -107,7 +108,8 @@ def tune(
             for accumulator in growing_accumulator(evaluation, sizes, _GROUPS):
                 rows, seen = evaluation.scored(accumulator)
                 others = (other[rows] for other in accumulator.resampled(_RESAMPLES))
-                sds = seed_sd(scorer, seen, others), scorer.sampling_se(seen, _RESAMPLES)
+                by_seed = [scorer.on(seen.with_outputs(other)) for other in others]
+                sds = sd(by_seed), scorer.sampling_se(seen, _RESAMPLES)
                 found.append((m, leaf, accumulator.n_members, scorer.on(seen), *sds))
             advance(1)
     table = pd.DataFrame(found, columns=[*_SETTINGS, "score", "seed_sd", "sampling_se"])

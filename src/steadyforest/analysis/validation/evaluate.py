@@ -197,12 +197,22 @@ def performance_in(
     target = rows.target
     parts = {} if by is None else segments_of(by.iloc[places])
     # One tree has no spread to measure.
-    n_seeds = count_resamples(rows.outputs.size) if (accumulator.counts > 1).any() else 0
+    n_seeds = (
+        count_resamples(len(accumulator.counts) * target.n_slots)
+        if (accumulator.counts > 1).any()
+        else 0
+    )
     reseeded = (outputs[places] for outputs in accumulator.resampled(n_seeds))
     absent = 1 - accumulator.counts[places].mean() / accumulator.n_members
     subsets: list[Any] = [slice(None), *parts.values()]
     overall, *tables = score_tables(
-        rows, metrics, reseeded, subsets, absent, bool(evaluation.later)
+        rows,
+        metrics,
+        reseeded,
+        subsets,
+        absent,
+        bool(evaluation.later),
+        accumulator.noise_to_remove(places),
     )
     flips, table, segments = row_noise(accumulator).flips[places], overall, None
     if by is not None:
@@ -290,7 +300,7 @@ def on_later_rows(evaluation: Evaluation, method: Method) -> Evaluation | None:
     past = dataset.take(np.flatnonzero(~is_later))
     if past.groups is not None and model.usable_bags().groups is None:
         past = replace(past, groups=None)
-    refit = replace(method, size=model.n_trees, verbose=False)
+    refit = replace(method.to_extend(model), size=model.n_members, verbose=False)
     fitted = refit.fit(refit.prepare(past, evaluation.n_threads), model.seed, evaluation.n_threads)
     later = dataset.take(np.flatnonzero(is_later))
     errors = model.target.perfect_outputs(later.y) - fitted.outputs(later.matrix)

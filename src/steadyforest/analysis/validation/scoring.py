@@ -16,13 +16,12 @@ from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.model.noise import mean_flips, row_noise
 from steadyforest.tasks.intervals import interval, sd
-from steadyforest.tasks.metrics import Metric, metric_for, no_skill
+from steadyforest.tasks.metrics import Metric, metric_for, no_skill, without_vote_noise
 from steadyforest.tasks.scores import Estimate, Predicted
 
 _COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
 _WITHOUT_BASELINE = ("recall", "precision", "calibration_error")
 _SEEDS_FOR_ALL_SEGMENTS, _FEWEST_SEEDS = 1000, 12
-_BOUNDS = {"share": (0, 1), "loss": (0, np.inf), "skill": (-np.inf, 1)}
 _ROUND = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 _THRESHOLD_COLUMNS = ["flagged", "recall", "precision", "false_positive_rate", "churn"]
 _MOST_VALUES, _RANGES, _MOST_SEGMENTS = 12, 4, 60
@@ -35,10 +34,12 @@ def score_tables(
     parts: Sequence[Ints | slice] = (slice(None),),
     absent: float = 0.0,
     is_forecast: bool = False,
+    noise: float = 0.0,
 ) -> list[pd.DataFrame]:
     """Score each part of the rows. `reseeded` holds the outputs that other seeds might give.
 
     `absent` is the share of the trees that had no vote on a row, which is 0 unless out of bag.
+    `noise` is what `without_vote_noise` is to take out of each score.
     A forecast's interval is for the next stretch of time, which strays as far as these rows do.
     """
     metrics = [_lenient(metric, rows) for metric in metrics]
@@ -55,7 +56,7 @@ def score_tables(
     return [
         pd.DataFrame(
             [
-                _figures(subset, m, scores[place][:, k], absent, is_forecast)
+                _figures(subset, m, scores[place][:, k], absent, is_forecast, noise)
                 for k, m in enumerate(metrics)
             ],
             index,
@@ -85,17 +86,18 @@ def _values(rows: Predicted, metrics: Sequence[Metric]) -> list[float]:
 
 
 def _figures(
-    rows: Predicted, metric: Metric, by_seed: Floats, absent: float, is_forecast: bool
+    rows: Predicted, metric: Metric, by_seed: Floats, absent: float, is_forecast: bool, noise: float
 ) -> tuple[float, ...]:
     found, error = metric.estimate(rows), metric.sampling_se(rows)
-    value, scale = found.value, metric.scale
+    value, scale = without_vote_noise(metric, found.value, by_seed, noise), metric.scale
+    found = found._replace(value=value)
     widening = math.sqrt(2) if is_forecast else _widening(rows) if absent else 1
     low, high = interval(rows, found, error * widening, scale)
-    if absent and not found.bias and np.isfinite(by_seed).any():
+    if absent and not noise and not found.bias and np.isfinite(by_seed).any():
         # The interval is for the whole forest, which scores better than the part of it that scored
         # a row. Reseeding adds that part's noise once more, and so shows what it costs.
         gain = absent * (value - np.nanmean(by_seed))
-        least, most = _BOUNDS.get(scale or "", (-np.inf, np.inf))
+        least, most = metric.bounds
         low, high = np.clip([low + gain, high + gain], [least, value], [value, most])
     baseline = np.nan if metric.name in _WITHOUT_BASELINE else no_skill(rows, metric)
     return value, np.nan if np.isnan(value) else sd(by_seed), low, high, error, baseline

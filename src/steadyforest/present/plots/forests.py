@@ -39,7 +39,8 @@ def oob_curve(table: pd.DataFrame, *, label: str | None = None, ax: Axes | None 
     ax = axes_for(ax)
     part = table[table["rows_judged"] >= 0.95 * table["rows_judged"].max()]
     ax.plot(part.index, part["error"], color=COLOURS[len(ax.lines) % len(COLOURS)], label=label)
-    ax.set(xlabel="Trees", ylabel=table.attrs.get("error", "error").capitalize())
+    ax.set_xlabel(table.attrs.get("units", "trees").capitalize())
+    ax.set(ylabel=table.attrs.get("error", "error").capitalize())
     in_full(ax.xaxis, ax.yaxis)
     if label:
         ax.legend(frameon=False)

@@ -32,20 +32,22 @@ def leaders(importance: pd.DataFrame, has_skill: bool, out_of_bag: bool) -> str:
     return f"{rows}, it leans most on: {names}. {order} {NO_TEST}"
 
 
-def importance_section(importance: pd.DataFrame, has_skill: bool) -> list[Block]:
+def importance_section(
+    importance: pd.DataFrame, has_skill: bool, units: str = "trees"
+) -> list[Block]:
     top_k, needed = importance.attrs["top_k"], importance.attrs["trees_needed"]
-    settled = f"About {about(needed)} trees would settle the top {top_k}."
+    settled = f"About {about(needed)} {units} would settle the top {top_k}."
     if needed <= importance.attrs["n_trees"]:
         settled = f"Another seed would most likely find the same top {top_k}."
     elif needed > 1e5:
         settled = f"The top {top_k} are too close to the next to be settled."
     measure = (
-        "How much a tree's error rises when a column's values are shuffled. This shows what the "
+        "How much the error rises when a column's values are shuffled. This shows what the "
         "model uses, not what causes the outcome: a mere proxy can outrank a cause."
     )
     if "given" in importance.attrs:
         measure = (
-            "How much a tree's error rises when a column's values are shuffled among rows that are "
+            "How much the error rises when a column's values are shuffled among rows that are "
             "alike in related columns. This shows what each column adds to those."
         )
     headings = ["Importance", "Seed SE", "Rank", "From", "To", f"Chance of top {top_k}", "Impurity"]

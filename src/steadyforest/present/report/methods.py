@@ -5,6 +5,7 @@ from typing import Any
 
 import steadyforest
 from steadyforest.model.bags import Bags, count_units
+from steadyforest.model.boosting import Boosting
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.model.fitted import FittedForest
 from steadyforest.present.report.page import Block
@@ -40,6 +41,8 @@ _REFERENCES = {
 # By the estimator's name, less Classifier or Regressor. Any other is a random forest.
 _METHODS = {
     "Bagging": "bagged trees (Breiman, 1996)",
+    "BoostedForest": "an ensemble of independently bagged (Breiman, 1996) chains of "
+    "gradient-boosted trees (Friedman, 2001)",
     "DecisionTree": "a decision tree (Breiman et al., 1984)",
     "ExtraTrees": "extremely randomized trees (Geurts et al., 2006)",
     "ObliqueForest": "a random forest (Breiman, 2001) whose trees may also split on linear "
@@ -62,19 +65,22 @@ def methods_section(
 ) -> list[Block]:
     model, name, bags = fitted.model, fitted.name, fitted.model.bags
     stem = name.removesuffix("Classifier").removesuffix("Regressor")
+    stem = "SteadyForest" if stem == "BoostedForest" and not model.boosting else stem
     rows = f"{bags.n_rows:,} observations of " if bags else ""
     sentences = [
         f"We modelled {model.target.subject} from "
         f"{rows}{model.schema.n_columns - len(model.schema.left_out):,} predictors with "
         f"{_METHODS.get(stem, 'a random forest (Breiman, 2001)')}, using {name} in steadyforest "
-        f"{steadyforest.__version__} (number of trees {model.n_trees:,}, seed {model.seed}).",
+        f"{steadyforest.__version__} (number of {model.units_in_words} {model.n_members:,}, seed "
+        f"{model.seed}).",
         f"From the dates, text and categories among them, {len(model.schema.parts):,} further "
         "predictors were derived; scores of text were cross-fitted ridge regressions."
         if model.schema.text and model.schema.derived
         else f"From these, {len(model.schema.parts):,} further predictors were derived."
         * bool(model.schema.derived),
-        _on_bags(bags) if bags else "",
-        _on_mixture(model.mixture) if model.mixture else "",
+        _on_bags(bags, model.units_in_words[:-1]) if bags else "",
+        _on_boosting(model.boosting) if model.boosting else "",
+        _on_mixture(model.mixture) if model.mixture and not model.boosting else "",
         "Leaf values were refitted on all observations and shrunk toward those of the nodes above "
         "(after Agarwal et al., 2022)." * (model.smoothing is not None),
         "The mean of the trees was calibrated out of bag." * (model.calibration is not None),
@@ -102,12 +108,12 @@ def methods_section(
     return [paragraph, *(full for cited, full in _REFERENCES.items() if cited in paragraph)]
 
 
-def _on_bags(bags: Bags) -> str:
+def _on_bags(bags: Bags, unit: str) -> str:
     sampling, grouped = bags.sampling, bags.groups is not None
     if not bags.leave_rows_out:
         return ""
     return (
-        f"Each tree was grown on {sampling.n_draws:,} draws, "
+        f"Each {unit} was grown on {sampling.n_draws:,} draws, "
         f"{'with' if sampling.replace else 'without'} replacement, from the "
         f"{count_units(sampling):,} {'groups, each kept whole' if grouped else 'observations'}."
         + f" Observations were found to belong together by {bags.found_by}, and each was judged "
@@ -130,4 +136,13 @@ def _settings(name: str, parameters: dict[str, Any]) -> str:
         for key, value in parameters.items()
         if key in _ALWAYS_TOLD
         or (key not in _NEVER_TOLD and repr(value) != repr(defaults[key].default))
+    )
+
+
+def _on_boosting(plan: Boosting) -> str:
+    plain = f", and {plan.n_plain} fully grown trees with {plan.plain_share:.0%} of its vote"
+    return (
+        f"A member held {plan.n_rounds:,} boosted trees of up to {plan.n_leaves} leaves at a "
+        f"learning rate of {plan.rate:g}{plain * bool(plan.n_plain)}; these were chosen on "
+        "held-out observations. Out-of-bag scores were extrapolated to the full number of members."
     )

@@ -54,6 +54,17 @@ def choices(model: Model) -> dict[str, list[Block]]:
     """Return the section under its heading, or nothing for a model that has no such choices."""
     if model.mixture is None:
         return {}
+    if plan := model.boosting:
+        chosen = {
+            "Chain": f"{plan.n_rounds:,} trees of up to {plan.n_leaves} leaves",
+            "Learning rate": f"{plan.rate:g}",
+            "Plain trees": f"{plan.n_plain}, with {plan.plain_share:.0%} of the vote",
+        }
+        said = (
+            "Each member is a chain of boosted trees and some plain ones, on its own sample of the "
+            "rows. These settings were chosen on held-out rows, and do not depend on the seed."
+        )
+        return {"What the forest chose": [said, chosen]}
     total, smoothing = sum(model.mixture.values()), model.smoothing
     lines = [
         (kind, _KINDS[kind], round(weight / total, 3)) for kind, weight in model.mixture.items()
@@ -88,13 +99,14 @@ def verdict_on(result: Result) -> list[str]:
     if result.steadiness:
         n_trees, churn = result.accumulator.n_members, result.performance.churn
         needed = trees_needed(n_trees, result.relative_se if math.isnan(churn) else churn, 0.01)
-        more = f" About {about(needed)} trees would bring that down to 1%."
+        units = "members" if result.accumulator.boosted else "trees"
+        more = f" About {about(needed)} {units} would bring that down to 1%."
         more = (
             f" But {result.churn_at_rate}."
             if result.churn_at_rate
             else more * (needed > 1.1 * n_trees)
         )
-        said.append(f"With {n_trees:,} trees, {result.steadiness}.{more}")
+        said.append(f"With {n_trees:,} {units}, {result.steadiness}.{more}")
     return [sentence for sentence in said if sentence]
 
 
@@ -161,15 +173,18 @@ def model_page(
         **({} if leading.evaluation.out_of_bag or later else {"Drift": drift_section(drift)}),
         "The data": data_profile(X, model.schema),
         "Seed noise": _seed_noise(result),
-        "Error as trees are added": _curve(evaluation),
-        "Which columns matter": importance_section(importance, result.has_skill),
+        f"Error as {model.units_in_words} are added": _curve(evaluation),
+        "Which columns matter": importance_section(
+            importance, result.has_skill, model.units_in_words
+        ),
         **parts_section(evaluation, result.has_skill),
         "How predictions depend on them": dependence_section(
             evaluation, importance, result.has_skill
         ),
         **choices(model),
         "One tree": [
-            f"The top of the first of the {model.n_trees:,} trees. The others differ.",
+            f"The top of the first of the {model.n_trees:,} trees. The others differ."
+            + " Each leaf shows what it adds to the sum of its chain." * bool(model.boosting),
             picture(
                 "One tree", (8.6, 5.4), plots.tree, replace(evaluation.fitted, model=shown_model)
             ),
@@ -231,7 +246,10 @@ def _facts(
     if test or not origin or (scored.source, scored.sha256) != (origin.file, origin.sha256):
         facts |= {"Scored on": scored.source, "SHA-256 of that": scored.sha256}
     facts = {name: fact for name, fact in facts.items() if fact}
-    size = {"Seed": fitted.model.seed, "Trees": fitted.model.n_trees}
+    size = {
+        "Seed": fitted.model.seed,
+        fitted.model.units_in_words.capitalize(): fitted.model.n_members,
+    }
     return facts | size | settings_of(fitted.name, parameters)
 
 
@@ -258,5 +276,9 @@ def _seed_noise(result: Result) -> list[Block]:
 
 
 def _curve(evaluation: Evaluation) -> list[Block]:
-    said = "Where the curve is level, more trees make the model steadier but no more accurate."
-    return [said, picture("Error against trees", (6.4, 2.8), plots.oob_curve, curve_in(evaluation))]
+    units = evaluation.model.units_in_words
+    said = f"Where the curve is level, more {units} make the model steadier but no more accurate."
+    return [
+        said,
+        picture(f"Error against {units}", (6.4, 2.8), plots.oob_curve, curve_in(evaluation)),
+    ]

@@ -210,15 +210,20 @@ def fit_partitions(
     pilot = _pilot(job.method, guide, n_threads)
     survey = replace(survey, target=pilot.target)  # It knows the positive class.
     job = replace(job, survey=survey, mixture=pilot.mixture, smoothing=pilot.smoothing)
+    if pilot.boosting:
+        method = method.as_chosen_for(pilot)
+        job = replace(job, method=job.method.as_chosen_for(pilot), boosting=pilot.boosting)
     dataset = replace(scored.dataset, target=pilot.target)
 
     room = room_for_tops(settings, guide, n_rows, part)
+    if pilot.boosting:  # A chain cannot be cut into subtrees, so each member takes a random part.
+        room = room._replace(max_depth=0)
     top_grower = TopGrower(sample._replace(dataset=guide), n_rows, settings.criterion, room, seed)
 
     def tops(first: int, stop: int) -> list[Top]:
         numbers = range(first, first + count_tops(room, method.size))
         grown = list(in_order(top_grower.grow, numbers, n_threads))
-        if not first:
+        if not first and not pilot.boosting:
             warn_of_random_parts(grown, settings, room, survey.schema.width)
         return grown
 

@@ -21,6 +21,7 @@ from steadyforest.kernels.arrays import Bytes, Floats, Ints, Words
 from steadyforest.kernels.draws import INCREMENT, STATE, Sampling
 from steadyforest.kernels.layout import Trees
 from steadyforest.model.bags import ListedBags, tree_streams
+from steadyforest.model.boosting import Boosting
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import LeafRefitter, Smoothing
 from steadyforest.model.storage import join_forests, take_trees, with_leaves_of
@@ -47,6 +48,11 @@ class Job:
     last_scored: np.uint64  # Rows up to this key are scored out of bag.
     mixture: dict[str, float] | None = None
     smoothing: Smoothing | None = None
+    boosting: Boosting | None = None
+
+    @property
+    def member_size(self) -> int:
+        return self.boosting.member_size if self.boosting else 1
 
     def weights_of(self, dataset: Dataset) -> Floats:
         own = np.ones(dataset.n_rows) if dataset.weights is None else dataset.weights
@@ -195,7 +201,8 @@ class ClusterGrower:
                 own = np.flatnonzero(drawn == number)
                 grown, in_bag[own] = self._below(tops[number], streams[own], tell)
                 trees.update(zip(own.tolist(), grown, strict=True))
-        forest = join_forests((trees.pop(k) for k in range(len(streams))), len(streams))
+        n_trees = len(streams) * self.job.member_size
+        forest = join_forests((trees.pop(k) for k in range(len(streams))), n_trees)
         weights, settings = self.job.weights_of(dataset), self.job.method.settings
         n_draws = int((settings.max_samples or 1) * dataset.n_rows)
         bags = ListedBags(
@@ -212,6 +219,7 @@ class ClusterGrower:
             bags,
             self.seed,
             n_tops=len(tops) * (len(tops) > 1),
+            boosting=self.job.boosting,
         )
 
     def _below(
@@ -229,15 +237,18 @@ class ClusterGrower:
             calls.append(dask.delayed(grow_subtrees)(parts[part], job, own, *where))
         own_parts = top.parts_of(self.scored)
         in_bag = np.zeros((len(streams), len(own_parts)), np.uint8)
+        size = self.job.member_size
         subtrees: list[dict[int, Trees]] = [{} for _ in streams]
         for number, grown in results_of(calls):
             leaf, part, trees = tasks[number]
             in_bag[np.ix_(trees, own_parts == part)] = grown.in_bag
             for place, tree in enumerate(trees):
-                subtrees[tree][leaf] = take_trees(grown.subtrees, place, place + 1)
+                subtrees[tree][leaf] = take_trees(grown.subtrees, place * size, (place + 1) * size)
             tell(grown.subtrees, len(trees) * top.shares[leaf])
         by_leaf = ([own[leaf] for leaf in sorted(own)] for own in subtrees)
-        return (grafted(top.tree, top.drops, own) for own in by_leaf), in_bag
+        return (
+            own[0] if size > 1 else grafted(top.tree, top.drops, own) for own in by_leaf
+        ), in_bag
 
 
 def _tasks(top: Top, streams: Words) -> Iterator[tuple[int, int, Ints]]:
