@@ -30,7 +30,7 @@ def rows(printed):
 @pytest.mark.parametrize(
     ("file", "flags", "same"),
     [
-        ("classes", "", sf.SteadyForestClassifier()),
+        ("classes", "", sf.BoostedForestClassifier()),
         ("classes", "--trees 20 --min-leaf 4", sf.SteadyForestClassifier(20, min_samples_leaf=4)),
         (
             "classes",
@@ -40,9 +40,9 @@ def rows(printed):
         ("classes", "--method forest --trees auto", sf.RandomForestClassifier("settled")),
         ("classes", "--method SARF", sf.SARFClassifier()),
         ("classes", "--method tree --max-depth 2", sf.DecisionTreeClassifier(max_depth=2)),
-        ("amounts", "--tolerance 0.03", sf.SteadyForestRegressor(tolerance=0.03)),
+        ("amounts", "--tolerance 0.03", sf.BoostedForestRegressor(tolerance=0.03)),
         ("amounts", "--method bagging", sf.BaggingRegressor(n_estimators=100)),
-        ("amounts", "--monotonic SIZE=up", sf.SteadyForestRegressor(monotonic_cst={"size": 1})),
+        ("amounts", "--monotonic SIZE=up", sf.BoostedForestRegressor(monotonic_cst={"size": 1})),
         (
             "amounts",
             "--method forest --monotonic size=up",
@@ -69,7 +69,8 @@ def test_the_summary_has_the_score_beside_its_noise_and_a_baseline(cli, table):
         noise.score_sd,
         noise.churn,
     )
-    assert facts["baseline"] == table["label"].value_counts(normalize=True).max()
+    judged = noise.rows["prediction"].notna()
+    assert facts["baseline"] == table["label"][judged].value_counts(normalize=True).max()
     assert list(facts["columns"].values()) == ["number", "category", "date", "number"]
     said = cli("fit classes.csv").out
     assert all(f"{facts[name]:.2%}" in said for name in ("score", "baseline", "churn"))

@@ -248,10 +248,14 @@ def test_ctrl_c_ends_a_long_fit(forest):
     X, y = noisy(100_000)
     forest(2).fit(X[:50], y[:50])  # Compiles.
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    # Python drops an interrupt that lands in a finalizer, so a second one follows.
+    presses = [threading.Timer(it, os.kill, (os.getpid(), signal.SIGINT)) for it in (0.5, 6)]
+    for press in presses:
+        press.start()
     began = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         forest(2000, n_jobs=2).fit(X, y)
+    presses[1].cancel()
     assert time.monotonic() - began < 10  # The whole fit takes a minute or more.
     assert forest.labels(x, step, column(10, 90)) == [0, 1]
 

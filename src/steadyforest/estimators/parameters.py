@@ -148,6 +148,8 @@ def _attributes(estimator: type, text: str) -> str:
         "update_",  # No fit has it, so `update` describes it.
     }
     size = inspect.signature(estimator).parameters.get("n_estimators")
+    if "n_members" in inspect.signature(estimator).parameters:
+        absent.add("estimators_")
     if size and size.annotation is int:
         absent.add("converged_")
     for name, member in inspect.getmembers(estimator, lambda it: isinstance(it, property)):

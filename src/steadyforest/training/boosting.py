@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -72,7 +73,9 @@ class BoostedMethod(SteadyMethod):
         parts = method.member_parts(dataset, plain, mixture, smoothing.strength, n_threads)
         key = pickle.dumps(replace(method, size=0, verbose=False))
         if key not in binned.choices:
-            binned.choices[key] = method.plan or choose_boosting(parts, n_threads)
+            seconds = self.size.most_seconds if isinstance(self.size, StoppingRule) else None
+            deadline = math.inf if seconds is None else time.monotonic() + seconds / 2
+            binned.choices[key] = method.plan or choose_boosting(parts, n_threads, deadline)
         plan = binned.choices[key]
         if not plan.n_rounds and isinstance(self.size, StoppingRule) and not start:
             chosen = replace(self.steady, mixture=mixture, strength=smoothing.strength)

@@ -8,6 +8,7 @@ chains on different bags, and takes the product of their errors.
 """
 
 import math
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ _SHARES, _SCALES = np.linspace(0, 1, 11), np.geomspace(0.7, 2.4, 8)
 _PILOT_PLAIN, _MOST_PLAIN = 4, 8  # trees for a member that has nothing else
 _LEAST_SHARE = 0.12  # A part with less of the vote is left out.
 _NEW_GROUP_SLACK = 0.025
+_FAIR_TRIAL, _USEFUL_GAP = 20, 0.25  # Chains this far behind the plain trees' log loss add little.
 
 
 class _Fold(NamedTuple):
@@ -56,21 +58,28 @@ class _Candidate(NamedTuple):
     scores: Singles  # (2, n_held, n_scores) of the two chains of each fold
 
 
-def choose_boosting(parts: MemberParts, n_threads: int) -> Boosting:
-    """Return the plan for each member. One without rounds means that boosting does not help."""
+def choose_boosting(parts: MemberParts, n_threads: int, deadline: float = math.inf) -> Boosting:
+    """Return the plan for each member. One without rounds means that boosting does not help.
+
+    No chain is lengthened after `deadline`, a reading of `time.monotonic`.
+    """
     strength, folds = parts.smoothing.strength, list(_folds(parts))
     plain_only = Boosting(_PILOT_RATE, 0, 2, _MOST_PLAIN, 1.0, 1.0, strength)
     if not folds or not len(parts.data.table.codes):
         return plain_only
     held = _HeldOut.of(parts, np.concatenate([fold.held for fold in folds]))
-    by_size = in_order(lambda it: _candidates(parts, folds, held, it), _LEAVES, n_threads)
+    plain = _by_fold(in_order(lambda it: _plain_scores(parts, *it), _members(folds), n_threads))
+    start = parts.data.start.astype(np.float32)
+    to_reach = min(held.log_loss_of(start + np.float32(it) * plain) for it in _SCALES) + _USEFUL_GAP
+    by_size = in_order(
+        lambda it: _candidates(parts, folds, held, it, to_reach, deadline), _LEAVES, n_threads
+    )
     candidates = list(chain.from_iterable(by_size))
     weights = softmin_weights(np.array([it.cost for it in candidates]), held.confidence)
     sizes = np.log([(it.n_leaves, it.n_rounds) for it in candidates])
     n_leaves, n_rounds = np.exp(np.average(sizes, 0, weights))
     chains = sum(w * it.scores for w, it in zip(weights / weights.sum(), candidates, strict=True))
 
-    plain = _by_fold(in_order(lambda it: _plain_scores(parts, *it), _members(folds), n_threads))
     share, scale = _blend(parts, held, chains - parts.data.start, plain)
     if share > 1 - _LEAST_SHARE:
         return plain_only
@@ -149,9 +158,17 @@ class _HeldOut:
 
 
 def _candidates(
-    parts: MemberParts, folds: list[_Fold], held: _HeldOut, n_leaves: int
+    parts: MemberParts,
+    folds: list[_Fold],
+    held: _HeldOut,
+    n_leaves: int,
+    to_reach: float,
+    deadline: float,
 ) -> list[_Candidate]:
-    """Lengthen the chains of one size of tree, by a quarter at a time, until they stop gaining."""
+    """Lengthen the chains of one size of tree, by a quarter at a time, until they stop gaining.
+
+    They are given up sooner if, at half their present pace, their cost would never fall `to_reach`.
+    """
     chains = [parts.chain(_PILOT_RATE, n_leaves, *member) for member in _members(folds)]
     found: list[_Candidate] = []
     n_rounds = best = 0
@@ -163,6 +180,13 @@ def _candidates(
         cost = held.log_loss_of(scores) + _PRICE_OF_TIME * math.log(n_rounds * math.sqrt(n_leaves))
         found.append(_Candidate(n_leaves, n_rounds, cost, scores))
         best = min(found, key=lambda it: it.cost).n_rounds
+        if n_rounds >= _FAIR_TRIAL:
+            before = found[-3]
+            pace = (before.cost - cost) / math.log(n_rounds / before.n_rounds)
+            if cost - pace * math.log(_MOST_PILOT_ROUNDS / n_rounds) / 2 > to_reach:
+                break
+        if time.monotonic() > deadline:
+            break
     return found
 
 

@@ -26,10 +26,13 @@ from steadyforest.model.storage import empty_forest, take_trees
 from steadyforest.training.grower import Grower
 from steadyforest.training.settings import Settings, count_candidates
 
-_MEMBER_BINS = 48  # Each member merges a column's bins in its own way, so the forest loses little.
+# Each member merges a column's bins in its own way, so the forest loses little. More rows support
+# finer cuts: a column gets one bin, and a node one cut, for so many rows, within these bounds.
+_ROWS_FOR_A_BIN, _MEMBER_BINS = 160, (48, N_BINS)
+_ROWS_FOR_A_CUT, _CUTS = 2000, (6, 24)
 # Few cuts of few columns make trees that differ, and so a smoother sum. These were the best over
 # the 42 tables of `benchmarks/ablation.py`, where drawing rows for each tree gained nothing.
-_NODE_SHARE, _CUTS, _MOST_COLUMNS = 0.4, 6, 160
+_NODE_SHARE, _MOST_COLUMNS = 0.4, 160
 _LEAST_LEAF, _LEAF_SHARE = (3, 10), 1 / 1200  # The least leaf is this share of the rows, in bounds.
 _RIDGE, _LEVEL_PRIOR = 0.5, 10.0
 _WORK_AT_ONCE = 1 << 23  # rows times columns times trees in one call of the kernel
@@ -89,23 +92,19 @@ class ChainData:
             ridge=_RIDGE,
             n_columns=n_columns,
             node_share=share,
-            n_cuts=_CUTS,
+            n_cuts=int(np.clip(self.table.n_bag // _ROWS_FOR_A_CUT, *_CUTS)),
             level_prior=_LEVEL_PRIOR,
         )
 
     def for_member(self, bag: Ints, others: Ints, random: np.random.Generator) -> ChainTable:
         """Return these rows, with each column of numbers in fewer bins, cut at random places."""
         table, rows = self.table, np.append(bag, others)
-        codes, n_bins, marks = (
-            table.codes.take(rows, axis=1),
-            table.n_bins.copy(),
-            table.marks.copy(),
-        )
-        for column in np.flatnonzero((n_bins > _MEMBER_BINS) & (table.is_category == 0)):
+        codes = table.codes.take(rows, axis=1)
+        n_bins, marks = table.n_bins.copy(), table.marks.copy()
+        most = np.clip(table.n_bag // _ROWS_FOR_A_BIN, *_MEMBER_BINS)
+        for column in np.flatnonzero((n_bins > most) & (table.is_category == 0)):
             size = n_bins[column] - 1
-            merged = (np.arange(size) * (_MEMBER_BINS - 2) / size + random.random()).astype(
-                np.uint8
-            )
+            merged = (np.arange(size) * (most - 2) / size + random.random()).astype(np.uint8)
             codes[column] = np.append(np.uint8(0), merged + 1).take(codes[column])
             marks[column, merged + 1] = table.marks[column, 1 : size + 1]  # The last one stays.
             n_bins[column] = merged[-1] + 2

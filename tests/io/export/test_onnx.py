@@ -79,7 +79,7 @@ def test_regressors_agree_beside_a_large_offset(mixed, family):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 9])
 def test_boosted_forests_agree(mixed, n_classes):
-    (X, signal), new = mixed(), with_unseen_levels(mixed(seed=1)[0])
+    (X, signal), new = mixed(1500), with_unseen_levels(mixed(seed=1)[0])
     y = pd.qcut(signal, n_classes, labels=False) if n_classes else signal
     kind = sf.BoostedForestClassifier if n_classes else sf.BoostedForestRegressor
     model = kind(4, random_state=0).fit(X, y)

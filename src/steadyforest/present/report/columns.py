@@ -1,5 +1,6 @@
 """What a report says of the columns. Some column always leads, even in pure noise."""
 
+import numpy as np
 import pandas as pd
 
 from steadyforest import plots
@@ -18,6 +19,7 @@ _MOST_BARS, _MOST_PLOTS, _MOST_NAMED = 20, 4, 3
 NO_TEST = "A ranking is not a significance test. For one, use steadyforest select."
 NO_SKILL = "The model is not clearly better than guessing, so this order may be chance."
 _MOST_DRIFT_BARS, _MOST_PARTS = 15, 10
+_MOST_WALKS, _ROWS_AVERAGED = 1_000_000, (100, 300)  # for one point of a dependence plot
 
 
 def leaders(importance: pd.DataFrame, has_skill: bool, out_of_bag: bool) -> str:
@@ -119,7 +121,8 @@ def _dependence(evaluation: Evaluation, column: int) -> pd.DataFrame | None:
         if not common - {OTHER_TEXT}:
             return None
     n_values = 16 if column < model.schema.n_columns else 24
-    how = n_values, 300, evaluation.n_threads
+    n_rows = int(np.clip(_MOST_WALKS // model.n_trees, *_ROWS_AVERAGED))
+    how = n_values, n_rows, evaluation.n_threads
     found = dependence_in(model, matrix, evaluation.weights, column, *how)
     return found if common is None else found[found.index.isin(common)]
 
