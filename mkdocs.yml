@@ -7,6 +7,7 @@ nav:
   - Guide:
       - A first model: getting-started.md
       - Choose a model: models.md
+      - Dates and text: derived-columns.md
       - Tune a model: tuning.md
       - Validate a model: validation.md
       - Explain a model: explain.md
@@ -19,6 +20,7 @@ nav:
       - More than one machine: scale-out.md
   - Methods:
       - Seed noise: seed-noise.md
+      - The boosted forest: boosted-forest.md
       - Steady and oblique forests: steady-forest.md
       - Scores and decisions: scores.md
       - Explanations and selection: explain-methods.md
