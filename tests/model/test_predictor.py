@@ -10,6 +10,7 @@ import pytest
 import steadyforest as sf
 from steadyforest.model.fitted import fitted_forest
 from steadyforest.model.numpy_walk import mean_leaves_in_numpy
+from steadyforest.model.traversal import mean_outputs
 
 
 def table(n_rows, seed):
@@ -48,3 +49,11 @@ assert "numba" not in sys.modules
 assert np.array_equal(model.predict(rows)[:20], few) and "numba" in sys.modules
 """
     subprocess.run([sys.executable, "-c", code, tmp_path / "m"], check=True)
+
+
+def test_sweeping_small_trees_agrees_with_walking_them():
+    X, y = table(1200, 0)
+    fitted = fitted_forest(sf.RandomForestRegressor(40, max_depth=4, random_state=0).fit(X, y))
+    model, matrix = fitted.model, fitted.validate_input(table(1500, 1)[0])
+    walked = mean_leaves_in_numpy(model.forest, matrix, model.schema, 1)
+    assert np.array_equal(mean_outputs(model.forest, matrix, model.schema, 1), walked)

@@ -22,6 +22,7 @@ from steadyforest.kernels.simd import (
     lowest_bit,
     prefetch,
 )
+from steadyforest.kernels.sweeping import is_small, sweep
 from steadyforest.kernels.trees import in_level_set
 
 _FEWEST_TOGETHER, _MOST_TOGETHER = 32, 256  # rows in step
@@ -230,11 +231,12 @@ def _list_out_of_bag(in_bag: Bytes, tree: int, first_row: int, n_rows: int, rows
 @kernel
 def add_leaves(
     forest: Trees, cells: Floats, plain: bool, in_bag: Bytes, first_row: int, work: Walkers,
-    sums: Floats, counts: Ints,
+    by_column: Floats, sums: Floats, counts: Ints,
 ) -> None:  # fmt: skip
     """Add each tree's leaf values to `sums` ((n_rows, n_slots)), and 1 to `counts`, in tree order.
 
     Given `in_bag`, a tree skips its own rows. The block starts at training row `first_row`.
+    Small trees are swept if `by_column` has the cells, as (n_columns, n_rows).
     """
     n_rows, n_trees, size = len(sums), len(forest.roots) - 1, len(sums)
     if len(in_bag) == 0:
@@ -246,8 +248,11 @@ def add_leaves(
             size = _list_out_of_bag(in_bag, tree, first_row, n_rows, work.rows)
             for k in range(size):
                 counts[work.rows[k]] += 1
-        walk(forest, tree, cells, len(cells) // n_rows, plain, work, size)
         root, end = forest.roots[tree], forest.roots[tree + 1]
+        if len(by_column) and is_small(forest, tree):
+            sweep(forest, tree, by_column, work.leaves)
+        else:
+            walk(forest, tree, cells, len(cells) // n_rows, plain, work, size)
         _warm(forest.first_value, root, end, size)
         _warm(forest.slots, forest.first_value[root], forest.first_value[end], size)
         _warm(forest.values, forest.first_value[root], forest.first_value[end], size)

@@ -18,6 +18,7 @@ from steadyforest.kernels.sparse_walking import (
     add_found_leaves,
     find_sparse_leaves,
 )
+from steadyforest.kernels.sweeping import MOST_NODES
 from steadyforest.kernels.walking import (
     NODES_PER_ROW,
     TILE,
@@ -39,6 +40,8 @@ _BLOCK_CELLS = 1 << 18  # of leaves, and of an oblique forest's basis
 EVERY_TREE = np.empty((0, 0), np.uint8)
 _BATCH_ROWS = 16384  # Each block fetches the whole forest from memory.
 _BATCH_CELLS = 1 << 20
+_SWEPT_ROWS, _FEWEST_SWEPT = (16, 1024), 16  # A block's columns must stay in the cache.
+_NO_CELLS = np.empty((0, 0))
 _LEAVES_AT_ONCE = 1 << 22
 _STEPS_WORTH_A_THREAD = 20_000  # rows times trees
 
@@ -173,6 +176,13 @@ def _basis_of(forest: Trees, matrix: Matrix, part: slice) -> Floats:
     return read_only(np.ascontiguousarray(basis_values(basis, cells)))
 
 
+def _is_swept(forest: Trees, n_rows: int) -> bool:
+    """Tell whether enough of the trees are small to repay a copy of the cells by column."""
+    if n_rows < _SWEPT_ROWS[0] or len(forest.basis):
+        return False
+    return bool(np.count_nonzero(np.diff(forest.roots) <= MOST_NODES) >= _FEWEST_SWEPT)
+
+
 def for_each_block(
     visit: Callable[[Block], None], forest: Trees, matrix: Matrix, schema: Schema, n_threads: int
 ) -> None:
@@ -181,6 +191,7 @@ def for_each_block(
     matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     n_threads = min(n_threads, 1 + n_rows * count_trees(forest) // _STEPS_WORTH_A_THREAD)
     largest = max(1, min(_BATCH_ROWS, _BATCH_CELLS // (n_columns + len(forest.basis))))
+    largest = min(largest, _SWEPT_ROWS[1]) if _is_swept(forest, n_rows) else largest
     n_blocks = n_threads * -(-n_rows // (largest * n_threads))
 
     def convert_and_visit(rows: slice) -> None:
@@ -206,9 +217,9 @@ def mean_outputs(
 
     def add(block: Block) -> None:
         part, counts = sums[block.rows], np.zeros(len(block.work.rows), np.int64)
-        add_leaves(
-            forest, block.cells, block.plain, in_bag, block.rows.start, block.work, part, counts
-        )
+        cells = block.cells.reshape(len(part), -1).T if _is_swept(forest, len(part)) else _NO_CELLS
+        rows = block.cells, block.plain, in_bag, block.rows.start, block.work
+        add_leaves(forest, *rows, np.array(cells, np.float64, order="C"), part, counts)
         part /= np.where(counts, counts, np.nan)[:, None]
 
     def add_found(rows: slice, leaves: Indices) -> None:
