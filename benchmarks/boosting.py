@@ -43,7 +43,7 @@ def model_of(library: str, task: str, seed: int, categories: list[str], **more: 
 
 
 def large(data: Path) -> Lines:
-    """The test error, which is the RMSE for California, beside default CatBoost's."""
+    """The share of wrong labels, or 1 − R², beside default CatBoost's."""
     for name in ("adult", "California", "covertype"):
         split = load(name, data)
         task, size = "Regressor" if split.regression else "Classifier", len(split.y)
@@ -53,10 +53,9 @@ def large(data: Path) -> Lines:
             ("CatBoost", model_of("CatBoost", task, 0, categories), both[:size], both[size:]),
         ):
             start = time.process_time()
-            found = model.fit(X, split.y).predict(new).ravel()
-            misses = np.square(found - split.y_test) if split.regression else found != split.y_test
-            error = misses.mean() ** (0.5 if split.regression else 1)
-            yield {"set": name, "by": library, "error": error, "cpu": time.process_time() - start}
+            model.fit(X, split.y)
+            spent = {"set": name, "by": library, "cpu": time.process_time() - start}
+            yield spent | {"error": 1 - model.score(new, split.y_test)}
 
 
 def share_changed(labels: list[np.ndarray]) -> float:
@@ -118,8 +117,8 @@ def cost_of(n_rows: int) -> dict[str, Any]:
     before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     model = sf.BoostedForestRegressor(random_state=0).fit(X, y)
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    size = {"rows": n_rows, "members": model.n_members_}
-    return size | {"cpu": time.process_time() - start, "MB": grown} | (model.boosting_ or {})
+    spent = {"rows": n_rows, "cpu": time.process_time() - start, "MB": grown}
+    return spent | {"members": model.n_members_, "r2": model.score(*simulated(20_000, 1, True))}
 
 
 def growth(_: Path) -> Lines:

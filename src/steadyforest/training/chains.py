@@ -35,6 +35,9 @@ _ROWS_FOR_A_CUT, _CUTS = 2000, (6, 24)
 _NODE_SHARE, _MOST_COLUMNS = 0.4, 160
 _LEAST_LEAF, _LEAF_SHARE = (3, 10), 1 / 1200  # The least leaf is this share of the rows, in bounds.
 _RIDGE, _LEVEL_PRIOR = 0.5, 10.0
+# A chain learns from at most this many rows of its bag. Beyond, they leave the cache and each costs
+# more, while the members between them see nearly all rows anyway.
+_MOST_ROWS = 200_000
 _WORK_AT_ONCE = 1 << 23  # rows times columns times trees in one call of the kernel
 
 
@@ -98,6 +101,8 @@ class ChainData:
 
     def for_member(self, bag: Ints, others: Ints, random: np.random.Generator) -> ChainTable:
         """Return these rows, with each column of numbers in fewer bins, cut at random places."""
+        if len(bag) > _MOST_ROWS:
+            bag = np.sort(random.choice(bag, _MOST_ROWS, replace=False))
         table, rows = self.table, np.append(bag, others)
         codes = table.codes.take(rows, axis=1)
         n_bins, marks = table.n_bins.copy(), table.marks.copy()
