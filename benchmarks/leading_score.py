@@ -187,7 +187,7 @@ def true_score(model: Any, design: ProjectionBasis) -> float:
 
 def trial(name: str, seed: int) -> dict[str, Any]:
     design = DESIGNS[name](np.random.default_rng(seed))
-    kind = sf.SteadyForestRegressor if design.metric == "r2" else sf.SteadyForestClassifier
+    kind = sf.BoostedForestRegressor if design.metric == "r2" else sf.BoostedForestClassifier
     model = kind(random_state=seed).fit(*design.training, sample_weight=design.weights)
     stated, truth = sf.evaluate(model).metrics.loc[design.metric], true_score(model, design)
     return {

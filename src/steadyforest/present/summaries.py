@@ -182,6 +182,8 @@ def print_fit(
     if target.is_binary:
         lines["Positive"] = f"predicts {decision_in_words(target)}"
     lines["Model"] = f"{fitted.name}, {model.size_in_words}, seed {model.seed}"
+    if fitted.name.startswith("Boosted") and not model.boosting:
+        lines["Model"] += "; boosting did not help, so it is a steady forest"
     if result and fitted.sample:
         lines["Judged on"] = f"a random {dataset.n_rows:,} of the rows"
     lines |= result_lines(evaluated.result) | time_lines(evaluated) if evaluated else {}

@@ -29,11 +29,12 @@ from steadyforest.training.grower import Grower, grow_model
 from steadyforest.training.members import MemberGrower, MemberParts
 from steadyforest.training.method import BinnedDataset
 from steadyforest.training.settings import make_grower
-from steadyforest.training.steady import SteadyMethod
+from steadyforest.training.steady import BAG_SHARE, SteadyMethod
 from steadyforest.training.stopping import StoppingRule, empty_accumulator, grow_to, monitored_rows
 
-FEWEST_MEMBERS = 20  # Nearly every row is then out of some member's bag.
-_TREES_FOR_A_MEMBER = 10  # in max_estimators
+_FEWEST_MEMBERS = 20  # 99% of the rows are then out of some member's bag.
+_CHEAP_ROWS = 100_000  # summed over the members
+_TREES_FOR_A_MEMBER = 5  # in max_estimators
 _MOST_CLASSES, _FEWEST_ROWS = 100, 30
 _SQUARED_CRITERIA = ("gini", "entropy", "log_loss", "gain_ratio", "squared_error", "friedman_mse")
 
@@ -128,7 +129,7 @@ class BoostedMethod(SteadyMethod):
 
         if isinstance(size, StoppingRule):
             most = math.ceil(size.most_trees / _TREES_FOR_A_MEMBER)
-            size = replace(size, most_trees=most, fewest=FEWEST_MEMBERS)
+            size = replace(size, most_trees=most, fewest=_fewest_members(dataset.n_rows))
         model, converged = grow_to(size, grow, dataset, n_threads, start, calibration, accumulator)
         has_votes = model.bags is not None and not model.bags.obstacle
         if calibrates and has_votes and not accumulator.n_members:
@@ -167,3 +168,9 @@ class BoostedMethod(SteadyMethod):
         smoothing = Smoothing(strength, directions=tuple(plain.task.directions.tolist()))
         mixed = self.mixed_grower(dataset, plain, mixture, strength)
         return MemberParts(dataset, self.settings, data, mixed, smoothing)
+
+
+def _fewest_members(n_rows: int) -> int:
+    """Return enough members to judge every row out of bag, as far as that is cheap."""
+    enough = math.ceil(math.log(10 * n_rows, 1 / BAG_SHARE))
+    return max(min(enough, _CHEAP_ROWS // n_rows), _FEWEST_MEMBERS)

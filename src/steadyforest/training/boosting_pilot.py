@@ -26,7 +26,7 @@ from steadyforest.model.bags import tree_streams
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.traversal import mean_outputs
 from steadyforest.training.members import MemberParts
-from steadyforest.training.pilot import softmin_weights
+from steadyforest.training.pilot import slack_for_new_groups, softmin_weights
 
 _FIRST_STREAM = 1 << 50  # beyond those of any forest, and of the steady pilot
 _MOST_FOLDS, _HELD_ROWS, _MOST_ROWS = 5, 2000, 60_000
@@ -41,7 +41,6 @@ _USUAL_ROUNDS, _RATES = 120, (0.05, 0.3)
 _SHARES, _SCALES = np.linspace(0, 1, 11), np.geomspace(0.7, 2.4, 8)
 _PILOT_PLAIN, _MOST_PLAIN = 4, 8  # trees for a member that has nothing else
 _LEAST_SHARE = 0.12  # A part with less of the vote is left out.
-_NEW_GROUP_SLACK = 0.025
 _FAIR_TRIAL, _USEFUL_GAP = 20, 0.25  # Chains this far behind the plain trees' log loss add little.
 
 
@@ -210,6 +209,7 @@ def _blend(
     if parts.dataset.found_by:
         # Groups that were found may recur, and plain trees predict those far better than chains do.
         assert parts.dataset.groups is not None
-        slack = _NEW_GROUP_SLACK * np.mean(sizes_by_row(parts.dataset.groups) > 1)
+        explained = -math.expm1(costs.min() - held.log_loss_of(start + 0 * plain))
+        slack = slack_for_new_groups(explained) * np.mean(sizes_by_row(parts.dataset.groups) > 1)
         share = max(share, _SHARES[costs.min(axis=1) <= costs.min() + slack].max())
     return float(share), float(np.exp(np.average(np.log(_SCALES), weights=weights.sum(axis=0))))

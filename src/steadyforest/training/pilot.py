@@ -20,7 +20,9 @@ from steadyforest.training.pilot_forest import PilotForest
 _FIRST_STREAM = 1 << 49  # beyond those that any forest uses
 _ENOUGH_ROWS, _FEWEST_GROUPS, _LEAST_INFORMATION = 4000, 50, 0.2
 _MANY_ROWS = 3000
-_NEW_GROUP_SLACK = 0.025  # of the loss on new groups, which may be given up for known ones
+# New groups may give up this share of their loss for known ones, and this share of what is
+# explained.
+_SLACK_OF_LOSS, _SLACK_OF_SKILL = 0.025, 0.12
 _BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for each tree.
 _STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500, 1500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
@@ -108,10 +110,16 @@ def strength_for_new_groups(pilot_forest: PilotForest, for_rows: float) -> float
     those far better, and often costs new groups nothing.
     """
     moments = pilot_forest.moments(pilot_forest.oob_votes(_STRENGTHS))
-    losses = moments.costs(np.ones((1, 1))).stretched_loss[:, 0]
+    costs = moments.costs(np.ones((1, 1)))
+    losses, slack = costs.stretched_loss[:, 0], slack_for_new_groups(costs.explained)
     excess = np.minimum.accumulate(losses) - losses.min()
-    least = np.interp(-_NEW_GROUP_SLACK, -excess, np.log(_STRENGTHS + _STRENGTH_OFFSET))
+    least = np.interp(-slack, -excess, np.log(_STRENGTHS + _STRENGTH_OFFSET))
     return max(for_rows, float(np.exp(least) - _STRENGTH_OFFSET))
+
+
+def slack_for_new_groups(explained: float) -> float:
+    """Return how far the logarithm of the loss on new groups may rise."""
+    return float(np.clip(_SLACK_OF_SKILL * explained, 0, _SLACK_OF_LOSS))
 
 
 def _weigh(pilot_forest: PilotForest, mixtures: Floats, strengths: Floats) -> tuple[Floats, float]:

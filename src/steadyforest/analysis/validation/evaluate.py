@@ -251,7 +251,7 @@ def _check_coverage(evaluation: Evaluation, rows: Predicted) -> None:
             f"{n_unscored:,} rows may have been seen by the trees that an update kept, and are "
             "left out of the scores."
         )
-    elif n_unscored > 0.01 * len(rows):
+    elif n_unscored > 0.02 * len(rows):
         notify(
             f"{n_unscored:,} of the rows fell in every tree's bag. Such rows are left out of the "
             "scores. More trees would cover them."
