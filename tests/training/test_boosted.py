@@ -1,5 +1,7 @@
 """The boosted forest, on tables whose truth is known."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -197,3 +199,17 @@ def test_several_outputs_get_the_steady_forest():
     first, second = (it.fit(X, np.c_[y, -y]).predict(X) for it in models)
     assert models[0].boosting_ is None
     np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("extreme", [1e3, 1e9])
+def test_one_extreme_target_spares_the_other_rows(extreme):
+    (X, y), (new, truth) = table(600), table(500, seed=1)
+    y[0] = extreme
+    model = boosted("amount", n_members="auto", max_estimators=100)
+    with warnings.catch_warnings(action="ignore"):
+        assert np.median(np.abs(model.fit(X, y).predict(new) - truth)) < 2.5
+
+
+def test_calibration_that_cannot_be_done_is_refused():
+    with pytest.raises(ValueError, match="calibrate"):
+        boosted("amount", n_members=2, max_samples=1.0, calibrate=True).fit(*table(200))

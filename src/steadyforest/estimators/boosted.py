@@ -20,7 +20,8 @@ the trees and the plain trees' share are chosen on held-out rows. Where boosting
 for several outputs, over 100 classes or a wide sparse table, the model is the steady forest.
 
 The steady forest's parameters apply. `n_estimators` is another name for `n_members`, and a member
-counts as five trees in `max_estimators`. `mixture` and `strength` are for the plain trees. Choosing
+counts as five trees in `max_estimators`. `mixture` and `strength` are for the plain trees. While it
+boosts, `sharpness` has no effect, and `calibrate='auto'` calibrates numbers too. Choosing
 may take half of `max_time`, before that time begins for the members.
 """
     + PARAMETERS

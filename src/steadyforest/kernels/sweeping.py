@@ -10,7 +10,7 @@ from steadyforest.kernels.arrays import Floats, Indices, signed
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
 
-MOST_NODES, _MOST_WORDS = 63, 128  # the words are of level sets
+MOST_NODES, _MOST_WORDS = 63, 128  # A tree's level sets are held in 32-bit words.
 
 
 @inlined
@@ -20,9 +20,11 @@ def is_small(forest: Trees, tree: int) -> bool:
 
 
 @inlined
-def _split_by_level(values: Floats, places: Indices, place: int, left: int, words: Indices) -> None:
+def _split_by_level(
+    values: Floats, places: Indices, number: int, first: int, words: Indices
+) -> None:
     """`words` begins with a level set: its mask, and the number and list of its higher levels."""
-    mask = signed(words[0])
+    mask, place, left = signed(words[0]), np.uint32(number), np.uint32(first)
     for row in range(len(values)):
         value = values[row]
         level = np.int32(value if (value >= 0) & (value < MASKED_LEVELS) else MASKED_LEVELS)
@@ -52,4 +54,4 @@ def sweep(forest: Trees, tree: int, by_column: Floats, places: Indices) -> None:
                 child = right if is_right else left
                 places[row] = child if places[row] == place else places[row]
         else:
-            _split_by_level(values, places, place, left, level_sets[int(threshold) :])
+            _split_by_level(values, places, number, node.child, level_sets[int(threshold) :])

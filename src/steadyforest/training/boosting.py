@@ -29,14 +29,15 @@ from steadyforest.training.grower import Grower, grow_model
 from steadyforest.training.members import MemberGrower, MemberParts
 from steadyforest.training.method import BinnedDataset
 from steadyforest.training.settings import make_grower
-from steadyforest.training.steady import BAG_SHARE, SteadyMethod
+from steadyforest.training.steady import BAG_SHARE, SteadyMethod, check_for_calibration
 from steadyforest.training.stopping import StoppingRule, empty_accumulator, grow_to, monitored_rows
 
 _FEWEST_MEMBERS = 20  # 99% of the rows are then out of some member's bag.
 _CHEAP_ROWS = 100_000  # summed over the members
 _TREES_FOR_A_MEMBER = 5  # in max_estimators
 _MOST_CLASSES, _FEWEST_ROWS = 100, 30
-_SQUARED_CRITERIA = ("gini", "entropy", "log_loss", "gain_ratio", "squared_error", "friedman_mse")
+_FEW_ROWS, _RULING_SHARE = 3, 2 / 3  # of the target's variance
+_BOOSTABLE_CRITERIA = ("gini", "entropy", "log_loss", "gain_ratio", "squared_error", "friedman_mse")
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,14 @@ class BoostedMethod(SteadyMethod):
         method = self.as_chosen_for(start) if start and start.boosting else self
         if not method.can_boost(dataset) or (start and not start.boosting):
             return self.steady.fit(binned, seed, n_threads, start)
+        seconds = self.size.most_seconds if isinstance(self.size, StoppingRule) else None
+        deadline = math.inf if seconds is None else time.monotonic() + seconds / 2
         # The plain trees are calibrated along with the chains, so they are not sharpened.
         steady = replace(method.steady, sharpness=0.0, calibrate=True)
         plain, mixture, smoothing = steady.choices(binned, n_threads)
         parts = method.member_parts(dataset, plain, mixture, smoothing.strength, n_threads)
         key = pickle.dumps(replace(method, size=0, verbose=False))
         if key not in binned.choices:
-            seconds = self.size.most_seconds if isinstance(self.size, StoppingRule) else None
-            deadline = math.inf if seconds is None else time.monotonic() + seconds / 2
             binned.choices[key] = method.plan or choose_boosting(parts, n_threads, deadline)
         plan = binned.choices[key]
         if not plan.n_rounds and isinstance(self.size, StoppingRule) and not start:
@@ -89,11 +90,11 @@ class BoostedMethod(SteadyMethod):
             return replace(model, mixture=mixture)
 
         kept = start and canonical.adopt(start)
-        grown = replace(method, plan=plan).grown(
+        model, converged = replace(method, plan=plan).grown(
             grow, dataset, plain.sampling.weights, n_threads, kept
         )
         return FittedForest(
-            canonical.restore(grown[0]), canonical.given, grown[1], n_threads=n_threads
+            canonical.restore(model), canonical.given, converged, n_threads=n_threads
         )
 
     def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
@@ -132,6 +133,8 @@ class BoostedMethod(SteadyMethod):
             size = replace(size, most_trees=most, fewest=_fewest_members(dataset.n_rows))
         model, converged = grow_to(size, grow, dataset, n_threads, start, calibration, accumulator)
         has_votes = model.bags is not None and not model.bags.obstacle
+        if self.calibrate:
+            check_for_calibration(model)
         if calibrates and has_votes and not accumulator.n_members:
             accumulator.add(out_of_bag_votes(model, dataset, n_threads, rows))
         return replace(model, calibration=calibration(accumulator)), converged
@@ -156,8 +159,8 @@ class BoostedMethod(SteadyMethod):
             and target.n_outputs == 1
             and target.n_slots <= _MOST_CLASSES
             and dataset.n_rows >= _FEWEST_ROWS
-            and bool(np.ptp(dataset.y))
-            and self.settings.criterion in _SQUARED_CRITERIA
+            and not _is_ruled_by_few_rows(dataset)
+            and self.settings.criterion in _BOOSTABLE_CRITERIA
             and not is_wide_sparse(dataset.matrix)
         )
 
@@ -174,3 +177,15 @@ def _fewest_members(n_rows: int) -> int:
     """Return enough members to judge every row out of bag, as far as that is cheap."""
     enough = math.ceil(math.log(10 * n_rows, 1 / BAG_SHARE))
     return max(min(enough, _CHEAP_ROWS // n_rows), _FEWEST_MEMBERS)
+
+
+def _is_ruled_by_few_rows(dataset: Dataset) -> bool:
+    """Tell whether a few extreme targets hold most of the variance, or there is none.
+
+    A chain's large leaves would spread them over all rows. The steady forest keeps them local.
+    """
+    y = dataset.y[0] / (np.abs(dataset.y).max() or 1)
+    weights = np.ones(len(y)) if dataset.weights is None else dataset.weights
+    squares = weights * np.square(y - np.average(y, weights=weights))
+    largest = np.partition(squares, -_FEW_ROWS)[-_FEW_ROWS:]
+    return not np.ptp(y[weights > 0]) or bool(largest.sum() > _RULING_SHARE * squares.sum())

@@ -41,7 +41,7 @@ _USUAL_ROUNDS, _RATES = 120, (0.05, 0.3)
 _SHARES, _SCALES = np.linspace(0, 1, 11), np.geomspace(0.7, 2.4, 8)
 _PILOT_PLAIN, _MOST_PLAIN = 4, 8  # trees for a member that has nothing else
 _LEAST_SHARE = 0.12  # A part with less of the vote is left out.
-_FAIR_TRIAL, _USEFUL_GAP = 20, 0.25  # Chains this far behind the plain trees' log loss add little.
+_FAIR_TRIAL, _USEFUL_GAP = 20, 0.25  # Chains this far behind the plain trees' log error add little.
 
 
 class _Fold(NamedTuple):
@@ -69,7 +69,9 @@ def choose_boosting(parts: MemberParts, n_threads: int, deadline: float = math.i
     held = _HeldOut.of(parts, np.concatenate([fold.held for fold in folds]))
     plain = _by_fold(in_order(lambda it: _plain_scores(parts, *it), _members(folds), n_threads))
     start = parts.data.start.astype(np.float32)
-    to_reach = min(held.log_loss_of(start + np.float32(it) * plain) for it in _SCALES) + _USEFUL_GAP
+    to_reach = (
+        min(held.log_error_of(start + np.float32(it) * plain) for it in _SCALES) + _USEFUL_GAP
+    )
     by_size = in_order(
         lambda it: _candidates(parts, folds, held, it, to_reach, deadline), _LEAVES, n_threads
     )
@@ -82,7 +84,7 @@ def choose_boosting(parts: MemberParts, n_threads: int, deadline: float = math.i
     share, scale = _blend(parts, held, chains - parts.data.start, plain)
     if share > 1 - _LEAST_SHARE:
         return plain_only
-    share *= share > _LEAST_SHARE
+    share = share if share > _LEAST_SHARE else 0.0
     n_rounds *= _LONGER
     # A lower rate with more rounds gives the same fit with less seed noise.
     rate = float(np.clip(_PILOT_RATE * n_rounds / _USUAL_ROUNDS, *_RATES))
@@ -99,7 +101,7 @@ def _folds(parts: MemberParts) -> Iterator[_Fold]:
     for number in range(min(math.ceil(_HELD_ROWS * _MOST_FOLDS / len(rows)), _MOST_FOLDS)):
         is_held = units % _MOST_FOLDS == number
         sixths = units // _MOST_FOLDS % 6
-        first, second = (rows[~is_held & (sixths != k)] for k in (4, 5))
+        first, second = (rows[~is_held & (sixths != k)] for k in (sixths.max() - 1, sixths.max()))
         if is_held.any() and len(first) and len(second):
             start = _FIRST_STREAM + 2 * number
             yield _Fold(rows[is_held], (first, second), tree_streams(0, start, start + 2))
@@ -143,7 +145,7 @@ class _HeldOut:
     def confidence(self) -> float:
         return _CONFIDENCE / math.sqrt(1000 * np.square(self.shares).sum())
 
-    def log_loss_of(self, scores: Singles) -> float:
+    def log_error_of(self, scores: Singles) -> float:
         """Return the logarithm of a forest's squared error, from a pair of members' scores."""
         outputs = scores
         if self.loss == LOGISTIC:
@@ -176,7 +178,7 @@ def _candidates(
         for own in chains:
             deque(own.extend(step), 0)
         n_rounds, scores = n_rounds + step, _by_fold(own.other_scores for own in chains)
-        cost = held.log_loss_of(scores) + _PRICE_OF_TIME * math.log(n_rounds * math.sqrt(n_leaves))
+        cost = held.log_error_of(scores) + _PRICE_OF_TIME * math.log(n_rounds * math.sqrt(n_leaves))
         found.append(_Candidate(n_leaves, n_rounds, cost, scores))
         best = min(found, key=lambda it: it.cost).n_rounds
         if n_rounds >= _FAIR_TRIAL:
@@ -202,14 +204,14 @@ def _blend(
     start, boosted = parts.data.start.astype(np.float32), chains.astype(np.float32)
     mixes = (boosted + np.float32(share) * (plain - boosted) for share in _SHARES)
     costs = np.array(
-        [[held.log_loss_of(start + np.float32(s) * it) for s in _SCALES] for it in mixes]
+        [[held.log_error_of(start + np.float32(s) * it) for s in _SCALES] for it in mixes]
     )
     weights = softmin_weights(costs, held.confidence)
     share = float(np.average(_SHARES, weights=weights.sum(axis=1)))
     if parts.dataset.found_by:
         # Groups that were found may recur, and plain trees predict those far better than chains do.
         assert parts.dataset.groups is not None
-        explained = -math.expm1(costs.min() - held.log_loss_of(start + 0 * plain))
+        explained = -math.expm1(costs.min() - held.log_error_of(start + 0 * plain))
         slack = slack_for_new_groups(explained) * np.mean(sizes_by_row(parts.dataset.groups) > 1)
         share = max(share, _SHARES[costs.min(axis=1) <= costs.min() + slack].max())
     return float(share), float(np.exp(np.average(np.log(_SCALES), weights=weights.sum(axis=0))))

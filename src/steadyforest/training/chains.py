@@ -111,7 +111,9 @@ class ChainData:
             size = n_bins[column] - 1
             merged = (np.arange(size) * (most - 2) / size + random.random()).astype(np.uint8)
             codes[column] = np.append(np.uint8(0), merged + 1).take(codes[column])
-            marks[column, merged + 1] = table.marks[column, 1 : size + 1]  # The last one stays.
+            marks[column, merged + 1] = table.marks[
+                column, 1 : size + 1
+            ]  # Of merged bins, the highest.
             n_bins[column] = merged[-1] + 2
         table = table._replace(y=table.y[rows], weights=table.weights[rows])
         return table._replace(n_bag=len(bag), codes=codes, n_bins=n_bins, marks=marks)

@@ -88,13 +88,13 @@ def _date_parts(dataset: Dataset, column: int) -> DateParts | None:
     every = DateParts((column,), PARTS, *zone_table(dataset.schema.zones.get(column)))
     values = dict(zip(PARTS, every.values(dataset.matrix, {})[~np.isnan(seconds)].T, strict=True))
     names = [it for it in PARTS if span >= _LEAST_SPANS[it] and np.ptp(values[it])]
-    if len(np.unique(values[DAY_OF_MONTH])) <= 4:  # Each date stands for a month.
+    if len(np.unique(values[DAY_OF_MONTH])) <= 4:  # Each date stands for a whole month.
         names = [it for it in names if it in (HOUR, MONTH)]
     return replace(every, names=tuple(names)) if names else None
 
 
 def _date_gaps(dataset: Dataset, dates: list[int]) -> Iterator[DateGap]:
-    """Pair the dates with the fewest gaps, the later of each two first."""
+    """Pair the dates with the fewest missing cells, the later of each two first."""
     cells = {j: dataset.matrix[:, j] for j in dates if np.isfinite(dataset.matrix[:, j]).any()}
     medians = {j: np.nanmedian(own) for j, own in cells.items()}
     fullest = sorted(cells, key=lambda j: (np.isnan(cells[j]).sum(), -medians[j]))

@@ -113,12 +113,12 @@ class MemberGrower(Grower):
         bag, stream = np.flatnonzero(bags.counts(0)), bags.stream_after(0)
         yield _one_leaf(self.parts.data.base * plan.member_size)
         if plan.n_rounds:
-            chain, parts = self.parts.chain(plan.rate, plan.n_leaves, stream, bag, bag[:0]), []
+            chain, batches = self.parts.chain(plan.rate, plan.n_leaves, stream, bag, bag[:0]), []
             for trees in chain.extend(plan.n_rounds):
                 if halt[0]:
                     raise InterruptedError
-                parts.append(copied(trees))
-            yield self._weighted(join_forests(parts), 1 - plan.plain_share, 1)
+                batches.append(copied(trees))
+            yield self._weighted(join_forests(batches), 1 - plan.plain_share, 1)
         if plan.n_plain:
             trees = self.parts.plain_trees(plan.n_plain, stream, bag).trees
             yield self._weighted(trees, plan.plain_share, plan.n_plain)

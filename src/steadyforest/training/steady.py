@@ -217,7 +217,7 @@ class SteadyMethod(Method):
             self.size, grow, dataset, n_threads, start, calibrator, accumulator
         )
         if self.calibrate and len(rows) > 1:
-            _check_for_calibration(model)
+            check_for_calibration(model)
         if calibrates and len(rows) > 1 and model.bags and not model.bags.obstacle:
             if accumulator is None:
                 votes = out_of_bag_votes(model, dataset, n_threads, rows)
@@ -352,7 +352,7 @@ class ObliqueMethod(SteadyMethod):
         return super().of(parameters)
 
 
-def _check_for_calibration(model: Model) -> None:
+def check_for_calibration(model: Model) -> None:
     if model.bags is None:
         raise ValueError(
             "calibrate=True needs out-of-bag results, and there are none once warm_start adds "

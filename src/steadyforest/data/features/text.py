@@ -1,7 +1,7 @@
 """Text as columns: its length, a linear score of its terms, and whether it has certain words.
 
-A *term* is a word, and also a pair of adjacent words in long text or a part of a word in short
-text. Where a script has no spaces, and for emoji, each character is a word.
+A *term* is a word or a pair of adjacent words, and in short text also a part of a word.
+ Where a script has no spaces, and for emoji, each character is a word.
 """
 
 import re
