@@ -23,7 +23,7 @@ Generator = np.random.Generator
 Rows = tuple[pd.DataFrame, np.ndarray]
 
 
-class ProjectionBasis(NamedTuple):
+class Design(NamedTuple):
     metric: str  # the one that `steadyforest fit` leads with
     training: Rows
     new: Rows
@@ -63,111 +63,111 @@ def _people(rng: Generator, n_people: int) -> tuple[pd.DataFrame, np.ndarray, np
     return X, person, _signal(X) + 1.5 * rng.normal(size=n_people)[person]
 
 
-def _days(X: pd.DataFrame, y: np.ndarray, n_past: int, metric: str = "r2") -> ProjectionBasis:
+def _days(X: pd.DataFrame, y: np.ndarray, n_past: int, metric: str = "r2") -> Design:
     X = X.assign(day=pd.date_range("2020-01-01", periods=len(X)))
-    return ProjectionBasis(metric, (X[:n_past], y[:n_past]), (X[n_past:], y[n_past:]))
+    return Design(metric, (X[:n_past], y[:n_past]), (X[n_past:], y[n_past:]))
 
 
-def independent_classes(rng: Generator) -> ProjectionBasis:
-    return ProjectionBasis("accuracy", _labelled(rng, 500), _labelled(rng, N_NEW))
+def independent_classes(rng: Generator) -> Design:
+    return Design("accuracy", _labelled(rng, 500), _labelled(rng, N_NEW))
 
 
-def independent_numbers(rng: Generator) -> ProjectionBasis:
-    return ProjectionBasis("r2", _measured(rng, 500), _measured(rng, N_NEW))
+def independent_numbers(rng: Generator) -> Design:
+    return Design("r2", _measured(rng, 500), _measured(rng, N_NEW))
 
 
-def rare_class(rng: Generator) -> ProjectionBasis:
-    return ProjectionBasis("roc_auc", _labelled(rng, 1500, -3), _labelled(rng, N_NEW, -3))
+def rare_class(rng: Generator) -> Design:
+    return Design("roc_auc", _labelled(rng, 1500, -3), _labelled(rng, N_NEW, -3))
 
 
-def pure_noise(rng: Generator) -> ProjectionBasis:
+def pure_noise(rng: Generator) -> Design:
     def draw(n_rows: int) -> Rows:
         return _columns(rng, n_rows), rng.integers(2, size=n_rows)
 
-    return ProjectionBasis("accuracy", draw(300), draw(N_NEW))
+    return Design("accuracy", draw(300), draw(N_NEW))
 
 
-def alike_by_chance(rng: Generator) -> ProjectionBasis:
+def alike_by_chance(rng: Generator) -> Design:
     def draw(n_rows: int) -> Rows:
         X = (_columns(rng, n_rows, 5) > 0).astype(int)
         return X, (2 * _signal(X) - 1.3 + rng.logistic(size=n_rows) > 0).astype(int)
 
-    return ProjectionBasis("accuracy", draw(600), draw(N_NEW))
+    return Design("accuracy", draw(600), draw(N_NEW))
 
 
-def every_row_twice(rng: Generator) -> ProjectionBasis:
+def every_row_twice(rng: Generator) -> Design:
     twice = _taken(_labelled(rng, 400), rng.permutation(800) // 2)
-    return ProjectionBasis("accuracy", twice, _labelled(rng, N_NEW))
+    return Design("accuracy", twice, _labelled(rng, N_NEW))
 
 
-def near_copies(rng: Generator) -> ProjectionBasis:
+def near_copies(rng: Generator) -> Design:
     X, y = _taken(_measured(rng, 250), rng.permutation(750) // 3)
-    return ProjectionBasis("r2", (X + 0.02 * rng.normal(size=X.shape), y), _measured(rng, N_NEW))
+    return Design("r2", (X + 0.02 * rng.normal(size=X.shape), y), _measured(rng, N_NEW))
 
 
-def panel_with_id(rng: Generator) -> ProjectionBasis:
+def panel_with_id(rng: Generator) -> Design:
     def draw(n_people: int, first: int) -> Rows:
         X, person, mean = _people(rng, n_people)
         X = X.assign(customer=[f"C{first + number}" for number in person])
         return X, (mean + 0.4 + 0.5 * rng.logistic(size=len(X)) > 0).astype(int)
 
-    return ProjectionBasis("accuracy", draw(200, 1000), draw(N_NEW // 2, 2000))
+    return Design("accuracy", draw(200, 1000), draw(N_NEW // 2, 2000))
 
 
-def panel_without_id(rng: Generator) -> ProjectionBasis:
+def panel_without_id(rng: Generator) -> Design:
     def draw(n_people: int) -> Rows:
         X, _, mean = _people(rng, n_people)
         return X, mean + 0.5 * rng.normal(size=len(X))
 
-    return ProjectionBasis("r2", draw(200), draw(N_NEW // 2))
+    return Design("r2", draw(200), draw(N_NEW // 2))
 
 
-def panel_of_counts(rng: Generator) -> ProjectionBasis:
+def panel_of_counts(rng: Generator) -> Design:
     def draw(n_people: int) -> Rows:
         X, _, mean = _people(rng, n_people)
         return X, rng.poisson(np.exp(0.5 + 0.4 * mean.clip(max=5))).astype(float)
 
-    return ProjectionBasis("r2", draw(300), draw(N_NEW))
+    return Design("r2", draw(300), draw(N_NEW))
 
 
-def row_number(rng: Generator) -> ProjectionBasis:
+def row_number(rng: Generator) -> Design:
     X, y = _labelled(rng, 500)
     X, y = _taken((X, y), np.argsort(y, kind="stable"))
     new_X, new_y = _labelled(rng, N_NEW)
     new = new_X.assign(row=500 + np.arange(N_NEW)), new_y
-    return ProjectionBasis("accuracy", (X.assign(row=np.arange(500)), y), new)
+    return Design("accuracy", (X.assign(row=np.arange(500)), y), new)
 
 
-def random_walk(rng: Generator) -> ProjectionBasis:
+def random_walk(rng: Generator) -> Design:
     return _days(_columns(rng, 700), rng.normal(size=700).cumsum(), 600)
 
 
-def series_with_signal(rng: Generator) -> ProjectionBasis:
+def series_with_signal(rng: Generator) -> Design:
     X = _columns(rng, 930)
     return _days(X, _signal(X) + lfilter([0.35], [1, -0.93], rng.normal(size=930)), 800)
 
 
-def irrelevant_date(rng: Generator) -> ProjectionBasis:
+def irrelevant_date(rng: Generator) -> Design:
     return _days(*_labelled(rng, 600 + N_NEW), 600, "accuracy")
 
 
-def case_control_weights(rng: Generator) -> ProjectionBasis:
+def case_control_weights(rng: Generator) -> Design:
     X, y = _labelled(rng, 4000, -2.5)
     kept = np.flatnonzero((y == 1) | (rng.random(len(y)) < 0.1))
     weights = np.where(y[kept] == 1, 1.0, 10.0)
-    return ProjectionBasis("roc_auc", _taken((X, y), kept), _labelled(rng, N_NEW, -2.5), weights)
+    return Design("roc_auc", _taken((X, y), kept), _labelled(rng, N_NEW, -2.5), weights)
 
 
-def wide(rng: Generator) -> ProjectionBasis:
+def wide(rng: Generator) -> Design:
     def draw(n_rows: int) -> Rows:
         cells, y = rng.normal(size=(n_rows, 5000)), np.arange(n_rows) % 2
         cells[:, :10] += y[:, None]
         return pd.DataFrame(cells).add_prefix("x"), y
 
-    return ProjectionBasis("accuracy", draw(100), draw(1000))
+    return Design("accuracy", draw(100), draw(1000))
 
 
-DESIGNS: dict[str, Callable[[Generator], ProjectionBasis]] = {
+DESIGNS: dict[str, Callable[[Generator], Design]] = {
     design.__name__: design
     for design in (
         *(independent_classes, independent_numbers, rare_class, pure_noise, alike_by_chance),
@@ -178,7 +178,7 @@ DESIGNS: dict[str, Callable[[Generator], ProjectionBasis]] = {
 }
 
 
-def true_score(model: Any, design: ProjectionBasis) -> float:
+def true_score(model: Any, design: Design) -> float:
     X, y = design.new
     if design.metric == "roc_auc":
         return roc_auc_score(y, model.predict_proba(X)[:, 1])

@@ -213,3 +213,13 @@ def test_one_extreme_target_spares_the_other_rows(extreme):
 def test_calibration_that_cannot_be_done_is_refused():
     with pytest.raises(ValueError, match="calibrate"):
         boosted("amount", n_members=2, max_samples=1.0, calibrate=True).fit(*table(200))
+
+
+def test_text_that_looks_the_same_gives_the_same_model():
+    rng = np.random.default_rng(0)
+    words = ["café", "cafard", "caché", "cage", "cadeau", "été", "étage"]
+    X = pd.DataFrame({"note": [" ".join(rng.choice(words, 4)) for _ in range(150)]})
+    y = 3 * X["note"].str.contains("café") + rng.normal(size=150)
+    other = X.assign(note=X["note"].str.normalize("NFD").str.replace(" ", "\xa0"))
+    first, second = (boosted("amount", n_members=3).fit(it, y).predict(X) for it in (X, other))
+    np.testing.assert_array_equal(first, second)

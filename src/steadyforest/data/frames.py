@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pandas.api import types
 
 from steadyforest._utils.checks import check_memory, notify
-from steadyforest._utils.text import spells_date, spells_number
+from steadyforest._utils.text import normal_spelling, spells_date, spells_number
 from steadyforest.data.features.text import MOST_CHARACTERS, OTHER_TEXT, is_text
 from steadyforest.data.identifiers import names_a_person
 from steadyforest.data.levels import (
@@ -95,9 +95,10 @@ def find_text(frame: pd.DataFrame) -> frozenset[int]:
 
 
 def as_strings(column: pd.Series) -> NDArray[np.object_]:
-    """Return a column's cells as strings without padding, and "" for its gaps."""
+    """Return a column's cells as strings in one spelling and without padding, and "" for its gaps."""
     codes, distinct = pd.factorize(column)
-    strings = [str(it)[:MOST_CHARACTERS].strip() for it in np.asarray(distinct, object)]
+    cells = np.asarray(distinct, object)
+    strings = [normal_spelling(str(it)[:MOST_CHARACTERS]).strip() for it in cells]
     return np.array([*strings, ""], object)[codes]
 
 
