@@ -95,7 +95,7 @@ def find_text(frame: pd.DataFrame) -> frozenset[int]:
 
 
 def as_strings(column: pd.Series) -> NDArray[np.object_]:
-    """Return a column's cells as strings in one spelling and without padding, and "" for its gaps."""
+    """Return a column's cells as unpadded strings in one spelling, and "" for its gaps."""
     codes, distinct = pd.factorize(column)
     cells = np.asarray(distinct, object)
     strings = [normal_spelling(str(it)[:MOST_CHARACTERS]).strip() for it in cells]
