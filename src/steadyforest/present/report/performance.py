@@ -54,6 +54,8 @@ def performance(evaluated: Evaluated) -> list[Block]:
         how = f"These {len(places):,} rows are taken to be new, and all trees judge them."
     elif known.groups is not None:
         how = "Each row is judged only by the trees that were grown without its whole group."
+    if evaluation.out_of_bag and evaluation.model.boosting:
+        how += " Scores allow for how few members judge a row, so may differ a little from counts."
     if known.weights is not None:
         how += " Scores follow the rows' weights."
     if known.target.is_binary:
