@@ -129,6 +129,6 @@ def _conditions(tree: Tree, node: int, schema: Schema) -> tuple[str, str]:
     # Unless the tree learned otherwise, missing values follow most rows.
     learned = sizes[0] != sizes[1] and missing_left != (sizes[0] > sizes[1])
     notes = [" or missing" * bool(learned and missing_left == side) for side in (True, False)]
-    if column in schema.ordered and len(levels := schema.levels[column]) == 2:
-        return f"is {levels[0]}{notes[0]}", f"is {levels[1]}{notes[1]}"
+    if column in schema.ordered and len(pair := schema.levels[column]) == 2:
+        return f"is {pair[0]}{notes[0]}", f"is {pair[1]}{notes[1]}"
     return f"≤ {cut}{notes[0]}", f"> {cut}{notes[1]}"
