@@ -93,6 +93,10 @@ class VoteAccumulator:
                 self.n_members += stop - start
         return self
 
+    @property
+    def units_in_words(self) -> str:
+        return "members" if self.boosted else "trees"
+
     def with_target(self, target: Task) -> Self:
         """Return a view of the same votes under another decision."""
         view = copy.copy(self)

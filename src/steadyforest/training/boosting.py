@@ -66,8 +66,8 @@ class BoostedMethod(SteadyMethod):
     ) -> FittedForest:
         dataset, canonical = binned.dataset, binned.canonical
         assert canonical is not None
-        method = self.as_chosen_for(start) if start and start.boosting else self
-        if not method.can_boost(dataset) or (start and not start.boosting):
+        method = self.to_extend(start) if start else self
+        if not method.can_boost(dataset):
             return self.steady.fit(binned, seed, n_threads, start)
         seconds = self.size.most_seconds if isinstance(self.size, StoppingRule) else None
         deadline = math.inf if seconds is None else time.monotonic() + seconds / 2

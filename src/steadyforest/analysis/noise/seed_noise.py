@@ -292,7 +292,7 @@ def summarised(
         accumulator.n_members,
         out_of_bag,
         len(outputs),
-        "members" if accumulator.boosted else "trees",
+        accumulator.units_in_words,
     )
 
 

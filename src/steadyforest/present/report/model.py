@@ -99,7 +99,7 @@ def verdict_on(result: Result) -> list[str]:
     if result.steadiness:
         n_trees, churn = result.accumulator.n_members, result.performance.churn
         needed = trees_needed(n_trees, result.relative_se if math.isnan(churn) else churn, 0.01)
-        units = "members" if result.accumulator.boosted else "trees"
+        units = result.accumulator.units_in_words
         more = f" About {about(needed)} {units} would bring that down to 1%."
         more = (
             f" But {result.churn_at_rate}."
