@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import MergedCellsNotLoaded, MergedCellsNotSupported, CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from steadyforest._utils.text import listed
 from steadyforest.io.tables.grid import Grid
@@ -34,7 +34,7 @@ def split_workbook(data: bytes, options: Options) -> Grid:
         if data.startswith(b"PK"):
             _inspect(data)
         sheet, notice = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
-        rows, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges
+        rows, merged = sheet.to_python(skip_empty_area=False), _merged_cells(sheet)
     except BaseException as error:
         # A panic in Rust is no Exception, and its class cannot be imported.
         if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
@@ -47,7 +47,7 @@ def split_workbook(data: bytes, options: Options) -> Grid:
         notify(notice)
     columns = [list(column) for column in zip_longest(*rows, fillvalue="")]
     # A cell merged down several rows holds for each of them.
-    for (top, left), (bottom, right) in merged or ():
+    for (top, left), (bottom, right) in merged:
         if left == right < len(columns):
             for row in range(top + 1, min(bottom + 1, len(rows))):
                 columns[left][row] = columns[left][top]
@@ -55,6 +55,20 @@ def split_workbook(data: bytes, options: Options) -> Grid:
         [pa.array(map(_text, column), pa.string(), size=len(rows)) for column in columns],
         stored_numbers=[np.array([type(c) in (int, float) for c in column]) for column in columns],
     )
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # in an ods file
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _merged_cells(sheet: CalamineSheet) -> list[Any]:
+    try:
+        return sheet.merged_cell_ranges or []
+    except MergedCellsNotLoaded:
+        return []
 
 
 def _text(cell: Any) -> str | None:
@@ -96,10 +110,10 @@ def _choose(book: CalamineWorkbook, options: Options) -> tuple[CalamineSheet, st
                 f"There is no sheet {wanted!r}. Counting from 1, they are {listed(names, 20)}."
             )
         options.found["sheet"] = name
-        return book.get_sheet_by_name(name), notice
+        return _sheet(book, name), notice
 
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(name) for name in visible or names]
+    sheets = [_sheet(book, name) for name in visible or names]
     sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise ValueError("The workbook is empty.")
