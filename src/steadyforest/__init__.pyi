@@ -17,6 +17,8 @@ from .analysis.retraining.update import update as update
 from .analysis.tuning.curves import oob_curve as oob_curve
 from .analysis.tuning.curves import tree_correlation as tree_correlation
 from .analysis.tuning.search import tune as tune
+from .analysis.validation.backtest import backtest as backtest
+from .analysis.validation.decisions import choose_threshold as choose_threshold
 from .analysis.validation.drift import drift as drift
 from .analysis.validation.evaluate import evaluate as evaluate
 from .estimators.bagging import BaggingClassifier as BaggingClassifier

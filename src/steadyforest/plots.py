@@ -3,6 +3,7 @@
 from steadyforest.present.plots.changes import comparison, drift
 from steadyforest.present.plots.columns import importance, partial_dependence, tree
 from steadyforest.present.plots.decisions import calibration, precision_recall, roc
+from steadyforest.present.plots.forecasts import backtest, lift
 from steadyforest.present.plots.forests import (
     audit,
     forest_variance,
@@ -15,12 +16,14 @@ from steadyforest.present.plots.rows import confusion, residuals, scaling, survi
 
 __all__ = [
     "audit",
+    "backtest",
     "calibration",
     "comparison",
     "confusion",
     "drift",
     "forest_variance",
     "importance",
+    "lift",
     "oob_curve",
     "partial_dependence",
     "precision_recall",

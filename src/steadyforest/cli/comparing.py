@@ -12,13 +12,13 @@ from steadyforest._utils.text import listed, without_cells
 from steadyforest.analysis.retraining.compare import Comparison, Side, comparison_of, target_of_both
 from steadyforest.cli.inputs import model_columns, read_for_model, require_rows, target_columns
 from steadyforest.cli.options import Outcome, Reading, Roles
-from steadyforest.cli.roles import groups_in, keeping, weights_in
-from steadyforest.cli.scores import if_present, sha256_of
+from steadyforest.cli.roles import exposure_in, groups_in, keeping, weights_in
+from steadyforest.cli.scores import sha256_of, with_roles_of
 from steadyforest.data.schema import Schema
 from steadyforest.io.tables.options import IfPresent, find_column, folded
 from steadyforest.model.fitted import FittedForest
 from steadyforest.present.changes import change_listing, comparison_lines, flow_listing
-from steadyforest.present.summaries import drift_facts, print_drift
+from steadyforest.present.summaries import print_drift, records
 from steadyforest.present.terminal import NOTICES, notice, print_json, print_lines, print_listing
 
 
@@ -32,17 +32,15 @@ def compare_on(
 ) -> tuple[Comparison, pd.DataFrame, pd.DataFrame]:
     """Compare two models on a file. Also return its table, and the columns to pass through."""
     old, new = models
-    target, origin = target_of_both(old.target, new.target), new.provenance
+    target, roles = target_of_both(old.target, new.target), with_roles_of(new, roles)
     target, optional = replace(target, name=target.name or old.target.name), outcome == Outcome()
     columns = None
     if not optional or (target.name and not target.scored_in_pairs):  # That takes --event.
         columns = target_columns(target, outcome)
     types = columns.types if columns else {}
-    roles = if_present(Roles(origin.groups, origin.weights), roles) if origin else roles
-    groups, weights = roles.groups, roles.weights
+    roles = replace(roles, exposure=roles.exposure and IfPresent(roles.exposure))
     more: dict[str, Any] = {IfPresent(k) if optional else k: kind for k, kind in types.items()}
-    more |= {name: kind for name, kind in ((groups, None), (weights, "number")) if name}
-    more = dict.fromkeys(ids, "text") | more
+    more = dict.fromkeys(ids, "text") | more | roles.types
     table = earlier = read_for_model(file, new.schema, keeping(reading, more), more, "kept")
     require_rows(table, file)
     if old.schema != new.schema or _read_differently(old.schema, new.schema, file):
@@ -50,7 +48,7 @@ def compare_on(
             raise ValueError("These models read a table differently. Give a file, and not a pipe.")
         earlier = read_for_model(file, old.schema, keeping(reading, more), more, "kept")
     present = set(map(folded, table.columns))
-    groups, weights = (it if it and folded(it) in present else None for it in (groups, weights))
+    found_roles = {role: it for role, it in roles.columns.items() if folded(it) in present}
     y, labelled = None, np.zeros(len(table), bool)
     named = [find_column(table, name) for name in types if folded(name) in present]
     if columns and len(named) == len(types) and table[named].notna().all(axis=1).any():
@@ -63,9 +61,12 @@ def compare_on(
         Side.of(model, model_columns(rows, model.schema))
         for model, rows in ((old, earlier), (new, table))
     ]
-    found = comparison_of(
-        first, second, table, y, weights_in(table, weights), groups_in(table, groups), labelled
+    weights, groups = (
+        weights_in(table, found_roles.get("weights")),
+        groups_in(table, found_roles.get("groups")),
     )
+    exposure = exposure_in(table, found_roles.get("exposure"))
+    found = comparison_of(first, second, table, y, weights, groups, exposure, labelled)
     passed = table[[find_column(table, name) for name in ids]]
     return found, table, passed if ids else passed.assign(row=table.index + 1)
 
@@ -104,7 +105,7 @@ def _facts(found: Comparison) -> dict[str, Any]:
         "right_to_wrong": found.right_to_wrong,
         "wrong_to_right": found.wrong_to_right,
         "metrics": None if found.metrics is None else found.metrics.to_dict("index"),
-        "drift": drift_facts(found.drift),
+        "drift": records(found.drift),
     }
 
 

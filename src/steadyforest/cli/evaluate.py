@@ -10,6 +10,7 @@ from steadyforest.cli.options import (
     Json,
     MetricName,
     ModelFile,
+    Money,
     Outcome,
     Positive,
     Reading,
@@ -28,6 +29,7 @@ def evaluate(
     file: TableFile,
     outcome: Outcome,
     roles: Roles,
+    money: Money,
     reading: Reading,
     by: By = None,
     metric: MetricName = None,
@@ -42,13 +44,20 @@ def evaluate(
     The file that it was fitted on is judged out of bag, and any other as new rows.
     """
     from steadyforest.cli.outputs import check_writable
-    from steadyforest.cli.scores import decide_as, load_to_predict, score_file, write_report
+    from steadyforest.cli.scores import (
+        costs_in,
+        decide_as,
+        load_to_predict,
+        score_file,
+        write_report,
+    )
     from steadyforest.present.summaries import print_evaluation
 
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     decide_as(estimator, positive, threshold)
-    evaluated = score_file(estimator, file, outcome, reading, roles, by or [], metric)
+    costs = costs_in(money, threshold)
+    evaluated = score_file(estimator, file, outcome, reading, roles, by or [], metric, costs)
     if report:
         write_report(report, estimator.get_params(deep=False), evaluated)
     print_evaluation(evaluated, report, as_json)

@@ -1,29 +1,38 @@
 """`steadyforest fit`: a table in; a model, its score with its seed noise, and a report out."""
 
+import re
 import shlex
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import steadyforest
 from steadyforest._utils.text import visible
 from steadyforest.cli.methods import ForestFlags
 from steadyforest.cli.options import (
     By,
     Json,
     MetricName,
+    Money,
     Outcome,
     Reading,
     Report,
     Roles,
     Scheduler,
     Seed,
+    TaskName,
+    find_class,
     flag,
+    number_or_word,
     on_cluster,
 )
 
 if TYPE_CHECKING:
+    from steadyforest.analysis.validation.decisions import Costs
     from steadyforest.cli.inputs import Labelled
     from steadyforest.data.dataset import Dataset
     from steadyforest.model.fitted import FittedForest
@@ -44,6 +53,12 @@ class Scoring:
         str | None, flag("Hold out the rows after this date or number.", "COLUMN=VALUE")
     ] = None
     oob: Annotated[Path | None, flag("Write the out-of-bag predictions as CSV.", "FILE")] = None
+    backtest: Annotated[
+        int | None, flag("Also predict each of so many later periods from its past.", "N", min=1)
+    ] = None
+    gap: Annotated[
+        str | None, flag("Leave out this span before each period: days, or as in 12h.", "SPAN")
+    ] = None
 
 
 def fit(
@@ -52,6 +67,7 @@ def fit(
     forest: ForestFlags,
     roles: Roles,
     scoring: Scoring,
+    money: Money,
     reading: Reading,
     model: Annotated[Path | None, flag("Where to save the model.", "FILE")] = None,
     share: Annotated[
@@ -71,8 +87,10 @@ def fit(
     from steadyforest.data.dataset import Dataset
     from steadyforest.io.model_file.estimators import Parts
     from steadyforest.io.model_file.saving import save
+    from steadyforest.model.evaluation import evaluation_of
     from steadyforest.present.summaries import Size, print_fit
     from steadyforest.present.terminal import notice
+    from steadyforest.tasks.amounts import DEVIANCES
     from steadyforest.tasks.metrics import check_metric
     from steadyforest.training.fit import fit as fit_forest
     from steadyforest.training.fit import read_training
@@ -80,17 +98,26 @@ def fit(
     check_writable([model, report, scoring.oob], filter(None, [file, scoring.test]))
     if report and file.is_dir():
         raise ValueError("--report does not apply to a folder. Use evaluate MODEL FILE --report.")
+    costs, time = scores.costs_in(money, forest.threshold), None
+    if scoring.backtest and outcome.event is None:
+        time, outcome = outcome.time, replace(outcome, time=None)
+    if forest.criterion in DEVIANCES and outcome.time is None:
+        outcome = replace(outcome, task=outcome.task or TaskName.regression)
     with on_cluster(scheduler):
-        data, later, rows = _read(file, outcome, roles, scoring, reading)
+        data, later, rows = _read(file, outcome, roles, scoring, reading, time)
+        backtest = _planned_backtest(data, scoring, time)
         # On a folder each boosted member would see one part, where a steady tree sees all rows.
         forest = forest.unboosted(data) if file.is_dir() else forest
-        method, parameters = forest.recipe(data)
+        method, parameters = _for_scoring(forest, data, scoring.metric, costs).recipe(data)
         # A fit to a folder takes long, so its progress is shown in a log too.
         method = replace(method, verbose=method.verbose or file.is_dir())
-        training = read_training(method, data.kind, *rows, data.groups_or(roles))
+        training = read_training(
+            method, data.kind, *rows, data.groups_or(roles), exposure=data.exposure
+        )
         # These two now, so that a mistake in either does not cost the fit.
         known = training if isinstance(training, Dataset) else _preview(training, data)
         check_metric(known, scoring.metric)
+        _suggest_loss(known, forest, parameters)
         later = later or _read_test(known, outcome, roles, scoring, reading)
         fitted = fit_forest(
             training, method, seed=forest.seed, n_threads=count_threads(forest.jobs)
@@ -99,7 +126,13 @@ def fit(
         fitted, size = replace(fitted, training=training), Size.of(training)
     else:
         size = Size(training.n_rows, training.survey.n_missing, np.array(training.survey.values))
-    flags, name, by = (outcome, forest, reading), forest.name(data), scoring.by or []
+    if costs:
+        target = scores.deciding_by(costs, evaluation_of(fitted)).target
+        fitted, parameters = (
+            fitted.with_target(target),
+            parameters | {"threshold": target.threshold},
+        )
+    flags, name, by = (outcome, forest, money, reading), forest.name(data), scoring.by or []
     origin = provenance_of(file, fitted.model, size.n_rows, roles, scoring.test_after, *flags)
     fitted = replace(fitted, name=name, provenance=origin)
     if model:
@@ -123,10 +156,77 @@ def fit(
         scores.write_out_of_bag(scoring.oob, scored, data)
     if scored and not scoring.test_after:
         scored = scores.in_time_order(scored, method, data, by, scoring.metric, bool(report))
+    if scored and scoring.backtest:
+        scored = scored._replace(backtest=backtest(getattr(steadyforest, name)(**parameters)))
+    if test:
+        test = scores.with_decision(test, costs)
+    elif scored:
+        scored = scores.with_decision(scored, costs)
     if scored and report:
         scores.write_report(report, parameters, scored, test)
     files = {"file": file, "model": model, "report": report, "oob": scoring.oob}
     print_fit(fitted, size, scored, test, files, as_json)
+
+
+def _for_scoring(
+    forest: ForestFlags, data: "Labelled", metric: str | None, costs: "Costs | None"
+) -> ForestFlags:
+    """Return the flags with the loss or the threshold that the model will be judged by."""
+    if costs:
+        target = data.kind.encode(data.y, len(data.y))[0]
+        costs.check(target.deciding(None, forest.positive and find_class(data.y, forest.positive)))
+        return replace(forest, threshold=costs.break_even)
+    loss = re.search("poisson|gamma", (metric or "").lower())
+    if loss and forest.criterion is None and data.kind.task == "regression":
+        return replace(forest, criterion="poisson" if forest.method else loss[0])
+    return forest
+
+
+def _suggest_loss(dataset: "Dataset", forest: ForestFlags, parameters: dict[str, Any]) -> None:
+    from steadyforest.present.terminal import notice
+    from steadyforest.tasks.amounts import Amounts, suits_gamma
+
+    target = dataset.target
+    if forest.criterion or "tweedie_power" not in parameters:
+        return
+    if isinstance(target, Amounts):
+        notice(
+            f"The loss is the {target.criterion.capitalize()} deviance, which suits this target's "
+            "shape. For another, use --criterion, as in --criterion squared_error."
+        )
+    elif suits_gamma(dataset.y[0]):
+        notice(
+            "The target is positive, with a long tail. If an error of 10% matters as much for "
+            "small values as for large ones, use --criterion gamma."
+        )
+
+
+def _planned_backtest(data: "Labelled", scoring: Scoring, time: str | None) -> Callable[..., Any]:
+    """Check the periods now, and return what backtests an estimator on them."""
+    from steadyforest.analysis.validation.backtest import backtest
+    from steadyforest.analysis.validation.periods import periods_in, read_times
+    from steadyforest.data.exposure import FROM_FILE
+    from steadyforest.io.tables.options import find_column
+
+    if scoring.backtest is None:
+        if scoring.gap:
+            raise ValueError("--gap goes with --backtest N.")
+        return backtest
+    if data.kind.scored_in_pairs:
+        raise ValueError("--backtest takes a target of classes or numbers.")
+    X, gap = data.X.copy(deep=False), number_or_word(scoring.gap or "0")
+    X.attrs[FROM_FILE] = data.aside.attrs[FROM_FILE] = True
+    times = read_times(X, time and data.aside[find_column(data.aside, time)], len(X))
+    list(periods_in(times, scoring.backtest, gap))
+    more: dict[str, Any] = {
+        "metric": scoring.metric,
+        "sample_weight": data.weights,
+        "exposure": data.exposure,
+    }
+    n_splits, verbose = scoring.backtest, sys.stderr.isatty()
+    return lambda estimator: backtest(
+        estimator, data.X, data.y, times, n_splits, gap=gap, verbose=verbose, **more
+    )
 
 
 def _preview(training: "PartitionedDataset", data: "Labelled") -> "Dataset":
@@ -151,7 +251,7 @@ def _read_test(
 
 
 def _read(
-    file: Path, outcome: Outcome, roles: Roles, scoring: Scoring, reading: Reading
+    file: Path, outcome: Outcome, roles: Roles, scoring: Scoring, reading: Reading, time: str | None
 ) -> tuple["Labelled", "Labelled | None", tuple[Any, Any, Any]]:
     """Return the rows to fit on, those that --test-after holds out, and X, y and the weights.
 
@@ -169,7 +269,7 @@ def _read(
         return data, None, (X, y, weights)
     if scoring.test and scoring.test_after:
         raise ValueError("Give either --test or --test-after, not both.")
-    also = [*(scoring.by or ()), *split_column(scoring.test_after)]
+    also = [*(scoring.by or ()), *split_column(scoring.test_after), *filter(None, [time])]
     data = read_outcome(file, outcome, reading, roles, also)
     later = None
     if scoring.test_after is not None:
@@ -225,6 +325,7 @@ def demo(
         ForestFlags(seed=seed),
         Roles(),
         Scoring(),
+        Money(),
         Reading(),
         model,
         report=report,

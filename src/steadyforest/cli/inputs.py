@@ -17,6 +17,7 @@ from steadyforest.analysis.validation.leaks import warn_about_traps
 from steadyforest.cli.options import Outcome, Reading, Roles
 from steadyforest.cli.roles import (
     TargetColumns,
+    exposure_in,
     groups_in,
     keeping,
     set_aside,
@@ -24,6 +25,7 @@ from steadyforest.cli.roles import (
     weights_in,
 )
 from steadyforest.data.dataset import Dataset
+from steadyforest.data.exposure import FROM_FILE, per_unit
 from steadyforest.data.identifiers import find_identifiers
 from steadyforest.data.markers import AS_GIVEN, refuse_markers
 from steadyforest.data.schema import Schema
@@ -60,6 +62,18 @@ class Labelled(NamedTuple):
     kind: type[Task]
     groups: pd.Series | None = None
     aside: Any = None  # a frame of the columns that flags name, such as --by
+    exposure: pd.Series | None = None
+
+    def per_unit(self) -> "Labelled":
+        """Return the rows with the target for one unit of exposure, which is in the weights."""
+        if self.exposure is None:
+            return self
+        if self.kind is not Regression:
+            raise ValueError("--exposure is for counts and amounts.")
+        y, weights, _ = per_unit(self.y.to_numpy(float)[None], self.weights, self.exposure)
+        return self._replace(
+            y=pd.Series(y[0], self.y.index, name=self.y.name), weights=weights, exposure=None
+        )
 
     def groups_or(self, roles: Roles) -> Any:
         """Return `groups` as the estimators take it."""
@@ -101,16 +115,18 @@ def read_outcome(
         raise ValueError("--time and --event are the target. Leave out --target and --task.")
     columns = survival_columns(None, outcome) if timed else None
     types = _types_of(roles) | (columns.types if columns else {})
-    needed = [*filter(None, [roles.groups, roles.weights]), *also]
+    needed = [*roles.columns.values(), *also]
     whole = read(path, keeping(reading, needed), types=types)
     weights = whole.attrs.pop("weights", None)
     table, aside = set_aside(whole, reading, roles, also)
     if outcome.target and folded(outcome.target) in map(folded, needed[: len(needed) - len(also)]):
-        raise ValueError("The target cannot also be --groups or --weights.")
+        raise ValueError("The target cannot also be --groups, --weights or --exposure.")
     if columns:
         data = Labelled(*columns.split(table), None, Survival)
     else:
-        data = labelled(table, outcome.target, outcome.task)
+        data = labelled(
+            table, outcome.target, outcome.task or ("regression" if roles.exposure else None)
+        )
     if data.kind is not Survival:
         _check_markers(data.y, reading)
     weights = None if weights is None else np.asarray(weights)[data.X.index]
@@ -134,16 +150,13 @@ def read_to_score(
     X, y = columns.split(require_rows(table, path))
     X, y.attrs[AS_GIVEN] = model_columns(X, schema), _is_typed(y, reading)
     found, present = {}, set(map(folded, table.columns))
-    for role, name in ("groups", roles.groups), ("weights", roles.weights):
-        if name and folded(name) in present:
+    for role, name in roles.columns.items():
+        if folded(name) in present:
             found[role] = name
-        elif name:
+        else:
             notice(f"{path.name} has no column {shown(name)}, so it is read without {role}.")
-    return _with_roles(
-        Labelled(X, y, None, type(model.target)),
-        table,
-        Roles(found.get("groups"), found.get("weights")),
-    )
+    roles = Roles(found.get("groups"), found.get("weights"), found.get("exposure"))
+    return _with_roles(Labelled(X, y, None, type(model.target)), table, roles)
 
 
 def target_columns(target: Task, outcome: Outcome) -> TargetColumns:
@@ -162,13 +175,15 @@ def _check_markers(y: pd.Series, reading: Reading) -> None:
 
 
 def _types_of(roles: Roles) -> dict[str, DeclaredType]:
-    return {roles.weights: "number"} if roles.weights else {}
+    return {name: kind for name, kind in roles.types.items() if kind}
 
 
 def _with_roles(data: Labelled, aside: pd.DataFrame, roles: Roles) -> Labelled:
     aside = aside.loc[data.X.index]
     weights = weights_in(aside, roles.weights) if roles.weights else data.weights
-    return data._replace(weights=weights, groups=groups_in(aside, roles.groups), aside=aside)
+    groups, exposure = groups_in(aside, roles.groups), exposure_in(aside, roles.exposure)
+    data.y.attrs[FROM_FILE] = True
+    return data._replace(weights=weights, groups=groups, aside=aside, exposure=exposure)
 
 
 def _one_column(target: Task, outcome: Outcome) -> TargetColumns:

@@ -61,6 +61,8 @@ _PARAMETERS = {
     "tolerance": "tolerance",
     "max_trees": "max_estimators",
     "max_time": "max_time",
+    "criterion": "criterion",
+    "tweedie_power": "tweedie_power",
     "max_features": "max_features",
     "min_leaf": "min_samples_leaf",
     "max_depth": "max_depth",
@@ -94,6 +96,10 @@ class ForestFlags:
     ] = None
     max_trees: Annotated[int | None, flag("The most trees that auto grows: 2000.", "N")] = None
     max_time: Annotated[float | None, flag("When auto stops at the latest.", "SECONDS")] = None
+    criterion: Annotated[
+        str | None, flag("The loss, such as squared_error, poisson, tweedie or gamma.", "NAME")
+    ] = None
+    tweedie_power: Annotated[float | None, flag("Of the Tweedie loss: 1.5.", "P")] = None
     max_features: Annotated[
         str | None, flag("Columns tried at a node: a number, a share, sqrt or all.", "M")
     ] = None
@@ -148,6 +154,8 @@ class ForestFlags:
         for option, parameter in _PARAMETERS.items():
             if parameter in chosen and parameter not in defaults:
                 raise ValueError(f"--{option.replace('_', '-')} does not apply to this {name}.")
+        if data.exposure is not None and "tweedie_power" not in defaults:
+            raise ValueError(f"--exposure does not apply to this {name}. Leave out --method.")
         usual = {"n_jobs": self.jobs} if "n_jobs" in defaults else {}
         usual |= {"n_estimators": 100} if self.method == MethodName.bagging else {}
         if self.method == MethodName.extra:
@@ -180,6 +188,7 @@ class ForestFlags:
         values = vars(self) | {
             "trees": self.trees and number_or_word(self.trees),
             "max_features": self.max_features and number_or_word(self.max_features),
+            "criterion": self.criterion and self.criterion.strip().lower().replace("-", "_"),
             "balanced": "balanced" if self.balanced else None,
             "monotonic": dict(_direction(one, data) for one in self.monotonic or ()) or None,
             "positive": self.positive and find_class(data.y, self.positive),

@@ -67,7 +67,9 @@ class Outcome:
 
     target: TargetFlag = None
     task: TaskFlag = None
-    time: Annotated[str | None, flag("For survival, the column of times.", "COLUMN")] = None
+    time: Annotated[
+        str | None, flag("The column of times, for survival or --backtest.", "COLUMN")
+    ] = None
     event: Annotated[
         str | None, flag("For survival, the event: 1 or true, or else VALUE.", "COLUMN[=VALUE]")
     ] = None
@@ -84,6 +86,9 @@ class Roles:
         str | None, flag("Rows with one value, such as a customer's, belong together.", "COLUMN")
     ] = None
     weights: Annotated[str | None, flag("How much each row counts.", "COLUMN")] = None
+    exposure: Annotated[
+        str | None, flag("What a count or an amount grows with, such as years insured.", "COLUMN")
+    ] = None
     find_groups: Annotated[
         bool | None,
         flag(
@@ -92,6 +97,27 @@ class Roles:
             "--find-groups/--no-groups",
             show_default=False,
         ),
+    ] = None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that are named, by role."""
+        named = {"groups": self.groups, "weights": self.weights, "exposure": self.exposure}
+        return {role: name for role, name in named.items() if name}
+
+    @property
+    def types(self) -> dict[str, Any]:
+        return {name: None if role == "groups" else "number" for role, name in self.columns.items()}
+
+
+@dataclass(frozen=True)
+class Money:
+    """The flags that choose a threshold."""
+
+    cost_fp: Annotated[float | None, flag("The cost of acting on a negative row.", "COST")] = None
+    cost_fn: Annotated[float | None, flag("The cost of missing a positive row.", "COST")] = None
+    capacity: Annotated[
+        float | None, flag("The most rows that can be acted on: a share, or a number.", "N")
     ] = None
 
 

@@ -96,7 +96,7 @@ def reason_columns(model: Any, X: Any, top: int) -> dict[str, Any]:
             columns["reasons_toward"] = part["toward"].to_numpy()
         columns[f"reason_{rank}"] = part["column"].to_numpy()
         for name in table.columns.intersection(
-            ["value", "contribution", "repeat_probability", "part"]
+            ["value", "contribution", "effect", "repeat_probability", "part"]
         ):
             columns[f"reason_{rank}_{name}"] = part[name].to_numpy()
     return columns

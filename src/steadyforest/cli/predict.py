@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from steadyforest.cli.options import (
     Ids,
@@ -18,9 +18,6 @@ from steadyforest.cli.options import (
     several,
 )
 from steadyforest.present.terminal import notice
-
-if TYPE_CHECKING:
-    from steadyforest.model.fitted import FittedForest
 
 
 @dataclass(frozen=True)
@@ -40,29 +37,36 @@ class Extras:
         list[str] | None, flag("Add quantiles, for a quantile forest.", "0.05,0.95")
     ] = None
     interval: Annotated[
-        float | None, flag("Add an interval of this coverage, for a quantile forest.", "SHARE")
+        float | None, flag("Add a prediction interval of this coverage, such as 0.9.", "SHARE")
+    ] = None
+    exposure: Annotated[
+        str | None, flag("Predict each row's total over this exposure, not one unit.", "COLUMN")
     ] = None
     times: Annotated[
         list[str] | None, flag("Add the survival at these times, for a survival forest.", "T,T")
     ] = None
 
-    def check(self, fitted: "FittedForest") -> None:
+    def check(self, model: Any) -> None:
+        from steadyforest.model.fitted import fitted_forest
         from steadyforest.training.quantiles import FittedQuantiles
         from steadyforest.training.survival import FittedSurvival
 
+        fitted = fitted_forest(model)
         for option, given, applies in (
             ("--probabilities", self.probabilities, fitted.target.has_classes),
             ("--positive", self.positive is not None, fitted.target.has_classes),
             ("--threshold", self.threshold is not None, fitted.target.has_classes),
             ("--quantiles", self.quantiles, isinstance(fitted, FittedQuantiles)),
-            ("--interval", self.interval is not None, isinstance(fitted, FittedQuantiles)),
+            ("--interval", self.interval is not None, hasattr(model, "predict_interval")),
+            ("--exposure", self.exposure, fitted.target.exposure),
             ("--times", self.times, isinstance(fitted, FittedSurvival)),
         ):
             if given and not applies:
                 raise ValueError(f"{option} does not apply to this {fitted.name}.")
 
-    def columns(self, model: Any, X: Any) -> dict[str, Any]:
+    def columns(self, model: Any, X: Any, exposure: Any = None) -> dict[str, Any]:
         from steadyforest.analysis.noise.seed_noise import seed_noise
+        from steadyforest.data.exposure import encode_exposure
         from steadyforest.model.fitted import fitted_forest
 
         fitted = fitted_forest(model)
@@ -79,6 +83,9 @@ class Extras:
             for k, suffix in enumerate(suffixes)
         }
 
+        if exposure is not None:
+            columns["total"] = columns["prediction"] * encode_exposure(exposure, len(X))
+
         def add(prefix: str, names: list[Any], values: Any) -> None:
             columns.update(zip([f"{prefix}{name}" for name in names], values.T, strict=True))
 
@@ -87,7 +94,11 @@ class Extras:
         if levels := several(self.quantiles):
             add("quantile_", levels, model.predict(X, quantiles=levels))
         if self.interval is not None:
-            add("", ["lower", "upper"], model.predict_interval(X, self.interval))
+            add(
+                "",
+                ["lower", "upper"],
+                fitted.intervals(fitted.validate_input(X), self.interval, exposure),
+            )
         if times := several(self.times):
             add("survival_", times, model.predict_survival_function(X, times))
         if self.reasons is not None:
@@ -111,6 +122,7 @@ def predict(
 
     from steadyforest.cli.inputs import model_columns, read_for_model
     from steadyforest.cli.outputs import check_writable, write_rows
+    from steadyforest.cli.roles import exposure_in
     from steadyforest.cli.scores import decide_as, load_to_predict
     from steadyforest.io.tables.options import find_column
     from steadyforest.model.fitted import fitted_forest
@@ -120,16 +132,23 @@ def predict(
     check_writable([out], [model, file])
     estimator = load_to_predict(model, jobs)
     fitted = fitted_forest(estimator)
-    extras.check(fitted)
+    extras.check(estimator)
     decide_as(estimator, extras.positive, extras.threshold)
     if (target := fitted_forest(estimator).target).threshold is not None:
         notice(f"The prediction is {decision_in_words(target)}.")
     schema = fitted.schema
-    table = read_for_model(file, schema, reading, dict.fromkeys(ids or (), "text"), "kept")
+    also: dict[str, Any] = dict.fromkeys(ids or (), "text")
+    also |= {extras.exposure: "number"} if extras.exposure else {}
+    table = read_for_model(file, schema, reading, also, "kept")
+    if target.exposure and not extras.exposure:
+        notice(
+            f"Each prediction is for one unit of {target.exposure!r}. For totals, add --exposure."
+        )
+    exposure = exposure_in(table, extras.exposure) if len(table) else extras.exposure and 1.0
     passed = table[[find_column(table, name) for name in ids or ()]]
     X = model_columns(table, schema)
     # Without rows, one of gaps alone gives the header.
-    result = pd.DataFrame(extras.columns(estimator, X if len(X) else X.reindex([0])))
+    result = pd.DataFrame(extras.columns(estimator, X if len(X) else X.reindex([0]), exposure))
     write_rows(passed, result[: len(X)], out)
 
 

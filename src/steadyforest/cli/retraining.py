@@ -89,6 +89,7 @@ def update(
     check_writable([model], [old, file])
     estimator = load_to_predict(old, jobs)
     before = updatable(estimator)
+    roles = replace(roles, exposure=roles.exposure or before.target.exposure)
     if origin := before.provenance:
         groups, weights = roles.groups or origin.groups, roles.weights or origin.weights
         roles = replace(roles, groups=groups, weights=weights)
@@ -100,6 +101,7 @@ def update(
     more = {
         "sample_weight": data.weights,
         "groups": data.groups_or(roles),
+        "exposure": data.exposure,
         "random_state": updating.seed,
     }
     estimator = steadyforest.update(estimator, data.X, y, updating.max_churn, **more)
@@ -131,7 +133,7 @@ def drift(model: ModelFile, file: TableFile, reading: Reading, as_json: Json = F
     from steadyforest.cli.inputs import model_columns, read_for_model, require_rows
     from steadyforest.cli.scores import load_to_predict
     from steadyforest.model.fitted import fitted_forest
-    from steadyforest.present.summaries import drift_facts, print_drift
+    from steadyforest.present.summaries import print_drift, records
     from steadyforest.present.terminal import print_json, print_lines
 
     fitted = fitted_forest(load_to_predict(model, 1))
@@ -139,7 +141,7 @@ def drift(model: ModelFile, file: TableFile, reading: Reading, as_json: Json = F
     X = model_columns(rows, fitted.schema)
     table = steadyforest.drift(fitted, X)
     if as_json:
-        print_json({"file": file.name, "rows": len(X), "drift": drift_facts(table)})
+        print_json({"file": file.name, "rows": len(X), "drift": records(table)})
         return
     print_lines({"Read": f"{file.name}: {len(X):,} rows"})
     print_drift(table, None)

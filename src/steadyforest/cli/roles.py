@@ -10,6 +10,7 @@ import pandas as pd
 
 from steadyforest._utils.text import listed, shown
 from steadyforest.cli.options import Outcome, Reading, Roles
+from steadyforest.data.exposure import FROM_FILE
 from steadyforest.data.task import Task
 from steadyforest.io.tables.options import DeclaredType, find_column, folded
 from steadyforest.io.tables.target import rows_with_target
@@ -37,9 +38,9 @@ def set_aside(
     table: pd.DataFrame, reading: Reading, roles: Roles, also: Iterable[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the columns to learn from, and a copy of those that have a role or are in `also`."""
-    own = [find_column(table, name) for name in (roles.groups, roles.weights) if name]
+    own = [find_column(table, name) for name in roles.columns.values()]
     if len(set(own)) < len(own):
-        raise ValueError("--groups and --weights must be different columns.")
+        raise ValueError("--groups, --weights and --exposure must be different columns.")
     named = [find_column(table, name) for name in also]
     dropped = {folded(part) for one in reading.drop or () for part in (one, *one.split(","))}
     gone = own + [name for name in named if folded(name) in dropped]
@@ -60,6 +61,14 @@ def weights_in(aside: pd.DataFrame, name: str | None) -> np.ndarray | None:
     weights = aside[find_column(aside, name)]
     _refuse(weights, ~weights.between(0, np.inf, "left"), "--weights needs numbers from 0 up")
     return weights.to_numpy(float)
+
+
+def exposure_in(aside: pd.DataFrame, name: str | None) -> pd.Series | None:
+    if name is None:
+        return None
+    exposure = aside[find_column(aside, name)].copy()
+    exposure.attrs[FROM_FILE] = True
+    return exposure
 
 
 def split_column(setting: str | None) -> list[str]:

@@ -11,17 +11,18 @@ import pandas as pd
 
 from steadyforest import __version__
 from steadyforest._utils.text import shown, without_cells
+from steadyforest.analysis.validation.decisions import Costs, decision_in, threshold_for
 from steadyforest.analysis.validation.evaluate import on_later_rows
 from steadyforest.analysis.validation.leaks import warn_of_leaks
 from steadyforest.cli.inputs import Labelled, read_to_score
-from steadyforest.cli.options import Outcome, Reading, Roles, find_class
+from steadyforest.cli.options import Money, Outcome, Reading, Roles, find_class
 from steadyforest.cli.outputs import write_rows
 from steadyforest.cli.roles import rows_after, split_column
 from steadyforest.data.linkage.ids import left_out_ids
 from steadyforest.data.schema import column_names
 from steadyforest.io.model_file.saving import load
 from steadyforest.io.tables.options import IfPresent, find_column
-from steadyforest.model.evaluation import evaluation_of
+from steadyforest.model.evaluation import Evaluation, evaluation_of
 from steadyforest.model.fitted import FittedForest, Provenance, fitted_forest, get_fitted, method_of
 from steadyforest.model.forest import Model
 from steadyforest.present.scores import Evaluated, Result
@@ -122,12 +123,13 @@ def score_file(
     roles: Roles,
     by: list[str],
     metric: str | None,
+    costs: Costs | None = None,
 ) -> Evaluated:
     """Read a file as a saved model's was, and judge it out of bag if it holds the training rows."""
     fitted = fitted_forest(estimator)
     origin, digest, split = fitted.provenance, sha256_of(file), None
+    roles = with_roles_of(fitted, roles)
     if origin:
-        roles = if_present(Roles(origin.groups, origin.weights), roles)
         split = origin.test_after if digest and digest == origin.sha256 else None
     data = read_to_score(file, fitted.model, outcome, reading, roles, [*by, *split_column(split)])
     if split:
@@ -135,10 +137,40 @@ def score_file(
         later = rows_after(data.aside, split)
         earlier, data = data.take(~later), data.take(later)
         notice_shared_groups(earlier, data, fitted.model)
+    if costs:
+        fitted = deciding_by(
+            costs, evaluation_of(fitted, data.X, data.y, data.weights, data.groups)
+        )
+        estimator.set_params(threshold=fitted.target.threshold)
     evaluated = score_rows(fitted, data, file.name, digest, by, metric, True)
     warn_of_leaks(evaluated.evaluation.dataset)
     suggest_threshold(evaluated.result)
-    return in_time_order(evaluated, method_of(estimator), data, by, metric, True)
+    return with_decision(
+        in_time_order(evaluated, method_of(estimator), data, by, metric, True), costs
+    )
+
+
+def costs_in(money: Money, threshold: float | None) -> Costs | None:
+    if money == Money():
+        return None
+    if threshold is not None:
+        raise ValueError("Costs and --capacity choose the threshold. Leave out --threshold.")
+    return Costs(money.cost_fp, money.cost_fn, money.capacity)
+
+
+def deciding_by(costs: Costs, evaluation: Evaluation) -> FittedForest:
+    """Return the forest with the threshold that suits the costs on these rows."""
+    fitted = evaluation.fitted
+    costs.check(fitted.target)
+    threshold = threshold_for(costs, fitted.model, evaluation.scored(evaluation.accumulator(1))[1])
+    return fitted.with_target(fitted.target.at(threshold))
+
+
+def with_decision(evaluated: Evaluated, costs: Costs | None) -> Evaluated:
+    if costs is None:
+        return evaluated
+    votes = evaluated.result.accumulator
+    return evaluated._replace(decision=decision_in(evaluated.evaluation, votes, costs))
 
 
 def if_present(usual: Roles, given: Roles) -> Roles:
@@ -146,7 +178,15 @@ def if_present(usual: Roles, given: Roles) -> Roles:
     return Roles(
         given.groups or (usual.groups and IfPresent(usual.groups)),
         given.weights or (usual.weights and IfPresent(usual.weights)),
+        given.exposure or usual.exposure,  # Without it, the target would be in another unit.
     )
+
+
+def with_roles_of(fitted: FittedForest, given: Roles) -> Roles:
+    """Return the roles that are given, and else those with which the model was fitted."""
+    origin = fitted.provenance
+    groups, weights = (origin.groups, origin.weights) if origin else (None, None)
+    return if_present(Roles(groups, weights, fitted.target.exposure), given)
 
 
 def score_rows(
@@ -158,7 +198,7 @@ def score_rows(
     metric: str | None,
     in_full: bool,
 ) -> Evaluated:
-    evaluation = evaluation_of(fitted, data.X, data.y, data.weights, data.groups)
+    evaluation = evaluation_of(fitted, data.X, data.y, data.weights, data.groups, data.exposure)
     labels = [evaluation.aligned(column) for column in segment_columns(data, by)]
     X = data.X
     if evaluation.places is not None:
@@ -239,7 +279,10 @@ def write_report(
     from steadyforest.present.report.model import model_page
 
     if evaluated.interpolation:
-        evaluated, test = evaluated.interpolation, test or evaluated
+        evaluated, test = (
+            evaluated.interpolation._replace(backtest=evaluated.backtest),
+            test or evaluated,
+        )
     page, origin = (
         model_page(parameters, evaluated, test, **more),
         evaluated.evaluation.fitted.provenance,
@@ -263,4 +306,4 @@ def write_out_of_bag(path: Path, evaluated: Evaluated, data: Labelled) -> None:
             [result.assign(prediction=labels.mask(shares.iloc[:, 0].isna())), shares], axis=1
         )
     rows = pd.Series(data.X.index + 1, data.X.index, name="row")
-    write_rows(pd.concat([rows, data.groups, data.y], axis=1), result, path)
+    write_rows(pd.concat([rows, data.groups, data.exposure, data.y], axis=1), result, path)

@@ -59,7 +59,7 @@ def select(
     from steadyforest.present.terminal import print_json
 
     check_writable([csv], [file])
-    data = read_outcome(file, outcome, reading, roles)
+    data = read_outcome(file, outcome, reading, roles).per_unit()
     kept = [find_column(data.X, name) for name in keep or ()]
     groups = data.groups_or(roles)
     dataset = read_for_selection(data.X, data.y, data.weights, groups, data.kind, kept)
@@ -144,7 +144,7 @@ def tune(
     from steadyforest.present.terminal import print_json, print_table
 
     check_writable([csv], [file])
-    data = read_outcome(file, outcome, reading, roles)
+    data = read_outcome(file, outcome, reading, roles).per_unit()
     flags = ForestFlags(
         MethodName(method) if method else None,
         seed=seed,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from steadyforest.data.exposure import name_of, per_unit
 from steadyforest.data.features.base import Texts
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import (
@@ -176,10 +177,29 @@ class Dataset:
     linked: Ints | None = None  # groups whose rows are still drawn one by one
     found_by: str | None = None  # what showed either, in words; None if the user gave them
     texts: Texts = field(default_factory=dict)  # of the schema's text columns
+    exposure: Floats | None = None  # `y` has been divided by it, and `weights` multiplied
 
     @property
     def n_rows(self) -> int:
         return int(self.y.shape[1])
+
+    @property
+    def counted(self) -> Ints:
+        return counted_rows(self.weights, self.n_rows)
+
+    @property
+    def totals(self) -> Floats:
+        """The first output as it was given, before any division by the exposure."""
+        if self.exposure is None:
+            return self.y[0]
+        totals = self.y[0] * self.exposure
+        whole = np.rint(totals)  # A count must not come back as 0.9999999.
+        return np.where(np.abs(totals - whole) <= 1e-12 * np.abs(whole), whole, totals)
+
+    def check_for(self, target: Task, given: Any) -> None:
+        """Refuse a row that counts, if `target` cannot score it. `given` is the user's y."""
+        y = self.y if self.weights is None else np.where(self.weights > 0, self.y, np.nan)
+        target.check_values(y, given)
 
     @property
     def units(self) -> Ints | None:
@@ -188,6 +208,7 @@ class Dataset:
 
     def take(self, rows: Ints) -> "Dataset":
         by_row = {"weights": self.weights, "groups": self.groups, "linked": self.linked}
+        by_row["exposure"] = self.exposure
         taken: dict[str, Any] = {k: None if it is None else it[rows] for k, it in by_row.items()}
         matrix, y = take_rows(self.matrix, rows), self.y.take(rows, axis=1)
         texts = {column: own[rows] for column, own in self.texts.items()}
@@ -236,6 +257,7 @@ def read_dataset(
     categorical: Any = None,
     keep: Any = True,
     reads_text: bool = False,
+    exposure: Any = None,
 ) -> Dataset:
     """Check and convert what was passed to `fit`. The schema is learned unless it is given."""
     if schema is None:
@@ -250,4 +272,10 @@ def read_dataset(
     weights, groups = encode_weights(sample_weight, n_rows), encode_groups(groups, n_rows)
     task_type.check_for_training(encoded[:, counted_rows(weights, n_rows)], y)
     texts = texts_in(X, schema)
-    return Dataset(schema, matrix, target, encoded, weights, index, groups, texts=texts)
+    if exposure is not None:
+        if target.has_classes or target.scored_in_pairs:
+            raise ValueError(f"An exposure is for counts and amounts, not for {target.task}.")
+        target = replace(target, exposure=name_of(exposure, "exposure"))
+        encoded, weights, exposure = per_unit(encoded, weights, exposure)
+    more: dict[str, Any] = {"texts": texts, "exposure": exposure}
+    return Dataset(schema, matrix, target, encoded, weights, index, groups, **more)

@@ -36,10 +36,15 @@ class Task(ABC):
     threshold: float | None = field(default=None, kw_only=True)
     chosen: int | None = field(default=None, kw_only=True)  # the slot that was named as positive
 
+    # What `y` was divided by, if the model predicts for one unit of exposure: its column's name.
+    exposure: str | None = field(default=None, kw_only=True)
+    # Of the Tweedie deviance that is the loss. It is 0 where the loss is the squared error.
+    power: float = field(default=0.0, kw_only=True)
+
     task: ClassVar[str]  # its name for users
     criteria: ClassVar[Sequence[str]]  # for splits; the first is the default
     score_name: ClassVar[str]  # the metric that `score` computes
-    squared_loss: ClassVar[str]  # the metric that is the squared error of the outputs
+    loss_name: ClassVar[str]  # the metric that measures the mean of `losses`
     link: ClassVar[str] = "identity"  # how the mean vote is calibrated; see `tasks/calibration.py`
     output_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     has_classes: ClassVar[bool] = False  # If so, `y` holds slots and the outputs are probabilities.
@@ -87,6 +92,9 @@ class Task(ABC):
     def check_for_training(cls, y: Floats, given: Any) -> None:
         """Refuse values that can be encoded but should not be learned. `given` is the user's y."""
 
+    def check_values(self, y: Floats, given: Any) -> None:
+        """Refuse values for which the loss is not defined. `y` is NaN in rows that do not count."""
+
     def recode(self, y: Floats, source: "Task") -> Floats:
         """Return `y`, which `source` encoded, in this task's encoding. An unknown class is -1."""
         return y
@@ -131,9 +139,18 @@ class Task(ABC):
         perfect = self.perfect_outputs(y)
         return perfect[0] + np.average(perfect - perfect[0], 0, weights)
 
-    def noise_reference(self, truth: Any, outputs: Floats) -> Floats:
-        """Return the (n_rows, n_slots) values against whose SD a seed SE is measured."""
-        return outputs
+    def losses(self, y: Floats, outputs: Floats) -> Floats:
+        """Return each row's loss: the squared error of its outputs, unless there is a `power`."""
+        return np.square(outputs - self.perfect_outputs(y)).sum(axis=1)
+
+    def noise_reference(self, truth: Any, outputs: Floats, weights: Floats | None) -> Floats:
+        """Return (n_rows, n_slots) values against whose root mean square a seed SE is measured."""
+        return deviations_of(outputs, weights)
+
+    @property
+    def plain_score_name(self) -> str:
+        """The metric of the estimator's own `score`, which follows scikit-learn."""
+        return self.score_name
 
     def winsorized(self, y: Floats) -> Floats:
         """Return `y` with extreme values clipped, so that a few rows cannot rule the splits."""
@@ -226,3 +243,10 @@ def within_limit(target: Task, said: str) -> Task:
             "Merge rare classes or, if these are amounts, use a regressor."
         )
     return target
+
+
+def deviations_of(values: Floats, weights: Floats | None) -> Floats:
+    """Return (n_rows, n_slots) values less their means. A constant column gives exactly 0."""
+    gaps = values - values[0]
+    unit = np.abs(gaps).max() or 1.0
+    return (gaps / unit - np.average(gaps / unit, 0, weights)) * unit

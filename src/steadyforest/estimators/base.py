@@ -117,6 +117,9 @@ class Supervised(Estimator):
             A classical forest then still draws rows one by one, and scores each row by the trees
             that saw none of its group; True makes it draw whole groups. False looks for none.
         """
+        return self._learn(X, y, sample_weight, groups)
+
+    def _learn(self, X: Any, y: Any, weights: Any, groups: Any, exposure: Any = None) -> Self:
         self.__dict__.pop("_original_labels", None)
         if vars(self).get("pos_label") is not None and (labels := original_labels(y)):
             self._original_labels = labels
@@ -126,7 +129,7 @@ class Supervised(Estimator):
         warm = one_of("warm_start", self.warm_start, (True, False))
         start = get_fitted(self).model if warm and self.__sklearn_is_fitted__() else None
         n_threads = count_threads(vars(self).get("n_jobs", 1))
-        data = read_training(method, task, X, y, sample_weight, groups, start)
+        data = read_training(method, task, X, y, weights, groups, start, exposure)
         how: dict[str, Any] = {"n_threads": n_threads, "start": start, "oob_score": self.oob_score}
         return set_fitted(self, fit(data, method, seed=seed, **how))
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from steadyforest.estimators.base import Classifier, Regressor
+from steadyforest.estimators.base import Classifier
 from steadyforest.estimators.parameters import documented_with
-from steadyforest.estimators.steady import PARAMETERS, SteadyForest
+from steadyforest.estimators.steady import PARAMETERS, SteadyForest, SteadyRegressor
 from steadyforest.model.fitted import fitted_forest
+from steadyforest.tasks.amounts import USUAL_POWER
 from steadyforest.training.boosting import BoostedMethod
 from steadyforest.training.steady import BAG_SHARE, TOLERANCE
 from steadyforest.training.stopping import MOST_TREES
@@ -94,7 +95,7 @@ class BoostedForestClassifier(Classifier, BoostedForest):
 
 
 @documented_with(DESCRIPTION)
-class BoostedForestRegressor(Regressor, BoostedForest):
+class BoostedForestRegressor(SteadyRegressor, BoostedForest):
     """The recommended model for numbers: as accurate as boosting, and it knows its seed noise."""
 
     def __init__(
@@ -109,7 +110,8 @@ class BoostedForestRegressor(Regressor, BoostedForest):
         strength: float | str = "auto",
         sharpness: float | str = "auto",
         calibrate: bool | str = "auto",
-        criterion: str = "squared_error",
+        criterion: str = "auto",
+        tweedie_power: float = USUAL_POWER,
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,

@@ -15,7 +15,12 @@ _DESCRIPTIONS = {
     "grows until more trees could lower the out-of-bag loss by no more than 0.5%.",
     "criterion": "The impurity that splits reduce. For classes 'gini', 'entropy' (or 'log_loss') "
     "or C4.5's 'gain_ratio'; for regression 'squared_error', 'poisson' or 'absolute_error', "
-    "whose leaves hold medians and which tries every cut, whatever max_bins is.",
+    "whose leaves hold medians and which tries every cut, whatever max_bins is. Steady, oblique "
+    "and boosted regressors take 'squared_error', or a deviance: 'poisson' for counts, 'gamma' for "
+    "amounts above 0, or 'tweedie' for amounts with zeros. Their 'auto' takes a deviance if there "
+    "is an exposure, or if the target has many zeros and a long tail.",
+    "tweedie_power": "For the criterion 'tweedie': the power of the mean that the variance "
+    "follows, from 1.01 (near Poisson) to 1.99 (near Gamma).",
     "splitter": "'best' gives each candidate column its best cut, and 'random' one at random.",
     "max_depth": "The most splits from the root to a leaf.",
     "min_samples_split": "The fewest distinct rows that a node needs to be split, or their share "

@@ -1,12 +1,14 @@
 """The steady and the oblique forests."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
-from steadyforest.estimators.base import Classifier, Regressor
+from steadyforest.estimators.base import Classifier, Regressor, fitted_setting
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented_with
-from steadyforest.model.fitted import fitted_forest
+from steadyforest.kernels.arrays import Floats
+from steadyforest.model.fitted import fitted_forest, get_fitted
+from steadyforest.tasks.amounts import USUAL_POWER, Amounts
 from steadyforest.training.steady import BAG_SHARE, TOLERANCE, ObliqueMethod, SteadyMethod
 from steadyforest.training.stopping import MOST_TREES
 
@@ -73,6 +75,51 @@ class SteadyForest(Ensemble):
         return float(smoothing.strength) if smoothing else 0.0
 
 
+class SteadyRegressor(Regressor, SteadyForest):
+    """What the steady, oblique and boosted regressors share: exposure, deviances and intervals."""
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, exposure: Any = None
+    ) -> Self:
+        """Learn from rows X and their targets y.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As in `RandomForestRegressor.fit`.
+        exposure : array_like of shape (n_rows,), optional
+            How much each total in y was exposed, such as the years that a policy ran. `predict`
+            then gives the expected y for one unit of exposure. A row may have an exposure of 0 only
+            if its y is 0, and then it is ignored.
+        """
+        return self._learn(X, y, sample_weight, groups, exposure)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, exposure: Any = None) -> Floats:
+        """Return rows by two: the ends of intervals that hold this share of new targets.
+
+        They are wider where the model errs more. If neighbours in time share their errors, rows
+        after the last training date get the wider intervals that later rows needed.
+
+        Parameters
+        ----------
+        X : table
+        coverage : float, default=0.9
+        exposure : float or array_like of shape (n_rows,), optional
+            For a model that was fitted with exposure. The intervals are for the total over so much
+            of it, and by default over one unit.
+        """
+        fitted = get_fitted(self)
+        return fitted.intervals(fitted.validate_and_check_drift(X), coverage, exposure=exposure)
+
+    @property
+    def criterion_(self) -> str:
+        """The loss, as chosen or given."""
+        target = fitted_forest(self).target
+        if isinstance(target, Amounts):
+            return target.criterion
+        return str(fitted_setting(self, "criterion"))
+
+
 @documented_with(DESCRIPTION + PARAMETERS)
 class SteadyForestClassifier(Classifier, SteadyForest):
     """A forest for classes whose labels hardly depend on the seed."""
@@ -114,7 +161,7 @@ class SteadyForestClassifier(Classifier, SteadyForest):
 
 
 @documented_with(DESCRIPTION + PARAMETERS)
-class SteadyForestRegressor(Regressor, SteadyForest):
+class SteadyForestRegressor(SteadyRegressor):
     """A forest for numbers whose predictions hardly depend on the seed."""
 
     def __init__(
@@ -128,7 +175,8 @@ class SteadyForestRegressor(Regressor, SteadyForest):
         strength: float | str = "auto",
         sharpness: float | str = "auto",
         calibrate: bool | str = "auto",
-        criterion: str = "squared_error",
+        criterion: str = "auto",
+        tweedie_power: float = USUAL_POWER,
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,
@@ -196,7 +244,7 @@ class ObliqueForestClassifier(Classifier, SteadyForest):
 
 
 @documented_with(DESCRIPTION + PARAMETERS)
-class ObliqueForestRegressor(Regressor, SteadyForest):
+class ObliqueForestRegressor(SteadyRegressor):
     """The most accurate forest for numbers: a steady one that also splits on sums of columns.
 
     It has no TreeSHAP values, `to_sklearn` or `monotonic_cst`, which need splits on one column.
@@ -215,7 +263,8 @@ class ObliqueForestRegressor(Regressor, SteadyForest):
         strength: float | str = "auto",
         sharpness: float | str = "auto",
         calibrate: bool = True,
-        criterion: str = "squared_error",
+        criterion: str = "auto",
+        tweedie_power: float = USUAL_POWER,
         max_depth: int | None = None,
         min_samples_split: int | float = 2,
         min_samples_leaf: int | float = 1,

@@ -31,7 +31,7 @@ class ChainTable(NamedTuple):
     marks: Floats  # (n_columns, N_BINS) the threshold above each bin, or a category's level
     features: Ints  # (n_columns,) each one's number in the model
     directions: Ints  # (n_columns,) of monotone constraints
-    y: Floats  # (n_rows,) a class's slot, or a value in SDs
+    y: Floats  # (n_rows,) a class's slot, a value in SDs, or an amount over the mean
     weights: Floats  # (n_rows,) with a mean of 1
 
 
@@ -46,6 +46,7 @@ class ChainParams(NamedTuple):
     node_share: float  # of those columns, which a node tries
     n_cuts: int  # about so many of a column's cuts are tried at a node
     level_prior: float  # the rows by which a level's mean gradient is smoothed
+    power: float = 1.0  # of a Tweedie loss
 
 
 # A node while its tree grows. It has two ranges of rows: of the bag, and of the others.

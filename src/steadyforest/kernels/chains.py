@@ -28,9 +28,9 @@ from steadyforest.kernels.compiling import inlined, kernel, subroutine
 from steadyforest.kernels.draws import shuffle_step, uniform
 from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_LEFT, Trees
 
-SQUARED, LOGISTIC, SOFTMAX = range(3)
+SQUARED, LOGISTIC, SOFTMAX, TWEEDIE = range(4)
 WORDS_FOR_A_SPLIT = 36  # of a level set
-_LARGEST_STEP = 5.0  # in log odds, before the rate
+_LARGEST_STEP, _LARGEST_LOG_STEP = 5.0, 2.0  # in log odds and in a log mean, before the rate
 _NEGLIGIBLE_STEP = 0.003  # Of many classes, smaller ones are not stored.
 _ABOVE_ALL = np.finfo(np.float64).max
 
@@ -72,6 +72,11 @@ def _set_gradients(table: ChainTable, params: ChainParams, work: ChainWork, stre
             _set_softmax_gradients(work, row, int(y), weight)
             continue
         fitted, curvature = work.scores[row, 0], 1.0
+        if params.loss == TWEEDIE:
+            mean = math.exp(fitted)
+            factor = 1.0 if params.power == 1 else math.exp((1 - params.power) * fitted)
+            fitted, y = mean * factor, y * factor
+            curvature = (2 - params.power) * fitted + (params.power - 1) * y
         if params.loss == LOGISTIC:
             fitted = 1 / (1 + math.exp(-fitted))
             curvature = fitted * (1 - fitted)
@@ -150,7 +155,8 @@ def _grow_tree(table: ChainTable, params: ChainParams, work: ChainWork, stream: 
     root.start, root.stop = 0, table.n_bag
     root.other_start, root.other_stop = table.n_bag, len(work.rows)
     root.depth, root.histogram, root.child = 0, 0, 0
-    root.upper = np.inf if params.loss == SQUARED else _LARGEST_STEP
+    root.upper = _LARGEST_LOG_STEP if params.loss == TWEEDIE else _LARGEST_STEP
+    root.upper = np.inf if params.loss == SQUARED else root.upper
     root.lower = -root.upper
     fill_histogram(table, params, work, root)
     find_split(table, params, work, 0, stream)

@@ -1,11 +1,11 @@
 """The criteria: what a node's rows add up, and how much impurity a cut removes.
 
-There are two formulas. With S a lane's sum, W the weight and m = S / W the node's mean:
+There are three formulas. With S a lane's sum, W the weight and m = S / W the node's mean:
 
 - Squares. A cut gains sum((S_left - W_left m)^2) W / (W_left W_right). On targets this is the fall
   in squared error, and on class indicators the fall in Gini impurity.
-- Logarithms. A side scores sum(S log(S / W)). On targets this gives the fall in Poisson deviance,
-  and on class indicators the information gain.
+- Logarithms. A side scores sum(S log(S / W)). On class indicators this gives the information gain.
+- Deviance. A cut gains each side's weight times half the deviance of its mean from the node's.
 """
 
 import math
@@ -18,10 +18,10 @@ from steadyforest.kernels.simd import as_bits, broadcast, choose, from_bits, lan
 from steadyforest.kernels.trees import event_of, time_rank_of
 from steadyforest.kernels.workspace import (
     COUNT,
+    DEVIANCE,
     GINI,
     LOG_RANK,
     NARROW,
-    POISSON,
     SQUARED_ERROR,
     SUM,
     TARGET,
@@ -42,6 +42,24 @@ def x_log_x(table: Floats, x: float) -> float:
     if 0 <= x < len(table) and x == int(x):
         return float(table[at(int(x))])
     return x * math.log(x) if x > 0 else 0.0
+
+
+@inlined
+def deviance_term(total: float, weight: float, mean: float, power: float) -> float:
+    """Return half the deviance of some rows' mean from `mean`, times their weight.
+
+    Terms that add up to 0 over all the rows whose mean that is are left out.
+    """
+    if total <= 0 and (power == 1 or power == 2):
+        return 0.0
+    if power == 1:
+        return total * math.log(total / weight / mean)
+    if power == 2:
+        return -weight * math.log(total / weight / mean)
+    if power == 1.5:
+        return 4 * weight * (math.sqrt(mean) - math.sqrt(total / weight))
+    rise = (total / weight) ** (2 - power) - mean ** (2 - power)
+    return float(weight * rise / ((1 - power) * (2 - power)))
 
 
 @inlined
@@ -196,14 +214,14 @@ def _log_gain(task: SplitTarget, sums: Histogram, node: Node, weight: float, res
     gain = -node.offset
     for k in range(NARROW, NARROW + node.n_sums):
         left, total = sums.left[at(k)], sums.total[at(k)]
-        if task.criterion != POISSON:
+        if task.criterion != DEVIANCE:
             gain += x_log_x(task.x_log_x, left) + x_log_x(task.x_log_x, total - left)
         elif total > 0:
             if min(left, total - left) <= total * 1e-14:  # A rate of 0 has infinite deviance.
                 return NO_GAIN
-            gain += left * math.log(left / weight / sums.means[k])
-            gain += (total - left) * math.log((total - left) / rest / sums.means[k])
-    if task.criterion != POISSON:
+            gain += deviance_term(left, weight, sums.means[k], task.power)
+            gain += deviance_term(total - left, rest, sums.means[k], task.power)
+    if task.criterion != DEVIANCE:
         gain -= len(task.y) * (x_log_x(task.x_log_x, weight) + x_log_x(task.x_log_x, rest))
     return max(gain, 0.0)
 

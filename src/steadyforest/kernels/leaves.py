@@ -9,14 +9,15 @@ from steadyforest.kernels.absolute_error import median_and_error
 from steadyforest.kernels.arrays import Bytes, Indices, Records, at, signed
 from steadyforest.kernels.binning import BinnedTable, bins_of, exact_value
 from steadyforest.kernels.compiling import inlined, subroutine
+from steadyforest.kernels.criteria import deviance_term
 from steadyforest.kernels.histograms import codes_for
 from steadyforest.kernels.layout import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT, Trees
 from steadyforest.kernels.simd import choose
 from steadyforest.kernels.trees import goes_right, in_level_set
 from steadyforest.kernels.workspace import (
     ABSOLUTE_ERROR,
+    DEVIANCE,
     GINI,
-    POISSON,
     TARGET,
     UNDECIDED,
     WEIGHT,
@@ -47,10 +48,11 @@ def _add_mean(
     mean, impurity = first + deviation / growing.weight, 0.0
     for i in range(growing.start, growing.stop):
         target = _target(task, work, output, i)
-        if task.criterion != POISSON:
+        if task.criterion != DEVIANCE:
             impurity += records[at(4 * i + WEIGHT)] * (target - mean) * (target - mean)
-        elif target > 0:
-            impurity += records[at(4 * i + WEIGHT)] * target * math.log(target / mean)
+        else:
+            weight = records[at(4 * i + WEIGHT)]
+            impurity += deviance_term(weight * target, weight, mean, task.power)
     if task.criterion == ABSOLUTE_ERROR:
         mean, impurity = median_and_error(task, work, output, growing.start, growing.stop)
     out.slots[n_values] = output

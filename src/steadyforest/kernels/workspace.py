@@ -17,8 +17,8 @@ from steadyforest.kernels.simd import CUTS_AT_ONCE, F32_LANES, U8_LANES
 COUNT, WEIGHT, SUM, TARGET = 0, 1, 2, 3
 NARROW = 4
 
-GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, POISSON, LOG_RANK, ABSOLUTE_ERROR = range(7)
-UNSQUARED = (POISSON, ABSOLUTE_ERROR)  # Their impurity is in the target's own unit.
+GINI, ENTROPY, GAIN_RATIO, SQUARED_ERROR, DEVIANCE, LOG_RANK, ABSOLUTE_ERROR = range(7)
+UNSQUARED = (DEVIANCE, ABSOLUTE_ERROR)  # Their impurity is in the target's own unit.
 
 
 class SplitTarget(NamedTuple):
@@ -33,6 +33,7 @@ class SplitTarget(NamedTuple):
     balance_bags: bool  # whether the classes of each bag are given equal weight
     directions: Ints  # (n_columns,) 1 rising, -1 falling, 0 free; empty if all are free
     x_log_x: Floats  # of 0, 1, 2, ...
+    power: float  # of the deviance: 1 for Poisson's, 2 for the Gamma's, and Tweedie's between
 
 
 class TreeParams(NamedTuple):

@@ -220,7 +220,7 @@ def fit_calibration(
     noise = accumulator.spreads[scored] * excess[:, None]
     for output, (start, stop) in enumerate(pairwise(target.slot_bounds)):
         own, slots = y[output, scored] - start * target.has_classes, slice(start, stop)
-        line = found.fit_output(means[:, slots], noise[:, slots], own, shares, doubt)
+        line = found.fit_output(target, means[:, slots], noise[:, slots], own, shares, doubt)
         found.slopes[output], found.offsets[slots] = line
     return found
 

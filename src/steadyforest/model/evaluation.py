@@ -16,6 +16,7 @@ from steadyforest.data.dataset import (
     read_dataset,
     sizes_by_row,
 )
+from steadyforest.data.exposure import check_exposure
 from steadyforest.data.fingerprint import Fingerprint, paired, row_hashes, row_keys
 from steadyforest.data.linkage.ids import left_out_ids
 from steadyforest.data.linkage.search import find_groups
@@ -111,15 +112,23 @@ class Evaluation:
 
 
 def evaluation_of(
-    estimator: Any, X: Any = None, y: Any = None, sample_weight: Any = None, groups: Any = None
+    estimator: Any,
+    X: Any = None,
+    y: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    exposure: Any = None,
 ) -> Evaluation:
     """Pair a model with the given rows, or else with its training rows, out of bag."""
     fitted = fitted_forest(estimator)
     if X is None and y is None:
         fitted = fitted.on_sample()
         dataset = fitted.training_data()
-        if sample_weight is not None:
-            dataset = replace(dataset, weights=encode_weights(sample_weight, dataset.n_rows))
+        if exposure is not None:
+            raise ValueError("exposure goes with X and y. The training rows have their own.")
+        if (weights := encode_weights(sample_weight, dataset.n_rows)) is not None:
+            factors = 1 if dataset.exposure is None else dataset.exposure
+            dataset = replace(dataset, weights=weights * factors)
         if (given := encode_groups(groups, dataset.n_rows)) is not None:
             dataset = replace(dataset, groups=given)
         return _out_of_bag(Evaluation(fitted, dataset, True))
@@ -127,14 +136,16 @@ def evaluation_of(
         raise ValueError("Give both X and y, or neither to use the training rows out of bag.")
     target, bags = fitted.target, fitted.model.bags
     dataset = read_dataset(
-        X, y, sample_weight, groups, task_type=type(target), schema=fitted.schema
+        X, y, sample_weight, groups, task_type=type(target), schema=fitted.schema, exposure=exposure
     )
     evaluation = Evaluation(fitted, dataset, False)
     _check_target(evaluation)
+    dataset.check_for(target, y)
     if bags is not None:
         evaluation = _recognised(evaluation, bags)
     if evaluation.out_of_bag:
         return _out_of_bag(evaluation)
+    check_exposure(target, exposure, sample_weight)
     found = None
     if groups is None and bags and bags.units is not None:
         found = find_groups(dataset, dict(left_out_ids(X, fitted.schema)))

@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 
 from steadyforest._utils.parallel import count_threads
 from steadyforest.data.dataset import Dataset
+from steadyforest.data.exposure import check_exposure, encode_exposure
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.matrix import Matrix, validate_input
 from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
-from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.kernels.layout import Votes
 from steadyforest.model.bags import Bags
 from steadyforest.model.drift import warn_of_drift, warn_of_unseen_levels
 from steadyforest.model.forest import Model
+from steadyforest.model.intervals import Intervals, checked_coverage
 from steadyforest.model.profile import Profile
 from steadyforest.model.traversal import leaves_of
 from steadyforest.model.votes import out_of_bag_votes
@@ -82,6 +84,7 @@ class FittedForest(Fit):
     profile: Profile | None = field(default=None, kw_only=True)  # None in format 1
     update: dict[str, Any] | None = field(default=None, kw_only=True)  # what `update` measured
     sample: Sample | None = field(default=None, kw_only=True)  # never saved or pickled
+    errors: Intervals | None = field(default=None, kw_only=True)  # for prediction intervals
     # The settings that describe the trees, and may since have been set anew. Empty in format 1.
     grown_with: dict[str, Any] = field(default_factory=dict, kw_only=True)
 
@@ -131,6 +134,33 @@ class FittedForest(Fit):
 
     def predictions(self, matrix: Matrix) -> NDArray[Any]:
         return self.model.predictions(matrix, self.n_threads)
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.errors is not None
+
+    def intervals(self, matrix: Matrix, coverage: float, exposure: Any = None) -> Floats:
+        """Return (n_rows, 2): the lower and the upper end, for so much exposure."""
+        return self.intervals_around(matrix, self.outputs(matrix), coverage, exposure)
+
+    def intervals_around(
+        self,
+        matrix: Matrix,
+        outputs: Floats,
+        coverage: float,
+        exposure: Any,
+        in_bag: Bytes | None = None,
+    ) -> Floats:
+        """Return the intervals of rows with these outputs, which may be out of the bags."""
+        if self.errors is None:
+            raise ValueError(
+                "This model has no prediction intervals. They take one target and out-of-bag "
+                "results for some rows, and a model from before version 0.3 must be fitted again."
+            )
+        if exposure is not None:
+            check_exposure(self.target, exposure, None)
+            exposure = encode_exposure(exposure, len(outputs))
+        return self.errors.around(matrix, outputs, checked_coverage(coverage), exposure)
 
     def leaves(self, matrix: Matrix) -> Ints:
         """Return (n_rows, n_trees): the number of each row's leaf in each tree."""

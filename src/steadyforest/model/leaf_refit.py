@@ -6,6 +6,7 @@ that is refitted without that row and its group.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -49,6 +50,7 @@ class Smoothing:
     directions: tuple[int, ...] = ()  # of monotone constraints, by column
     # Without a row, the others have less of its class, so its out-of-bag votes lean the other way.
     # On few rows that can hide a weak signal. If set, each such vote gets the row's share back.
+    # One large claim does the same to the mean of amounts.
     keeps_prior: bool = False
 
 
@@ -70,9 +72,9 @@ class HeldOut(NamedTuple):
 
 
 def needs_prior_kept(dataset: Dataset) -> bool:
-    """Tell whether leaving a row out moves the class shares enough to bias its votes."""
+    """Tell whether leaving a row out moves the class shares or the mean enough to bias it."""
     is_small = dataset.n_rows <= _FEW_ROWS and dataset.groups is None
-    return is_small and dataset.target.has_classes
+    return (is_small and dataset.target.has_classes) or bool(dataset.target.power)
 
 
 @dataclass(frozen=True)
@@ -185,10 +187,24 @@ class LeafRefitter:
         given, weights = votes.picks != ABSENT, self.targets.weights
         voted = np.empty(len(votes.values), np.int64)
         voted[votes.picks[given]] = rows[given.nonzero()[1]]
+        if not self.targets.classifying:
+            votes.values[:] *= self._mean_over_others[voted, None, None]
+            return
         shares = np.minimum(weights[voted] / weights.sum(), _LARGEST_SHARE) * (1 - 1e-6)
         votes.values[:] *= 1 - shares[:, None, None]
         for slots in self.targets.y[:, voted].astype(np.intp):
             votes.values[np.arange(len(voted)), :, slots] += shares[:, None]
+
+    @cached_property
+    def _mean_over_others(self) -> Floats:
+        """By row: the mean amount of all rows, over that without the row and its group."""
+        weights, units = self.targets.weights, self.groups
+        amounts = weights * (self.targets.y[0] + self.targets.centres[0])
+        amount, weight = (
+            (it if units is None else np.bincount(units, it)[units]) / (it.sum() or 1)
+            for it in (amounts, weights)
+        )
+        return (1 - np.minimum(weight, 0.5)) / (1 - np.minimum(amount, 0.5))
 
     def _by_group(self, scored: Ints, n_rows: int) -> tuple[Ints, Ints, Ints]:
         """Return the rows by group, each group's start, and each row's place in `scored`."""

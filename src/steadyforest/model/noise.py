@@ -38,13 +38,17 @@ def trees_needed(n_members: int, noise: float, tolerance: float) -> int:
     return max(1, math.ceil(n_members * min(noise / tolerance, 1e6) ** 2))
 
 
-def relative_se(seed_se: Floats, values: Floats, weights: Floats | None = None) -> float:
-    """Return the root mean square seed SE over the SD of `values`. Both are (n_rows, n_outputs)."""
-    deviations = values - values[0]
-    unit = np.abs(deviations).max(axis=0)
+def relative_se(seed_se: Floats, reference: Floats, weights: Floats | None = None) -> float:
+    """Return the root mean square seed SE over that of `Task.noise_reference`.
+
+    Both are (n_rows, n_outputs).
+    """
+    unit = np.abs(reference).max(axis=0)
     varied = unit > 0
     if not varied.any():
         return 0.0
-    deviations, errors = deviations[:, varied] / unit[varied], seed_se[:, varied] / unit[varied]
-    variances = np.average(np.square(deviations - np.average(deviations, 0, weights)), 0, weights)
-    return float(np.sqrt((np.average(np.square(errors), 0, weights) / variances).mean()))
+    noise, size = (
+        np.average(np.square(it[:, varied] / unit[varied]), 0, weights)
+        for it in (seed_se, reference)
+    )
+    return float(np.sqrt((noise / size).mean()))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from steadyforest._utils.text import figure, shown
 from steadyforest.analysis.noise.seed_noise import SeedNoise, summarised
+from steadyforest.analysis.validation.decisions import Decision
 from steadyforest.analysis.validation.evaluate import Performance, metrics_with, performance_in
 from steadyforest.analysis.validation.scoring import churn_at, own_rate
 from steadyforest.kernels.arrays import Floats
@@ -59,8 +60,12 @@ class Result:
             names += ["roc_auc", "brier_score"]
         if target.threshold is not None:
             names += ["roc_auc", "brier_score", "recall", "precision"]
+        if target.power:
+            names += [target.score_name, "gini", "actual_over_expected"]
         ours = {one.name: one for one in metrics_with(evaluation, metric)}
-        distinct = dict.fromkeys(metric_for(target, name).name for name in [*names, None])
+        distinct = dict.fromkeys(
+            metric_for(target, name).name for name in [*names, target.plain_score_name]
+        )
         lead, *others = named = [ours[name] for name in distinct]
         metrics, noise, churn = list(ours.values()) if in_full else named, None, np.nan
         if (accumulator.counts[places] > 1).any():
@@ -73,7 +78,7 @@ class Result:
             churn = churn_at(
                 accumulator, places, replace(rows, target=target.deciding(rate, label))
             )
-        overall = performance_in(evaluation, accumulator, metrics, thresholds=in_full)
+        overall = performance_in(evaluation, accumulator, metrics, in_full=in_full)
         segments = [performance_in(evaluation, accumulator, metrics, one, False) for one in by]
         plain = lead if metric else named[-1]
         return cls(overall, segments, metrics, lead, plain, others, noise, churn, accumulator)
@@ -142,7 +147,7 @@ class Result:
             return ""
         if math.isnan(churn):
             whose = wording(self.lead.target).reference
-            return f"a prediction's seed SE is {self.relative_se:.2%} of the {whose} SD"
+            return f"a prediction's seed SE is {self.relative_se:.2%} of {whose}"
         return f"another seed would change the label of about {churn:.2%} of new rows"
 
     @property
@@ -191,6 +196,8 @@ class Evaluated(NamedTuple):
     source: str
     sha256: str | None
     interpolation: "Evaluated | None" = None  # the out-of-bag result, if these are the later rows
+    decision: Decision | None = None  # if costs or a capacity were given
+    backtest: pd.DataFrame | None = None
 
 
 def _rarest(rows: Predicted) -> tuple[int, object, float]:
@@ -224,12 +231,14 @@ def threshold_listing(found: Performance) -> pd.DataFrame:
 def segment_listing(result: Result, found: Performance) -> pd.DataFrame:
     """List the segments with the leading score and the few others that fit on a line."""
     assert found.segments is not None
-    lead, facts = result.lead, found.segments
+    facts, by_name = found.segments, {one.name: one for one in result.metrics}
+    lead = by_name.get("actual_over_expected", result.lead)
     written = _percent if lead.target.has_classes else figure
+    others = ["deviance_explained"] if lead.target.power else _BY_SEGMENT
     columns = {"Rows": [f"{size:,}" for size in facts["rows"]]}
     for name in facts.columns.intersection(["observed", "predicted", "flagged"]):
         columns[name.capitalize()] = list(map(written, facts[name]))
-    for metric in [lead, *(m for m in result.metrics if m.name in _BY_SEGMENT and m is not lead)]:
+    for metric in [lead, *(m for m in result.metrics if m.name in others and m is not lead)]:
         rows = found.metrics.xs(metric.name, level=1)
         heading = metric.label[0].upper() + metric.label[1:]
         columns[heading] = [result.written(metric, value) for value in rows["value"]]
@@ -242,5 +251,82 @@ def segment_listing(result: Result, found: Performance) -> pd.DataFrame:
     return table
 
 
+def lift_listing(lift: pd.DataFrame) -> pd.DataFrame:
+    lines = [
+        (
+            f"{k}",
+            f"{n:,}",
+            figure(seen),
+            figure(said),
+            f"{up:.2f}",
+            f"{ratio:.2f}",
+            _span(low, high),
+            f"{sd:.3f}",
+        )
+        for k, n, seen, said, up, ratio, low, high, sd in lift.itertuples()
+    ]
+    headings = ["Decile", "Rows", "Observed", "Predicted", "Lift", "Actual / expected"]
+    return pd.DataFrame(lines, columns=[*headings, "95% interval", "Seed SD"])
+
+
+def _span(low: float, high: float) -> str:
+    return f"{low:.2f} to {high:.2f}" if math.isfinite(high) else ""
+
+
+def interval_listing(intervals: pd.DataFrame) -> pd.DataFrame:
+    lines = [
+        (
+            f"{wanted:.0%}",
+            _percent(covered),
+            f"{_percent(low)} to {_percent(high)}" * math.isfinite(low),
+            figure(width),
+        )
+        for wanted, covered, low, high, width in intervals.itertuples()
+    ]
+    headings = ["Prediction interval", "Covered", "95% sampling interval", "Mean width"]
+    return pd.DataFrame(lines, columns=headings)
+
+
 def _percent(share: float) -> str:
     return "" if math.isnan(share) else f"{share:.1%}"
+
+
+def gains_listing(decision: Decision) -> pd.DataFrame:
+    gains = decision.gains
+    columns = {
+        "Flagged": gains.index.map(_percent),
+        "Threshold": gains["threshold"].map("{:.3g}".format),
+    }
+    columns |= {
+        "Found": gains["found"].map(_percent),
+        "Precision": gains["precision"].map(_percent),
+    }
+    columns["Lift"] = gains["lift"].map("{:.1f}".format)
+    if gains["cost"].notna().any():
+        columns["Cost a row"] = gains["cost"].map(figure)
+    columns["Changed by another seed"] = gains["churn"].map(_percent)
+    return pd.DataFrame({name: list(it) for name, it in columns.items()})
+
+
+def backtest_listing(table: pd.DataFrame) -> pd.DataFrame:
+    """List the periods, without the columns that do not apply."""
+    label, score = table.attrs["label"], "{:.3f}".format
+    columns = {
+        "start": ("From", lambda it: str(it).removesuffix(" 00:00:00").removesuffix(":00")),
+        "rows": ("Rows", "{:,}".format),
+        "score": (label[0].upper() + label[1:], score),
+        "seed_sd": ("Seed SD", score),
+        "naive": ("Latest value", score),
+        "seasonal": ("Seasonal mean", score),
+        "constant": ("Past mean", score),
+        "bias": ("Bias", figure),
+        "coverage": (f"In {table.attrs['coverage']:.0%} interval", _percent),
+    }
+    known = table.dropna(axis=1, how="all")
+    return pd.DataFrame(
+        {
+            title: known[name].map(written)
+            for name, (title, written) in columns.items()
+            if name in known
+        }
+    )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._utils.text import listed, shown, visible
+from steadyforest.analysis.validation.decisions import Decision
 from steadyforest.analysis.validation.drift import drift_in
 from steadyforest.analysis.validation.evaluate import Performance
 from steadyforest.data.dataset import Dataset
@@ -17,13 +18,18 @@ from steadyforest.present.changes import drift_listing, drift_verdict
 from steadyforest.present.scores import (
     Evaluated,
     Result,
+    backtest_listing,
+    gains_listing,
+    interval_listing,
+    lift_listing,
     score_listing,
     segment_listing,
     threshold_listing,
 )
 from steadyforest.present.terminal import print_json, print_lines, print_listing
+from steadyforest.tasks.amounts import Amounts
 from steadyforest.tasks.classification import decision_in_words
-from steadyforest.tasks.wording import wording
+from steadyforest.tasks.wording import loss_in_words, wording
 
 _FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
 _LABELS = {
@@ -109,13 +115,32 @@ def time_facts(evaluated: Evaluated | None) -> dict[str, Any]:
     }
 
 
+def print_decision(decision: Decision | None) -> None:
+    if decision:
+        print()
+        print_lines(decision.in_words())
+        print_listing(gains_listing(decision))
+
+
+def _decision_facts(evaluated: Evaluated | None) -> dict[str, Any] | None:
+    decision = evaluated.decision if evaluated else None
+    return vars(decision) | {"gains": records(decision.gains)} if decision else None
+
+
+def _backtest_facts(evaluated: Evaluated | None) -> dict[str, Any] | None:
+    if evaluated is None or (table := evaluated.backtest) is None:
+        return None
+    dated = table if table["start"].dtype.kind != "M" else table.astype({"start": str, "end": str})
+    return table.attrs | {"periods": records(dated)}
+
+
 def print_drift(table: pd.DataFrame | None, most: int | None = 8) -> None:
     print(f"\n{visible(drift_verdict(table))}")
     if table is not None:
         print_listing(drift_listing(table, most))
 
 
-def drift_facts(table: pd.DataFrame | None) -> list[dict[Any, Any]] | None:
+def records(table: pd.DataFrame | None) -> list[dict[Any, Any]] | None:
     return None if table is None else table.reset_index().to_dict("records")
 
 
@@ -130,7 +155,8 @@ class Size(NamedTuple):
     def of(cls, dataset: Dataset) -> Self:
         n_missing = int(np.isnan(dataset.matrix[:, : dataset.schema.n_columns]).sum())
         n_missing -= dataset.n_rows * len(dataset.schema.left_out)
-        return cls(dataset.n_rows, n_missing, dataset.target.restore(dataset.y))
+        y = dataset.y if dataset.exposure is None else dataset.totals[None]
+        return cls(dataset.n_rows, n_missing, dataset.target.restore(y))
 
 
 def print_fit(
@@ -160,7 +186,10 @@ def print_fit(
         facts |= {"groups": None if dataset.units is None else dataset.units.max() + 1}
         facts |= {"judged_rows": dataset.n_rows} if result and fitted.sample else {}
         tested = test and {"rows": test.result.performance.n_rows} | result_facts(test.result)
-        print_json(facts | result_facts(result) | time_facts(evaluated) | {"test": tested})
+        facts |= {"criterion": target.criterion if isinstance(target, Amounts) else None}
+        facts |= {"exposure": target.exposure, "backtest": _backtest_facts(evaluated)}
+        facts |= {"decision": _decision_facts(test or evaluated), "test": tested}
+        print_json(facts | result_facts(result) | time_facts(evaluated))
         return
     read = f"{size.n_rows:,} rows, {len(types):,} columns, {size.n_missing:,} missing cells"
     lines = {"Read": f"{files['file']}: {read}"}
@@ -181,6 +210,8 @@ def print_fit(
     lines["Target"] = f"{shown(target.name)}, {target.task}: {summary}"
     if target.is_binary:
         lines["Positive"] = f"predicts {decision_in_words(target)}"
+    if target.power or target.exposure:
+        lines["Loss"] = loss_in_words(target)
     lines["Model"] = f"{fitted.name}, {model.size_in_words}, seed {model.seed}"
     if fitted.name.startswith("Boosted") and not model.boosting:
         lines["Model"] += "; boosting did not help, so it is a steady forest"
@@ -194,6 +225,10 @@ def print_fit(
         print_lines({"Test": f"{test.source}: {len(test.X):,} rows"} | result_lines(test.result))
     if last := test or evaluated:
         print_segments(last.result)
+        print_decision(last.decision)
+    if evaluated and evaluated.backtest is not None:
+        print(f"\n{evaluated.backtest.attrs['verdict']}")
+        print_listing(backtest_listing(evaluated.backtest))
 
 
 def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -> None:
@@ -207,15 +242,15 @@ def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -
             "rows": found.n_rows,
         }
         facts |= {"out_of_bag": found.out_of_bag, "report": report and str(report)}
-        thresholds = found.thresholds
         more = {
             "positive": found.pos_label,
             "threshold": found.threshold,
-            "thresholds": None
-            if thresholds is None
-            else thresholds.reset_index().to_dict("records"),
+            "thresholds": records(found.thresholds),
+            "lift": records(found.lift),
+            "intervals": records(found.intervals),
+            "decision": _decision_facts(evaluated),
             "provenance": origin and asdict(origin),
-            "drift": drift_facts(drift),
+            "drift": records(drift),
         }
         print_json(facts | result_facts(result) | time_facts(evaluated) | more)
         return
@@ -231,8 +266,13 @@ def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -
         lines[wording(fitted.target).noise_heading] = result.steadiness
     print_lines(lines | time_lines(evaluated) | ({"Report": str(report)} if report else {}))
     print_listing(score_listing(result))
-    if found.thresholds is not None:
+    if found.thresholds is not None and not evaluated.decision:
         print_listing(threshold_listing(found))
+    if found.lift is not None:
+        print_listing(lift_listing(found.lift))
+    if found.intervals is not None:
+        print_listing(interval_listing(found.intervals))
     print_segments(result)
+    print_decision(evaluated.decision)
     if not found.out_of_bag and not found.later:
         print_drift(drift)

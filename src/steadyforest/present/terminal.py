@@ -26,8 +26,9 @@ def notice(message: str, label: str = "Note") -> None:
 
 
 def print_lines(lines: dict[str, str]) -> None:
+    width = max(10, *map(len, lines)) + 2
     for label, text in lines.items():
-        print(f"{label:<12}{visible(text)}")
+        print(f"{label:<{width}}{visible(text)}")
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], n_left: int = 1) -> None:

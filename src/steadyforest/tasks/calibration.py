@@ -19,7 +19,9 @@ TRACE = 2.0**-10  # shared among the classes, so that one that got no vote has a
 Margins = tuple[Floats, Floats, float | None]
 _SLOPES = (0.25, 20.0)
 _LEAST_SIGNAL = 0.5
-_CLIPPING_ROUNDS = 8
+_CLIPPING_ROUNDS = _NEWTON_ROUNDS = 8
+_FLATTEST, _STEEPEST = 0.02, 4.0  # slopes on a logarithm
+_LEAST_OF_MEAN = 1e-6
 _SLOPE_STIFFNESS = 0.5  # of its logarithm, beside an offset's
 
 
@@ -37,7 +39,7 @@ class Calibration(ABC):
     @classmethod
     @abstractmethod
     def fit_output(
-        cls, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+        cls, target: Task, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
     ) -> tuple[float, Floats]:
         """Return the slope and the offsets of one output.
 
@@ -75,7 +77,7 @@ class LinearCalibration(Calibration):
 
     @classmethod
     def fit_output(
-        cls, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+        cls, target: Task, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
     ) -> tuple[float, Floats]:
         """Use least squares, corrected for the noise in the means (errors in variables)."""
         scale = np.abs(y).max() or 1.0
@@ -111,7 +113,7 @@ class SoftmaxCalibration(Calibration):
 
     @classmethod
     def fit_output(
-        cls, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+        cls, target: Task, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
     ) -> tuple[float, Floats]:
         logs = cls.logits(_without_noise(means, noise, shares))
         return _fit_softmax(logs, y.astype(np.intp), shares, doubt)
@@ -136,7 +138,7 @@ class SoftmaxCalibration(Calibration):
         mapped, mapped_base = self.apply(target, means), self.apply(target, base[None])
         sizes, starts = np.diff(target.slot_bounds), target.slot_bounds[:-1]
         per_vote = self.slopes.repeat(sizes) / self._secants(means, base, sizes)
-        logits, weights = parts * per_vote[:, None], _log_mean(mapped, mapped_base)[:, None]
+        logits, weights = parts * per_vote[:, None], log_mean(mapped, mapped_base)[:, None]
         totals, sums = (np.add.reduceat(it, starts, axis=2) for it in (weights, weights * logits))
         return weights * (logits - (sums / totals).repeat(sizes, axis=2))
 
@@ -149,7 +151,7 @@ class SoftmaxCalibration(Calibration):
     def _secants(means: Floats, base: Floats, sizes: Ints) -> Floats:
         """Return the rise in the mean vote for a unit of `logits`, between `base` and `means`."""
         trace = TRACE / sizes.repeat(sizes)
-        return _log_mean(means + trace, base + trace)
+        return log_mean(means + trace, base + trace)
 
     def margins(self, target: Task, means: Floats, spreads: Floats) -> Margins:
         """Return scores whose errors are still normal, their SDs, and the threshold on their scale.
@@ -157,12 +159,12 @@ class SoftmaxCalibration(Calibration):
         Without a threshold, the class of the highest score is predicted.
         """
         if target.threshold is not None:
-            return means, spreads, self._mean_at(target.threshold, target.positive)
+            return means, spreads, self.mean_at(target.threshold, target.positive)
         sizes = np.diff(target.slot_bounds)
         factors = np.exp(self.offsets / self.slopes.repeat(sizes))
         return (means + TRACE / sizes.repeat(sizes)) * factors, spreads * factors, None
 
-    def _mean_at(self, probability: float, slot: int) -> float:
+    def mean_at(self, probability: float, slot: int) -> float:
         """Of two classes: return the mean vote for `slot` that is mapped to this probability."""
         with np.errstate(divide="ignore", over="ignore"):
             logit = np.log(probability) - np.log1p(-probability)
@@ -202,16 +204,107 @@ class LogitCalibration(SoftmaxCalibration):
         return scores, self.slopes * spreads, None
 
 
-_BY_LINK: dict[str, type[Calibration]] = {
-    "identity": LinearCalibration,
-    "softmax": SoftmaxCalibration,
+class PowerCalibration(Calibration):
+    """exp(offset + slope × log(mean)), within the bounds. It has one output, and is positive."""
+
+    @classmethod
+    def identity(cls, target: Task, y: Floats) -> Self:
+        least = _LEAST_OF_MEAN * min(y.mean(), y[y > 0].min(initial=np.inf)) or 1e-300
+        return replace(super().identity(target, y), bounds=np.array([[least], [y.max() or least]]))
+
+    @classmethod
+    def fit_output(
+        cls, target: Task, means: Floats, noise: Floats, y: Floats, shares: Floats, doubt: float
+    ) -> tuple[float, Floats]:
+        """Minimise the deviance, and then flatten the slope as far as chance could explain it."""
+        if not (aim := (shares * y).sum()):
+            return 1.0, np.zeros(1)
+        plain = cls.identity(target, y)
+        logs, noise = plain.logs(means), noise * plain.log_derivatives(means)
+        slope, error = fit_log_slope(
+            _without_noise(logs, noise, shares)[:, 0], y / aim, shares, target.power
+        )
+        slope = max(slope * slope**2 / (slope**2 + error**2 + 1e-300), _FLATTEST)
+        top = logs.max()
+        level = np.log((shares * np.exp(slope * (logs[:, 0] - top))).sum()) + slope * top
+        return slope, np.atleast_1d(np.log(aim) - level)
+
+    def logs(self, means: Floats) -> Floats:
+        assert self.bounds is not None
+        return np.log(np.maximum(means, self.bounds[0]))
+
+    def log_derivatives(self, means: Floats) -> Floats:
+        return np.exp(-self.logs(means))
+
+    def apply(self, target: Task, means: Floats) -> Floats:
+        assert self.bounds is not None
+        return np.exp((self.offsets + self.slopes * self.logs(means)).clip(*np.log(self.bounds)))
+
+    def derivatives(self, target: Task, means: Floats) -> Floats:
+        return self.slopes * self.apply(target, means) * self.log_derivatives(means)
+
+    def share_out(self, target: Task, parts: Floats, means: Floats, base: Floats) -> Floats:
+        increases, gaps = self.apply(target, means) - self.apply(target, base[None]), means - base
+        is_close = np.abs(self.logs(means) - self.logs(base[None])) < 1e-7
+        secants = increases / np.where(is_close, 1, gaps)
+        return parts * np.where(is_close, self.derivatives(target, means), secants)[:, None]
+
+    def with_mean(self, target: Task, means: Floats, weights: Floats, aim: float) -> Self:
+        """Return the map with the offset at which these rows' outputs average `aim`."""
+        found = self
+        for _ in range(_CLIPPING_ROUNDS if aim else 0):
+            mean = np.average(found.apply(target, means), 0, weights)
+            found = replace(found, offsets=found.offsets + np.log(aim / mean))
+        return found
+
+
+class ExponentialCalibration(PowerCalibration):
+    """exp(offset + slope × mean), for votes that are logarithms already."""
+
+    def logs(self, means: Floats) -> Floats:
+        return means
+
+    def log_derivatives(self, means: Floats) -> Floats:
+        return np.ones_like(means)
+
+
+# For plain trees, and for boosted members, which vote on the scale of the link.
+_BY_LINK: dict[str, tuple[type[Calibration], type[Calibration]]] = {
+    "identity": (LinearCalibration, LinearCalibration),
+    "softmax": (SoftmaxCalibration, LogitCalibration),
+    "log": (PowerCalibration, ExponentialCalibration),
 }
+
+CALIBRATIONS = tuple(dict.fromkeys(kind for pair in _BY_LINK.values() for kind in pair))
 
 
 def calibration_type(target: Task, boosted: bool = False) -> type[Calibration]:
-    """Return the class for a task's link. A boosted member votes with logits, not with shares."""
-    kind = _BY_LINK[target.link]
-    return LogitCalibration if boosted and kind is SoftmaxCalibration else kind
+    return _BY_LINK[target.link][boosted]
+
+
+def fit_log_slope(logs: Floats, y: Floats, shares: Floats, power: float) -> tuple[float, float]:
+    """Return the slope on `logs` that gives the least deviance, and its standard error.
+
+    It is a log-linear model, fitted by Newton's method. The mean of `y` is 1.
+    """
+    x, slope, offset, error = logs - (shares * logs).sum(), 1.0, 0.0, np.inf
+    for _ in range(_NEWTON_ROUNDS):
+        means = np.exp(np.clip(offset + slope * x, -30, 30))
+        factors = shares * means ** (1 - power)
+        errors, curvatures = (
+            factors * (y - means),
+            factors * ((2 - power) * means + (power - 1) * y),
+        )
+        centre = (curvatures * x).sum() / curvatures.sum()
+        information = (curvatures * np.square(x - centre)).sum() + 1e-100
+        error = np.sqrt(np.square(errors * (x - centre)).sum()) / information
+        step = np.clip((errors * (x - centre)).sum() / information, -1, 1)
+        step = np.clip(slope + step, _FLATTEST, _STEEPEST) - slope
+        offset += np.clip(errors.sum() / curvatures.sum(), -1, 1) - step * centre
+        slope += step
+        if abs(step) < 1e-3:
+            break
+    return float(slope), float(error)
 
 
 def _without_noise(means: Floats, noise: Floats, shares: Floats) -> Floats:
@@ -253,7 +346,7 @@ def _fit_softmax(
     return float(found[0]), found[1:]
 
 
-def _log_mean(a: Floats, b: Floats) -> Floats:
+def log_mean(a: Floats, b: Floats) -> Floats:
     """Return (a − b) / (log a − log b), or a where they are equal."""
     a, b = np.maximum(a, 1e-300), np.maximum(b, 1e-300)
     logs = np.log(a) - np.log(b)

@@ -30,7 +30,7 @@ class Classification(Task):
 
     task = "classification"
     criteria = ("gini", "entropy", "log_loss", "gain_ratio")
-    score_name, squared_loss = "accuracy", "brier_score"
+    score_name, loss_name = "accuracy", "brier_score"
     link, output_range, has_classes = "softmax", (0, 1), True
 
     @classmethod

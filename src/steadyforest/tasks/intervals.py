@@ -54,9 +54,11 @@ def interval(
             return value, value
         size = spread / error**2 if spread > 1e-12 else rows.count_units(found.basis)
         return wilson(value, size, reach)
+    if scale == "ratio" and not value:  # Nothing happened, so there is no spread to go by.
+        return 0.0, np.inf
     if found.bias:
         return max(value - found.bias - reach * error, 0), value + reach * error
-    if scale == "loss" and value > 0:
+    if scale in ("loss", "ratio") and value > 0:
         factor = math.exp(min(reach * error / value, 50))
         return value / factor, value * factor
     if scale == "skill" and value < 1:

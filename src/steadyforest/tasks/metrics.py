@@ -19,6 +19,7 @@ RESAMPLES = 200
 _OF_ONE_CLASS = ("recall", "precision", "average_precision")
 _SCALES = {"accuracy": "share", "concordance": "share", "f1": "share", "r2": "skill"}
 _BOUNDS = {"share": (0, 1), "loss": (0, np.inf), "skill": (-np.inf, 1)}
+_BOUNDS |= {"signed": (-1, 1), "ratio": (0, np.inf)}
 _SHORT_NAMES = {
     "auc": "roc_auc",
     "brier": "brier_score",
@@ -104,7 +105,10 @@ def all_metrics(target: Task) -> list[Metric]:
 def check_metric(dataset: Dataset, metric: Any) -> None:
     """Refuse, before the work of fitting, a metric that cannot score this target."""
     if metric is not None:
-        metric_for(dataset.target, metric).on(Predicted.perfectly(dataset.target, dataset.y))
+        rows = Predicted.perfectly(dataset.target, dataset.y)
+        # Nearly perfect, since a deviance is not defined for a prediction of 0.
+        outputs = rows.outputs + 0.01 * (dataset.target.mean_output(dataset.y) - rows.outputs)
+        metric_for(dataset.target, metric).on(rows.with_outputs(outputs))
 
 
 def no_skill(rows: Predicted, metric: Metric) -> float:

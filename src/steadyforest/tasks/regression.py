@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from steadyforest._utils.text import figure
 from steadyforest.data.markers import refuse_markers
-from steadyforest.data.task import Task, within_limit
+from steadyforest.data.task import Task, deviations_of, within_limit
 from steadyforest.kernels.arrays import Floats, power_of_two
 from steadyforest.tasks.targets import encode_values, read_outputs
 
@@ -19,7 +19,7 @@ class Regression(Task):
 
     task = "regression"
     criteria = ("squared_error", "friedman_mse", "absolute_error", "poisson")
-    score_name, squared_loss = "r2", "root_mean_squared_error"
+    score_name, loss_name = "r2", "root_mean_squared_error"
 
     @classmethod
     def encode(cls, given: Any, n_rows: int) -> tuple[Task, Floats]:
@@ -53,8 +53,9 @@ class Regression(Task):
     def perfect_outputs(self, y: Floats) -> Floats:
         return y.T
 
-    def noise_reference(self, truth: Any, outputs: Floats) -> Floats:
-        return outputs if truth is None else truth.reshape(-1, outputs.shape[1])
+    def noise_reference(self, truth: Any, outputs: Floats, weights: Floats | None) -> Floats:
+        values = outputs if truth is None else truth.reshape(-1, outputs.shape[1])
+        return deviations_of(values, weights)
 
     def winsorized(self, y: Floats) -> Floats:
         low, high = np.quantile(y, [0.25, 0.75], axis=1, keepdims=True)

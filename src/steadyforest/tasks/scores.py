@@ -17,6 +17,7 @@ import pandas as pd
 
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
+from steadyforest.tasks.amounts import deviances
 from steadyforest.tasks.classification import Classification
 from steadyforest.tasks.regression import Regression
 
@@ -113,8 +114,9 @@ class Estimate(NamedTuple):
 class Score(NamedTuple):
     label: str
     estimate: Callable[[Predicted], Estimate]
-    # A share lies in [0, 1], a loss above 0, and a skill is 1 less a ratio of losses.
-    scale: Literal["share", "loss", "skill"] = "share"
+    # A share lies in [0, 1], a loss above 0, and a skill is 1 less a ratio of losses. A signed
+    # score lies in [−1, 1], and a ratio is best at 1.
+    scale: Literal["share", "loss", "skill", "signed", "ratio"] = "share"
 
 
 def _mean(values: Any, counts: Floats, among: Any = True) -> Estimate:
@@ -124,6 +126,10 @@ def _mean(values: Any, counts: Floats, among: Any = True) -> Estimate:
         return Estimate(np.nan)
     value = float((weights * values).sum() / total)
     return Estimate(value, weights * (values - value) / total, among)
+
+
+def mean_over(rows: Predicted, values: Any) -> Estimate:
+    return _mean(values, rows.counts)
 
 
 def _over_classes(
@@ -266,6 +272,42 @@ def _r2(rows: Predicted) -> Estimate:
     return Estimate(1 - loss / spread, rows.shares * (loss / spread * squares - errors) / spread)
 
 
+def _mean_deviance(rows: Predicted) -> Estimate:
+    return _mean(rows.target.losses(rows.truth[None], rows.outputs), rows.counts)
+
+
+def _deviance_explained(rows: Predicted) -> Estimate:
+    guess, power = np.array([(rows.shares * rows.truth).sum()]), rows.target.power
+    own, plain = (deviances(rows.truth, it, power) for it in (rows.outputs[:, 0], guess))
+    left, total = (rows.shares * own).sum(), (rows.shares * plain).sum()
+    if not np.ptp(rows.truth) or not total:
+        return Estimate(np.nan)
+    return Estimate(1 - left / total, rows.shares * (left / total * plain - own) / total)
+
+
+def _gini(rows: Predicted) -> Estimate:
+    """Twice the area between the diagonal and the Lorenz curve, with rows in predicted order."""
+    if not (total := (rows.shares * rows.truth).sum()):
+        return Estimate(np.nan)
+    amounts, ranks = (
+        rows.shares * rows.truth / total,
+        np.unique(rows.outputs[:, 0], return_inverse=True)[1],
+    )
+    # For each row, the share that ranks below it less the share that ranks above.
+    weight_below, amount_below = (
+        (2 * by_rank.cumsum() - by_rank - 1)[ranks]
+        for by_rank in (np.bincount(ranks, it) for it in (rows.shares, amounts))
+    )
+    value = float((amounts * weight_below).sum())
+    return Estimate(value, amounts * (weight_below - value) - rows.shares * (amount_below + value))
+
+
+def _actual_over_expected(rows: Predicted) -> Estimate:
+    expected = rows.shares * rows.outputs[:, 0]
+    value = float((rows.shares * rows.truth).sum() / expected.sum())
+    return Estimate(value, (rows.shares * rows.truth - value * expected) / expected.sum())
+
+
 _BY_TASK = {
     Classification.task: {
         "accuracy": Score("accuracy", _accuracy),
@@ -285,7 +327,15 @@ _BY_TASK = {
     },
 }
 
+_OF_AMOUNTS = {
+    "deviance_explained": Score("deviance explained", _deviance_explained, "skill"),
+    "mean_deviance": Score("mean deviance", _mean_deviance, "loss"),
+    "gini": Score("Gini index", _gini, "signed"),
+    "actual_over_expected": Score("actual / expected", _actual_over_expected, "ratio"),
+}
+
 
 def scores_for(target: Task) -> dict[str, Score]:
     """Return the scores that apply, by name. Several outputs have none."""
-    return _BY_TASK.get(target.task, {}) if target.n_outputs == 1 else {}
+    usual = _BY_TASK.get(target.task, {}) if target.n_outputs == 1 else {}
+    return _OF_AMOUNTS | usual if target.power else usual

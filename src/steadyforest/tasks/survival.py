@@ -51,7 +51,7 @@ class Survival(Task):
 
     task = "survival"
     criteria = ("log_rank",)
-    score_name = squared_loss = "concordance"
+    score_name = loss_name = "concordance"
     scored_in_pairs = True
 
     @classmethod

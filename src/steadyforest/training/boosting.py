@@ -22,6 +22,7 @@ from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import Smoothing
 from steadyforest.model.votes import out_of_bag_votes
+from steadyforest.tasks.amounts import deviances
 from steadyforest.tasks.calibration import Calibration, calibration_type
 from steadyforest.training.boosting_pilot import choose_boosting
 from steadyforest.training.chains import ChainData
@@ -29,7 +30,7 @@ from steadyforest.training.grower import Grower, grow_model
 from steadyforest.training.members import MemberGrower, MemberParts
 from steadyforest.training.method import BinnedDataset
 from steadyforest.training.settings import make_grower
-from steadyforest.training.steady import BAG_SHARE, SteadyMethod, check_for_calibration
+from steadyforest.training.steady import BAG_SHARE, SteadyMethod, check_for_calibration, with_total
 from steadyforest.training.stopping import StoppingRule, empty_accumulator, grow_to, monitored_rows
 
 _FEWEST_MEMBERS = 20  # 99% of the rows are then out of some member's bag.
@@ -37,7 +38,6 @@ _CHEAP_ROWS = 100_000  # summed over the members
 _TREES_FOR_A_MEMBER = 5  # in max_estimators
 _MOST_CLASSES, _FEWEST_ROWS = 100, 30
 _FEW_ROWS, _RULING_SHARE = 3, 2 / 3  # of the target's variance
-_BOOSTABLE_CRITERIA = ("gini", "entropy", "log_loss", "gain_ratio", "squared_error", "friedman_mse")
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,10 @@ class BoostedMethod(SteadyMethod):
             return replace(model, mixture=mixture)
 
         kept = start and canonical.adopt(start)
-        model, converged = replace(method, plan=plan).grown(
-            grow, dataset, plain.sampling.weights, n_threads, kept
-        )
-        return FittedForest(
-            canonical.restore(model), canonical.given, converged, n_threads=n_threads
-        )
+        method, weights = replace(method, plan=plan), plain.sampling.weights
+        votes = empty_accumulator(dataset, monitored_rows(weights, dataset))
+        model, converged = method.grown(grow, dataset, weights, n_threads, kept, votes)
+        return method.finished(model, canonical, converged, votes, n_threads)
 
     def grower(self, dataset: Dataset, mixture: Any, strength: float) -> Grower:
         if self.plan is None:
@@ -116,8 +114,8 @@ class BoostedMethod(SteadyMethod):
     ) -> tuple[Model, bool | None]:
         if self.plan is None:
             return super().grown(grow, dataset, row_weights, n_threads, start, accumulator)
-        rows, size = monitored_rows(row_weights, dataset.target.n_slots), self.size
-        y, accumulator = dataset.y[:, rows], empty_accumulator(dataset, rows)
+        rows, size = monitored_rows(row_weights, dataset), self.size
+        y, accumulator = dataset.y[:, rows], accumulator or empty_accumulator(dataset, rows)
         identity = calibration_type(dataset.target, True).identity(dataset.target, dataset.y)
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
         calibrates = (
@@ -137,7 +135,8 @@ class BoostedMethod(SteadyMethod):
             check_for_calibration(model)
         if calibrates and has_votes and not accumulator.n_members:
             accumulator.add(out_of_bag_votes(model, dataset, n_threads, rows))
-        return replace(model, calibration=calibration(accumulator)), converged
+        model = replace(model, calibration=calibration(accumulator))
+        return with_total(model, dataset, n_threads), converged
 
     def as_chosen_for(self, model: Model) -> Self:
         if model.boosting is None:
@@ -160,7 +159,6 @@ class BoostedMethod(SteadyMethod):
             and target.n_slots <= _MOST_CLASSES
             and dataset.n_rows >= _FEWEST_ROWS
             and not _is_ruled_by_few_rows(dataset)
-            and self.settings.criterion in _BOOSTABLE_CRITERIA
             and not is_wide_sparse(dataset.matrix)
         )
 
@@ -186,6 +184,8 @@ def _is_ruled_by_few_rows(dataset: Dataset) -> bool:
     """
     y = dataset.y[0] / (np.abs(dataset.y).max() or 1)
     weights = np.ones(len(y)) if dataset.weights is None else dataset.weights
-    squares = weights * np.square(y - np.average(y, weights=weights))
+    mean = np.average(y, weights=weights)
+    power = dataset.target.power
+    squares = weights * (deviances(y, mean, power) if power else np.square(y - mean))
     largest = np.partition(squares, -_FEW_ROWS)[-_FEW_ROWS:]
     return not np.ptp(y[weights > 0]) or bool(largest.sum() > _RULING_SHARE * squares.sum())

@@ -21,16 +21,17 @@ from steadyforest._utils.parallel import in_order
 from steadyforest.data.dataset import sizes_by_row
 from steadyforest.data.matrix import take_rows
 from steadyforest.kernels.arrays import Floats, Ints, Singles, Words
-from steadyforest.kernels.chains import LOGISTIC, SQUARED
+from steadyforest.kernels.chains import LOGISTIC, SQUARED, TWEEDIE
 from steadyforest.model.bags import tree_streams
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.traversal import mean_outputs
+from steadyforest.tasks.amounts import deviances
 from steadyforest.training.members import MemberParts
 from steadyforest.training.pilot import slack_for_new_groups, softmin_weights
 
 _FIRST_STREAM = 1 << 50  # beyond those of any forest, and of the steady pilot
 _MOST_FOLDS, _HELD_ROWS, _MOST_ROWS = 5, 2000, 60_000
-_LEAVES = (5, 16, 50)
+_LEAVES, _LEAVES_FOR_RARE_COUNTS, _RARE = (5, 16, 50), (2, 5, 16), 3.0  # by the dispersion
 _PILOT_RATE, _MOST_PILOT_ROUNDS = 0.3, 400
 _MEMBERS = 25  # Losses are those of a forest of this size.
 _CONFIDENCE = 150.0  # On 1,000 held-out rows, a candidate's weight is exp(−this × its cost).
@@ -72,8 +73,9 @@ def choose_boosting(parts: MemberParts, n_threads: int, deadline: float = math.i
     to_reach = (
         min(held.log_error_of(start + np.float32(it) * plain) for it in _SCALES) + _USEFUL_GAP
     )
+    leaves = _LEAVES_FOR_RARE_COUNTS if parts.data.dispersion > _RARE else _LEAVES
     by_size = in_order(
-        lambda it: _candidates(parts, folds, held, it, to_reach, deadline), _LEAVES, n_threads
+        lambda it: _candidates(parts, folds, held, it, to_reach, deadline), leaves, n_threads
     )
     candidates = list(chain.from_iterable(by_size))
     weights = softmin_weights(np.array([it.cost for it in candidates]), held.confidence)
@@ -98,7 +100,8 @@ def _folds(parts: MemberParts) -> Iterator[_Fold]:
     sampling = parts.plain.sampling
     rows = np.flatnonzero(sampling.weights)[:_MOST_ROWS]
     units = sampling.groups[rows] if len(sampling.groups) else np.arange(len(rows))
-    for number in range(min(math.ceil(_HELD_ROWS * _MOST_FOLDS / len(rows)), _MOST_FOLDS)):
+    n_held = _HELD_ROWS * max(parts.data.dispersion, 1)
+    for number in range(min(math.ceil(n_held * _MOST_FOLDS / len(rows)), _MOST_FOLDS)):
         is_held = units % _MOST_FOLDS == number
         sixths = units // _MOST_FOLDS % 6
         first, second = (rows[~is_held & (sixths != k)] for k in (sixths.max() - 1, sixths.max()))
@@ -124,6 +127,8 @@ class _HeldOut:
     targets: Singles  # (n_rows, n_scores) the outputs of a model that is never wrong
     shares: Singles  # of the rows' weight
     floor: float
+    power: float
+    weakness: float  # Of rare counts little can be explained, so a gap counts this much more.
 
     @classmethod
     def of(cls, parts: MemberParts, rows: Ints) -> Self:
@@ -139,14 +144,19 @@ class _HeldOut:
             np.square(targets - np.average(targets, 0, weights)), 0, weights
         ).sum()
         shares = (weights / weights.sum()).astype(np.float32)
-        return cls(data.loss, targets, shares, _LOSS_FLOOR * float(variance) + 1e-12)
+        if data.power:
+            variance = np.average(deviances(y[:, 0], np.ones(1), data.power), weights=weights)
+        floor, weakness = _LOSS_FLOOR * float(variance) + 1e-12, min(max(data.dispersion, 1), _RARE)
+        return cls(data.loss, targets, shares, floor, data.power, weakness)
 
     @property
     def confidence(self) -> float:
-        return _CONFIDENCE / math.sqrt(1000 * np.square(self.shares).sum())
+        return _CONFIDENCE * self.weakness / math.sqrt(1000 * np.square(self.shares).sum())
 
     def log_error_of(self, scores: Singles) -> float:
-        """Return the logarithm of a forest's squared error, from a pair of members' scores."""
+        """Return the logarithm of a forest's loss, from a pair of members' scores."""
+        if self.loss == TWEEDIE:
+            return math.log(max(self._deviance_of(scores[:, :, 0]), 0) + self.floor)
         outputs = scores
         if self.loss == LOGISTIC:
             outputs = (1 + np.tanh(scores / 2)) / 2
@@ -156,6 +166,18 @@ class _HeldOut:
         one, other = outputs - self.targets
         losses = (one * other + np.square(one - other) / (2 * _MEMBERS)).sum(axis=1)
         return math.log(max(float((losses * self.shares).sum()), 0) + self.floor)
+
+    def _deviance_of(self, scores: Singles) -> float:
+        """Extrapolate from single members and their mean, which has half of their noise."""
+        y, found = self.targets[:, 0].astype(np.float64), []
+        for logs in (*scores, scores.mean(axis=0)):
+            means = np.exp(np.clip(logs, -30, 30), dtype=np.float64)
+            means /= (means * self.shares).sum()  # The forest's total will be set right.
+            found.append(
+                (deviances(y, means * (y * self.shares).sum(), self.power) * self.shares).sum()
+            )
+        one, other, both = found
+        return float(both - ((one + other) / 2 - both) * (1 - 2 / _MEMBERS))
 
 
 def _candidates(
@@ -178,7 +200,8 @@ def _candidates(
         for own in chains:
             deque(own.extend(step), 0)
         n_rounds, scores = n_rounds + step, _by_fold(own.other_scores for own in chains)
-        cost = held.log_error_of(scores) + _PRICE_OF_TIME * math.log(n_rounds * math.sqrt(n_leaves))
+        price = _PRICE_OF_TIME / held.weakness * math.log(n_rounds * math.sqrt(n_leaves))
+        cost = held.log_error_of(scores) + price
         found.append(_Candidate(n_leaves, n_rounds, cost, scores))
         best = min(found, key=lambda it: it.cost).n_rounds
         if n_rounds >= _FAIR_TRIAL:

@@ -1,5 +1,6 @@
 """Boosted chains: preparing a member's rows for `kernels/chains.py`, and growing its trees."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -16,6 +17,7 @@ from steadyforest.kernels.chains import (
     LOGISTIC,
     SOFTMAX,
     SQUARED,
+    TWEEDIE,
     WORDS_FOR_A_SPLIT,
     chain_work,
     extend_chain,
@@ -23,6 +25,7 @@ from steadyforest.kernels.chains import (
 from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.workspace import TreeParams
 from steadyforest.model.storage import empty_forest, take_trees
+from steadyforest.tasks.amounts import dispersion_of
 from steadyforest.training.grower import Grower
 from steadyforest.training.settings import Settings, count_candidates
 
@@ -35,6 +38,7 @@ _ROWS_FOR_A_CUT, _CUTS = 2000, (6, 24)
 _NODE_SHARE, _MOST_COLUMNS = 0.4, 160
 _LEAST_LEAF, _LEAF_SHARE = (3, 10), 1 / 1200  # The least leaf is this share of the rows, in bounds.
 _RIDGE, _LEVEL_PRIOR = 0.5, 10.0
+_AMOUNT_LEAF, _AMOUNT_RIDGE = 3.0, 20.0  # times the dispersion: about so many claims
 # A chain learns from at most this many rows of its bag. Beyond, they leave the cache and each costs
 # more, while the members between them see nearly all rows anyway.
 _MOST_ROWS = 200_000
@@ -51,6 +55,8 @@ class ChainData:
     start: Floats  # (n_scores,) where each chain's scores begin
     base: Floats  # (n_slots,) the same as a vote
     unit: float  # of a score, in the target's
+    power: float = 0.0  # of a Tweedie loss
+    dispersion: float = 0.0  # of amounts: so many rows tell as much as one row of classes
 
     @classmethod
     def of(cls, dataset: Dataset, plain: Grower, max_bins: int | None, n_threads: int) -> Self:
@@ -62,6 +68,8 @@ class ChainData:
             base = np.log(np.maximum(base, 0.1 / dataset.n_rows))
             loss, start = (LOGISTIC, np.diff(base)) if target.is_binary else (SOFTMAX, base)
             base = np.append(0.0, start) if target.is_binary else base
+        elif target.power:
+            y, loss, start, base = y / base, TWEEDIE, np.zeros(1), np.log(base)
         else:
             scale = np.abs(y).max() or 1.0
             deviations = y / scale - base / scale
@@ -72,9 +80,19 @@ class ChainData:
         is_category = np.isin(used, list(dataset.schema.flat.unordered)).astype(np.uint8)
         signs = directions[used] if len(directions) else np.zeros(len(used), np.int64)
         columns = codes[used], n_bins[used], is_category, marks[used], used, signs
-        return cls(
-            ChainTable(dataset.n_rows, *columns, y, weights), plain.limits, loss, start, base, unit
-        )
+        table = ChainTable(dataset.n_rows, *columns, y, weights)
+        dispersion = dispersion_of(y, weights) if target.power else 0.0
+        return cls(table, plain.limits, loss, start, base, unit, target.power, dispersion)
+
+    def level_of(self, bag: Ints) -> float:
+        """Return the log of a bag's mean amount over that of all rows, or 0 for other targets.
+
+        Members learn how rows differ from their own bag's mean. Otherwise one that lacks a large
+        claim would predict less for every row, and so for that claim out of bag.
+        """
+        if self.loss != TWEEDIE:
+            return 0.0
+        return math.log(max(np.average(self.table.y[bag], weights=self.table.weights[bag]), 1e-3))
 
     def params(self, settings: Settings, rate: float, n_leaves: int) -> ChainParams:
         """Return the kernel's parameters, within the user's limits on a tree."""
@@ -86,17 +104,19 @@ class ChainData:
             else count_candidates(tried, limits.n_columns) / n_columns
         )
         least = max(limits.min_leaf, limits.min_split / 2, limits.min_leaf_share * self.table.n_bag)
+        least = max(least, _AMOUNT_LEAF * self.dispersion)
         return ChainParams(
             loss=self.loss,
             rate=rate,
             max_leaves=min(n_leaves, limits.max_leaves or n_leaves),
             max_depth=limits.max_depth,
             min_leaf=float(max(least, np.clip(_LEAF_SHARE * self.table.n_bag, *_LEAST_LEAF))),
-            ridge=_RIDGE,
+            ridge=_RIDGE + _AMOUNT_RIDGE * self.dispersion,
             n_columns=n_columns,
             node_share=share,
             n_cuts=int(np.clip(self.table.n_bag // _ROWS_FOR_A_CUT, *_CUTS)),
-            level_prior=_LEVEL_PRIOR,
+            level_prior=_LEVEL_PRIOR + _AMOUNT_RIDGE * self.dispersion,
+            power=self.power,
         )
 
     def for_member(self, bag: Ints, others: Ints, random: np.random.Generator) -> ChainTable:
@@ -127,12 +147,13 @@ class Chain:
     ) -> None:
         self._data, self._params, self._stream = data, params, stream.copy()
         self._table = data.for_member(bag, others, np.random.default_rng(stream.tolist()))
-        self._work = chain_work(self._table, params, data.start)
+        self._level = data.level_of(bag)
+        self._work = chain_work(self._table, params, data.start + self._level)
 
     @property
     def other_scores(self) -> Floats:
         """(len(others), n_scores) the sum so far, for the rows that are out of the bag."""
-        return self._work.scores[self._table.n_bag :].copy()
+        return self._work.scores[self._table.n_bag :] - self._level
 
     def extend(self, n_trees: int) -> Iterator[Trees]:
         """Grow so many more trees, and yield them a few at a time. Their values are scores."""

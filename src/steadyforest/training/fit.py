@@ -34,12 +34,13 @@ def read_training(
     weights: Any = None,
     groups: Any = None,
     start: Model | None = None,
+    exposure: Any = None,
 ) -> Dataset | PartitionedDataset:
     """Check and convert what the user gave. A model to `start` from keeps its schema."""
     if is_partitioned(X):
-        check_for_partitions(method, groups, start)
+        check_for_partitions(method, groups, start, exposure)
         return read_partitions(method, task, X, y, weights, groups)
-    dataset = method.read(X, y, weights, groups, task, start.schema if start else None)
+    dataset = method.read(X, y, weights, groups, task, start, exposure)
     if start and not start.target.has_slots_of(dataset.target):
         raise ValueError(
             "With warm_start, y must have the same classes and outputs as in the first fit. "
@@ -66,11 +67,12 @@ def fit(
             fitted = fit_partitions(data, method, seed, n_threads)
     else:
         binned = method.prepare(data, n_threads)
-        fitted = method.fit(binned, seed, n_threads, start)
+        fitted = method.with_intervals().fit(binned, seed, n_threads, start)
         order = binned.canonical.rows if binned.canonical else None
         fitted = replace(fitted, profile=Profile.of(fitted.model, data, order))
     origin = Provenance(__version__, data.n_rows)
-    fitted = replace(fitted, grown_with=method.grown_with, provenance=origin)
+    grown_with = method.grown_with | ({"criterion": "poisson"} if fitted.target.power else {})
+    fitted = replace(fitted, grown_with=grown_with, provenance=origin)
     if not oob_score:
         return fitted
     notice_interpolation(fitted.on_sample().training_data())
@@ -96,7 +98,7 @@ def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
     if counted.any():
         truth = target.restore(dataset.y[:, counted])
         weights = None if dataset.weights is None else dataset.weights[counted]
-        scorer = metric_for(target, metric)
+        scorer = metric_for(target, metric or target.plain_score_name)
         score = scorer.of(truth, outputs[counted], weights)
         if fitted.model.boosting:
             votes = fitted.model.accumulator(dataset.n_rows).add(fitted.out_of_bag_votes(dataset))

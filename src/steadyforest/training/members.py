@@ -11,7 +11,7 @@ import numpy as np
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.kernels.arrays import Bytes, Floats, Ints, Words
-from steadyforest.kernels.chains import LOGISTIC, SQUARED
+from steadyforest.kernels.chains import LOGISTIC, SQUARED, TWEEDIE
 from steadyforest.kernels.draws import STATE, Sampling
 from steadyforest.kernels.layout import MISSING_LEFT, Trees
 from steadyforest.model.bags import Bags, tree_streams
@@ -27,6 +27,7 @@ from steadyforest.training.settings import Settings
 _PLAIN_BAG_SHARE = 0.85  # of the member's bag. The leaves are then refitted on all of that.
 # A plain tree's class share p counts as the logit log(p + this × the class's prior).
 _PRIOR_IN_LOGIT = 0.25
+_FLOOR_IN_LOG = 0.001  # of the mean, so that a leaf of zeros has a logarithm
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +57,20 @@ class MemberParts:
         )
         in_bag = np.tile(np.packbits(weights > 0, bitorder="little"), (n_trees, 1))
         trees = join_forests(self._refitter.refitted(grown.trees, grown.leaves, in_bag))
-        return grown._replace(trees=self._as_scores(trees))
+        return grown._replace(trees=self._as_scores(trees, bag))
 
     @cached_property
     def _refitter(self) -> LeafRefitter:
         return LeafRefitter.of(self.dataset, self.plain.sampling.weights, self.smoothing, 1)
 
-    def _as_scores(self, trees: Trees) -> Trees:
+    def _as_scores(self, trees: Trees, bag: Ints) -> Trees:
         """Turn leaf values into their distance from the baseline, on the chain's scale."""
         data = self.data
         if data.loss == SQUARED:
             return trees._replace(values=trees.values / data.unit - data.base / data.unit)
+        if data.loss == TWEEDIE:
+            ratios = trees.values / np.exp(data.base + data.level_of(bag))
+            return trees._replace(values=np.log(ratios + _FLOOR_IN_LOG * (1 - ratios)))
         odds = np.exp(data.base - data.base.max())
         floors = _PRIOR_IN_LOGIT * odds / odds.sum()
         logits = np.log1p(trees.values / floors[trees.slots])  # An absent class stays at 0.

@@ -13,12 +13,12 @@ from steadyforest.data.identifiers import kept_columns
 from steadyforest.data.linkage.ids import left_out_ids, named_ids
 from steadyforest.data.linkage.search import find_groups
 from steadyforest.data.matrix import is_sparse
-from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats
 from steadyforest.kernels.binning import BinnedTable
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
+from steadyforest.tasks.amounts import with_loss_of
 from steadyforest.training.canonical import Canonical
 from steadyforest.training.features import with_features
 from steadyforest.training.grower import Grower
@@ -108,19 +108,27 @@ class Method(ABC):
         weights: Any,
         groups: Any,
         task_type: type[Task],
-        schema: Schema | None = None,
+        start: Model | None = None,
+        exposure: Any = None,
     ) -> Dataset:
         """Check and convert training rows, find their groups, and add derived columns.
 
-        A given schema is kept, with the derived columns that it has.
+        A model to `start` from keeps its loss, and its schema with the derived columns.
         """
-        settings = self.settings
+        settings, schema = self.settings, start.schema if start else None
         derives = bool(one_of("derived_features", settings.derived_features, (True, False)))
         categorical, keep = settings.categorical_features, settings.keep_features
         how = {"schema": schema, "categorical": categorical, "keep": keep, "reads_text": derives}
-        dataset = read_dataset(X, y, weights, groups, task_type=task_type, **how)
+        dataset = read_dataset(X, y, weights, groups, task_type=task_type, exposure=exposure, **how)
+        target = with_loss_of(start.target, dataset.target) if start else self.task_for(dataset)
+        dataset = replace(dataset, target=target)
+        dataset.check_for(target, y)
         dataset = with_groups(dataset, X, groups, bool(schema) or keep, self.bags_found_groups)
         return dataset if schema else self.derive(dataset)
+
+    def task_for(self, dataset: Dataset) -> Task:
+        """Return the rows' task, with the loss that this method gives it."""
+        return dataset.target
 
     def derive(self, dataset: Dataset) -> Dataset:
         """Choose and add the derived columns, if this method has them."""
@@ -150,6 +158,10 @@ class Method(ABC):
         """A key that is equal for methods that can share one `BinnedDataset`."""
         settings = self.settings
         return self.sort, repr((settings.max_bins, settings.threshold, settings.pos_label))
+
+    def with_intervals(self) -> Self:
+        """Return this method set to fit prediction intervals too, if it has any."""
+        return self
 
     def as_chosen_for(self, model: Model) -> Self:
         """Return this method with its automatic choices fixed at those of the model."""

@@ -14,7 +14,9 @@ from steadyforest.data.dataset import Dataset
 from steadyforest.kernels.arrays import Floats, Ints, Words
 from steadyforest.kernels.draws import Sampling
 from steadyforest.model.bags import count_units, tree_streams
+from steadyforest.tasks.amounts import dispersion_of
 from steadyforest.training.grower import Grower
+from steadyforest.training.pilot_deviance import deviance_costs
 from steadyforest.training.pilot_forest import PilotForest
 
 _FIRST_STREAM = 1 << 49  # beyond those that any forest uses
@@ -26,7 +28,7 @@ _SLACK_OF_LOSS, _SLACK_OF_SKILL = 0.025, 0.12
 _BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for each tree.
 _STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500, 1500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
-_PARTS = 6  # Mixtures are tried in sixths.
+_PARTS, _PARTS_BY_DEVIANCE = 6, 2  # Mixtures are tried in sixths, or in halves.
 _BAGS, _PILOT_TREES = (16, 24, 36), (10, 36, 96)  # the fewest, the usual and the most
 # Where less than this is explained, as of a rare outcome, a small loss is much of the signal.
 _WELL_EXPLAINED = 0.25
@@ -37,11 +39,20 @@ _LARGE_STRENGTH = 0.1
 _PRICE_OF_NOISE = 0.125  # the relative loss that a relative fall in seed variance is worth
 # On 1,000 rows, a candidate's weight is exp(−this × its cost).
 _CONFIDENCE_FOR_CLASSES, _CONFIDENCE_FOR_NUMBERS = 35.0, 110.0
+_PRIOR_FOR_FEW = 5.0
+_CONFIDENCE_FOR_AMOUNTS = 0.5  # Their costs are log-likelihoods, and so count all rows.
 
 
 def _information(dataset: Dataset, weights: Floats) -> float:
     found = dataset.target.information(dataset.y[:, weights > 0])
     return float(np.clip(found, _LEAST_INFORMATION, 1))
+
+
+def _strengths_for(dataset: Dataset) -> Floats:
+    """Return the strengths to try. Rare counts need far more rows to support a split."""
+    if not dataset.target.power:
+        return _STRENGTHS
+    return _STRENGTHS * max(dispersion_of(dataset.y[0], dataset.weights) / 3, 1)
 
 
 def _count_bags(dataset: Dataset, sampling: Sampling, fewest: int, usual: int, most: int) -> int:
@@ -70,8 +81,11 @@ def choose_trees(
     n_threads: int,
 ) -> tuple[Floats, float]:
     """Return the mixture and the strength. If one is given, the other is chosen for it."""
-    strengths = _STRENGTHS if strength is None else np.array([strength])
-    mixtures = _mixtures(len(growers)) if mixture is None else mixture[None] / mixture.sum()
+    strengths = _strengths_for(dataset) if strength is None else np.array([strength])
+    n_parts = _PARTS_BY_DEVIANCE if dataset.target.power else _PARTS
+    mixtures = (
+        _mixtures(len(growers), n_parts) if mixture is None else mixture[None] / mixture.sum()
+    )
     used = np.flatnonzero(mixtures.any(axis=0))
     growers = [with_bag_share(growers[tree_type], _BAG_SHARE) for tree_type in used]
     streams = _streams(0, _count_bags(dataset, growers[0].sampling, *_BAGS))
@@ -81,6 +95,10 @@ def choose_trees(
     if pilot_forest is None:
         return mixtures.mean(axis=0), float(strengths[0])
     candidate_weights, chosen = _weigh(pilot_forest, mixtures[:, used], strengths)
+    if dataset.target.power and mixture is None:
+        # Where rows tell little, trees that try few columns are the safer choice.
+        tried = np.array([it.limits.n_candidates / it.limits.n_columns for it in growers])
+        candidate_weights *= np.exp(-_PRIOR_FOR_FEW * mixtures @ tried)
     return np.average(mixtures, axis=0, weights=candidate_weights), chosen
 
 
@@ -99,7 +117,7 @@ def strength_for_all_rows(pilot_forest: PilotForest, sampled: float, share: floa
     More rows may show finer detail, or only more noise. The pilot on all rows has few trees, so it
     counts for more the smaller that share was.
     """
-    own = _weigh(pilot_forest, np.ones((1, 1)), _STRENGTHS)[1]
+    own = _weigh(pilot_forest, np.ones((1, 1)), _strengths_for(pilot_forest.dataset))[1]
     return _mean_strength(np.array([sampled, own]), np.array([share**2, 1 - share**2]))
 
 
@@ -109,11 +127,13 @@ def strength_for_new_groups(pilot_forest: PilotForest, for_rows: float) -> float
     Groups that were found, and not given, may well recur in new rows. A low strength predicts
     those far better, and often costs new groups nothing.
     """
-    moments = pilot_forest.moments(pilot_forest.oob_votes(_STRENGTHS))
-    costs = moments.costs(np.ones((1, 1)))
+    strengths, whole = _strengths_for(pilot_forest.dataset), np.ones((1, 1))
+    if pilot_forest.dataset.target.power:
+        return max(for_rows, _weigh(pilot_forest, whole, strengths)[1])
+    costs = pilot_forest.moments(pilot_forest.oob_votes(strengths)).costs(whole)
     losses, slack = costs.stretched_loss[:, 0], slack_for_new_groups(costs.explained)
     excess = np.minimum.accumulate(losses) - losses.min()
-    least = np.interp(-slack, -excess, np.log(_STRENGTHS + _STRENGTH_OFFSET))
+    least = np.interp(-slack, -excess, np.log(strengths + _STRENGTH_OFFSET))
     return max(for_rows, float(np.exp(least) - _STRENGTH_OFFSET))
 
 
@@ -124,6 +144,10 @@ def slack_for_new_groups(explained: float) -> float:
 
 def _weigh(pilot_forest: PilotForest, mixtures: Floats, strengths: Floats) -> tuple[Floats, float]:
     """Return each mixture's weight, and the weighted mean of the strengths."""
+    if pilot_forest.dataset.target.power:
+        cost = deviance_costs(pilot_forest, mixtures, strengths)
+        weights = softmin_weights(cost, _CONFIDENCE_FOR_AMOUNTS)
+        return weights.sum(axis=0), _mean_strength(strengths, weights.sum(axis=1))
     dataset, moments = pilot_forest.dataset, pilot_forest.moments(pilot_forest.oob_votes(strengths))
     costs = moments.costs(mixtures)
     explained = costs.explained / _WELL_EXPLAINED
@@ -147,9 +171,9 @@ def softmin_weights(costs: Floats, confidence: float) -> Floats:
     return np.exp((costs.min() - costs) * confidence)
 
 
-def _mixtures(n_types: int) -> Floats:
-    parts = combinations_with_replacement(range(n_types), _PARTS)
-    return np.array([np.bincount(one, minlength=n_types) for one in parts]) / _PARTS
+def _mixtures(n_types: int, n_parts: int) -> Floats:
+    parts = combinations_with_replacement(range(n_types), n_parts)
+    return np.array([np.bincount(one, minlength=n_types) for one in parts]) / n_parts
 
 
 def _streams(first: int, n_trees: int) -> Words:

@@ -24,6 +24,7 @@ from steadyforest.kernels.leaf_samples import (
 )
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
+from steadyforest.model.intervals import checked_coverage
 from steadyforest.model.leaf_samples import (
     for_each_leaves,
     for_kernels,
@@ -89,12 +90,20 @@ class FittedQuantiles(FittedForest):
             find, len(levels), self.model, matrix, self.n_threads, in_bag, with_seed_se
         )
 
-    def intervals(self, matrix: Matrix, coverage: float, in_bag: Bytes | None = None) -> Floats:
-        """Return rows by two: the lower and the upper end."""
-        if not 0 < number("coverage", coverage, 0, 1) < 1:
-            raise ValueError(f"coverage must be above 0 and below 1, not {coverage!r}.")
+    @property
+    def has_intervals(self) -> bool:
+        return True
+
+    def intervals_around(
+        self,
+        matrix: Matrix,
+        outputs: Any,
+        coverage: float,
+        exposure: Any,
+        in_bag: Bytes | None = None,
+    ) -> Floats:
         self.model.usable_bags()
-        reach, sides = self.conformity.reach(coverage), np.array([-1.0, 1.0])
+        reach, sides = self.conformity.reach(checked_coverage(coverage)), np.array([-1.0, 1.0])
         ends = self.quantiles(matrix, np.clip(0.5 + sides * (reach + _JUST_PAST), 0, 1), in_bag)
         return ends + sides * max(reach - 0.5, 0) * self.conformity.unit
 

@@ -30,7 +30,7 @@ _CRITERIA = {
     "squared_error": workspace.SQUARED_ERROR,
     "friedman_mse": workspace.SQUARED_ERROR,  # It ranks cuts in the same order.
     "absolute_error": workspace.ABSOLUTE_ERROR,
-    "poisson": workspace.POISSON,
+    "poisson": workspace.DEVIANCE,
     "log_rank": workspace.LOG_RANK,  # The rows must be in order of time.
 }
 _MOST_EXPECTED_DRAWS = 3  # Such a row is out of one bag in twenty.
@@ -114,8 +114,10 @@ def _count(
 def _task(dataset: Dataset, settings: Settings) -> SplitTarget:
     classifying = dataset.target.has_classes
     criterion = _CRITERIA[one_of("criterion", settings.criterion, dataset.target.criteria)]
-    y = dataset.y
-    if criterion == workspace.POISSON and (y.min() < 0 or not y.any()):
+    y, power = dataset.y, dataset.target.power
+    if power:
+        criterion = workspace.DEVIANCE
+    elif criterion == workspace.DEVIANCE and (y.min() < 0 or not y.any()):
         raise ValueError(
             "criterion='poisson' needs a target with no negative value, and not all 0."
         )
@@ -130,6 +132,7 @@ def _task(dataset: Dataset, settings: Settings) -> SplitTarget:
         balance_bags=_balances_bags(settings),
         directions=directions_of(dataset, settings.monotonic_cst),
         x_log_x=_x_log_x(),
+        power=power or 1.0,
     )
 
 

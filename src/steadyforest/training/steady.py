@@ -10,7 +10,8 @@ import numpy as np
 
 from steadyforest._utils.checks import MAX_TREES, number, one_of, whole
 from steadyforest._utils.parallel import one_blas_thread
-from steadyforest.data.dataset import Dataset
+from steadyforest.data.dataset import Dataset, representative_rows
+from steadyforest.data.matrix import take_rows
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, Records
 from steadyforest.model.accumulator import VoteAccumulator, fit_calibration, is_faultless
@@ -19,8 +20,11 @@ from steadyforest.model.fitted import FittedForest
 from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import MOST_SHARPNESS, LeafRefitter, Smoothing, needs_prior_kept
 from steadyforest.model.votes import out_of_bag_votes
+from steadyforest.tasks.amounts import DEVIANCES, USUAL_POWER, amounts_for, criterion_by_shape
+from steadyforest.tasks.calibration import PowerCalibration, calibration_type
 from steadyforest.training.canonical import Canonical
 from steadyforest.training.grower import Grower, Refit, grow_model
+from steadyforest.training.intervals import fit_intervals, has_intervals, with_later_rows
 from steadyforest.training.method import BinnedDataset, Method, size_of
 from steadyforest.training.mixture import (
     AXIS_ALIGNED,
@@ -85,12 +89,14 @@ _DEFAULTS_BY_TASK: dict[str, dict[str, Any]] = {
         "threshold": None,
         "pos_label": None,
     },
-    "regression": {"criterion": "squared_error", "tolerance": "auto"},
+    "regression": {"criterion": "auto", "tweedie_power": USUAL_POWER, "tolerance": "auto"},
 }
+_LOSSES = ("auto", "squared_error", "friedman_mse", *DEVIANCES)
 # A seed SE of this share of the RMSE adds 1% to the squared error, and 0.5% to the RMSE.
 _ERROR_SHARE = 0.1
 # A split in a node of under strength / 4 rows would count for 6% at most, so none is made.
 _NEGLIGIBLE = 4
+_TOTALLED_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,9 @@ class SteadyMethod(Method):
     strength: float | None = None
     sharpness: float | None = None
     calibrate: bool | None = None  # None to go by the data
+    loss: str | None = None  # the criterion of a regressor, as the user gave it
+    tweedie_power: float = USUAL_POWER
+    intervals: bool = False  # Most refits for an analysis need none.
 
     tree_types: ClassVar[dict[str, TreeType]] = AXIS_ALIGNED
     sort = staticmethod(Canonical.of)
@@ -126,6 +135,12 @@ class SteadyMethod(Method):
                 "leaves as means. Use RandomForestRegressor or ExtraTreesRegressor for medians."
             )
 
+        loss, power = None, parameters.get("tweedie_power", USUAL_POWER)
+        if "tweedie_power" in parameters:
+            loss = one_of("criterion", settings.criterion, _LOSSES)
+            if loss in ("auto", "tweedie", "gamma"):  # The task then says how to split.
+                settings = replace(settings, criterion="squared_error")
+
         def unless_auto(name: str, read: Callable[[Any], Any]) -> Any:
             value = parameters[name]
             return None if isinstance(value, str) and value == "auto" else read(value)
@@ -142,7 +157,17 @@ class SteadyMethod(Method):
             unless_auto(
                 "calibrate", lambda it: bool(one_of("calibrate", it, ("auto", True, False)))
             ),
+            loss,
+            number("tweedie_power", power, 1.01, 1.99),
         )
+
+    def task_for(self, dataset: Dataset) -> Task:
+        if self.loss is None:
+            return dataset.target
+        loss = criterion_by_shape(dataset) if self.loss == "auto" else self.loss
+        if loss in DEVIANCES and not dataset.y[:, dataset.counted].any():
+            raise ValueError(f"criterion={loss!r} needs a target that is not all 0.")
+        return amounts_for(dataset.target, loss, self.tweedie_power)
 
     @one_blas_thread()
     def fit(
@@ -159,12 +184,11 @@ class SteadyMethod(Method):
         refits = bool(smoothing.strength or smoothing.sharpness or plain.task.classifying)
 
         row_weights, rows = plain.sampling.weights, None
-        if (
-            refits
-            and not kept
-            and (self._calibrates(dataset) or isinstance(self.size, StoppingRule))
-        ):
-            rows = monitored_rows(row_weights, dataset.target.n_slots)
+        needs_votes = isinstance(self.size, StoppingRule) or (
+            self.intervals and has_intervals(dataset)
+        )
+        if refits and not kept and (needs_votes or self._calibrates(dataset)):
+            rows = monitored_rows(row_weights, dataset)
         groups = plain.sampling.groups if len(plain.sampling.groups) else None
         refit = Refit(LeafRefitter.of(dataset, row_weights, smoothing, 1, groups), rows)
         accumulator = None if rows is None else empty_accumulator(dataset, rows)
@@ -175,8 +199,30 @@ class SteadyMethod(Method):
             return replace(grow_model(dataset, grower, streams, seed, *how), mixture=mixture)
 
         model, converged = self.grown(grow, dataset, row_weights, n_threads, kept, accumulator)
+        return self.finished(model, canonical, converged, accumulator, n_threads)
+
+    def finished(
+        self,
+        model: Model,
+        canonical: Canonical,
+        converged: bool | None,
+        votes: VoteAccumulator | None,
+        n_threads: int,
+    ) -> FittedForest:
+        """Add intervals to a model of the canonical rows, and return it for the given rows."""
+        found, dataset = None, canonical.dataset
+        if self.intervals and model.bags:
+            rows = monitored_rows(model.bags.row_weights, dataset)
+            found = fit_intervals(model, dataset, rows, votes, n_threads)
         model = canonical.restore(model)
-        return FittedForest(model, canonical.given, converged, n_threads=n_threads)
+        if found:
+            found = replace(found, columns=canonical.columns[found.columns])
+            plain = replace(self, intervals=False)
+            found = with_later_rows(found, plain, model, canonical.given, n_threads)
+        return FittedForest(model, canonical.given, converged, n_threads=n_threads, errors=found)
+
+    def with_intervals(self) -> Self:
+        return replace(self, intervals=True)
 
     def choices(
         self, binned: BinnedDataset, n_threads: int
@@ -188,7 +234,7 @@ class SteadyMethod(Method):
         constraints = by_column_name(canonical.given.schema, self.settings.monotonic_cst)
         settings = replace(self.settings, monotonic_cst=constraints, max_features=1)
         plain = make_grower(dataset, settings, n_threads, table)
-        key = pickle.dumps(replace(self, size=0, verbose=False))
+        key = pickle.dumps(replace(self, size=0, verbose=False, intervals=False))
         if key not in choices:
             choices[key] = self._choose(dataset, settings, plain, n_threads)
         mixture, smoothing = choices[key]
@@ -207,7 +253,7 @@ class SteadyMethod(Method):
         start: Model | None = None,
         accumulator: VoteAccumulator | None = None,
     ) -> tuple[Model, bool | None]:
-        rows = monitored_rows(row_weights, dataset.target.n_slots)
+        rows = monitored_rows(row_weights, dataset)
         # Classes that the user asked to balance are calibrated to the rows, if at all.
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
         calibrate = partial(fit_calibration, y=dataset.y[:, rows], weights=weights)
@@ -225,15 +271,16 @@ class SteadyMethod(Method):
             accumulator.calibration = None
             if not is_faultless(accumulator, dataset.y[:, rows]):
                 model = replace(model, calibration=calibrate(accumulator))
-        return model, converged
+        return with_total(model, dataset, n_threads), converged
 
     def _calibrates(self, dataset: Dataset) -> bool:
-        """Tell whether to calibrate. Numbers need it only if the rows have weights."""
+        """Tell whether to calibrate. Plain numbers need it only if the rows have weights."""
         if self.calibrate is not None:
             return self.calibrate
         if dataset.target.has_classes:
             return self.settings.class_weight is None
-        return dataset.weights is not None and bool(np.ptp(dataset.weights))
+        is_weighted = dataset.weights is not None and bool(np.ptp(dataset.weights))
+        return is_weighted or bool(dataset.target.power)
 
     def _choose(
         self, dataset: Dataset, settings: Settings, plain: Grower, n_threads: int
@@ -283,7 +330,7 @@ class SteadyMethod(Method):
 
     def _sharpens(self, dataset: Dataset) -> bool:
         """Tell whether there is a sharpness to choose, or class factors to fit."""
-        if self._calibrates(dataset) and not self.sharpness:
+        if (self._calibrates(dataset) or dataset.target.power) and not self.sharpness:
             return False
         return self.sharpness is None or dataset.target.has_classes
 
@@ -363,6 +410,23 @@ def check_for_calibration(model: Model) -> None:
             "calibrate=True needs trees that leave rows out. Lower max_samples, or set "
             "calibrate=False."
         )
+
+
+def with_total(model: Model, dataset: Dataset, n_threads: int, mean: float | None = None) -> Model:
+    """Scale a model of amounts so that its predictions for these rows add up to their targets.
+
+    Given a `mean`, they average that.
+    """
+    if not model.target.power:
+        return model
+    target = model.target
+    plain = calibration_type(target, bool(model.boosting)).identity(target, dataset.y)
+    calibration = replace(model.calibration or plain, bounds=plain.bounds)
+    assert isinstance(calibration, PowerCalibration)
+    rows, weights = representative_rows(dataset.weights, dataset.n_rows, _TOTALLED_ROWS)
+    votes = model.mean_votes(take_rows(dataset.matrix, rows), n_threads)
+    mean = float(np.average(dataset.y[0], weights=dataset.weights)) if mean is None else mean
+    return replace(model, calibration=calibration.with_mean(target, votes, weights, mean))
 
 
 def _rounded(value: float) -> float:

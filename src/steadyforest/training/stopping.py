@@ -30,6 +30,7 @@ _ROUND_BYTES, _ROUND_TREES = 1 << 23, 12  # The trees are for each thread.
 _FIRST_TIMED = 8
 # A small table may have no row near a boundary by luck, so one is assumed.
 _ASSUMED_FLIPS = 0.25
+_LEAST_DEVIANCE = 0.005  # of the whole. Against less, no number of members would be enough.
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def grow_to(
     model = model or grow(0, first)
     if model.bags is not None and np.count_nonzero(model.bags.sampling.weights) == 1:
         return model, True
-    rows = monitored_rows(model.usable_bags().row_weights, model.target.n_slots)
+    rows = monitored_rows(model.usable_bags().row_weights, dataset)
     weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
     fewest = min(_ROUND_TREES * n_threads, FEWEST_TREES) if accumulator else rule.fewest
     accumulator, due = accumulator or model.accumulator(len(rows), _GROUPS), rule.fewest
@@ -150,9 +151,11 @@ def _topped_up(model: Model, size: int, grow: Callable[[int, int], Model]) -> Mo
     return model.extended(grow(model.n_members, size))
 
 
-def monitored_rows(weights: Floats, n_slots: int) -> Ints:
-    """Return the sample of rows on which seed noise is watched while the forest grows."""
-    most = min(_MONITORED_ROWS, int(_MONITORED_FOR_ONE_SLOT / math.sqrt(n_slots)))
+def monitored_rows(weights: Floats, dataset: Dataset) -> Ints:
+    """Return the sample of rows on which a forest is calibrated, and its seed noise watched."""
+    most = min(_MONITORED_ROWS, int(_MONITORED_FOR_ONE_SLOT / math.sqrt(dataset.target.n_slots)))
+    if dataset.target.power:  # Rare counts tell little in each row.
+        most = int(np.clip(most / 10 / dataset.target.information(dataset.y), most, 10 * most))
     return some_rows(np.flatnonzero(weights > 0), most)
 
 
@@ -162,13 +165,16 @@ def _needed(rule: StoppingRule, accumulator: VoteAccumulator, y: Floats, weights
     if not scored.any():
         return 2 * accumulator.n_members
     if rule.tolerance is None:
-        return math.ceil(_excess_loss(accumulator, y, scored, weights) / SETTLED)
+        excess = _excess_deviance if accumulator.target.power else _excess_loss
+        return math.ceil(excess(accumulator, y, scored, weights) / SETTLED)
     noise = row_noise(accumulator)
     if not accumulator.target.has_classes:
-        values = accumulator.target.noise_reference(y.T, accumulator.means)
-        level = relative_se(noise.seed_se[scored], values[scored], weights[scored])
+        target, own = accumulator.target, weights[scored]
+        reference = target.noise_reference(y.T[scored], accumulator.means[scored], own)
+        level = relative_se(noise.seed_se[scored], reference, own)
         if rule.error_share:
-            for_error = _variance_over_error(accumulator, y, scored, weights) / rule.error_share**2
+            excess = _excess_deviance if target.power else _variance_over_error
+            for_error = excess(accumulator, y, scored, weights) / rule.error_share**2
             return math.ceil(
                 min(for_error, trees_needed(accumulator.n_members, level, rule.tolerance))
             )
@@ -207,6 +213,21 @@ def _variance_over_error(
     return float((variances.sum(axis=0) / np.maximum(losses.sum(axis=0), 1e-100)).max())
 
 
+def _excess_deviance(
+    accumulator: VoteAccumulator, y: Floats, scored: np.ndarray, weights: Floats
+) -> float:
+    """Return what one member's noise adds to the deviance, as a share of what is left.
+
+    Rare counts are mostly chance. So if less is explained than is left, it is a share of that.
+    """
+    target, y, weights = accumulator.target, y[:, scored], weights[scored]
+    means, spreads = accumulator.means[scored], accumulator.output_spreads[scored]
+    added = np.average(np.square(spreads / means) * means ** (2 - target.power), 0, weights)[0]
+    guesses = np.broadcast_to(np.average(means, 0, weights), means.shape)
+    left, total = (np.average(target.losses(y, it), weights=weights) for it in (means, guesses))
+    return float(added / max(min(left, total - left), _LEAST_DEVIANCE * total, 1e-300))
+
+
 def residuals(accumulator: VoteAccumulator, y: Floats) -> Floats:
     """Return (n_rows, n_slots): the outputs less those of a model that is never wrong."""
     return accumulator.means - accumulator.target.perfect_outputs(y)
@@ -217,7 +238,9 @@ def _warn(rule: StoppingRule, model: Model, reason: str, needed: int) -> None:
     if rule.tolerance is not None:
         noise = wording(model.target).noise
         aim = f"{noise} was within the tolerance of {rule.tolerance:g}"
-        if rule.error_share and not model.target.has_classes:
+        if rule.error_share and model.target.power:
+            aim = f"seed noise cost under {rule.error_share**2:.0%} of the deviance explained"
+        elif rule.error_share and not model.target.has_classes:
             aim = f"the seed SE was within {rule.error_share:.0%} of the model's own error"
     notify(
         f"Stopped at {model.size_in_words}, for {reason}, before {aim}. That would take about "

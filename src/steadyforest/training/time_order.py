@@ -7,6 +7,7 @@ says little of how the model will do on the days to come.
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyforest._utils.checks import notify
 from steadyforest._utils.text import shown
@@ -14,12 +15,20 @@ from steadyforest.data.dataset import Dataset
 from steadyforest.data.identifiers import TIME_NAME
 from steadyforest.data.matrix import dense_floats
 from steadyforest.kernels.arrays import Floats, Ints
+from steadyforest.model.fitted import FittedForest
+from steadyforest.tasks.regression import Regression
+from steadyforest.training.features import relearned
+from steadyforest.training.method import Method
 from steadyforest.training.shared_errors import BlockErrors, content_order, is_clear
 
 _FEWEST_ROWS, _FEWEST_TIMES = 50, 8
 _MOST_COLUMNS, _MOST_SERIES = 3, 6
 _MOST_ROWS, _N_BLOCKS = 4000, 32
-_LATER_SHARE = 0.2
+_LATER_SHARE, _MANY_RECORDS = 0.2, 0.05
+TREND = (
+    "Trees cannot predict beyond the values that they have seen, so they will not follow this "
+    "trend. Predict the change from an earlier period, or the ratio to it."
+)
 _FEWEST_PERIODS, _MOST_PERIODS, _MOST_LAGS = 3, 40, 500
 _LONGEST_CYCLE = 31  # Fewer steps may be the days of a month, or the hours of a day.
 
@@ -66,6 +75,17 @@ def periods_of(times: Floats, errors: Floats) -> Ints:
             break
         span += 2 * correlation
     return _stretches(times, int(np.clip(len(times) / (3 * span), _FEWEST_PERIODS, _MOST_PERIODS)))
+
+
+def fit_to_earlier(
+    method: Method, dataset: Dataset, is_earlier: NDArray[np.bool_], seed: int, n_threads: int
+) -> tuple[FittedForest, Dataset]:
+    """Fit to the rows that are marked. Also return all rows, as that forest takes them."""
+    dataset = relearned(dataset, np.flatnonzero(is_earlier))
+    past = dataset.take(np.flatnonzero(is_earlier))
+    if past.groups is not None and not np.ptp(past.groups):
+        past = replace(past, groups=None)
+    return method.fit(method.prepare(past, n_threads), seed, n_threads), dataset
 
 
 def _stretches(times: Floats, n_stretches: int) -> Ints:
@@ -125,3 +145,20 @@ def notice_interpolation(dataset: Dataset) -> None:
             f"Neighbours in {shown(dataset.schema.name(column))} share their errors, so this "
             "out-of-bag score is one of interpolation. sf.evaluate gives the score on later rows."
         )
+
+
+def share_beyond(past: Floats, later: Floats) -> float:
+    """Return the share of later values that lie outside the range of the past ones."""
+    return float(np.mean((later < past.min()) | (later > past.max())))
+
+
+def has_left_range(share: float, n_past: int, n_later: int) -> bool:
+    """Tell whether more values set records than would without a trend."""
+    return share > max(_MANY_RECORDS, 8 / n_past) and share * n_later >= 3
+
+
+def notice_range(past: Dataset, later: Floats) -> None:
+    if isinstance(past.target, Regression) and past.target.n_outputs == 1:
+        share = share_beyond(past.y[0], later[0])
+        if has_left_range(share, past.n_rows, later.shape[1]):
+            notify(f"{share:.0%} of the later values lie outside the earlier ones' range. {TREND}")

@@ -26,6 +26,7 @@ from steadyforest.model.fitted import FittedForest, exportable
 from steadyforest.model.forest import Model
 from steadyforest.model.projections import refuse_oblique
 from steadyforest.model.structure import Contributions
+from steadyforest.tasks.calibration import log_mean
 
 _MOST_GROUPS = 32
 _DRAWS, _SPLITS = 200, 100  # each is used with its mirror image
@@ -144,6 +145,8 @@ def reasons(model: Any, X: Any, top: int = 4, *, verbose: bool = False) -> pd.Da
         among the row's `top` reasons, toward the same. That is NaN with under four trees, and does
         not cover a change in the training rows. A model with derived columns adds `part`: the one
         that contributes most, such as "its weekday", or None if that is the column itself.
+        A model of counts or amounts adds `factor`, by which the column multiplies the prediction,
+        and `effect`, which is that in words, such as "× 1.3".
 
     Examples
     --------
@@ -208,10 +211,21 @@ def reasons_in(fitted: FittedForest, X: Any, top: int, verbose: bool) -> pd.Data
         "contribution": found["contribution"],
         "repeat_probability": found["chance"],
     }
+    if target.power:
+        columns["factor"] = _factors(
+            fitted.model, finder.shares, votes[found["row"]], found["contribution"]
+        )
+        columns["effect"] = np.array([f"× {it:.3g}" for it in columns["factor"]], object)
     if schema.derived:
         places = zip(found["row"], found["column"], found["part"], strict=True)
         columns["part"] = np.array([_part_in_words(schema, texts, *it) for it in places], object)
     return pd.DataFrame(columns).set_axis(found["row"])
+
+
+def _factors(model: Model, shares: Contributions, votes: Floats, contributions: Floats) -> Floats:
+    """Turn parts of the gap between two predictions into factors whose product is their ratio."""
+    outputs, base = (model.calibrated(it)[:, 0] for it in (votes, shares.bases.mean(axis=0)[None]))
+    return np.exp(contributions / log_mean(outputs, base))
 
 
 def _slots_to_explain(model: Model, outputs: Floats) -> Ints:

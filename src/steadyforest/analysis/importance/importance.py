@@ -13,6 +13,7 @@ from steadyforest.analysis.importance.permuting import (
     AddLoss,
     LossIncreases,
     any_loss,
+    deviance,
     loss_increases,
     member_loss_increases,
     squared_error,
@@ -36,6 +37,7 @@ def importance(
     groups: Mapping[str, Any] | None = None,
     top_k: int = 5,
     sample_weight: Any = None,
+    exposure: Any = None,
     conditional: bool = False,
     parts: bool = False,
     sampling: bool = False,
@@ -62,6 +64,8 @@ def importance(
     sample_weight : array_like, optional
         How much each row counts, in the error and as a source of permuted values. Training rows
         count as they did in `fit`.
+    exposure : array_like, optional
+        That of each row of X, if the model was fitted with exposure.
     conditional : bool, default=False
         Permute a column only among rows that are alike in the columns that it goes with. This
         measures what it adds to those: nothing for a mere proxy, and little for either of two
@@ -99,7 +103,7 @@ def importance(
     >>> sorted(table.index[table["top_k_probability"] > 0.9])
     ['bmi', 's5']
     """
-    evaluation = evaluation_of(model, X, y, sample_weight)
+    evaluation = evaluation_of(model, X, y, sample_weight, exposure=exposure)
     halves = HalfSampling.of(model, X, y, "X and y") if sampling else None
     return importance_in(evaluation, groups, top_k, conditional, halves, parts)
 
@@ -183,6 +187,8 @@ def _turns(first: Ints, second: Ints) -> Iterator[NDArray[np.bool_]]:
 
 def _loss_of(model: Model, evaluation: Evaluation) -> AddLoss:
     forest, target = model.forest, model.target
+    if target.power:
+        return deviance(model, evaluation.y[0])
     if not target.scored_in_pairs:
         return squared_error(forest, evaluation.y, target.has_classes)
     truth = evaluation.truth

@@ -69,6 +69,23 @@ def squared_error(forest: Trees, y: Floats, classifying: bool) -> AddLoss:
     return add_loss
 
 
+def deviance(model: Model, y: Floats) -> AddLoss:
+    """Return the loss of a model of amounts, on each tree's calibrated values."""
+    forest = model.forest
+
+    def add_loss(permuted: Permuted, increases: Floats) -> None:
+        tree, rows, own_leaves, moves, weights = permuted
+        before, after = (
+            model.target.losses(y[None, rows[moves.places]], model.calibrated(values[:, None]))
+            for leaves in (own_leaves[moves.places], moves.leaves)
+            for values in [forest.values[forest.first_value[forest.roots[tree] + leaves]]]
+        )
+        counts = 1 if weights is None else weights[moves.places]
+        increases += np.bincount(moves.groups, (after - before) * counts, len(increases))
+
+    return add_loss
+
+
 def any_loss(loss: Callable[[int, Indices, Indices, Floats | None], float]) -> AddLoss:
     """Wrap any mean `loss(tree, rows, leaves, weights)`. A NaN adds nothing."""
 
@@ -133,10 +150,10 @@ def loss_increases(
 
 
 def member_loss(model: Model, y: Floats, votes: Floats) -> Floats:
-    """Return each row's squared error, or half its Brier score, from one boosted member's votes."""
+    """Return each row's loss, for classes half its Brier score, from one boosted member's votes."""
     outputs, target = model.calibrated(votes), model.target
     if not target.has_classes:
-        return np.square(outputs[:, 0] - y)
+        return target.losses(y[None], outputs)
     return np.square(outputs - (y[:, None] == np.arange(target.n_slots))).sum(axis=1) / 2
 
 

@@ -87,7 +87,7 @@ class SeedNoise:
         The expected share of these rows on which two seeds give different labels.
     relative_se : float
         In regression, the root mean square `seed_se` over the SD of `y`, or without `y` of the
-        predictions.
+        predictions. For counts and amounts it is over the size of the predictions.
     metric : str
     score, score_sd : float
         The metric on these rows, and its SD between seeds.
@@ -147,6 +147,7 @@ def seed_noise(
     y: Any = None,
     *,
     sample_weight: Any = None,
+    exposure: Any = None,
     metric: Any = None,
     threshold: float | None = None,
     out_of_bag: bool = False,
@@ -165,6 +166,8 @@ def seed_noise(
     sample_weight : array_like, optional
         How much each row counts in the figures over all rows. Out of bag, the training rows of
         our forests count as they did in `fit`.
+    exposure : array_like, optional
+        That of each row of X, if the model was fitted with exposure.
     metric : str, scorer or function, optional
         A scikit-learn scorer or its name, or ``metric(y_true, y_pred)``. By default accuracy, R²
         or concordance.
@@ -209,7 +212,7 @@ def seed_noise(
     if X is None and y is None:
         remedy = "Give new rows as X, or the training X and y with out_of_bag=True."
         index, out_of_bag = fitted.on_sample().training_data(remedy).index, True
-    evaluation = evaluation_of(fitted, X, y, sample_weight)
+    evaluation = evaluation_of(fitted, X, y, sample_weight, exposure=exposure)
     if out_of_bag and not evaluation.out_of_bag:
         raise ValueError("out_of_bag=True needs the training rows, as they were fitted.")
     if evaluation.out_of_bag:
@@ -258,8 +261,9 @@ def summarised(
     weights = None if weights is None else weights[measured]
     relative, scores = np.nan, (np.nan, np.nan, np.nan)
     if not target.has_classes:
-        values = target.noise_reference(None if known is None else known.truth, outputs)
-        relative = relative_se(noise.seed_se[measured], values[measured], weights)
+        truth = None if known is None else known.truth[measured]
+        reference = target.noise_reference(truth, outputs[measured], weights)
+        relative = relative_se(noise.seed_se[measured], reference, weights)
     if known is not None and with_score:
         rows = slice(None) if len(scored) == len(everyone) else scored
         others = (other[rows] for other in accumulator.resampled(count_resamples(outputs.size)))

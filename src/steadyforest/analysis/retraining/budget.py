@@ -182,15 +182,16 @@ class Candidates:
     def __init__(self, old: Model, fresh: Model, dataset: Dataset, n_threads: int) -> None:
         assert old.bags is not None
         self.old, self.fresh, self._dataset, self._n_threads = old, fresh, dataset, n_threads
-        weights, n_slots = old.bags.row_weights, old.target.n_slots
-        self._all = monitored_rows(weights, n_slots)
-        self._rows = monitored_rows(weights * ~old.bags.oob_excluded, n_slots)
+        weights = old.bags.row_weights
+        self._all = monitored_rows(weights, dataset)
+        self._rows = monitored_rows(weights * ~old.bags.oob_excluded, dataset)
         self._weights = np.ones(len(weights)) if dataset.weights is None else dataset.weights
         self._leaves_rows_out, self._unit = old.bags.leave_rows_out, 1.0
         if not old.target.has_classes:
             unit = power_of_two(np.abs(dataset.y).max())
-            variance = np.cov(dataset.y[0] / unit, aweights=self._weights, ddof=0)
-            self._unit = float(np.sqrt(variance) or 1.0) * unit
+            mean = np.full((dataset.n_rows, 1), np.average(dataset.y[0] / unit, 0, self._weights))
+            sizes = old.target.noise_reference(dataset.y[0] / unit, mean, self._weights)[:, 0]
+            self._unit = float(np.sqrt(np.average(sizes**2, 0, self._weights)) or 1.0) * unit
 
     @cached_property
     def _out_of_bag(self) -> Forecast | None:
@@ -302,8 +303,9 @@ class Candidates:
         """Tell whether the better model's gain is both large and beyond sampling noise."""
         if len(worse) < _FEWEST_ROWS:
             return False
-        loss = metric_for(worse.target, worse.target.squared_loss)
-        found, power = paired_change(loss, worse, better), 1 if worse.target.has_classes else 2
+        loss = metric_for(worse.target, worse.target.loss_name)
+        found = paired_change(loss, worse, better)
+        power = 2 if loss.name == "root_mean_squared_error" else 1
         first, second, most = (
             (value / self._unit) ** power
             for value in (found["old"], found["new"], no_skill(worse, loss))

@@ -12,6 +12,7 @@ from steadyforest.analysis.noise import foreign
 from steadyforest.analysis.retraining.budget import paired_change
 from steadyforest.analysis.validation.drift import drift_table, drifted_as_html, drifted_as_text
 from steadyforest.data.dataset import encode_groups, encode_weights
+from steadyforest.data.exposure import check_exposure, per_unit
 from steadyforest.data.matrix import Matrix
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
@@ -167,7 +168,14 @@ class Comparison:
 
 
 def compare(
-    old: Any, new: Any, X: Any, y: Any = None, *, sample_weight: Any = None, groups: Any = None
+    old: Any,
+    new: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    exposure: Any = None,
 ) -> Comparison:
     """Say which decisions a new model would change, and whether it is better.
 
@@ -185,6 +193,8 @@ def compare(
     sample_weight, groups : array_like, optional
         How much each row counts in churn and scores, and which rows belong together, which widens
         the intervals.
+    exposure : array_like, optional
+        That of each row, if y is given and the models were fitted with exposure.
 
     Returns
     -------
@@ -205,17 +215,31 @@ def compare(
     >>> bool(found.metrics.loc["accuracy", "low"] > 0)
     True
     """
-    return comparison_of(Side.of(old, X), Side.of(new, X), X, y, sample_weight, groups)
+    return comparison_of(Side.of(old, X), Side.of(new, X), X, y, sample_weight, groups, exposure)
 
 
 def comparison_of(
-    old: Side, new: Side, X: Any, y: Any, weights: Any, groups: Any, labelled: Any = None
+    old: Side,
+    new: Side,
+    X: Any,
+    y: Any,
+    weights: Any,
+    groups: Any,
+    exposure: Any,
+    labelled: Any = None,
 ) -> Comparison:
     """Compare the two. `y` is for the rows that are marked as `labelled`, or else for all."""
     joint, n_rows = target_of_both(old.target, new.target), len(old.outputs)
+    if y is not None:
+        check_exposure(joint, exposure, weights)
     weights, groups = encode_weights(weights, n_rows), encode_groups(groups, n_rows)
     labelled = np.ones(n_rows, bool) if labelled is None else labelled
     truth = None if y is None else _truth(joint, y, int(labelled.sum()))
+    if truth is not None and exposure is not None:
+        totals = np.zeros((1, n_rows))
+        totals[0, labelled] = truth
+        rates, weights, _ = per_unit(totals, weights, exposure)
+        truth = rates[0, labelled]
     shared = (
         2 * len(old.trees() & new.trees()) / (old.accumulator.n_members + new.accumulator.n_members)
     )
@@ -231,9 +255,9 @@ def comparison_of(
         flows = pd.crosstab(*(rows[side].reset_index(drop=True) for side in ("old", "new")))
     else:
         among = slice(None) if truth is None else labelled
-        values = joint.noise_reference(truth, old.outputs[among])[:, 0]
         counts = None if weights is None else weights[among]
-        spread = _size(values - np.average(values, weights=counts), counts) or np.nan
+        reference = joint.noise_reference(truth, old.outputs[among], counts)[:, 0]
+        spread = _size(reference, counts) or np.nan
         churn, seed_churn = (_size(rows[k], weights) / spread for k in ("change", "seed_se"))
     drift = drift_table(old.fitted, old.matrix, old.X) if old.fitted else None
     found = Comparison(churn, seed_churn, rows, flows, drift, joint)
@@ -252,6 +276,8 @@ def target_of_both(old: Task, new: Task) -> Task:
         raise ValueError(f"The old model is for {old.task}, and the new one for {new.task}.")
     if max(old.n_outputs, new.n_outputs) > 1:
         raise ValueError("compare takes models of one target. Fit a model for each output.")
+    if (old.exposure is None) != (new.exposure is None):
+        raise ValueError("One model predicts for a unit of exposure, and the other a whole total.")
     if old.name and new.name and old.name != new.name:
         notify(f"The old model predicts {old.name!r}, and the new one {new.name!r}.")
     joint = new.including(old)
@@ -265,6 +291,7 @@ def _truth(joint: Task, y: Any, n_rows: int) -> Any:
     if given.n_outputs > 1:
         raise ValueError(f"y has {given.n_outputs} outputs, but the models have one.")
     joint.check_labels_of(given)
+    joint.check_values(encoded, y)
     return given.restore(encoded)
 
 

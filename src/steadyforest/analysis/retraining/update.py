@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from steadyforest.model.bags import resolve_seed
 from steadyforest.model.drift import warn_of_drift
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.model.fitted import FittedForest, HoldsFit, get_fitted, set_fitted
+from steadyforest.tasks.amounts import with_loss_of
 from steadyforest.training.dask.client import is_partitioned
 from steadyforest.training.fit import fit, score_out_of_bag
 from steadyforest.training.method import with_groups
@@ -37,6 +39,7 @@ def update(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    exposure: Any = None,
     random_state: Any = None,
 ) -> Any:
     """Learn from today's table while changing at most a given share of a model's decisions.
@@ -55,8 +58,9 @@ def update(
         classes, and lack some of the old rows.
     max_churn : float, default=0.01
         The share of decisions that may change, at the model's threshold. In regression, the root
-        mean square change of a prediction, as a share of the target's SD.
-    sample_weight, groups : array_like, optional
+        mean square change of a prediction, as a share of the target's SD or, for counts and
+        amounts, of its mean.
+    sample_weight, groups, exposure : array_like, optional
         As in `fit`, for all of today's rows.
     random_state : int, optional
         The seed of the new trees. By default it follows from the model's.
@@ -91,7 +95,7 @@ def update(
         raise ValueError(f"max_churn is a share, such as 0.01 for 1%, and not {max_churn!r}.")
     if is_partitioned(X):
         raise ValueError("An update needs the table in memory. Pass X.compute() and y.compute().")
-    dataset, matches = _read(fitted, X, y, sample_weight, groups)
+    dataset, matches = _read(fitted, X, y, sample_weight, groups, exposure)
     method, n_threads = recipe_of(model).method, fitted.n_threads
     was_whole = fitted.model.bags is not None and fitted.model.bags.groups is not None
     dataset = with_groups(dataset, X, groups, True, was_whole or method.bags_found_groups)
@@ -122,7 +126,13 @@ def update(
         "rows_added": None if matches is None else int((matches.places < 0).sum()),
     } | both.scores(updated)
     _tell(record, both)
-    result = replace(fresh, model=updated, update=record)
+    # Intervals stay those of the fit that has most of the members.
+    errors = (
+        fresh.errors
+        if 2 * n_new > old.n_members or fresh.schema != fitted.schema
+        else fitted.errors
+    )
+    result = replace(fresh, model=updated, update=record, errors=errors or fresh.errors)
     if (scored := vars(model).get("oob_score")) and record["rows_scored"]:
         metric = scored if callable(scored) else None
         result = replace(result, out_of_bag=score_out_of_bag(result, metric))
@@ -151,15 +161,20 @@ def updatable(model: Any) -> FittedForest:
 
 
 def _read(
-    fitted: FittedForest, X: Any, y: Any, weights: Any, groups: Any
+    fitted: FittedForest, X: Any, y: Any, weights: Any, groups: Any, exposure: Any
 ) -> tuple[Dataset, Matches | None]:
     schema, target, bags = fitted.schema, fitted.target, fitted.model.bags
-    known = dataset = read_dataset(X, y, weights, groups, task_type=type(target), schema=schema)
+    if (exposure is None) != (target.exposure is None):
+        had = "without exposure. Leave it out" if exposure is not None else "with exposure. Give it"
+        raise ValueError(f"The model was fitted {had} for today's rows too (--exposure).")
+    read = partial(read_dataset, X, y, weights, groups, task_type=type(target), exposure=exposure)
+    known = dataset = read(schema=schema)
+    known.check_for(target, y)
     if known.target.n_outputs > 1:
         raise ValueError(f"y has {known.target.n_outputs} outputs, but the model has one.")
     if (wider := wider_schema(schema, X)) != schema:
-        dataset = read_dataset(X, y, weights, groups, task_type=type(target), schema=wider)
-    dataset = with_classes_of(dataset, target)
+        dataset = read(schema=wider)
+    dataset = with_classes_of(replace(dataset, target=with_loss_of(target, dataset.target)), target)
     if dataset.target.n_slots > target.n_slots and (target.threshold, target.chosen) != (None,) * 2:
         new = [one for one in dataset.target.output_names() if one not in target.output_names()]
         raise ValueError(
@@ -173,7 +188,8 @@ def _read(
         )
     if bags and groups is None and bags.groups is not None and not bags.found_by:
         raise ValueError("The model was fitted with groups. Give them for today's rows (--groups).")
-    if bags and weights is None and bags.weights is not None and np.ptp(bags.weights):
+    has_weights = weights is not None or exposure is not None
+    if bags and not has_weights and bags.weights is not None and np.ptp(bags.weights):
         raise ValueError(
             "The model was fitted with weights. Give them for today's rows (--weights), even if "
             "they are all 1."

@@ -1,6 +1,6 @@
 """A model's scores, each with how far the seed and the rows at hand could move it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,8 @@ from steadyforest.analysis.validation.drift import drift_in, drifted_as_html, dr
 from steadyforest.analysis.validation.leaks import warn_of_leaks
 from steadyforest.analysis.validation.scoring import (
     column_for,
+    interval_table,
+    lift_table,
     score_tables,
     segments_of,
     threshold_table,
@@ -27,9 +29,15 @@ from steadyforest.tasks.classification import decision_in_words
 from steadyforest.tasks.intervals import LEVEL
 from steadyforest.tasks.metrics import Metric, all_metrics, count_resamples, metric_for
 from steadyforest.tasks.scores import Predicted
-from steadyforest.training.features import relearned
 from steadyforest.training.method import Method
-from steadyforest.training.time_order import later_than, periods_of, time_column, times_in
+from steadyforest.training.time_order import (
+    fit_to_earlier,
+    later_than,
+    notice_range,
+    periods_of,
+    time_column,
+    times_in,
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,6 +60,13 @@ class Performance:
     thresholds : DataFrame or None
         For two classes, by threshold: the share `flagged`, `recall`, `precision`,
         `false_positive_rate` and `churn`.
+    lift : DataFrame or None
+        For counts and amounts, by tenth of the exposure from the lowest prediction up: the `rows`,
+        the `observed` and `predicted` means, the `lift` over the mean of all, and
+        `actual_over_expected` with its `low`, `high` and `seed_sd`.
+    intervals : DataFrame or None
+        For a model with prediction intervals, by the coverage that is asked for: the share of rows
+        that is `covered`, its sampling interval from `low` to `high`, and the mean `width`.
     churn : float
         The expected share of rows on which two seeds decide differently. NaN unless for classes.
     pos_label, threshold
@@ -82,20 +97,34 @@ class Performance:
     drift: pd.DataFrame | None = None
     later: str | None = None
     interpolation: "Performance | None" = None
+    lift: pd.DataFrame | None = None
+    intervals: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         table = self.metrics.to_string(float_format="{:.4g}".format)
         beside = [f"\nInterpolation: {self.interpolation!r}"] if self.interpolation else []
-        return "\n".join([self._title, table, *drifted_as_text(self.drift), *beside])
+        return "\n".join(
+            [self._title, table, *self._on_intervals, *drifted_as_text(self.drift), *beside]
+        )
 
     def _repr_html_(self) -> str:
         table = self.metrics.rename_axis(columns=self._title)
         beside = self.interpolation and f"<p>Interpolation:</p>{self.interpolation._repr_html_()}"
         return (
             table.to_html(float_format="{:.4g}".format)
+            + "".join(f"<p>{it}</p>" for it in self._on_intervals)
             + drifted_as_html(self.drift)
             + (beside or "")
         )
+
+    @property
+    def _on_intervals(self) -> list[str]:
+        if self.intervals is None or 0.9 not in self.intervals.index:
+            return []
+        covered, *_, width = self.intervals.loc[0.9]
+        return [
+            f"90% prediction intervals cover {covered:.1%}, and are {width:.4g} wide on average."
+        ]
 
     @property
     def _title(self) -> str:
@@ -114,6 +143,7 @@ def evaluate(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    exposure: Any = None,
     metric: Any = None,
 ) -> Performance:
     """Score a forest, and say how far the seed and the rows at hand could move each score.
@@ -121,7 +151,8 @@ def evaluate(
     For classes the scores are `accuracy`, `balanced_accuracy`, `recall`, `precision`, `roc_auc`,
     `average_precision`, `brier_score`, `log_loss` and `calibration_error`. They follow the model's
     `threshold` and `pos_label`; of more than two classes they are means over classes. For numbers
-    they are `r2`, `root_mean_squared_error` and `mean_absolute_error`. Survival has its
+    they are `r2`, `root_mean_squared_error` and `mean_absolute_error`. Counts and amounts have
+    `deviance_explained`, `mean_deviance`, `gini` and `actual_over_expected` too. Survival has its
     concordance, and several outputs their accuracy or R².
 
     Where the table has a date and neighbours in time share their errors, the scores of the training
@@ -141,6 +172,8 @@ def evaluate(
     sample_weight, groups : array_like, optional
         How much each row counts, and which rows belong together, which widens the intervals.
         Training rows have those that they were fitted with.
+    exposure : array_like, optional
+        That of each row of X, if the model was fitted with exposure.
     metric : str, scorer or function, optional
         One more score: a scikit-learn scorer or its name, or ``metric(y_true, y_pred)``.
 
@@ -165,7 +198,7 @@ def evaluate(
         by = X[by]  # before a pipeline changes it, and with categories that the model lacks
     check_out_of_bag(model, X, y)
     model, X = last_step(model, X)
-    evaluation = evaluation_of(model, X, y, sample_weight, groups)
+    evaluation = evaluation_of(model, X, y, sample_weight, groups, exposure)
     labels = None if by is None else column_for(by, evaluation)
     metrics = metrics_with(evaluation, metric)
     warn_of_leaks(evaluation.dataset)
@@ -189,9 +222,12 @@ def performance_in(
     accumulator: VoteAccumulator,
     metrics: Sequence[Metric],
     by: pd.Series | None = None,
-    thresholds: bool = True,
+    in_full: bool = True,
 ) -> Performance:
-    """Score the evaluation's rows from their votes. `by` has a segment for each row."""
+    """Score the evaluation's rows from their votes. `by` has a segment for each row.
+
+    The tables of thresholds, lift and intervals are made only `in_full`.
+    """
     places, rows = evaluation.scored(accumulator)
     _check_coverage(evaluation, rows)
     target = rows.target
@@ -202,13 +238,16 @@ def performance_in(
         if (accumulator.counts > 1).any()
         else 0
     )
-    reseeded = (outputs[places] for outputs in accumulator.resampled(n_seeds))
+
+    def reseeded() -> Iterator[Floats]:
+        return (outputs[places] for outputs in accumulator.resampled(n_seeds))
+
     absent = 1 - accumulator.counts[places].mean() / accumulator.n_members
     subsets: list[Any] = [slice(None), *parts.values()]
     overall, *tables = score_tables(
         rows,
         metrics,
-        reseeded,
+        reseeded(),
         subsets,
         absent,
         bool(evaluation.later),
@@ -223,7 +262,7 @@ def performance_in(
         table,
         overall,
         segments,
-        threshold_table(accumulator, places, rows) if target.is_binary and thresholds else None,
+        threshold_table(accumulator, places, rows) if target.is_binary and in_full else None,
         mean_flips(flips, rows.weights),
         target.pos_label,
         target.threshold,
@@ -231,6 +270,8 @@ def performance_in(
         evaluation.out_of_bag,
         rows,
         later=evaluation.later,
+        lift=lift_table(rows, reseeded()) if target.power and in_full else None,
+        intervals=interval_table(evaluation, accumulator.means, places) if in_full else None,
     )
 
 
@@ -296,12 +337,11 @@ def on_later_rows(evaluation: Evaluation, method: Method) -> Evaluation | None:
     times = times_in(dataset, column)
     last = later_than(times)
     is_later = times > last
-    dataset = relearned(dataset, np.flatnonzero(~is_later))
-    past = dataset.take(np.flatnonzero(~is_later))
-    if past.groups is not None and model.usable_bags().groups is None:
-        past = replace(past, groups=None)
-    refit = replace(method.to_extend(model), size=model.n_members, verbose=False)
-    fitted = refit.fit(refit.prepare(past, evaluation.n_threads), model.seed, evaluation.n_threads)
+    if model.usable_bags().groups is None:
+        dataset = replace(dataset, groups=None)
+    refit = replace(method.to_extend(model), size=model.n_members, verbose=False).with_intervals()
+    fitted, dataset = fit_to_earlier(refit, dataset, ~is_later, model.seed, evaluation.n_threads)
+    notice_range(dataset.take(np.flatnonzero(~is_later)), dataset.y[:, is_later])
     later = dataset.take(np.flatnonzero(is_later))
     errors = model.target.perfect_outputs(later.y) - fitted.outputs(later.matrix)
     periods = np.zeros(dataset.n_rows, np.int64)
@@ -309,7 +349,11 @@ def on_later_rows(evaluation: Evaluation, method: Method) -> Evaluation | None:
     cut = str(values_as_given(model.schema, column, np.array([last]))[0])
     cut = cut.removesuffix(" 00:00:00").removesuffix(".0")
     return Evaluation(
-        replace(fitted, name=evaluation.fitted.name, provenance=evaluation.fitted.provenance),
+        replace(
+            fitted.with_target(model.target),
+            name=evaluation.fitted.name,
+            provenance=evaluation.fitted.provenance,
+        ),
         replace(dataset, groups=periods),
         False,
         ~is_later,

@@ -15,14 +15,15 @@ from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.model.noise import mean_flips, row_noise
-from steadyforest.tasks.intervals import interval, sd
+from steadyforest.tasks.intervals import interval, sd, standard_error
 from steadyforest.tasks.metrics import Metric, metric_for, no_skill, without_vote_noise
-from steadyforest.tasks.scores import Estimate, Predicted
+from steadyforest.tasks.scores import Estimate, Predicted, mean_over
 
 _COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
-_WITHOUT_BASELINE = ("recall", "precision", "calibration_error")
+_WITHOUT_BASELINE = ("recall", "precision", "calibration_error", "actual_over_expected")
 _SEEDS_FOR_ALL_SEGMENTS, _FEWEST_SEEDS = 1000, 12
 _ROUND = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+_COVERAGES = (0.5, 0.8, 0.9, 0.95)
 _THRESHOLD_COLUMNS = ["flagged", "recall", "precision", "false_positive_rate", "churn"]
 _MOST_VALUES, _RANGES, _MOST_SEGMENTS = 12, 4, 60
 
@@ -194,3 +195,52 @@ def _quartiles(values: pd.Series) -> tuple[Ints, list[str]]:
     if len(set(names)) < len(names):
         names = [f"{low} to {high}" for low, high in ends.itertuples(index=False)]
     return codes, names
+
+
+def tenths_of(rows: Predicted) -> list[Ints]:
+    """Return the rows in ten parts of equal weight, by rising prediction. Ties stay together."""
+    ranks = np.unique(rows.outputs[:, 0], return_inverse=True)[1]
+    weights = np.bincount(ranks, rows.shares)
+    tenths = np.minimum(((weights.cumsum() - weights / 2) * 10).astype(np.int64), 9)[ranks]
+    return [np.flatnonzero(tenths == tenth) for tenth in np.unique(tenths)]
+
+
+def lift_table(rows: Predicted, reseeded: Iterable[Floats]) -> pd.DataFrame:
+    """Set what happened beside what was expected, for each tenth of the rows."""
+    parts, ratio = tenths_of(rows), metric_for(rows.target, "actual_over_expected")
+    overall, lines = (rows.shares * rows.truth).sum() or np.nan, []
+    for part, table in zip(parts, score_tables(rows, [ratio], reseeded, parts), strict=True):
+        own, figures = rows.take(part), table.iloc[0]
+        observed, predicted = (own.shares @ it for it in (own.truth, own.outputs[:, 0]))
+        line = {"rows": len(part), "observed": observed, "predicted": predicted}
+        line |= {"lift": observed / overall, ratio.name: figures["value"]}
+        lines.append(line | figures[["low", "high", "seed_sd"]].to_dict())
+    return pd.DataFrame(lines, pd.RangeIndex(1, len(lines) + 1, name="decile"))
+
+
+def interval_table(evaluation: Evaluation, outputs: Floats, places: Ints) -> pd.DataFrame | None:
+    """Measure the model's prediction intervals on the rows at `places`. `outputs` are of all."""
+    fitted, dataset, lines = evaluation.fitted, evaluation.dataset, {}
+    if not fitted.has_intervals or (fitted.target.exposure and dataset.exposure is None):
+        return None
+    in_bag = evaluation.model.usable_bags().membership() if evaluation.out_of_bag else None
+    truth, weights = dataset.totals[places], evaluation.weights
+    if weights is not None:
+        weights = weights[places] / (1 if dataset.exposure is None else dataset.exposure[places])
+    groups = None if evaluation.groups is None else evaluation.groups[places]
+    rows = Predicted(fitted.target, truth, outputs[places], weights, groups)
+    outputs = np.where(np.isnan(outputs), outputs[places[0]], outputs)
+    for coverage in _COVERAGES:
+        try:
+            ends = fitted.intervals_around(
+                dataset.matrix, outputs, coverage, dataset.exposure, in_bag
+            )
+        except ValueError:  # There were too few rows for so high a coverage.
+            break
+        low, high = ends[places].T
+        found = mean_over(rows, (low <= truth) & (truth <= high))
+        assert found.influence is not None
+        reach = interval(rows, found, standard_error(rows, found.influence), "share")
+        lines[coverage] = (found.value, *reach, mean_over(rows, high - low).value)
+    table = pd.DataFrame.from_dict(lines, "index", columns=["covered", "low", "high", "width"])
+    return table.rename_axis("coverage") if lines else None

@@ -15,7 +15,14 @@ from steadyforest.io.export.onnx_features import derived_columns, refuse_text
 from steadyforest.io.export.onnx_trees import FIRST_CODE, Graph, mean_of_leaves
 from steadyforest.kernels.arrays import Ints
 from steadyforest.model.fitted import exportable
-from steadyforest.tasks.calibration import TRACE, Calibration, LinearCalibration, LogitCalibration
+from steadyforest.tasks.calibration import (
+    TRACE,
+    Calibration,
+    ExponentialCalibration,
+    LinearCalibration,
+    LogitCalibration,
+    PowerCalibration,
+)
 
 if TYPE_CHECKING:
     import onnx
@@ -163,6 +170,14 @@ def _calibrated(graph: Graph, means: str, calibration: Calibration, target: Task
         return graph.add(
             "Min", graph.add("Max", line, calibration.bounds[0]), calibration.bounds[1]
         )
+    if isinstance(calibration, PowerCalibration):
+        assert calibration.bounds is not None
+        if not isinstance(calibration, ExponentialCalibration):
+            means = graph.add("Log", graph.add("Max", means, calibration.bounds[0]))
+        in_logs = LinearCalibration(
+            calibration.slopes, calibration.offsets, np.log(calibration.bounds)
+        )
+        return graph.add("Exp", _calibrated(graph, means, in_logs, target))
     sizes = np.diff(target.slot_bounds)
     logs = means
     if not isinstance(calibration, LogitCalibration):

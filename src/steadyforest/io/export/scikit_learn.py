@@ -15,7 +15,7 @@ from sklearn.ensemble import (
     StackingClassifier,
     StackingRegressor,
 )
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -32,7 +32,13 @@ from steadyforest.estimators.interop import (
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.fitted import exportable
 from steadyforest.model.forest import Model
-from steadyforest.tasks.calibration import TRACE, Calibration, LinearCalibration, SoftmaxCalibration
+from steadyforest.tasks.calibration import (
+    TRACE,
+    Calibration,
+    LinearCalibration,
+    PowerCalibration,
+    SoftmaxCalibration,
+)
 
 
 def to_sklearn(model: Any, X: Any = None) -> Any:
@@ -137,6 +143,17 @@ def _with_calibration(forest: Any, calibration: Calibration, model: Model) -> An
     [slope], offsets, n_rows = calibration.slopes, calibration.offsets, max(target.n_slots, 2)
     rows = np.zeros((n_rows, schema.n_columns))
     rows = pd.DataFrame(rows, columns=list(schema.names)) if schema.names else rows
+    if isinstance(calibration, PowerCalibration):
+        assert calibration.bounds is not None
+        low, high = calibration.bounds[:, 0]
+        # Mean votes are clipped where the outputs would be, and then the map is a plain power.
+        ends = np.exp(np.clip((np.log([low, high]) - offsets) / slope, np.log(low), 700))
+        clip = FunctionTransformer(np.clip, kw_args={"a_min": ends[0], "a_max": ends[1]})
+        last = make_pipeline(clip, FunctionTransformer(np.log), PoissonRegressor())
+        stack = StackingRegressor([("forest", forest)], last, cv="prefit").fit(rows, [1.0, 1.0])
+        stack.final_estimator_[-1].coef_ = np.array([slope])
+        stack.final_estimator_[-1].intercept_ = float(offsets[0])
+        return stack
     if isinstance(calibration, LinearCalibration):
         last = make_pipeline(StandardScaler(), FunctionTransformer(np.clip), LinearRegression())
         low, high = (-np.inf, np.inf) if calibration.bounds is None else calibration.bounds[:, 0]

@@ -19,6 +19,7 @@ from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
+from steadyforest.model.intervals import Intervals, Ladder
 from steadyforest.model.leaf_refit import MOST_SHARPNESS, Smoothing
 from steadyforest.model.profile import QUANTILES, Profile
 from steadyforest.tasks.survival import Survival
@@ -121,6 +122,11 @@ def _fits(it: Feature, schema: Schema) -> bool:
 def check_target(target: Task) -> None:
     require(_is_count(target.n_outputs, 1, MAX_SLOTS), "the number of outputs is impossible")
     require(target.name is None or type(target.name) is str, "the target's name is not text")
+    require(
+        isinstance(target.exposure, str | None)
+        and (target.power == 0 or (1 <= target.power <= 2 and target.n_outputs == 1)),
+        "the target's loss is impossible",
+    )
     if target.classes is not None:
         require(
             type(target.classes) is tuple
@@ -287,6 +293,11 @@ def check_model(model: Model) -> None:
         require((slopes > 0).all(), "the calibration is not monotone")
         if calibration.bounds is not None:
             require_array(calibration.bounds, np.float64, (2, len(slopes)), "bounds")
+    if model.target.power:
+        bounds = calibration.bounds if calibration else None
+        require(
+            bounds is not None and np.all(np.greater(bounds, 0)), "predictions are not positive"
+        )
 
 
 def _check_smoothing_of(model: Model, smoothing: Smoothing) -> None:
@@ -332,6 +343,24 @@ def check_survival(target: Survival) -> None:
 def check_conformity(conformity: Conformity) -> None:
     scores = require_array(conformity.conformity_scores, np.float64, (None,), "conformity scores")
     require_array(conformity.cumulative, np.float64, scores.shape, "their weights")
+
+
+def check_intervals(found: Intervals, model: Model) -> None:
+    width, scales = model.schema.width, found.scale_model
+    columns = require_array(found.columns, np.int64, (None,), "the intervals' columns")
+    require(
+        type(found) is Intervals
+        and np.isin(columns, np.arange(width)).all()
+        and _is_count(found.time_column, 0, width - 1)
+        and (scales is None or (type(scales) is Model and scales.schema.width == len(columns) + 1))
+        and type(found.usual) is Ladder,
+        "the intervals do not match the model",
+    )
+    for ladder in filter(None, (found.usual, found.later)):
+        n_strata = len(require_array(ladder.borders, np.float64, (None,), "strata")) + 1
+        n_steps = len(require_array(ladder.coverages, np.float64, (None,), "coverages"))
+        require_array(ladder.ends, np.float32, (n_steps or -1, n_strata, 2), "interval ends")
+        require_array(ladder.bounds, np.float64, (2,), "the target's bounds")
 
 
 def check_imputation(imputation: Imputation) -> None:

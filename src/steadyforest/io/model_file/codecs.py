@@ -26,13 +26,14 @@ from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
+from steadyforest.model.intervals import Intervals, Ladder
 from steadyforest.model.leaf_refit import Smoothing
 from steadyforest.model.profile import Profile, Shares
+from steadyforest.tasks.amounts import Amounts
 from steadyforest.tasks.calibration import (
+    CALIBRATIONS,
     Calibration,
     LinearCalibration,
-    LogitCalibration,
-    SoftmaxCalibration,
     calibration_type,
 )
 from steadyforest.tasks.classification import Classification
@@ -58,12 +59,12 @@ def _by_fields(tag: str, kind: type) -> Codec:
     return Codec(tag, (kind,), lambda it: {f.name: getattr(it, f.name) for f in fields(it)}, kind)
 
 
-def _read_target(n_outputs: int, classes: Any, name: str | None) -> Task:
-    return (
-        Regression(n_outputs, None, name)
-        if classes is None
-        else Classification(n_outputs, classes, name)
-    )
+def _read_target(
+    n_outputs: int, classes: Any, name: str | None, exposure: str | None = None, power: float = 0.0
+) -> Task:
+    if classes is not None:
+        return Classification(n_outputs, classes, name)
+    return (Amounts if power else Regression)(n_outputs, None, name, exposure=exposure, power=power)
 
 
 def _write_target(target: Task) -> dict[str, Any]:
@@ -173,7 +174,15 @@ CODECS = [
     _by_fields("level-count", LevelCount),
     _by_fields("level-pair", LevelPair),
     _by_fields("text-features", TextFeatures),
-    Codec("target", (Classification, Regression), _write_target, _read_target, checks.check_target),
+    _by_fields("intervals", Intervals),  # These two are checked with their model.
+    _by_fields("ladder", Ladder),
+    Codec(
+        "target",
+        (Classification, Regression, Amounts),
+        lambda it: _write_target(it) | {"exposure": it.exposure, "power": it.power},
+        _read_target,
+        checks.check_target,
+    ),
     Codec(
         "survival-target",
         (Survival,),
@@ -198,7 +207,7 @@ CODECS = [
     ),
     Codec(  # It is checked with the model that it belongs to.
         "mean-calibration",
-        (LinearCalibration, SoftmaxCalibration, LogitCalibration),
+        CALIBRATIONS,
         lambda it: {"slopes": it.slopes, "offsets": it.offsets, "bounds": it.bounds},
         lambda slopes, offsets, bounds=None: LinearCalibration(slopes, offsets, bounds),
     ),

@@ -8,7 +8,12 @@ import numpy as np
 
 import steadyforest
 from steadyforest._utils.checks import changed_parameters, notify
-from steadyforest.io.model_file.checks import check_leaf_samples, check_profile, require
+from steadyforest.io.model_file.checks import (
+    check_intervals,
+    check_leaf_samples,
+    check_profile,
+    require,
+)
 from steadyforest.io.model_file.container import refuse_unknown
 from steadyforest.model.fitted import (
     Fit,
@@ -41,6 +46,8 @@ def _write_forest(fitted: FittedForest) -> State:
         state["_provenance"] = fitted.provenance
     if fitted.profile is not None:
         state["_profile"] = fitted.profile
+    if fitted.errors is not None:
+        state["_intervals"] = fitted.errors
     if fitted.update is not None:
         state["_update"] = fitted.update
     if fitted.grown_with:
@@ -78,6 +85,9 @@ def _forest_fields(state: State) -> State:
     )
     if (profile := state.pop("_profile", None)) is not None:
         check_profile(profile, model.schema)
+    if (errors := state.pop("_intervals", None)) is not None:
+        check_intervals(errors, model)
+    fields["errors"] = errors
     return fields | {"provenance": provenance, "profile": profile, "update": update}
 
 

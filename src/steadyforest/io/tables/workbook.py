@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import MergedCellsNotLoaded, MergedCellsNotSupported, CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotLoaded,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from steadyforest._utils.text import listed
 from steadyforest.io.tables.grid import Grid

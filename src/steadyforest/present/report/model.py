@@ -35,7 +35,7 @@ from steadyforest.present.report.page import (
     table,
     to_repeat,
 )
-from steadyforest.present.report.performance import decisions, performance
+from steadyforest.present.report.performance import backtest_section, decisions, performance
 from steadyforest.present.scores import Evaluated, Result, about, score_listing
 from steadyforest.tasks.classification import decision_in_words
 
@@ -168,6 +168,7 @@ def model_page(
     shown_model = replace(model, schema=_hiding_rare_levels(evaluation.dataset))
     sections: dict[str, list[Block]] = {
         "How well it predicts": performance(leading),
+        **backtest_section(evaluated.backtest),
         **decisions(leading, importance),
         **({out_of_bag: [listing(score_listing(result))]} if test else {}),
         **({} if leading.evaluation.out_of_bag or later else {"Drift": drift_section(drift)}),

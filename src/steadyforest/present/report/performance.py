@@ -22,12 +22,19 @@ from steadyforest.present.report.page import (
     without_identifiers,
     without_rare_levels,
 )
-from steadyforest.present.scores import Evaluated, score_listing, segment_listing, threshold_listing
-from steadyforest.training.quantiles import FittedQuantiles
+from steadyforest.present.scores import (
+    Evaluated,
+    backtest_listing,
+    gains_listing,
+    interval_listing,
+    lift_listing,
+    score_listing,
+    segment_listing,
+    threshold_listing,
+)
 from steadyforest.training.survival import FittedSurvival
 
 _USUAL = (6.4, 3.4)
-_FEWEST_FOR_INTERVALS = 20
 _MOST_LEVELS = 12
 
 
@@ -97,8 +104,30 @@ def _classification(evaluation: Evaluation, rows: _Rows) -> list[Block]:
 
 
 def _regression(evaluation: Evaluation, rows: _Rows) -> list[Block]:
-    scatter = picture("Residuals", _USUAL, plots.residuals, rows.truth, rows.predicted)
-    return [scatter, *_intervals(evaluation)]
+    found = rows.scores
+    blocks: list[Block] = (
+        [picture("Residuals", _USUAL, plots.residuals, rows.truth, rows.predicted)]
+        if found.lift is None
+        else [
+            "The rows are sorted by their prediction, and cut into tenths. Lift is a tenth's "
+            "observed mean over that of all rows. Where the model is right, actual / expected is "
+            "near 1.",
+            picture("Lift", _USUAL, plots.lift, found),
+            listing(lift_listing(found.lift)),
+        ]
+    )
+    if found.intervals is not None:
+        note = " They were calibrated on these very rows, so only new rows can test them."
+        note = (
+            note * evaluation.out_of_bag
+            + " Counts are whole numbers, so their intervals may cover more than was asked."
+            * (found.lift is not None and not (evaluation.dataset.totals % 1).any())
+        )
+        blocks += [
+            "This is how often the prediction intervals held the true value." + note,
+            listing(interval_listing(found.intervals)),
+        ]
+    return blocks
 
 
 def _survival(evaluation: Evaluation, rows: _Rows) -> list[Block]:
@@ -131,26 +160,6 @@ def _brier_score(fitted: FittedSurvival, evaluation: Evaluation) -> list[Block]:
     ]
 
 
-def _intervals(evaluation: Evaluation) -> list[Block]:
-    fitted, truth = evaluation.fitted, evaluation.truth
-    if not isinstance(fitted, FittedQuantiles):
-        return []
-    if len(fitted.conformity.conformity_scores) < _FEWEST_FOR_INTERVALS:
-        return []
-    in_bag = fitted.model.usable_bags().membership() if evaluation.out_of_bag else None
-    lines = []
-    for coverage in (0.5, 0.8, 0.9, 0.95):
-        low, high = fitted.intervals(evaluation.dataset.matrix, coverage, in_bag).T
-        weights = ~np.isnan(low) * (1 if evaluation.weights is None else evaluation.weights)
-        inside = np.average((low <= truth) & (truth <= high), weights=weights)
-        lines.append((coverage, inside, np.nanmedian(high - low)))
-    note = " They were calibrated on these very rows, so only new rows can test them."
-    return [
-        "Prediction intervals." + note * evaluation.out_of_bag,
-        table(pd.DataFrame(lines, columns=["Promised", "Covered", "Median width"])),
-    ]
-
-
 _BY_TASK: dict[str, Callable[[Evaluation, _Rows], list[Block]]] = {
     "classification": _classification,
     "regression": _regression,
@@ -159,7 +168,9 @@ _BY_TASK: dict[str, Callable[[Evaluation, _Rows], list[Block]]] = {
 
 
 def decisions(evaluated: Evaluated, importance: pd.DataFrame) -> dict[str, list[Block]]:
-    found, sections = evaluated.result.performance, {}
+    found, sections = evaluated.result.performance, dict[str, list[Block]]()
+    if decision := evaluated.decision:
+        sections["The decision"] = [*decision.in_words().values(), listing(gains_listing(decision))]
     if found.thresholds is not None:
         said = (
             f"What predicting {shown(found.pos_label)} from each probability on would do: the "
@@ -167,7 +178,7 @@ def decisions(evaluated: Evaluated, importance: pd.DataFrame) -> dict[str, list[
             "flagged that are of it (precision), the share of the others flagged, and the share of "
             "decisions that another seed would change."
         )
-        sections["Thresholds"] = list[Block]([said, listing(threshold_listing(found))])
+        sections["Thresholds"] = [said, listing(threshold_listing(found))]
     return sections | {"Segments": _segments(evaluated, importance)}
 
 
@@ -193,3 +204,19 @@ def _segments(evaluated: Evaluated, importance: pd.DataFrame) -> list[Block]:
         )
     said += " Rows within a segment are more alike than all rows, so ranking them is often harder."
     return [said, *(listing(segment_listing(result, one)) for one in segments)]
+
+
+def backtest_section(found: pd.DataFrame | None) -> dict[str, list[Block]]:
+    if found is None:
+        return {}
+    season = f" The seasonal mean goes by the {found.attrs['season']}." * bool(
+        found.attrs["season"]
+    )
+    said = (
+        "For each period, a model was fitted to the rows before it. Three simple rules stand "
+        f"beside it.{season} Bias is the mean prediction less the mean outcome."
+    )
+    plot = picture("Backtest", _USUAL, plots.backtest, found)
+    return {
+        "Backtest": [f"{found.attrs['verdict']} {said}", plot, listing(backtest_listing(found))]
+    }

@@ -10,6 +10,7 @@ import numpy as np
 
 from steadyforest._utils.checks import LARGEST, notify, number, whole
 from steadyforest._utils.parallel import in_order
+from steadyforest._utils.text import shown
 from steadyforest.data.dataset import Dataset, class_weights
 from steadyforest.data.levels import declares_any
 from steadyforest.data.task import Task
@@ -28,9 +29,11 @@ from steadyforest.training.dask.survey import (
     whole_table,
 )
 from steadyforest.training.dask.tops import Room, Top, TopGrower
+from steadyforest.training.intervals import fit_intervals
 from steadyforest.training.method import Method, with_groups
 from steadyforest.training.settings import Settings, directions_of
-from steadyforest.training.stopping import FEWEST_TREES, StoppingRule
+from steadyforest.training.steady import with_total
+from steadyforest.training.stopping import FEWEST_TREES, StoppingRule, monitored_rows
 
 _PART_SIZE = "steadyforest.part-size"  # in Dask's configuration
 _USUAL_PART, _MOST_USUAL_PARTS = 64e6, 256
@@ -45,7 +48,7 @@ _MOST_SCORED, _SCORED_PARTS, _SCORED_SHARE = 100_000, 2, 0.2
 _GUIDING_PARTS, _GUIDING_PER_PART, _GUIDING_SHARE = 3, 3000, 0.3
 
 
-def check_for_partitions(method: Method, groups: Any, start: Model | None) -> None:
+def check_for_partitions(method: Method, groups: Any, start: Model | None, exposure: Any) -> None:
     """Refuse what cannot be done whatever the size, so that a trial on few rows tells."""
     if not method.takes_partitions:
         raise ValueError(
@@ -61,6 +64,11 @@ def check_for_partitions(method: Method, groups: Any, start: Model | None) -> No
         raise ValueError(
             "categorical_features does not apply to a Dask DataFrame. Convert those columns with "
             ".astype('category')."
+        )
+    if exposure is not None:
+        raise ValueError(
+            "exposure does not apply to a Dask DataFrame. Divide y by it, give it as "
+            "sample_weight, and name the criterion: that fits the same model."
         )
     if start is not None:
         raise ValueError("warm_start does not apply to a Dask DataFrame. Fit all trees at once.")
@@ -169,6 +177,8 @@ def read_partitions(
     survey, pieces = survey_of(X, y, weights, task, method.settings, method.verbose)
     if survey.n_rows <= rows_in_a_part(survey):
         dataset = whole_table(survey, pieces, method.verbose)
+        dataset = replace(dataset, target=method.task_for(dataset))
+        dataset.check_for(dataset.target, dataset.y[0])
         return method.derive(with_groups(dataset, None, groups, keep, method.bags_found_groups))
     if groups is not False:
         first = whole_table(survey, pieces[:1], False)
@@ -200,6 +210,8 @@ def fit_partitions(
     share = min(max(_GUIDING_PARTS * part / n_rows, _GUIDING_PER_PART / part), _GUIDING_SHARE)
     reader, sample = Reader.sampling(survey, pieces, scored_share + share, method.verbose)
     is_scored = sample.keys <= key_at(scored_share)
+    survey = replace(survey, target=_task_of(method, sample.dataset, survey))
+    sample = sample._replace(dataset=replace(sample.dataset, target=survey.target))
     schema = method.derive(sample.dataset.take(np.flatnonzero(~is_scored))).schema
     survey, reader = replace(survey, schema=schema), replace(reader, schema=schema)
     sample = sample._replace(dataset=sample.dataset.under(schema))
@@ -229,11 +241,19 @@ def fit_partitions(
 
     grower = ClusterGrower(pieces, reader, job, tops, scored._replace(dataset=dataset), seed)
     model, converged = method.grown(grower.grow, dataset, job.weights_of(dataset), n_threads)
+    if model.target.power:  # The total is to be the whole table's, and not the sample's.
+        model = with_total(model, guide, n_threads, float(survey.values[1]))
     assert model.bags is not None
-    kept = Sample(dataset, model.bags)
+    kept, errors = Sample(dataset, model.bags), None
+    if method.with_intervals() is not method:
+        errors = fit_intervals(
+            model, dataset, monitored_rows(model.bags.row_weights, dataset), None, n_threads
+        )
     model = replace(model, bags=None, smoothing=pilot.smoothing, mixture=pilot.mixture)
     profile = Profile.of(model, guide)
-    return FittedForest(model, None, converged, profile=profile, sample=kept, n_threads=n_threads)
+    return FittedForest(
+        model, None, converged, profile=profile, sample=kept, errors=errors, n_threads=n_threads
+    )
 
 
 def _pilot(method: Method, guide: Dataset, n_threads: int) -> Model:
@@ -242,3 +262,14 @@ def _pilot(method: Method, guide: Dataset, n_threads: int) -> Model:
     settings = replace(method.settings, max_samples=n_draws)
     single = replace(method, settings=settings, size=1, verbose=False)
     return single.fit(single.prepare(guide, n_threads), 0, n_threads).model
+
+
+def _task_of(method: Method, sample: Dataset, survey: Survey) -> Task:
+    """Choose the loss by the sample, and check it against the whole table's least value."""
+    target = method.task_for(sample)
+    if target.power and (survey.values[0] < 0 or (survey.values[0] == 0 and target.power == 2)):
+        raise ValueError(
+            f"The target {shown(target.subject)} holds {survey.values[0]:g}, for which this "
+            "deviance is not defined. Drop those rows, or use the criterion 'squared_error'."
+        )
+    return target
