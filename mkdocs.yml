@@ -10,6 +10,8 @@ nav:
       - Dates and text: derived-columns.md
       - Tune a model: tuning.md
       - Validate a model: validation.md
+      - Price claims: claims.md
+      - Backtest a forecast: forecast.md
       - Explain a model: explain.md
       - Select columns: findings.md
       - Retrain a model: retraining.md
@@ -23,6 +25,7 @@ nav:
       - The boosted forest: boosted-forest.md
       - Steady and oblique forests: steady-forest.md
       - Scores and decisions: scores.md
+      - Counts and intervals: amounts.md
       - Explanations and selection: explain-methods.md
       - Updates: retraining-methods.md
       - Benchmarks: benchmarks.md

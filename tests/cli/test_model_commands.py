@@ -117,7 +117,7 @@ def test_quantiles(cli, table):
     )
     assert (found[["quantile_0.1", "quantile_0.9"]] == model.predict(table, [0.1, 0.9])).all().all()
     assert (found[["lower", "upper"]] == model.predict_interval(table, 0.8)).all().all()
-    assert "Median width" in Path("r.html").read_text()
+    assert "Mean width" in Path("r.html").read_text()
 
 
 def test_survival(cli, table):

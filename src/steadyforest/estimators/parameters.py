@@ -18,7 +18,7 @@ _DESCRIPTIONS = {
     "whose leaves hold medians and which tries every cut, whatever max_bins is. Steady, oblique "
     "and boosted regressors take 'squared_error', or a deviance: 'poisson' for counts, 'gamma' for "
     "amounts above 0, or 'tweedie' for amounts with zeros. Their 'auto' takes a deviance if there "
-    "is an exposure, or if the target has many zeros and a long tail.",
+    "is an exposure, or if the target is mostly chance, with many zeros and a long tail.",
     "tweedie_power": "For the criterion 'tweedie': the power of the mean that the variance "
     "follows, from 1.01 (near Poisson) to 1.99 (near Gamma).",
     "splitter": "'best' gives each candidate column its best cut, and 'random' one at random.",

@@ -74,6 +74,15 @@ def content_order(dataset: Dataset) -> Words:
     return mixed(keys + mixed(repeats.to_numpy(np.uint64)))
 
 
+def explained_share(dataset: Dataset) -> float:
+    """Return about how much of the variance of the target's ranks a small forest can explain."""
+    rows = dataset.counted[np.argsort(content_order(dataset)[dataset.counted])[:_MOST_ROWS]]
+    errors = BlockErrors.of(
+        dataset.take(rows).leaving_out(dataset.schema.text), np.arange(len(rows))
+    )
+    return 1 - float((errors.one * errors.other).mean())
+
+
 def is_clear(products: Floats, share_of_rows: float = 1.0) -> bool:
     """Tell whether covariances are beyond chance, and large enough to move a score."""
     if len(products) < 10:

@@ -45,6 +45,7 @@ from steadyforest.training.pilot import (
 )
 from steadyforest.training.pilot_forest import PilotForest
 from steadyforest.training.settings import Settings, by_column_name, make_grower
+from steadyforest.training.shared_errors import explained_share
 from steadyforest.training.sharpness import choose_sharpening
 from steadyforest.training.stopping import (
     MOST_TREES,
@@ -97,6 +98,7 @@ _ERROR_SHARE = 0.1
 # A split in a node of under strength / 4 rows would count for 6% at most, so none is made.
 _NEGLIGIBLE = 4
 _TOTALLED_ROWS = 200_000
+_MOSTLY_CHANCE = 0.4  # the most that is explained of such a target
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,10 @@ class SteadyMethod(Method):
         if self.loss is None:
             return dataset.target
         loss = criterion_by_shape(dataset) if self.loss == "auto" else self.loss
+        # Where the columns tell which rows are zeros, squared error has no trouble with them.
+        by_shape = loss != self.loss and loss in DEVIANCES and dataset.exposure is None
+        if by_shape and explained_share(dataset) > _MOSTLY_CHANCE:
+            loss = "squared_error"
         if loss in DEVIANCES and not dataset.y[:, dataset.counted].any():
             raise ValueError(f"criterion={loss!r} needs a target that is not all 0.")
         return amounts_for(dataset.target, loss, self.tweedie_power)

@@ -65,6 +65,7 @@ def backtest(
         A classifier or regressor of any library, or a pipeline. It is cloned for each period.
         Another library's bare estimator gets dates as days since 1970.
     X, y : table and target
+        All rows, early and late.
     time : str or array_like, optional
         The column of dates or numbers, or each row's time. By default the one column of dates.
     n_splits : int, default=5

@@ -140,7 +140,8 @@ def choose_threshold(
 
     Parameters
     ----------
-    model : fitted forest for two classes
+    model : fitted forest
+        For two classes.
     X, y : table and target, optional
         The rows to judge by. By default the training rows, as `evaluate` scores them.
     cost_fp, cost_fn : float, optional
