@@ -13,7 +13,6 @@ demo: $(VENV)/.core
 	$(BIN)/steadyforest demo
 
 wheel: $(VENV)/.core
-	$(BIN)/steadyforest compile --ship
 	$(BIN)/pip wheel -q --no-deps --wheel-dir dist .
 
 test: $(VENV)/.test
@@ -61,10 +60,10 @@ $(BIN)/uv:
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e .
+	STEADYFOREST_NO_KERNELS=1 $(BIN)/pip install -q -e .
 	$(BIN)/steadyforest compile
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.core
-	$(BIN)/pip install -q -e ".[$*]"
+	STEADYFOREST_NO_KERNELS=1 $(BIN)/pip install -q -e ".[$*]"
 	touch $@

@@ -45,6 +45,7 @@ from .io.export.onnx_model import to_onnx as to_onnx
 from .io.export.scikit_learn import to_sklearn as to_sklearn
 from .io.model_file.saving import load as load
 from .io.model_file.saving import save as save
+from .io.serving import load_predictor as load_predictor
 from .io.tables.reading import read_table as read_table
 from .io.tables.target import profile as profile
 from .model.drift import DriftWarning as DriftWarning

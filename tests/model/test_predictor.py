@@ -9,7 +9,7 @@ import pytest
 
 import steadyforest as sf
 from steadyforest.model.fitted import fitted_forest
-from steadyforest.model.numpy_walk import mean_leaves_in_numpy
+from steadyforest.model.numpy_walk import NumpyForest
 from steadyforest.model.traversal import mean_outputs
 
 
@@ -30,7 +30,9 @@ def test_numpy_and_the_kernel_agree_to_the_bit(stem, task):
     fitted = fitted_forest(getattr(sf, stem + task)(12, random_state=0).fit(X, y))
     model, matrix = fitted.model, fitted.validate_input(table(300, 1)[0])
 
-    found = mean_leaves_in_numpy(model.forest, matrix, model.schema, model.target.n_slots)
+    found = NumpyForest(model.forest, matrix.shape[1], model.target.n_slots).mean_leaves(
+        matrix.astype(float)
+    )
 
     assert model.forest.level_sets.any()
     assert np.array_equal(found, model.mean_votes(matrix))
@@ -43,7 +45,7 @@ def test_numba_is_loaded_only_once_the_work_repays_it(tmp_path):
     )
     code = """
 import sys, numpy as np, steadyforest as sf
-model, rows = sf.load(sys.argv[1]), np.random.default_rng(0).normal(size=(20_000, 2))
+model, rows = sf.load(sys.argv[1]), np.random.default_rng(0).normal(size=(60_000, 2))
 few = model.predict(rows[:20])
 assert "numba" not in sys.modules
 assert np.array_equal(model.predict(rows)[:20], few) and "numba" in sys.modules
@@ -55,5 +57,5 @@ def test_sweeping_small_trees_agrees_with_walking_them():
     X, y = table(1200, 0)
     fitted = fitted_forest(sf.RandomForestRegressor(40, max_depth=4, random_state=0).fit(X, y))
     model, matrix = fitted.model, fitted.validate_input(table(1500, 1)[0])
-    walked = mean_leaves_in_numpy(model.forest, matrix, model.schema, 1)
+    walked = NumpyForest(model.forest, matrix.shape[1], 1).mean_leaves(matrix.astype(float))
     assert np.array_equal(mean_outputs(model.forest, matrix, model.schema, 1), walked)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import signal
 import stat
 import threading
@@ -51,7 +50,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _drafting(target: Path) -> Iterator[BinaryIO]:
-    old, draft = None, target.parent / f".{secrets.token_hex(8)}.part"
+    old, draft = None, target.parent / f".{os.urandom(8).hex()}.part"
     with suppress(FileNotFoundError):
         old = target.stat()
     private = partial(os.open, mode=0o600 if old else 0o666)

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,54 +11,73 @@ from typing import Annotated
 
 from steadyforest.cli.options import flag
 
+# Between them these call each kernel that a fit, its report and its predictions can need.
+_FITS = (
+    "--target amount",
+    "--target label",
+    "--target colour --trees 20 --weights weight",
+    "--target count --exposure weight --trees 20",
+    "--target label --method forest --trees 20",
+)
+
 
 def compile(
     ship: Annotated[
-        bool, flag("Compile into the package, to build a wheel.", None, "--ship", hidden=True)
-    ] = False,
+        Path | None, flag("Compile into this folder, for a wheel.", "DIR", "--ship", hidden=True)
+    ] = None,
 ) -> None:
     """Compile the inner loops now, so that no later fit or prediction waits for that."""
     from steadyforest.present.terminal import notice
 
     if ship:
-        _compile_into_package()
+        _compile_into(ship)
     else:
-        _run_main_job()
+        notice("Compiling takes about a minute, unless it has been done.")
+        _run_main_jobs()
     notice("The kernels are compiled.")
 
 
-def _run_main_job() -> None:
-    """Fit, report on and predict a small table of each task."""
+def _run_main_jobs() -> None:
+    """Fit, report on and predict small tables of each task."""
     import numpy as np
     import pandas as pd
 
     from steadyforest.cli.main import main
 
-    random = np.random.default_rng(0)
-    table = pd.DataFrame(random.normal(size=(600, 3)), columns=["a", "b", "c"])
-    table["colour"] = random.choice(["red", "green", "blue"], len(table))
-    amount = table["a"] + table["b"] + random.normal(size=len(table))
-    for target in (amount, amount > 0):
-        with tempfile.TemporaryDirectory() as folder:
-            rows, model, report = (str(Path(folder, it)) for it in ("t.csv", "m.sf", "r.html"))
-            table.assign(target=target).to_csv(rows, index=False)
-            fit = ["fit", rows, "--model", model, "--report", report]
-            for command in (fit, ["predict", model, rows, "--seed-noise", "--reasons", "2"]):
-                with contextlib.redirect_stdout(io.StringIO()):
-                    if main(command):
-                        raise ValueError("The kernels could not be compiled.")
+    random, size = np.random.default_rng(0), 400
+    table = pd.DataFrame(random.normal(size=(size, 3)), columns=["a", "b", "c"])
+    table["colour"] = random.choice(["red", "green", "blue"], size)
+    table["day"] = pd.date_range("2024", periods=size)
+    table["weight"], table["count"] = random.uniform(0.5, 1, size), random.poisson(1, size)
+    table["amount"] = 2 * table["a"] + table["b"] + random.normal(size=size)
+    table["label"] = table["a"] - table["c"] + random.normal(size=size) > 0
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        table.to_csv("t.csv", index=False)
+        for flags in _FITS:
+            fit = f"fit t.csv {flags} --model m.sf --report r.html"
+            for command in (fit, "predict m.sf t.csv --seed-noise --reasons 2"):
+                with (
+                    contextlib.redirect_stdout(io.StringIO()),
+                    contextlib.redirect_stderr(said := io.StringIO()),
+                ):
+                    status = main(command.split())
+                if status:
+                    raise ValueError(f"The kernels could not be compiled. {said.getvalue()}")
 
 
-def _compile_into_package() -> None:
-    """Compile for each processor level that this machine can run, since compiling runs the code."""
-    from steadyforest.kernels.processors import SHIPPED, feature_string, host_levels
+def _compile_into(folder: Path) -> None:
+    """Compile for each processor level that this machine can run, since compiling runs the code.
 
-    shutil.rmtree(SHIPPED, ignore_errors=True)
-    for level in host_levels():
-        settings = {
-            "NUMBA_CACHE_DIR": str(SHIPPED),
-            "NUMBA_CPU_NAME": level,
-            "NUMBA_CPU_FEATURES": feature_string(level),
-        }
-        command = [sys.executable, "-m", "steadyforest", "compile"]
-        subprocess.run(command, env=os.environ | settings, check=True)
+    A processor of no such level, as on ARM, gets code for its own model alone.
+    """
+    from steadyforest.kernels.processors import feature_string, host_levels
+
+    usual = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    usual["NUMBA_CACHE_DIR"] = str(folder.resolve())
+    levels = [
+        {"NUMBA_CPU_NAME": it, "NUMBA_CPU_FEATURES": feature_string(it)} for it in host_levels()
+    ]
+    command = [sys.executable, "-m", "steadyforest", "compile"]
+    jobs = [subprocess.Popen(command, env=usual | it) for it in levels or [{}]]
+    if sum(job.wait() != 0 for job in jobs):
+        raise ValueError("The kernels could not be compiled.")

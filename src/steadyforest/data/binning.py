@@ -4,8 +4,8 @@ import numpy as np
 
 from steadyforest._utils.checks import check_memory, whole
 from steadyforest._utils.parallel import run_all, slices
-from steadyforest.data.matrix import Matrix, infinity_error, is_sparse, is_wide_sparse, stored_cells
-from steadyforest.data.schema import Schema
+from steadyforest.data.matrix import Matrix, is_sparse, is_wide_sparse, stored_cells
+from steadyforest.data.schema import Schema, infinity_error
 from steadyforest.kernels.arrays import Floats, Indices, Ints, Records, read_only
 from steadyforest.kernels.binning import (
     COLUMN,

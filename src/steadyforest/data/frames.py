@@ -21,6 +21,7 @@ from steadyforest.data.levels import (
     levels_of,
     sorted_levels,
 )
+from steadyforest.data.records import notice_duration, notice_zone, wrong_kind
 from steadyforest.data.schema import COLUMN_SETS, Level, Schema
 from steadyforest.data.values import (
     has_zone,
@@ -318,22 +319,12 @@ def _measurements(column: pd.Series, schema: Schema, position: int) -> Floats:
     if (then, now) == ("number", "category") and are_truth_values(column.dropna().unique()):
         return np.where(column.isna(), np.nan, column.astype(str).str.lower() == "true")
     if now != then and {now, then} != {"number", "duration"}:
-        raise ValueError(
-            f"Column {column.name!r} held {then}s in training, but now holds "
-            f"{column.dropna().iloc[0]!r}. Convert it to {then}s."
-        )
+        raise wrong_kind(column.name, then, column.dropna().iloc[0])
     if now != then and not schema.verbatim:
-        notify(
-            f"Column {column.name!r} held {then}s in training, but now holds {now}s. A duration "
-            "counts as its number of seconds: check that the numbers are seconds too."
-        )
+        notice_duration(column.name, then, now)
     if now == "date":
         if not schema.verbatim and (zoned := has_zone(column)) != (position in schema.zoned):
-            notify(
-                f"Column {column.name!r} had {'no' if zoned else 'a'} time zone in training, and "
-                f"now has {'one' if zoned else 'none'}. Times without a zone are taken as UTC, so "
-                "these may be shifted by some hours. Give them as they were in training."
-            )
+            notice_zone(column.name, zoned)
         return seconds_since_1970(column)
     if now == "duration":
         return seconds_long(column)

@@ -23,7 +23,8 @@ from steadyforest.data.frames import (
 from steadyforest.data.identifiers import identifiers_in
 from steadyforest.data.levels import declares_any, with_categories
 from steadyforest.data.markers import with_format, without_markers
-from steadyforest.data.schema import Schema
+from steadyforest.data.records import as_records, record_reader, unseen_in_words
+from steadyforest.data.schema import Schema, infinity_error
 from steadyforest.kernels.arrays import Floats, Indices, Ints, read_only
 
 Matrix = Any  # A two-dimensional numpy array of real numbers, or a scipy sparse matrix.
@@ -79,6 +80,8 @@ def describe(
 
 def validate_input(X: Any, schema: Schema, model_name: str = "the model") -> Matrix:
     """Convert new data as the training data were."""
+    if (records := as_records(X)) is not None:
+        return record_reader(schema).matrix(records)
     X = _as_table(X, parse_text=not schema.levels)
     if isinstance(X, pd.DataFrame):
         X = in_schema_order(X, schema)
@@ -186,16 +189,11 @@ def refuse_infinity(matrix: Any, schema: Schema) -> Any:
     return matrix
 
 
-def infinity_error(schema: Schema, column: int) -> ValueError:
-    return ValueError(
-        f"Column {schema.name(column)!r} contains infinity. Replace it with NaN if it means "
-        "missing, or with a large number."
-    )
-
-
 def _as_table(X: Any, parse_text: bool = True) -> Any:
     """Return a pandas frame, a numeric array or a sparse matrix, with rows and columns."""
-    if hasattr(X, "to_pandas"):
+    if (records := as_records(X)) is not None:
+        X = pd.DataFrame(list(map(dict, records)))
+    elif hasattr(X, "to_pandas"):
         X = X.to_pandas()
     elif hasattr(X, "npartitions"):
         X = X.compute()
@@ -232,3 +230,13 @@ def as_array(X: Any) -> Any:
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         return np.asarray(X, dtype=object)  # Or numpy would turn the numbers into text as well.
     return array
+
+
+def warn_of_unseen_levels(schema: Schema, matrix: Matrix, X: Any) -> None:
+    columns = [j for j in schema.closed if np.isnan(matrix[:, j]).any()]
+    for column in columns:
+        given = in_model_order(X, schema).iloc[:, column]
+        unseen = given.notna().to_numpy() & np.isnan(matrix[:, column])
+        if unseen.any():
+            levels = given[unseen].unique()
+            notify(unseen_in_words(schema.name(column), unseen.sum(), len(given), levels))

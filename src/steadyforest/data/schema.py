@@ -8,7 +8,6 @@ from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from steadyforest._utils.table_format import TableFormat
 from steadyforest.data.features.base import DerivedColumn, Feature, Texts
@@ -46,6 +45,13 @@ class Schema:
     text: frozenset[int] = frozenset()  # categories whose `levels` are only their common strings
     derived: tuple[Feature, ...] = ()
     zones: dict[int, str] = field(default_factory=dict, compare=False)  # known only while fitting
+
+    @cached_property
+    def cache(self) -> dict[str, Any]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "cache"}
 
     @cached_property
     def flat(self) -> "Schema":
@@ -205,6 +211,8 @@ def find_columns(schema: Schema, wanted: list[Any]) -> list[int]:
 
 def values_as_given(schema: Schema, column: int, cells: Floats) -> Any:
     """Turn cells of the matrix back into categories, dates or numbers."""
+    import pandas as pd
+
     if column in schema.levels:
         levels = pd.Index([schema.levels[column][int(cell)] for cell in cells])
         if column in schema.ordered:
@@ -213,3 +221,10 @@ def values_as_given(schema: Schema, column: int, cells: Floats) -> Any:
     if column in schema.dates:
         return pd.DatetimeIndex(np.round(cells * 1e3).astype("datetime64[ms]"))
     return cells
+
+
+def infinity_error(schema: Schema, column: int) -> ValueError:
+    return ValueError(
+        f"Column {schema.name(column)!r} contains infinity. Replace it with NaN if it means "
+        "missing, or with a large number."
+    )

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from steadyforest._utils.text import shown, spells_date, text_holds
+from steadyforest.data.records import GAPS
 from steadyforest.kernels.arrays import Floats, Ints
 
 _SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # days since 1899-12-30, from 1954 to 2091
 _ZONE_SAMPLE = 400
 _CODE = r"[0+]\d+"
-_GAPS = ("", "na", "n/a", "nan", "null", "none", "?")
 
 
 def has_zone(column: pd.Series) -> bool:
@@ -100,7 +100,7 @@ def parsed(column: pd.Series, kind: str) -> pd.Series:
     """Read plain numbers, or dates in ISO 8601. Any other spelling is refused."""
     codes, distinct = pd.factorize(column)
     texts = pd.Series([str(cell).strip() for cell in distinct], dtype=object)
-    texts = texts.mask(texts.str.lower().isin(_GAPS))
+    texts = texts.mask(texts.str.lower().isin(GAPS))
     if kind == "date":
         texts[texts.notna()] = with_serial_dates(texts.dropna().tolist())
         values = pd.to_datetime(texts, errors="coerce", format="ISO8601", utc=True)

@@ -84,13 +84,9 @@ class KernelCache(CompileResultCacheImpl):
         """List the versions that this processor can run, the fastest first."""
         if self._source_hash is None or _config.CPU_NAME:  # The user asked for other code.
             return []
-        platform, _, features = context.codegen().magic_tuple()
-        return [
-            SHIPPED
-            / "steadyforest"
-            / self._file(signature, (platform, level, feature_string(level)))
-            for level in levels_within(features)
-        ]
+        platform, _, features = own = context.codegen().magic_tuple()
+        levels = [(platform, level, feature_string(level)) for level in levels_within(features)]
+        return [SHIPPED / "steadyforest" / self._file(signature, it) for it in [own, *levels]]
 
     def _file(self, signature: Any, processor: tuple[str, str, str]) -> str:
         python = EXTENSION_SUFFIXES[0]  # Names the minor version and the binary interface.

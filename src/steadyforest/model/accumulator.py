@@ -93,6 +93,24 @@ class VoteAccumulator:
                 self.n_members += stop - start
         return self
 
+    def add_dense(self, votes: Floats) -> Self:
+        """Take all (n_members, n_rows, n_slots) votes at once, in NumPy alone."""
+        sums, n_groups = self._sums, len(self._sums.group_counts)
+        if not self.target.has_classes:
+            self._unit = power_of_two(np.abs(votes).max())
+            sums.origins[:] = votes[0]
+            votes = votes / self._unit - votes[0] / self._unit
+        for start, stop in pairwise(sorted({0, *self._breaks, len(votes)})):
+            self._earlier = self._strata() if start else None
+            sums.totals[:] += votes[start:stop].cumsum(axis=0)[-1]
+            sums.squares[:] += np.square(votes[start:stop]).sum(axis=0)
+            sums.counts[:] += stop - start
+        for group in range(min(n_groups, len(votes))):
+            sums.group_totals[group] = votes[group::n_groups].sum(axis=0)
+            sums.group_counts[group] = len(votes[group::n_groups])
+        self.n_members = len(votes)
+        return self
+
     @property
     def units_in_words(self) -> str:
         return "members" if self.boosted else "trees"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadyforest._utils.checks import notify
-from steadyforest._utils.text import figure, listed, shown
+from steadyforest._utils.text import figure, shown
 from steadyforest.data.dataset import effective_rows, spread_over
 from steadyforest.data.markers import markers_in
 from steadyforest.data.matrix import Matrix, in_model_order
@@ -222,19 +222,6 @@ def _warn_of_markers(profile: Profile, schema: Schema, cells: Floats) -> None:
                     f"{shown(schema.name(column))}. If it stands for a missing value, make it NaN "
                     f"(--missing={text})."
                 )
-
-
-def warn_of_unseen_levels(schema: Schema, matrix: Matrix, X: Any) -> None:
-    columns = [j for j in schema.closed if np.isnan(matrix[:, j]).any()]
-    for column in columns:
-        given = in_model_order(X, schema).iloc[:, column]
-        unseen = given.notna().to_numpy() & np.isnan(matrix[:, column])
-        if unseen.any():
-            notify(
-                f"Column {shown(schema.name(column))} has a category that the model has not seen "
-                f"in {unseen.sum():,} of {len(given):,} rows: {listed(given[unseen].unique())}. "
-                "Those cells count as missing."
-            )
 
 
 def _described(profile: Profile, schema: Schema, found: Drift, place: int, X: Any) -> str:

@@ -11,13 +11,13 @@ from steadyforest._utils.parallel import count_threads
 from steadyforest.data.dataset import Dataset
 from steadyforest.data.exposure import check_exposure, encode_exposure
 from steadyforest.data.fingerprint import Fingerprint
-from steadyforest.data.matrix import Matrix, validate_input
+from steadyforest.data.matrix import Matrix, validate_input, warn_of_unseen_levels
 from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Bytes, Floats, Ints
 from steadyforest.kernels.layout import Votes
 from steadyforest.model.bags import Bags
-from steadyforest.model.drift import warn_of_drift, warn_of_unseen_levels
+from steadyforest.model.drift import warn_of_drift
 from steadyforest.model.forest import Model
 from steadyforest.model.intervals import Intervals, checked_coverage
 from steadyforest.model.profile import Profile

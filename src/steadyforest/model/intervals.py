@@ -10,14 +10,12 @@ expected total, and there is no second forest.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from steadyforest._utils.checks import number
-from steadyforest.data.matrix import Matrix, dense_floats
 from steadyforest.kernels.arrays import Floats, Ints, Singles
-from steadyforest.model.forest import Model
 
 ZERO_SCORE = -1e30  # of a target of 0, whose logarithm is not finite
 
@@ -50,7 +48,7 @@ class Ladder:
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    scale_model: Model | None  # It predicts the root of the scale from `columns` and the total.
+    scale_model: Any  # if any, predicts the root of the scale from `columns` and the total
     columns: Ints
     unit: float  # of the scale
     in_logs: bool
@@ -61,16 +59,16 @@ class Intervals:
     time_column: int = 0
     last_time: float = np.inf
 
-    def expected(self, matrix: Matrix, outputs: Floats, exposure: Floats | None) -> Expected:
+    def expected(self, matrix: Any, outputs: Floats, exposure: Floats | None) -> Expected:
         exposure = np.ones(len(outputs)) if exposure is None else exposure
         totals, roots = outputs[:, 0] * exposure, np.ones((len(outputs), 1))
         if self.scale_model:
             roots = self.scale_model.outputs(self.cells(matrix, totals))
         return Expected(totals, exposure, self.unit * np.square(roots[:, 0]))
 
-    def cells(self, matrix: Matrix, totals: Floats) -> Floats:
+    def cells(self, matrix: Any, totals: Floats) -> Floats:
         """Return the table from which scales are predicted."""
-        return np.column_stack([dense_floats(matrix[:, self.columns]), totals])
+        return np.column_stack([_dense(matrix[:, self.columns]), totals])
 
     def keys(self, rows: Expected) -> Floats:
         """Return what the rows are put into strata by."""
@@ -90,14 +88,14 @@ class Intervals:
         return np.column_stack([np.fmin(ends[:, 0], rows.totals), np.fmax(ends[:, 1], rows.totals)])
 
     def around(
-        self, matrix: Matrix, outputs: Floats, coverage: float, exposure: Floats | None
+        self, matrix: Any, outputs: Floats, coverage: float, exposure: Floats | None
     ) -> Floats:
         """Return (n_rows, 2) intervals for the rows' totals."""
         assert self.usual is not None
         rows = self.expected(matrix, outputs, exposure)
         ends = self.ends(rows, self.usual, self.usual.step_for(coverage))
         if self.later is not None:
-            is_later = dense_floats(matrix[:, [self.time_column]])[:, 0] > self.last_time
+            is_later = _dense(matrix[:, [self.time_column]])[:, 0] > self.last_time
             if is_later.any():
                 wide = self.ends(rows, self.later, self.later.step_for(coverage))
                 ends[is_later, 0] = np.minimum(ends, wide)[is_later, 0]
@@ -109,3 +107,7 @@ def checked_coverage(coverage: float) -> float:
     if not 0 < number("coverage", coverage, 0, 1) < 1:
         raise ValueError(f"coverage must be above 0 and below 1, not {coverage!r}.")
     return float(coverage)
+
+
+def _dense(columns: Any) -> Floats:
+    return np.asarray(columns.toarray() if hasattr(columns, "toarray") else columns, np.float64)

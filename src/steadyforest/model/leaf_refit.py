@@ -27,6 +27,7 @@ from steadyforest.kernels.holding_out import hold_out, hold_out_alike
 from steadyforest.kernels.layout import ABSENT, Trees, Votes
 from steadyforest.kernels.leaf_refit import EXTRA_LANES, LeafTargets, Scratch, refit_leaves
 from steadyforest.kernels.voting import list_votes
+from steadyforest.model.rounding import VALUE_BITS, rounded
 from steadyforest.model.storage import count_trees, take_trees
 
 Result = TypeVar("Result")
@@ -142,6 +143,24 @@ class LeafRefitter:
             return trees._replace(first_value=first_value, slots=slots, values=values)
 
         return self._run(refit, forest, leaves.shape[1])
+
+    def rounded(self, trees: Trees) -> Trees:
+        """Round each value's distance from the median. Class shares are on a grid already."""
+        targets = self.targets
+        if targets.classifying or len(targets.y) > 1:
+            return trees
+        low, high = targets.lows[0], targets.highs[0]
+        span, values = high - low or 1.0, trees.values / targets.unit - self._origin
+        values = (self._origin + rounded(values / span, VALUE_BITS) * span).clip(low, high)
+        return trees._replace(values=values * targets.unit)
+
+    @cached_property
+    def _origin(self) -> float:
+        """Amounts may be tiny beside their median, so they are measured from the least."""
+        targets = self.targets
+        if self.smoothing.keeps_prior:
+            return float(targets.lows[0])
+        return float(np.median(targets.y[0, targets.weights > 0]) + targets.centres[0])
 
     def held_out(
         self,

@@ -14,18 +14,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyforest._utils.parallel import slices
-from steadyforest.data.matrix import Matrix, is_sparse
+from steadyforest.data.matrix import Matrix, is_sparse, refuse_infinity
 from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Indices
+from steadyforest.kernels.compiling import is_numba_loaded
 from steadyforest.kernels.layout import Trees, Votes
 from steadyforest.model.boosting import Boosting, member_votes
-from steadyforest.model.numpy_walk import is_quicker_in_numpy, mean_leaves_in_numpy
+from steadyforest.model.numpy_walk import NumpyForest
 from steadyforest.model.storage import count_trees, frozen, take_trees
 from steadyforest.model.traversal import leaves_in_batches, mean_outputs
 from steadyforest.tasks.calibration import Calibration
 
 _OUTPUTS_AT_ONCE = 1 << 23
+# In rows times trees. Loading the kernel takes about as long as walking this many in NumPy.
+_WORK_OF_LOADING, _WORK_OF_A_CALL = 2_000_000, 2000
+_work_done = 0
 
 
 @dataclass(frozen=True)
@@ -94,8 +98,9 @@ class Predictor:
 
     def mean_votes(self, matrix: Matrix, n_threads: int = 1) -> Floats:
         """Return (n_rows, n_slots): the mean over members, before any calibration."""
-        if is_quicker_in_numpy(self.forest, matrix):
-            return mean_leaves_in_numpy(self.forest, matrix, self.schema, self.target.n_slots)
+        if _is_quicker_in_numpy(self.forest, matrix):
+            cells = np.asarray(refuse_infinity(matrix, self.schema), np.float64)
+            return NumpyForest(self.forest, cells.shape[1], self.target.n_slots).mean_leaves(cells)
         return mean_outputs(self.forest, matrix, self.schema, self.target.n_slots, n_threads)
 
     def outputs(self, matrix: Matrix, n_threads: int = 1) -> Floats:
@@ -116,3 +121,13 @@ class Predictor:
 
 def leaf_votes(trees: Trees, leaves: Indices) -> Votes:
     return Votes(trees.roots, leaves, trees.first_value, trees.slots, trees.values)
+
+
+def _is_quicker_in_numpy(forest: Trees, matrix: Matrix) -> bool:
+    """Tell whether this process has still walked too little to repay loading the kernel."""
+    global _work_done
+    if is_numba_loaded() or is_sparse(matrix):
+        return False
+    _work_done += _WORK_OF_A_CALL + len(forest.nodes) // 8
+    _work_done += len(matrix) * (count_trees(forest) + len(forest.terms) // 64 + matrix.shape[1])
+    return _work_done < _WORK_OF_LOADING

@@ -7,8 +7,8 @@ import numpy as np
 
 from steadyforest._utils.checks import check_memory
 from steadyforest._utils.parallel import run_all, slices
-from steadyforest.data.matrix import Matrix, infinity_error, is_sparse, is_wide_sparse, summed
-from steadyforest.data.schema import Schema
+from steadyforest.data.matrix import Matrix, is_sparse, is_wide_sparse, summed
+from steadyforest.data.schema import Schema, infinity_error
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, read_only
 from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.sparse_walking import (

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from steadyforest.data.dataset import Dataset
-from steadyforest.data.exposure import refuse_rows
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats
 from steadyforest.tasks.regression import Regression
@@ -37,6 +35,8 @@ class Amounts(Regression):
         return {1: "poisson", 2: "gamma"}.get(self.power, "tweedie")  # type: ignore[call-overload]
 
     def check_values(self, y: Floats, given: Any) -> None:
+        from steadyforest.data.exposure import refuse_rows
+
         said = f"The {self.criterion.capitalize()} deviance needs a target"
         way_out = "Correct those rows, or use the criterion 'squared_error'."
         refuse_rows(y[0] < 0, given, f"{said} of 0 or more", way_out)
@@ -93,13 +93,12 @@ def skew_of(y: Floats) -> float:
     return float((gaps**3).mean() / max(np.square(gaps).mean(), 1e-100) ** 1.5)
 
 
-def criterion_by_shape(dataset: Dataset) -> str:
+def criterion_by_shape(y: Floats, has_exposure: bool) -> str:
     """Choose a deviance for a target with exposure, or with many zeros and a long tail."""
-    y = dataset.totals[dataset.counted]
-    if dataset.target.n_outputs > 1 or not np.ptp(y) or y.max() <= 0:
+    if not np.ptp(y) or y.max() <= 0:
         return "squared_error"
     zeros, are_whole = np.mean(y == 0), not (y % 1).any()
-    if dataset.exposure is None:
+    if not has_exposure:
         is_yes_or_no = not np.ptp(y[y != 0])
         if y.min() < 0 or zeros < _MANY_ZEROS or is_yes_or_no or skew_of(y) < _LARGE_SKEW:
             return "squared_error"

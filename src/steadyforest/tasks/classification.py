@@ -12,7 +12,6 @@ from steadyforest._utils.text import listed, shown
 from steadyforest.data.task import Task, within_limit
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.tasks.flips import forecast_flips
-from steadyforest.tasks.targets import encode_classes, read_outputs
 
 
 def decision_in_words(target: Task) -> str:
@@ -35,6 +34,8 @@ class Classification(Task):
 
     @classmethod
     def encode(cls, given: Any, n_rows: int) -> tuple[Task, Floats]:
+        from steadyforest.tasks.targets import encode_classes, read_outputs
+
         outputs, name, said = read_outputs(given, n_rows)
         classes, codes = zip(*(encode_classes(output, said) for output in outputs), strict=True)
         target = within_limit(cls(len(outputs), classes, name), said)

@@ -10,7 +10,6 @@ from steadyforest._utils.text import figure
 from steadyforest.data.markers import refuse_markers
 from steadyforest.data.task import Task, deviations_of, within_limit
 from steadyforest.kernels.arrays import Floats, power_of_two
-from steadyforest.tasks.targets import encode_values, read_outputs
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Regression(Task):
 
     @classmethod
     def encode(cls, given: Any, n_rows: int) -> tuple[Task, Floats]:
+        from steadyforest.tasks.targets import encode_values, read_outputs
+
         outputs, name, said = read_outputs(given, n_rows)
         return within_limit(cls(len(outputs), name=name), said), encode_values(outputs, said)
 

@@ -68,7 +68,7 @@ class Refit:
 
     def __call__(self, batch: Batch) -> tuple[Trees, list[Votes]]:
         votes = [] if self.rows is None else self.refitter.held_out(*batch, self.rows)
-        trees = list(self.refitter.refitted(batch.trees, batch.leaves))
+        trees = list(map(self.refitter.rounded, self.refitter.refitted(batch.trees, batch.leaves)))
         listed = [it.as_votes(self.refitter.targets.classifying) for it in votes]
         return trees[0] if len(trees) == 1 else join_forests(trees), listed
 

@@ -16,6 +16,7 @@ from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.bags import tree_streams
 from steadyforest.model.forest import Model
 from steadyforest.model.intervals import ZERO_SCORE, Expected, Intervals, Ladder
+from steadyforest.model.rounding import STEP_BITS, rounded
 from steadyforest.model.structure import importances_of
 from steadyforest.model.votes import out_of_bag_outputs, out_of_bag_votes
 from steadyforest.tasks.regression import Regression
@@ -154,6 +155,9 @@ def _with_scales(
     streams = tree_streams(0, _FIRST_STREAM, _FIRST_STREAM + _N_TREES)
     with on_this_machine():
         model = grow_model(dataset, grower, streams, 0, n_threads)
+    trees = model.forest
+    values, gains = rounded(trees.values, STEP_BITS), np.zeros_like(trees.gains)
+    model = replace(model, forest=trees._replace(values=values, gains=gains))
     own = np.nan_to_num(out_of_bag_outputs(model, dataset, n_threads)[:, 0], nan=roots.mean())
     found = replace(found, scale_model=replace(model, bags=None), unit=unit)
     return found, expected._replace(scales=unit * np.square(own))

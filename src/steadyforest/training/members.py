@@ -17,6 +17,7 @@ from steadyforest.kernels.layout import MISSING_LEFT, Trees
 from steadyforest.model.bags import Bags, tree_streams
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.leaf_refit import LeafRefitter, Smoothing
+from steadyforest.model.rounding import STEP_BITS, rounded, with_rounded_gains
 from steadyforest.model.storage import copied, empty_forest, join_forests
 from steadyforest.model.structure import split_nodes
 from steadyforest.training.chains import Chain, ChainData
@@ -130,10 +131,10 @@ class MemberGrower(Grower):
     def _weighted(self, trees: Trees, share: float, n_averaged: int) -> Trees:
         """Give these trees their share of the member's vote, and of its gain."""
         factor = share * self.plan.scale * self.plan.member_size / n_averaged
-        values = (trees.values * factor).astype(np.float32).astype(np.float64)  # so files compress
+        values = rounded(trees.values, STEP_BITS) * factor
         gains = trees.gains * split_nodes(trees)
         gains *= np.float32(share / (gains.sum() or 1))
-        return trees._replace(values=values * self.parts.data.unit, gains=gains)
+        return with_rounded_gains(trees._replace(values=values * self.parts.data.unit, gains=gains))
 
 
 def _one_leaf(values: Floats) -> Trees:

@@ -12,6 +12,7 @@ from steadyforest._utils.checks import number, one_of
 from steadyforest.kernels.arrays import Bytes, Floats, Words
 from steadyforest.kernels.draws import INCREMENT
 from steadyforest.kernels.workspace import GINI, SQUARED_ERROR
+from steadyforest.model.rounding import with_rounded_gains
 from steadyforest.training.grower import Batch, Grower
 from steadyforest.training.oblique import ObliqueGrower, ProjectionBasis, Projections
 from steadyforest.training.settings import count_candidates
@@ -130,4 +131,5 @@ class MixedGrower(Grower):
             )
             for tree_type in np.unique(tree_types)
         ]
-        return Batch.joined(parts, np.argsort(np.argsort(tree_types, kind="stable")))
+        batch = Batch.joined(parts, np.argsort(np.argsort(tree_types, kind="stable")))
+        return batch._replace(trees=with_rounded_gains(batch.trees))

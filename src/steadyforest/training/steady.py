@@ -166,7 +166,9 @@ class SteadyMethod(Method):
     def task_for(self, dataset: Dataset) -> Task:
         if self.loss is None:
             return dataset.target
-        loss = criterion_by_shape(dataset) if self.loss == "auto" else self.loss
+        loss = self.loss
+        if loss == "auto" and dataset.target.n_outputs == 1:
+            loss = criterion_by_shape(dataset.totals[dataset.counted], dataset.exposure is not None)
         # Where the columns tell which rows are zeros, squared error has no trouble with them.
         by_shape = loss != self.loss and loss in DEVIANCES and dataset.exposure is None
         if by_shape and explained_share(dataset) > _MOSTLY_CHANCE:

@@ -18,6 +18,7 @@ from steadyforest.data.features.text import (
     words_of,
 )
 from steadyforest.kernels.arrays import Floats, Ints, Singles
+from steadyforest.model.rounding import STEP_BITS, rounded
 
 _SHORT_TEXT = 8  # words, on average
 _MOST_TERMS, _MOST_SCORES, _MOST_WORDS = 30_000, 6, 8
@@ -64,7 +65,7 @@ def learn_text(dataset: Dataset, column: int) -> TextFeatures | None:
         commonest = [term for term in terms if _is_word(term)][:_MOST_COMMON_WORDS]
         words = tuple(dict.fromkeys([*words, *commonest]))
     kept = slice(None if useful else 0)
-    own = weights[:, kept][:, :, useful].astype(np.float32)
+    own = rounded(weights[:, kept][:, :, useful].astype(np.float32), STEP_BITS)
     named = tuple(labels[slot] for slot in useful)
     return TextFeatures((column,), is_short, terms[kept], rarities[kept], own, named, words)
 

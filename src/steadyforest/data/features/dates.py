@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from steadyforest.data.features.base import DerivedColumn, Feature, Texts
 from steadyforest.kernels.arrays import Floats, Ints
@@ -78,6 +77,8 @@ def calendar(seconds: Any, floor: Callable[[Any], Any] = np.floor) -> dict[str, 
 
 def zone_table(zone: str | None) -> tuple[Floats, Floats]:
     """Return `changes` and `offsets` for a zone's name, or for an offset such as "+02:00"."""
+    import pandas as pd
+
     if zone is None:
         return np.empty(0), np.zeros(1)
 

@@ -4,21 +4,17 @@ The tags, the keys that `write` gives and the arguments that `read` takes are th
 are kept for ever. The names of classes and fields are not. A key that is added needs a default.
 """
 
-from collections.abc import Callable
-from dataclasses import fields, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from steadyforest._utils.table_format import TableFormat
-from steadyforest.data.features.categories import LevelCount, LevelPair
-from steadyforest.data.features.dates import DateGap, DateParts
-from steadyforest.data.features.text import TextFeatures
 from steadyforest.data.fingerprint import Fingerprint
 from steadyforest.data.schema import Schema
 from steadyforest.data.task import Task
 from steadyforest.io.model_file import checks
-from steadyforest.io.model_file.trees import read_trees, write_trees
+from steadyforest.io.model_file.decoding import Codec, by_fields
+from steadyforest.io.model_file.predictor_codecs import PREDICTOR_CODECS, write_target
 from steadyforest.kernels.draws import Sampling
 from steadyforest.kernels.layout import Trees
 from steadyforest.kernels.leaf_samples import LeafSamples
@@ -26,68 +22,17 @@ from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
-from steadyforest.model.intervals import Intervals, Ladder
 from steadyforest.model.leaf_refit import Smoothing
 from steadyforest.model.profile import Profile, Shares
-from steadyforest.tasks.amounts import Amounts
 from steadyforest.tasks.calibration import (
-    CALIBRATIONS,
     Calibration,
-    LinearCalibration,
     calibration_type,
 )
-from steadyforest.tasks.classification import Classification
-from steadyforest.tasks.regression import Regression
 from steadyforest.tasks.survival import Survival
 from steadyforest.training.imputation import Imputation
 from steadyforest.training.quantiles import Conformity
 
 _NO_GROUPS = np.empty(0, np.uint32)
-
-
-class Codec(NamedTuple):
-    tag: str
-    kinds: tuple[type, ...]
-    write: Callable[[Any], dict[str, Any]]
-    read: Callable[..., Any]  # takes the keys by name
-    # Raises ValueError unless what was read is safe for the kernels. Its parts have been checked.
-    check: Callable[[Any], None] = lambda _: None
-
-
-def _by_fields(tag: str, kind: type) -> Codec:
-    """Return the codec of a dataclass whose fields are its keys, and so must keep their names."""
-    return Codec(tag, (kind,), lambda it: {f.name: getattr(it, f.name) for f in fields(it)}, kind)
-
-
-def _read_target(
-    n_outputs: int, classes: Any, name: str | None, exposure: str | None = None, power: float = 0.0
-) -> Task:
-    if classes is not None:
-        return Classification(n_outputs, classes, name)
-    return (Amounts if power else Regression)(n_outputs, None, name, exposure=exposure, power=power)
-
-
-def _write_target(target: Task) -> dict[str, Any]:
-    return {"n_outputs": target.n_outputs, "classes": target.classes, "name": target.name}
-
-
-def _read_schema(
-    n_columns: int,
-    names: Any,
-    levels: Any,
-    dates: Any,
-    empty: Any,
-    ordered: Any = frozenset(),
-    durations: Any = frozenset(),
-    zoned: Any = frozenset(),
-    verbatim: bool = True,
-    reading: Any = None,
-    left_out: Any = frozenset(),
-    text: Any = frozenset(),
-    derived: Any = (),
-) -> Schema:
-    sets = (dates, empty, ordered, durations, zoned)
-    return Schema(n_columns, names, levels, *sets, verbatim, reading, left_out, text, derived)
 
 
 def _read_model(
@@ -126,8 +71,8 @@ def _read_bags(
     return Bags(sampling, streams, known, order, weights, cohorts, linked, found_by)
 
 
-CODECS = [
-    Codec("trees", (Trees,), write_trees, read_trees),
+CODECS: list[Codec] = [
+    *PREDICTOR_CODECS,
     Codec(
         "model",
         (Model,),
@@ -146,47 +91,11 @@ CODECS = [
         _read_model,
         checks.check_model,
     ),
-    Codec(
-        "schema",
-        (Schema,),
-        lambda it: {
-            "n_columns": it.n_columns,
-            "names": it.names,
-            "levels": it.levels,
-            "dates": it.dates,
-            "empty": it.empty,
-            "ordered": it.ordered,
-            "durations": it.durations,
-            "zoned": it.zoned,
-            "verbatim": it.verbatim,
-            "reading": it.table_format,
-            "left_out": it.left_out,
-            "text": it.text,
-            "derived": it.derived,
-        },
-        _read_schema,
-        checks.check_schema,
-    ),
-    _by_fields("reading", TableFormat),
-    _by_fields("boosting", Boosting),  # It is checked with its model.
-    _by_fields("date-parts", DateParts),  # These are checked with their schema.
-    _by_fields("date-gap", DateGap),
-    _by_fields("level-count", LevelCount),
-    _by_fields("level-pair", LevelPair),
-    _by_fields("text-features", TextFeatures),
-    _by_fields("intervals", Intervals),  # These two are checked with their model.
-    _by_fields("ladder", Ladder),
-    Codec(
-        "target",
-        (Classification, Regression, Amounts),
-        lambda it: _write_target(it) | {"exposure": it.exposure, "power": it.power},
-        _read_target,
-        checks.check_target,
-    ),
+    by_fields("boosting", Boosting),  # It is checked with its model.
     Codec(
         "survival-target",
         (Survival,),
-        lambda it: _write_target(it) | {"times": it.times},
+        lambda it: write_target(it) | {"times": it.times},
         lambda n_outputs, classes, name, times: Survival(n_outputs, classes, name, times),
         checks.check_survival,
     ),
@@ -204,12 +113,6 @@ CODECS = [
             strength, sharpness, tilts, directions, bool(keeps_prior)
         ),
         checks.check_smoothing,
-    ),
-    Codec(  # It is checked with the model that it belongs to.
-        "mean-calibration",
-        CALIBRATIONS,
-        lambda it: {"slopes": it.slopes, "offsets": it.offsets, "bounds": it.bounds},
-        lambda slopes, offsets, bounds=None: LinearCalibration(slopes, offsets, bounds),
     ),
     Codec(
         "provenance",

@@ -8,13 +8,10 @@ import numpy as np
 
 import steadyforest
 from steadyforest._utils.checks import changed_parameters, notify
-from steadyforest.io.model_file.checks import (
-    check_intervals,
-    check_leaf_samples,
-    check_profile,
-    require,
-)
+from steadyforest.io.model_file.checks import check_leaf_samples, check_profile
 from steadyforest.io.model_file.container import refuse_unknown
+from steadyforest.io.model_file.decoding import require
+from steadyforest.io.model_file.predictor_codecs import check_intervals
 from steadyforest.model.fitted import (
     Fit,
     FittedForest,
@@ -86,7 +83,7 @@ def _forest_fields(state: State) -> State:
     if (profile := state.pop("_profile", None)) is not None:
         check_profile(profile, model.schema)
     if (errors := state.pop("_intervals", None)) is not None:
-        check_intervals(errors, model)
+        check_intervals(errors, model.schema.width)
     fields["errors"] = errors
     return fields | {"provenance": provenance, "profile": profile, "update": update}
 

@@ -5,18 +5,13 @@ import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
-from steadyforest import __version__
-from steadyforest.io.model_file.checks import require
 from steadyforest.io.model_file.container import (
-    Block,
-    NewerFile,
-    read_blocks,
     write_blocks,
 )
+from steadyforest.io.model_file.decoding import opened, require
 from steadyforest.io.model_file.estimators import Parts, take_apart
-from steadyforest.io.model_file.values import decode, encode
+from steadyforest.io.model_file.values import decode_estimator, encode
 from steadyforest.model.fitted import FittedForest, HoldsFit
 
 if TYPE_CHECKING:
@@ -26,10 +21,6 @@ if TYPE_CHECKING:
         """Only the file knows its class, so a type checker must allow any method."""
 
         def __getattr__(self, name: str) -> Any: ...
-
-
-# What data of the wrong shape raise, wherever they are first touched.
-_MALFORMED = (TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError, StopIteration)
 
 
 def save(model: Any, path: str | os.PathLike[str], *, share: bool = False) -> None:
@@ -111,29 +102,10 @@ def load(path: str | os.PathLike[str]) -> "LoadedEstimator":
     >>> model.predict(X[::50])
     array([0, 1, 2])
     """
-    try:
-        return _estimator(read_blocks(path))
-    except NewerFile as error:
-        raise ValueError(
-            f"{path}: The model file has {error}, which steadyforest {__version__} does not know. "
-            "It comes from a newer release: upgrade steadyforest."
-        ) from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
-def _estimator(blocks: list[Block]) -> Any:
-    remaining = iter(blocks)
-    try:
-        model = decode(json.loads(next(remaining).unpack().tobytes()), remaining)
-        require(next(remaining, None) is None, "it has blocks to spare")
+    with opened(path) as description:
+        model = decode_estimator(description)
         require(
             isinstance(model, HoldsFit) and model.__sklearn_is_fitted__(),
             "it holds no fitted model",
         )
-    except NewerFile:
-        raise
-    except (ValueError, OSError, pa.ArrowException, *_MALFORMED) as error:
-        fault = str(error).rstrip(".")[:200] or "a block is missing"
-        raise ValueError(f"The model file is damaged: {fault}. Copy or save it again.") from None
     return model

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyforest.io.model_file.checks import require, require_array
 from steadyforest.io.model_file.container import refuse_unknown
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Singles
+from steadyforest.io.model_file.decoding import require, require_array
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Singles
 from steadyforest.kernels.layout import BASIS, BY_LEVEL, NODE, TERM, Trees
-from steadyforest.model.storage import empty_forest
 
 _LEAF = 0  # A split is 1 + its route.
 _SOURCES, _FIGURES = ("column", "level"), ("low", "high", "centre", "scale")
@@ -25,9 +24,9 @@ class StoredTrees(NamedTuple):
     level_word_counts: Indices  # by tree
     impurities: Floats  # by tree
     kinds: Bytes  # by node
-    weights: Singles  # by node
+    weights: Singles  # by node, or by leaf if a split has the sum of its children
     gains: Singles  # by node
-    value_counts: Indices  # by node
+    value_counts: Indices  # by leaf, or by node in formats 1 and 2
     features: Indices  # by split
     thresholds: Floats  # by split
     slots: NDArray[np.uint16]  # by value
@@ -50,14 +49,16 @@ def write_trees(forest: Trees) -> dict[str, Any]:
     nodes = forest.nodes.take(splits)
     if not np.array_equal(nodes["child"], 2 * _count_within(sizes // 2) + 1):
         raise ValueError("These trees cannot be saved: their nodes are not in level order.")
+    lefts = nodes["child"] + forest.roots[:-1].repeat(sizes // 2)
+    is_summed = (forest.weights[splits] == forest.weights[lefts] + forest.weights[lefts + 1]).all()
     stored = StoredTrees(
         node_counts=sizes.astype(np.uint32),
         level_word_counts=np.diff(forest.first_level_set).astype(np.uint32),
         impurities=forest.impurities,
         kinds=(forest.split_types + np.uint8(1)) * is_split,
-        weights=forest.weights,
+        weights=forest.weights[~is_split] if is_summed else forest.weights,
         gains=forest.gains,
-        value_counts=np.diff(forest.first_value),
+        value_counts=np.diff(forest.first_value)[~is_split],
         features=nodes["feature"],
         thresholds=nodes["threshold"],
         slots=forest.slots,
@@ -77,12 +78,15 @@ def write_trees(forest: Trees) -> dict[str, Any]:
 
 
 def read_trees(**arrays: Any) -> Trees:
-    """Return the trees, or raise `ValueError` if a walk down them could stray or never end."""
+    """Return the trees, or raise `ValueError` if a walk down them could stray or never end.
+
+    Trees that are only to predict may come with None for their weights and gains.
+    """
     refuse_unknown(arrays, StoredTrees)
     stored = StoredTrees(**arrays)
     _check_lengths(stored)
-    sizes = stored.node_counts.astype(np.int64)
-    roots, splits = _offsets(sizes, np.int64), np.flatnonzero(stored.kinds != _LEAF)
+    sizes, is_leaf = stored.node_counts.astype(np.int64), stored.kinds == _LEAF
+    roots, splits = _offsets(sizes, np.int64), np.flatnonzero(~is_leaf)
     require(
         np.array_equal(2 * np.diff(np.searchsorted(splits, roots)) + 1, sizes),
         "a tree has the wrong number of splits",
@@ -95,21 +99,49 @@ def read_trees(**arrays: Any) -> Trees:
     nodes["child"][splits] = children
     nodes["feature"][splits] = stored.features
     nodes["threshold"][splits] = stored.thresholds
-    forest = empty_forest(len(sizes), 0, 0, 0)._replace(
+    weights = stored.weights
+    if weights is not None and len(weights) < len(nodes):
+        weights = _summed(_by_node(weights, is_leaf), nodes["child"], roots)
+    forest = Trees(
         roots=roots,
         nodes=nodes,
-        split_types=np.maximum(stored.kinds, 1) - np.uint8(1),
-        weights=stored.weights,
+        split_types=stored.kinds - ~is_leaf,
+        weights=weights,
         gains=stored.gains,
         impurities=stored.impurities,
-        first_value=_offsets(stored.value_counts, np.uint32),
+        first_value=_offsets(_by_node(stored.value_counts, is_leaf), np.uint32),
         slots=stored.slots,
         values=stored.values,
         first_level_set=_offsets(stored.level_word_counts, np.int64),
         level_sets=stored.level_sets,
+        first_projection=np.zeros(len(roots), np.int64),
+        first_term=np.zeros(1, np.int64),
+        terms=np.empty(0, TERM),
+        basis=np.empty(0, BASIS),
     )
     _check_level_sets(forest)
     return forest if stored.basis_sources is None else _with_projections(forest, stored)
+
+
+def _by_node(values: np.ndarray, is_leaf: NDArray[np.bool_]) -> np.ndarray:
+    if len(values) == len(is_leaf):
+        return values
+    spread = np.zeros(len(is_leaf), values.dtype)
+    spread[np.flatnonzero(is_leaf)] = values
+    return spread
+
+
+def _summed(weights: Singles, children: Indices, roots: Ints) -> Singles:
+    """Give each split the sum of its children's weights, from the deepest up."""
+    levels, places, firsts = [], roots[:-1], roots[:-1]
+    while len(places):
+        lefts = firsts + children[places]
+        places, lefts, firsts = (it[lefts != places] for it in (places, lefts, firsts))
+        levels.append((places, lefts))
+        places, firsts = np.add.outer(lefts, [0, 1]).ravel(), firsts.repeat(2)
+    for places, lefts in reversed(levels):
+        weights[places] = weights[lefts] + weights[lefts + 1]
+    return weights
 
 
 def _with_projections(forest: Trees, s: StoredTrees) -> Trees:
@@ -156,14 +188,18 @@ def _check_lengths(s: StoredTrees) -> None:
     require_array(s.kinds, np.uint8, (n_nodes,), "kinds")
     require(s.kinds.max() <= 1 + BY_LEVEL, "a node is of no known kind")
     n_splits = int(np.count_nonzero(s.kinds))
-    value_counts = require_array(s.value_counts, np.uint32, (n_nodes,), "value_counts")
+    value_counts = require_array(s.value_counts, np.uint32, (None,), "value_counts")
+    sizes = (n_nodes, n_nodes - n_splits)
+    require(len(value_counts) in sizes, "the leaves do not match the nodes")
+    if s.weights is not None or s.gains is not None:
+        require_array(s.gains, np.float32, (n_nodes,), "gains")
+        weights = require_array(s.weights, np.float32, (None,), "weights")
+        require(len(weights) in sizes, "the weights do not match the nodes")
     word_counts = require_array(s.level_word_counts, np.uint32, (n_trees,), "level_word_counts")
     n_values = int(value_counts.sum(dtype=np.uint64))
     require(n_values < 2**32, "it has too many leaf values")
     for name, dtype, length in (
         ("impurities", np.float64, n_trees),
-        ("weights", np.float32, n_nodes),
-        ("gains", np.float32, n_nodes),
         ("features", np.uint32, n_splits),
         ("thresholds", np.float64, n_splits),
         ("slots", np.uint16, n_values),

@@ -1,22 +1,18 @@
 """Between Python values and a model file's JSON, whose arrays stand apart in blocks."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from steadyforest.io.model_file.checks import require
 from steadyforest.io.model_file.codecs import CODECS
-from steadyforest.io.model_file.container import Block, NewerFile, refuse_unknown
+from steadyforest.io.model_file.decoding import DTYPE, Reader, decode
 from steadyforest.io.model_file.estimators import ESTIMATORS, Parts, assemble
 
-_BY_TAG = {codec.tag: codec for codec in CODECS}
 _BY_KIND = {kind: codec for codec in CODECS for kind in codec.kinds}
-_COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": frozenset}
-_DTYPE = re.compile(r"[<|](b1|[iu][1248]|f[248]|[SU][1-9]\d{0,6}|[mM]8\[\w{1,2}\])")
 
 
 def encode(value: Any, arrays: list[np.ndarray], place: str = "the model") -> Any:
@@ -46,7 +42,7 @@ def encode(value: Any, arrays: list[np.ndarray], place: str = "the model") -> An
         if array.dtype.kind in "OT":
             return {"objects": {"shape": array.shape, "items": each(array.ravel().tolist())}}
         array = array.astype(array.dtype.newbyteorder("<"), copy=False)
-        if _DTYPE.fullmatch(array.dtype.str):
+        if DTYPE.fullmatch(array.dtype.str):
             arrays.append(array)
             return {"array": {"dtype": array.dtype.str, "shape": array.shape}}
     if isinstance(value, Mapping):
@@ -61,48 +57,11 @@ def encode(value: Any, arrays: list[np.ndarray], place: str = "the model") -> An
     )
 
 
-def decode(data: Any, blocks: Iterator[Block]) -> Any:
+def decode_estimator(description: Any) -> Any:
     """Undo `encode`. Only what has a codec is ever made."""
 
-    def named(items: dict[str, Any]) -> dict[str, Any]:
-        return {name: decode(item, blocks) for name, item in items.items()}
+    def estimator(tag: str, content: Any, decode_each: Callable[[Any], Any]) -> Any:
+        return assemble(tag, **{part: decode_each(items) for part, items in content.items()})
 
-    if isinstance(data, list):
-        return [decode(item, blocks) for item in data]
-    if not isinstance(data, dict):
-        return data
-    [(tag, content)] = data.items()
-    if tag == "float":
-        return float(content)
-    if tag in _COLLECTIONS:
-        return _COLLECTIONS[tag](decode(content, blocks))
-    if tag == "dict":
-        return dict(decode(content, blocks))
-    if tag == "array":
-        return _array(next(blocks), **content)
-    if tag == "objects":
-        return np.fromiter(decode(content["items"], blocks), object).reshape(content["shape"])
-    if tag in ESTIMATORS:
-        return assemble(tag, **{part: named(items) for part, items in content.items()})
-    if tag not in _BY_TAG:
-        raise NewerFile(f"a part called {tag[:60]!r}")
-    codec = _BY_TAG[tag]
-    refuse_unknown(content, codec.read)
-    value = codec.read(**named(content))
-    codec.check(value)
-    return value
-
-
-def _array(block: Block, dtype: str, shape: list[int]) -> np.ndarray:
-    require(_DTYPE.fullmatch(dtype), "an array is of no known type")
-    stored = np.dtype(dtype)
-    require(
-        all(type(size) is int for size in shape)
-        and math.prod(shape) * stored.itemsize == block.size,
-        "an array has the wrong size",
-    )
-    data = block.unpack()
-    require(
-        stored.kind != "U" or data.view("<u4").max(initial=0) <= 0x10FFFF, "a text is not Unicode"
-    )
-    return data.view(stored).reshape(shape).astype(stored.newbyteorder("="), copy=False)
+    readers: dict[str, Reader] = {tag: partial(estimator, tag) for tag in ESTIMATORS}
+    return decode(description, readers | {codec.tag: codec.decoded for codec in CODECS})

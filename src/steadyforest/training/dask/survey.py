@@ -21,8 +21,8 @@ from steadyforest.data.frames import (
     names_of,
 )
 from steadyforest.data.identifiers import identifiers_in
-from steadyforest.data.matrix import infinity_error, texts_in
-from steadyforest.data.schema import Schema
+from steadyforest.data.matrix import texts_in
+from steadyforest.data.schema import Schema, infinity_error
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, Words
 from steadyforest.training.canonical import row_hashes
