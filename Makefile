@@ -13,7 +13,7 @@ demo: $(VENV)/.core
 	$(BIN)/steadyforest demo
 
 wheel: $(VENV)/.core
-	$(BIN)/pip wheel -q --no-deps --wheel-dir dist .
+	STEADYFOREST_KERNELS=2 $(BIN)/pip wheel -q --no-deps --wheel-dir dist .
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2 --dist loadgroup
@@ -60,10 +60,11 @@ $(BIN)/uv:
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	STEADYFOREST_NO_KERNELS=1 $(BIN)/pip install -q -e .
+	STEADYFOREST_KERNELS=0 $(BIN)/pip install -q -e .
+	$(BIN)/python -m compileall -q src
 	$(BIN)/steadyforest compile
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.core
-	STEADYFOREST_NO_KERNELS=1 $(BIN)/pip install -q -e ".[$*]"
+	STEADYFOREST_KERNELS=0 $(BIN)/pip install -q -e ".[$*]"
 	touch $@

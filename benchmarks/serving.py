@@ -7,6 +7,7 @@ first and the second `steadyforest fit` from it with an empty cache.
 """
 
 import argparse
+import compileall
 import json
 import subprocess
 import sys
@@ -90,10 +91,11 @@ def main() -> None:
     parser.add_argument("--install", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    compileall.compile_dir(Path(sf.__file__).parent, quiet=1)  # as an install does
     sets = read_sets(arguments.data, "real")
     with tempfile.TemporaryDirectory() as folder:
         if arguments.install:
-            return time_install(*sets["employee-salaries"], Path(folder))
+            return time_install(*sets["telco-churn"], Path(folder))
         table = pd.DataFrame({name: serve(*it, Path(folder)) for name, it in sets.items()}).T
     table.loc["geometric mean"] = np.exp(np.log(table).mean())
     return print(table.round(2).to_string())

@@ -13,8 +13,8 @@ from steadyforest.cli.options import flag
 
 # Between them these call each kernel that a fit, its report and its predictions can need.
 _FITS = (
-    "--target amount",
-    "--target label",
+    "--target amount --method boosted --trees 6 --report r.html",
+    "--target label --method boosted --trees 6 --report r.html",
     "--target colour --trees 20 --weights weight",
     "--target count --exposure weight --trees 20",
     "--target label --method forest --trees 20",
@@ -25,12 +25,15 @@ def compile(
     ship: Annotated[
         Path | None, flag("Compile into this folder, for a wheel.", "DIR", "--ship", hidden=True)
     ] = None,
+    n_levels: Annotated[
+        int, flag("For so many processor levels.", "N", "--levels", hidden=True)
+    ] = 1,
 ) -> None:
     """Compile the inner loops now, so that no later fit or prediction waits for that."""
     from steadyforest.present.terminal import notice
 
     if ship:
-        _compile_into(ship)
+        _compile_into(ship, n_levels)
     else:
         notice("Compiling takes about a minute, unless it has been done.")
         _run_main_jobs()
@@ -54,7 +57,7 @@ def _run_main_jobs() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         table.to_csv("t.csv", index=False)
         for flags in _FITS:
-            fit = f"fit t.csv {flags} --model m.sf --report r.html"
+            fit = f"fit t.csv {flags} --model m.sf"
             for command in (fit, "predict m.sf t.csv --seed-noise --reasons 2"):
                 with (
                     contextlib.redirect_stdout(io.StringIO()),
@@ -65,8 +68,8 @@ def _run_main_jobs() -> None:
                     raise ValueError(f"The kernels could not be compiled. {said.getvalue()}")
 
 
-def _compile_into(folder: Path) -> None:
-    """Compile for each processor level that this machine can run, since compiling runs the code.
+def _compile_into(folder: Path, n_levels: int) -> None:
+    """Compile for the best levels that this processor can run, since compiling runs the code.
 
     A processor of no such level, as on ARM, gets code for its own model alone.
     """
@@ -78,6 +81,6 @@ def _compile_into(folder: Path) -> None:
         {"NUMBA_CPU_NAME": it, "NUMBA_CPU_FEATURES": feature_string(it)} for it in host_levels()
     ]
     command = [sys.executable, "-m", "steadyforest", "compile"]
-    jobs = [subprocess.Popen(command, env=usual | it) for it in levels or [{}]]
+    jobs = [subprocess.Popen(command, env=usual | it) for it in levels[:n_levels] or [{}]]
     if sum(job.wait() != 0 for job in jobs):
         raise ValueError("The kernels could not be compiled.")

@@ -74,7 +74,7 @@ class Intervals:
         """Return what the rows are put into strata by."""
         return rows.scales if self.scale_model else rows.totals
 
-    def ends(self, rows: Expected, ladder: Ladder, step: int) -> Floats:
+    def ends(self, rows: Expected, ladder: Ladder, step: int | Ints) -> Floats:
         """Return (n_rows, 2): one step of a ladder, in the target's units."""
         reach = (
             ladder.ends[step, ladder.borders.searchsorted(self.keys(rows))] * rows.scales[:, None]

@@ -202,10 +202,12 @@ def _ladder(
         for side, sign in enumerate((-1, 1)):
             reach = np.quantile(sign * own, 1 - _TAILS, method="inverted_cdf", weights=counts)
             ends[:, stratum, side] = sign * (reach + 1e-6 * np.abs(reach))  # beyond any rounding
-    ladder, covered = Ladder(borders, ends, np.empty(0), bounds), np.empty(len(_TAILS))
-    for step in range(len(_TAILS)):
-        low, high = found.ends(expected, ladder, step).T
-        covered[step] = np.average((low <= y) & (y <= high), weights=weights)
+    ladder, n_missed = Ladder(borders, ends, np.empty(0), bounds), np.zeros(len(y), np.int64)
+    for power in reversed(range(len(_TAILS).bit_length())):  # a binary search for each row
+        tried = np.minimum(n_missed + (1 << power), len(_TAILS))
+        low, high = found.ends(expected, ladder, tried - 1).T
+        n_missed = np.where((low <= y) & (y <= high), n_missed, tried)
+    covered = np.bincount(n_missed, weights, len(_TAILS) + 1).cumsum()[:-1] / weights.sum()
     # An interval between the ranks i and j of n holds a new row with the chance (j − i) / (n + 1).
     n_strata = len(borders) + 1
     return replace(ladder, coverages=(covered * n_rows - n_strata) / (n_rows + n_strata))

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -127,9 +128,15 @@ class _Rounds:
         return (self._buffer.n_bytes + sum(it.nbytes for it in self.last.forest)) / self.n_members
 
     def add(self, grow: Callable[[int, int], Model], stop: int, expected: int) -> None:
-        self._buffer.add(self.last.forest, expected * self.last.member_size)
-        self.last = self._head = replace(self._head, forest=empty_forest(0, 0, 0, 0))
-        self.last = grow(self.n_members, stop)
+        """Grow the next round while the last one is copied, so that no core waits for the copy."""
+        start = self.n_members
+        with ThreadPoolExecutor(1) as pool:
+            copying = pool.submit(
+                self._buffer.add, self.last.forest, expected * self.last.member_size
+            )
+            self.last = self._head = replace(self._head, forest=empty_forest(0, 0, 0, 0))
+            self.last = grow(start, stop)
+            copying.result()
         self._head = replace(self._head, bags=self._head.bags_with(self.last))
 
     def joined(self) -> Model:
