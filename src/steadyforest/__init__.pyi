@@ -2,6 +2,7 @@ from . import plots as plots
 from ._utils.table_format import TableWarning as TableWarning
 from .analysis.auditing.audit import audit as audit
 from .analysis.explain.dependence import partial_dependence as partial_dependence
+from .analysis.explain.interactions import interactions as interactions
 from .analysis.explain.outline import tree_text as tree_text
 from .analysis.explain.proximity import outlier_scores as outlier_scores
 from .analysis.explain.proximity import proximity as proximity
@@ -14,6 +15,8 @@ from .analysis.noise.seed_noise import seed_noise as seed_noise
 from .analysis.noise.sets import prediction_sets as prediction_sets
 from .analysis.retraining.compare import compare as compare
 from .analysis.retraining.update import update as update
+from .analysis.studies.effect import effect as effect
+from .analysis.studies.pooling import pool as pool
 from .analysis.tuning.curves import oob_curve as oob_curve
 from .analysis.tuning.curves import tree_correlation as tree_correlation
 from .analysis.tuning.search import tune as tune
@@ -21,6 +24,7 @@ from .analysis.validation.backtest import backtest as backtest
 from .analysis.validation.decisions import choose_threshold as choose_threshold
 from .analysis.validation.drift import drift as drift
 from .analysis.validation.evaluate import evaluate as evaluate
+from .analysis.validation.novelty import novelty as novelty
 from .estimators.bagging import BaggingClassifier as BaggingClassifier
 from .estimators.bagging import BaggingRegressor as BaggingRegressor
 from .estimators.boosted import BoostedForestClassifier as BoostedForestClassifier

@@ -3,6 +3,7 @@
 from steadyforest.present.plots.changes import comparison, drift
 from steadyforest.present.plots.columns import importance, partial_dependence, tree
 from steadyforest.present.plots.decisions import calibration, precision_recall, roc
+from steadyforest.present.plots.effects import balance, overlap
 from steadyforest.present.plots.forecasts import backtest, lift
 from steadyforest.present.plots.forests import (
     audit,
@@ -17,6 +18,7 @@ from steadyforest.present.plots.rows import confusion, residuals, scaling, survi
 __all__ = [
     "audit",
     "backtest",
+    "balance",
     "calibration",
     "comparison",
     "confusion",
@@ -25,6 +27,7 @@ __all__ = [
     "importance",
     "lift",
     "oob_curve",
+    "overlap",
     "partial_dependence",
     "precision_recall",
     "residuals",

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from steadyforest.cli.options import (
+    At,
     By,
     Jobs,
     Json,
@@ -32,6 +33,7 @@ def evaluate(
     money: Money,
     reading: Reading,
     by: By = None,
+    at: At = None,
     metric: MetricName = None,
     positive: Positive = None,
     threshold: Threshold = None,
@@ -49,6 +51,7 @@ def evaluate(
         decide_as,
         load_to_predict,
         score_file,
+        with_risks,
         write_report,
     )
     from steadyforest.present.summaries import print_evaluation
@@ -58,6 +61,7 @@ def evaluate(
     decide_as(estimator, positive, threshold)
     costs = costs_in(money, threshold)
     evaluated = score_file(estimator, file, outcome, reading, roles, by or [], metric, costs)
+    evaluated = with_risks(evaluated, at)
     if report:
         write_report(report, estimator.get_params(deep=False), evaluated)
     print_evaluation(evaluated, report, as_json)
@@ -89,7 +93,7 @@ def explain(
     from steadyforest.analysis.explain.outline import tree_text
     from steadyforest.analysis.importance.importance import importance_in
     from steadyforest.cli.outputs import check_writable, keeping_a_copy
-    from steadyforest.cli.scores import load_to_predict, score_file, write_report
+    from steadyforest.cli.scores import load_to_predict, score_file, with_risks, write_report
     from steadyforest.present.report.columns import NO_SKILL, NO_TEST
     from steadyforest.present.summaries import result_facts, result_lines
     from steadyforest.present.terminal import print_json, print_lines, print_table
@@ -98,7 +102,7 @@ def explain(
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     drawn = "" if tree is None else tree_text(estimator, tree)
-    evaluated = score_file(estimator, file, outcome, reading, roles, [], None)
+    evaluated = with_risks(score_file(estimator, file, outcome, reading, roles, [], None), None)
     result, evaluation = evaluated.result, (evaluated.interpolation or evaluated).evaluation
     importance = importance_in(evaluation, None, top, conditional)
     with nullcontext() if is_named else keeping_a_copy(report):

@@ -14,6 +14,7 @@ import steadyforest
 from steadyforest._utils.text import visible
 from steadyforest.cli.methods import ForestFlags
 from steadyforest.cli.options import (
+    At,
     By,
     Json,
     MetricName,
@@ -48,6 +49,7 @@ class Scoring:
 
     metric: MetricName = None
     by: By = None
+    at: At = None
     test: Annotated[Path | None, flag("Also score on this labelled table.", "FILE")] = None
     test_after: Annotated[
         str | None, flag("Hold out the rows after this date or number.", "COLUMN=VALUE")
@@ -98,6 +100,8 @@ def fit(
     check_writable([model, report, scoring.oob], filter(None, [file, scoring.test]))
     if report and file.is_dir():
         raise ValueError("--report does not apply to a folder. Use evaluate MODEL FILE --report.")
+    if scoring.at is not None and outcome.event is None:
+        raise ValueError("--at is for survival, with --time and --event.")
     costs, time = scores.costs_in(money, forest.threshold), None
     if scoring.backtest and outcome.event is None:
         time, outcome = outcome.time, replace(outcome, time=None)
@@ -159,9 +163,9 @@ def fit(
     if scored and scoring.backtest:
         scored = scored._replace(backtest=backtest(getattr(steadyforest, name)(**parameters)))
     if test:
-        test = scores.with_decision(test, costs)
+        test = scores.with_risks(scores.with_decision(test, costs), scoring.at)
     elif scored:
-        scored = scores.with_decision(scored, costs)
+        scored = scores.with_risks(scores.with_decision(scored, costs), scoring.at)
     if scored and report:
         scores.write_report(report, parameters, scored, test)
     files = {"file": file, "model": model, "report": report, "oob": scoring.oob}

@@ -110,7 +110,7 @@ def read_outcome(
     also: Sequence[str] = (),
 ) -> Labelled:
     """Read a table to learn from. The columns in `also` are kept aside, even if dropped."""
-    timed = outcome.time is not None or outcome.event is not None
+    timed = any(name is not None for name in (outcome.time, outcome.event, outcome.entry))
     if timed and (outcome.target or outcome.task):
         raise ValueError("--time and --event are the target. Leave out --target and --task.")
     columns = survival_columns(None, outcome) if timed else None

@@ -18,6 +18,7 @@ _COMMANDS = {
     "evaluate": ("evaluate", "explain"),
     "predict": ("predict", "export"),
     "search": ("select", "tune"),
+    "effect": ("effect",),
     "audit": ("audit", "profile"),
     "retraining": ("compare", "update", "drift"),
     "unsupervised": ("cluster", "impute"),

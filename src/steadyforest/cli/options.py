@@ -54,6 +54,7 @@ Threshold = Annotated[
 MetricName = Annotated[
     str | None, flag("The score to lead with, such as roc_auc, or a scikit-learn scorer.", "NAME")
 ]
+At = Annotated[float | None, flag("For survival, score the risks at this time.", "TIME", min=0)]
 By = Annotated[list[str] | None, flag("Score each segment of a column. Repeatable.", "COLUMN")]
 Keep = Annotated[
     list[str] | None, flag("Learn from a column that looks like an ID. Repeatable.", "COLUMN")
@@ -74,7 +75,10 @@ class Outcome:
         str | None, flag("For survival, the event: 1 or true, or else VALUE.", "COLUMN[=VALUE]")
     ] = None
     censored: Annotated[
-        str | None, flag("For survival, the other values, if there are several.", "VALUE,VALUE")
+        str | None, flag("For survival, the values that mean no event.", "VALUE,VALUE")
+    ] = None
+    entry: Annotated[
+        str | None, flag("For survival, the time from which a row was observed.", "COLUMN")
     ] = None
 
 

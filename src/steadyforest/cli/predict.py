@@ -28,6 +28,9 @@ class Extras:
     seed_noise: Annotated[
         bool, flag("Add each row's seed SE and flip probability.", None, "--seed-noise")
     ] = False
+    novelty: Annotated[
+        bool, flag("Add whether each row lies outside the training rows.", None, "--novelty")
+    ] = False
     reasons: Annotated[
         int | None, flag("Add each row's leading columns, and how steady they are.", "N")
     ] = None
@@ -43,7 +46,7 @@ class Extras:
         str | None, flag("Predict each row's total over this exposure, not one unit.", "COLUMN")
     ] = None
     times: Annotated[
-        list[str] | None, flag("Add the survival at these times, for a survival forest.", "T,T")
+        list[str] | None, flag("Add the survival, and each cause's risk, at these times.", "T,T")
     ] = None
 
     def check(self, model: Any) -> None:
@@ -101,6 +104,17 @@ class Extras:
             )
         if times := several(self.times):
             add("survival_", times, model.predict_survival_function(X, times))
+            for cause in model.causes_ if len(model.causes_) > 1 else ():
+                add(
+                    f"incidence_{cause}_",
+                    times,
+                    model.predict_cumulative_incidence(X, times, cause),
+                )
+        if self.novelty:
+            from steadyforest.analysis.validation.novelty import novelty
+
+            far = novelty(model, X).rename(columns={"column": "outside_by"})
+            columns |= {name: far[name].to_numpy() for name in far.columns}
         if self.reasons is not None:
             from steadyforest.cli.outputs import reason_columns
 

@@ -21,6 +21,8 @@ from steadyforest.cli.options import (
     flag,
 )
 
+_OVER_THE_LIMIT = 3
+
 
 def compare(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="The saved model that is in use.")],
@@ -127,21 +129,38 @@ def update(
     print_lines(lines | update_lines(record, fitted.model) | {"Model": str(model)})
 
 
-def drift(model: ModelFile, file: TableFile, reading: Reading, as_json: Json = False) -> None:
-    """Show which columns have shifted, gone blank or taken unknown levels since training."""
+def drift(
+    model: ModelFile,
+    file: TableFile,
+    reading: Reading,
+    limit: Annotated[
+        float | None,
+        flag(
+            "Exit with 3 if the PSI of the predictions, or of a key column, is above this.",
+            "PSI",
+            min=0,
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show how far the columns and the predictions have moved since training."""
     import steadyforest
+    from steadyforest.analysis.validation.stability import USUAL_LIMIT
     from steadyforest.cli.inputs import model_columns, read_for_model, require_rows
     from steadyforest.cli.scores import load_to_predict
     from steadyforest.model.fitted import fitted_forest
+    from steadyforest.present.changes import stability_lines
     from steadyforest.present.summaries import print_drift, records
     from steadyforest.present.terminal import print_json, print_lines
 
-    fitted = fitted_forest(load_to_predict(model, 1))
+    fitted = fitted_forest(load_to_predict(model, -1))
     rows = require_rows(read_for_model(file, fitted.schema, reading, unseen="kept"), file)
     X = model_columns(rows, fitted.schema)
-    table = steadyforest.drift(fitted, X)
+    table = steadyforest.drift(fitted, X, USUAL_LIMIT if limit is None else limit)
     if as_json:
-        print_json({"file": file.name, "rows": len(X), "drift": records(table)})
-        return
-    print_lines({"Read": f"{file.name}: {len(X):,} rows"})
-    print_drift(table, None)
+        print_json({"file": file.name, "rows": len(X), **table.attrs, "drift": records(table)})
+    else:
+        print_lines({"Read": f"{file.name}: {len(X):,} rows"} | stability_lines(table))
+        print_drift(table, None)
+    if limit is not None and table.attrs["over_limit"]:
+        raise typer.Exit(_OVER_THE_LIMIT)

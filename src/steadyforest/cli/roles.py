@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from steadyforest._utils.checks import notify
 from steadyforest._utils.text import listed, shown
 from steadyforest.cli.options import Outcome, Reading, Roles
 from steadyforest.data.exposure import FROM_FILE
 from steadyforest.data.task import Task
 from steadyforest.io.tables.options import DeclaredType, find_column, folded
 from steadyforest.io.tables.target import rows_with_target
-from steadyforest.tasks.survival import COMPETING_RISKS
+from steadyforest.tasks.survival import ENTRY, Survival
 
-_SEEN, _CENSORED = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
+_SEEN, _CENSORED = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f", "censored"}
 _UNKNOWN = {"", "na", "n/a", "nan", "null", "?"}
 
 
@@ -133,43 +133,58 @@ class TargetColumns(NamedTuple):
 
 def survival_columns(known: Task | None, outcome: Outcome) -> TargetColumns:
     """Return how to take the times and events out of a table. A `known` model names its times."""
-    time, event = outcome.time or (known.name if known else None), outcome.event
-    if time is None or event is None:
+    model = known if isinstance(known, Survival) else None
+    time, entry = outcome.time or (model and model.name), outcome.entry or (model and model.entry)
+    if not time or outcome.event is None:
         raise ValueError("Survival needs both --time COLUMN and --event COLUMN.")
-    name, _, value = event.partition("=")
-    if folded(name) == folded(time):
-        raise ValueError("--time and --event must be different columns.")
-    split = partial(_split, time=time, event=name, value=value or None, censored=outcome.censored)
-    return TargetColumns({time: "number", name: "text"}, split)
+    event, _, value = outcome.event.partition("=")
+    times = [time, *filter(None, [entry])]
+    if len({*map(folded, times), folded(event)}) <= len(times):
+        raise ValueError("--time, --event and --entry must be different columns.")
+
+    def split(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        events, ends, *starts = names = [find_column(table, name) for name in (event, *times)]
+        marks = table[events].astype(object).map(_mark, na_action="ignore")
+        table = table.assign(**{str(events): marks.mask(marks.isin(_UNKNOWN))})
+        for name in (ends, events, *starts):
+            table = table[rows_with_target(table, name)]
+        causes = _causes(table[events], value or None, outcome.censored)
+        outcomes = pd.DataFrame({"event": causes, ends: table[ends]})
+        for name in starts:
+            _refuse(table[name], table[name] > table[ends], f"No row can enter after {shown(ends)}")
+            outcomes[ENTRY], outcomes.attrs[ENTRY] = table[name], name
+        return table.drop(columns=names), outcomes.rename(
+            columns={"event": events} if causes.dtype == bool else {}
+        )
+
+    return TargetColumns(dict.fromkeys(times, "number") | {event: "text"}, split)
 
 
-def _split(
-    table: pd.DataFrame, time: str, event: str, value: str | None, censored: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the other columns and the outcomes, of the rows that have a time and an event."""
-    times, events = find_column(table, time), find_column(table, event)
-    marks = table[events].astype(object).map(_mark, na_action="ignore")
-    table = table.assign(**{str(events): marks.mask(marks.isin(_UNKNOWN))})
-    for name in (times, events):
-        table = table[rows_with_target(table, name)]
-    found = sorted(table[events].unique())
-    seen = _SEEN if value is None else _marks(value, found)
-    if not (set(found) <= _SEEN | _CENSORED if value is None else seen & set(found)):
+def _causes(marks: pd.Series, value: str | None, censored: str | None) -> pd.Series:
+    """Return whether each row had the event or, if there are competing risks, 0 or its cause."""
+    name, found = marks.name, sorted(marks.unique())
+    seen = (_SEEN if value is None else _marks(value, found)) & set(found)
+    ended = (_CENSORED | _marks(censored or "", found)) & set(found) - seen
+    others = sorted(set(found) - seen - ended)
+    if value is not None and seen and len(others) == 1 and not ended:
+        ended, others = set(others), []
+    if (value is not None and not seen) or (others and not ended):
+        counts = ", ".join(f"{shown(v)} ({(marks == v).sum():,} rows)" for v in found[:6])
         raise ValueError(
-            f"The event {shown(events)} holds {listed(found)}. Say which of these is the event, as "
-            f"in --event {shown(f'{events}={found[-1]}')}."
+            f"The event {shown(name)} holds {counts}. Say which is the event, as in --event "
+            f"{shown(f'{name}={found[-1]}')}, and which mean that none was seen, as in --censored "
+            f"{shown(found[0])}. Any other value is then a competing risk."
         )
-    others = sorted(set(found) - seen)
-    if len(others) > 1 and not set(others) <= _CENSORED | _marks(censored or "", found):
-        counts = ", ".join(f"{shown(v)} ({(table[events] == v).sum():,} rows)" for v in others[:5])
-        raise ValueError(
-            f"Besides the event, {shown(events)} holds {counts}. {COMPETING_RISKS} To count "
-            "several values as the event, list them, as in --event "
-            f"{shown(f'{events}={value},{others[-1]}')}. If all the others are censoring, say so "
-            f"with --censored {shown(','.join(others))}."
-        )
-    outcomes = pd.DataFrame({events: table[events].isin(seen), times: table[times]})
-    return table.drop(columns=[times, events]), outcomes
+    if len(others) + bool(seen) < 2:
+        return marks.isin([*seen, *others])
+    labels = {it: int(it) if it.isdigit() else it for it in [*sorted(seen)[:1], *others]}
+    causes = [0, *labels.values()]
+    labels |= dict.fromkeys(seen, causes[1]) | dict.fromkeys(ended, 0)
+    notify(
+        f"{shown(name)} has competing risks: {listed(causes[1:])}. The risk and its scores are for "
+        f"{shown(causes[1])}; for another, use --event {shown(f'{name}={causes[2]}')}."
+    )
+    return marks.map(labels).astype(pd.CategoricalDtype(causes))
 
 
 def _mark(cell: object) -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 from steadyforest import __version__
 from steadyforest._utils.text import shown, without_cells
 from steadyforest.analysis.validation.decisions import Costs, decision_in, threshold_for
-from steadyforest.analysis.validation.evaluate import on_later_rows
+from steadyforest.analysis.validation.evaluate import on_later_rows, performance_at
 from steadyforest.analysis.validation.leaks import warn_of_leaks
 from steadyforest.cli.inputs import Labelled, read_to_score
 from steadyforest.cli.options import Money, Outcome, Reading, Roles, find_class
@@ -171,6 +171,18 @@ def with_decision(evaluated: Evaluated, costs: Costs | None) -> Evaluated:
         return evaluated
     votes = evaluated.result.accumulator
     return evaluated._replace(decision=decision_in(evaluated.evaluation, votes, costs))
+
+
+def with_risks(evaluated: Evaluated, time: float | None) -> Evaluated:
+    """Add a survival forest's scores at a time: the given one, or a usual one if any serves."""
+    if time is None and not evaluated.evaluation.model.target.scored_in_pairs:
+        return evaluated
+    try:
+        return evaluated._replace(risks=performance_at(evaluated.evaluation, time))
+    except ValueError:
+        if time is None:
+            return evaluated
+        raise
 
 
 def if_present(usual: Roles, given: Roles) -> Roles:

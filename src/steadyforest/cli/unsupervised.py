@@ -10,6 +10,11 @@ import steadyforest
 from steadyforest._utils.table_format import TableFormat
 from steadyforest.cli.options import Ids, Jobs, Out, Reading, Report, Seed, TableFile, flag
 
+_ON_DRAWS = (
+    "The {} completed tables stand one below another. Analyse each value of 'draw' apart, and pool "
+    "the results by Rubin's rules: sf.pool does that, and says whether more draws are needed."
+)
+
 
 def cluster(
     file: TableFile,
@@ -58,6 +63,9 @@ def impute(
     out: Out = None,
     ids: Ids = None,
     trees: Annotated[int, flag("Trees for each column.", "N", min=1)] = 100,
+    draws: Annotated[
+        int | None, flag("Write so many completed tables, for multiple imputation.", "N", min=2)
+    ] = None,
     model: Annotated[Path | None, flag("Where to save the imputer.", "FILE")] = None,
     using: Annotated[
         Path | None, flag("Use a saved imputer. Only its columns and --id are written.", "FILE")
@@ -67,6 +75,8 @@ def impute(
     jobs: Jobs = -1,
 ) -> None:
     """Fill each missing cell from the rest of its row, and write the table as CSV."""
+    import pandas as pd
+
     from steadyforest.cli.inputs import (
         read,
         read_like,
@@ -101,8 +111,9 @@ def impute(
         imputer = steadyforest.ForestImputer(trees, n_jobs=jobs, random_state=seed, verbose=verbose)
         imputer.fit(X)
     filled = imputer.transform(X)
+    drawn = imputer.set_params(random_state=seed).draw(X, draws) if draws else []
     page = imputation_page(imputer, X, filled, source)
-    notice(page.verdict[0])
+    notice(_ON_DRAWS.format(draws) if draws else page.verdict[0])
     if model:
         steadyforest.save(imputer, model)
     if report:
@@ -112,4 +123,11 @@ def impute(
         usual = get_fitted(imputer).schema.table_format or TableFormat()
         how = {"columns": list(X), "keep_empty_rows": True, "usual": usual}
         cells = read(file, as_text, types=dict.fromkeys(X, "text"), **how)
-    write_rows(passed, as_written(cells, X, filled), out)
+    if not draws:
+        write_rows(passed, as_written(cells, X, filled), out)
+        return
+    tables = pd.concat([as_written(cells, X, table) for table in drawn], ignore_index=True)
+    numbers = pd.Series(tables.index // len(X) + 1, name="draw")
+    write_rows(
+        pd.concat([numbers, pd.concat([passed] * draws, ignore_index=True)], axis=1), tables, out
+    )

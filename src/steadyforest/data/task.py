@@ -156,6 +156,10 @@ class Task(ABC):
         """Return `y` with extreme values clipped, so that a few rows cannot rule the splits."""
         return y
 
+    def for_splits(self, y: Floats, weights: Floats | None) -> Floats:
+        """Return the (n, n_rows) values that the splits are to separate."""
+        return y
+
     @abstractmethod
     def output_names(self) -> list[Any]:
         """Name each slot."""

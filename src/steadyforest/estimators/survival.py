@@ -11,7 +11,8 @@ from steadyforest.estimators.parameters import documented
 from steadyforest.kernels.arrays import Bytes, Floats
 from steadyforest.model.evaluation import evaluation_of, training_evaluation
 from steadyforest.model.fitted import fitted_forest, get_fitted
-from steadyforest.tasks.survival import Survival, concordance
+from steadyforest.model.hazards import HAZARD, SURVIVAL
+from steadyforest.tasks.survival import Survival
 from steadyforest.training.stopping import MOST_TREES
 from steadyforest.training.survival import FittedSurvival, SurvivalMethod, read_times
 
@@ -57,9 +58,10 @@ class Curves(np.ndarray):
 class SurvivalForest(Ensemble):
     """A random forest for times until an event, some of them censored (Ishwaran et al., 2008).
 
-    `y` is a structured array or a frame of two columns, in either order: whether the event was
-    seen, and the time. The event is the boolean column; if it holds 0 and 1, name it "event" or
-    "status", or the other one "time" or "duration".
+    `y` is a structured array or a frame with the columns "event" and "time". The event is True or
+    False or, for competing risks, 0 for a censored row and 1, 2, ... for the causes. A third
+    column, "entry", gives the time from which each row was observed. Risks are shrunk and
+    calibrated out of bag.
 
     Parameters
     ----------
@@ -69,6 +71,9 @@ class SurvivalForest(Ensemble):
         For 'auto', the seed SE of a risk as a share of the SD of the rows' risks.
     max_estimators : int, default=2000
         The most trees that 'auto' grows.
+    min_samples_leaf : int, float or 'auto', default='auto'
+        The fewest distinct rows in a leaf, or their share of all rows. 'auto' takes the size with
+        the least out-of-bag deviance.
     oob_score : bool or callable, default=False
         Whether to set `oob_score_`, the concordance of each row's risk by the trees that did not
         see it, and `oob_prediction_`, those risks. A function metric(y, risk) replaces it.
@@ -102,7 +107,7 @@ class SurvivalForest(Ensemble):
         max_estimators: int = MOST_TREES,
         max_depth: int | None = None,
         min_samples_split: int | float = 6,
-        min_samples_leaf: int | float = 3,
+        min_samples_leaf: int | float | str = "auto",
         max_features: int | float | str | None = "sqrt",
         max_leaf_nodes: int | None = None,
         bootstrap: bool = True,
@@ -117,7 +122,7 @@ class SurvivalForest(Ensemble):
         self._keep(locals())
 
     def predict(self, X: Any) -> Floats:
-        """Return each row's risk: its cumulative hazard, summed over the training event times."""
+        """Return each row's relative risk of the first cause: about 1 for an average row."""
         return super().predict(X)
 
     @overload
@@ -135,18 +140,18 @@ class SurvivalForest(Ensemble):
     def predict_survival_function(
         self, X: Any, times: Any = None, *, return_seed_se: bool = False
     ) -> Any:
-        """Return (n_rows, n_times): the probability of having no event up to and at each time.
+        """Return (n_rows, n_times): the probability of no event, of any cause, by each time.
 
         Parameters
         ----------
         X : array, sparse matrix or frame of shape (n_rows, n_columns)
         times : float or list of float, default=`unique_times_`
-            Any times, in any order. Past the last training time a curve stays level. By default
-            each row of the result can also be called with times, as scikit-survival does.
+            Any times, in any order. A warning tells of one past the follow-up. By default each
+            row of the result can also be called with times, as scikit-survival does.
         return_seed_se : bool, default=False
             Whether to return a pair, with how much each value varies over seeds, as an SD.
         """
-        return self._curves(X, times, False, return_seed_se)
+        return self._curves(X, times, SURVIVAL, return_seed_se)
 
     @overload
     def predict_cumulative_hazard_function(
@@ -164,7 +169,25 @@ class SurvivalForest(Ensemble):
         self, X: Any, times: Any = None, *, return_seed_se: bool = False
     ) -> Any:
         """Return (n_rows, n_times) of cumulative hazards. See `predict_survival_function`."""
-        return self._curves(X, times, True, return_seed_se)
+        return self._curves(X, times, HAZARD, return_seed_se)
+
+    def predict_cumulative_incidence(
+        self, X: Any, times: Any = None, cause: Any = None, *, return_seed_se: bool = False
+    ) -> Any:
+        """Return (n_rows, n_times): the probability of an event of one cause by each time.
+
+        The incidences of all causes and the survival function add up to 1.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        times : float or list of float, default=`unique_times_`
+        cause : optional
+            One of `causes_`. By default the first.
+        return_seed_se : bool, default=False
+            Whether to return a pair, with how much each value varies over seeds, as an SD.
+        """
+        return self._curves(X, times, get_fitted(self).target.number_of(cause), return_seed_se)
 
     def oob_survival_function(self, times: Any = None, *, X: Any = None, y: Any = None) -> Floats:
         """Return training (n_rows, n_times): each one's curve by the trees that did not see it.
@@ -177,13 +200,13 @@ class SurvivalForest(Ensemble):
         X, y : table and outcomes, optional
             The training rows, for a saved model, which does not hold them.
         """
-        return self._out_of_bag_curves(X, y, times, False)
+        return self._out_of_bag_curves(X, y, times, SURVIVAL)
 
     def oob_cumulative_hazard_function(
         self, times: Any = None, *, X: Any = None, y: Any = None
     ) -> Floats:
         """Return training (n_rows, n_times) of cumulative hazards. See `oob_survival_function`."""
-        return self._out_of_bag_curves(X, y, times, True)
+        return self._out_of_bag_curves(X, y, times, HAZARD)
 
     def integrated_brier_score(self, X: Any = None, y: Any = None, times: Any = None) -> float:
         """Return the mean squared error of the survival curves: 0 is perfect, 0.25 a coin.
@@ -206,8 +229,9 @@ class SurvivalForest(Ensemble):
         """Return Harrell's concordance: 1 if higher risks always fail first, 0.5 by chance."""
         fitted = fitted_forest(self)
         dataset = read_dataset(X, y, sample_weight, task_type=Survival, schema=fitted.schema)
-        risks = fitted.outputs(dataset.matrix)[:, 0]
-        score = concordance(dataset.y[0], risks, dataset.weights)
+        fitted.target.check_labels_of(dataset.target)
+        risks = fitted.outputs(dataset.matrix)
+        score = fitted.target.score(dataset.target.restore(dataset.y), risks, dataset.weights)
         if np.isnan(score):
             raise ValueError(
                 "Concordance needs a row whose event came while another was still at risk, and "
@@ -220,31 +244,40 @@ class SurvivalForest(Ensemble):
         """The distinct training times, censored or not, in ascending order."""
         return get_fitted(self).times.copy()
 
+    @property
+    def causes_(self) -> list[Any]:
+        """The values of the event other than 0. `predict` and `score` are about the first."""
+        return list(get_fitted(self).target.causes)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output, tags.target_tags.required = False, True
         return tags
 
-    def _curves(self, X: Any, times: Any, hazard: bool, with_seed_se: bool) -> Any:
+    def _curves(self, X: Any, times: Any, curve: int, with_seed_se: bool) -> Any:
         fitted = get_fitted(self)
-        return _curves_of(fitted, fitted.validate_and_check_drift(X), times, hazard, with_seed_se)
+        return _curves_of(fitted, fitted.validate_and_check_drift(X), times, curve, with_seed_se)
 
-    def _out_of_bag_curves(self, X: Any, y: Any, times: Any, hazard: bool) -> Any:
+    def _out_of_bag_curves(self, X: Any, y: Any, times: Any, curve: int) -> Any:
         fitted, evaluation = get_fitted(self), training_evaluation(self, X, y, "X and y")
         matrix, in_bag = evaluation.dataset.matrix, fitted.in_bag_for(evaluation)
-        return _curves_of(fitted, matrix, times, hazard, False, in_bag)
+        return _curves_of(fitted, matrix, times, curve, False, in_bag)
 
 
 def _curves_of(
     fitted: FittedSurvival,
     matrix: Matrix,
     times: Any,
-    hazard: bool,
+    curve: int,
     with_seed_se: bool,
     in_bag: Bytes | None = None,
 ) -> Any:
     grid = fitted.times.copy() if times is None else read_times(times)
-    found = fitted.curves(matrix, grid, hazard, with_seed_se, in_bag)
+    if times is not None:
+        fitted.notice_follow_up(grid)
+    found = fitted.curves(matrix, grid, curve, with_seed_se, in_bag)
     return (
-        Curves.of(found, grid, float(not hazard)) if times is None and not with_seed_se else found
+        Curves.of(found, grid, float(curve == SURVIVAL))
+        if times is None and not with_seed_se
+        else found
     )

@@ -1,21 +1,26 @@
 """The estimators that need no target: clusters and imputation."""
 
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin, OneToOneFeatureMixin, TransformerMixin
 
-from steadyforest._utils.parallel import count_threads
+from steadyforest._utils.checks import check_memory, whole
+from steadyforest._utils.parallel import count_threads, in_order
+from steadyforest.data.filling import fill_frame
 from steadyforest.data.frames import in_schema_order
 from steadyforest.data.matrix import as_array, dense_floats, describe, refuse_infinity
-from steadyforest.data.schema import column_names
+from steadyforest.data.schema import Schema, column_names
 from steadyforest.estimators.base import Estimator
 from steadyforest.estimators.parameters import documented
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.bags import resolve_seed
 from steadyforest.model.fitted import fitted_forest, get_fitted, set_fitted
 from steadyforest.training.clustering import learn_clusters
-from steadyforest.training.imputation import fill_frame, learn_imputation
+from steadyforest.training.imputation import learn_imputation
+from steadyforest.training.multiple_imputation import draw_table
 
 
 @documented
@@ -170,15 +175,23 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> Any:
         """Return a copy with its gaps filled: a pandas frame for any frame, and else an array."""
         fitted = get_fitted(self)
-        schema = fitted.schema
-        matrix = refuse_infinity(dense_floats(fitted.validate_input(X)), schema)
-        filled = fitted.imputation.fill(matrix, fitted.n_threads)
-        X = X.to_pandas() if hasattr(X, "to_pandas") else X
-        if isinstance(X, pd.DataFrame):
-            return fill_frame(in_schema_order(X, schema), filled, schema)
-        if schema.levels or schema.dates:
-            return fill_frame(pd.DataFrame(as_array(X)), filled, schema).to_numpy()
-        return filled
+        matrix = refuse_infinity(dense_floats(fitted.validate_input(X)), fitted.schema)
+        return _in_form_of(X, fitted.imputation.fill(matrix, fitted.n_threads), fitted.schema)
+
+    def draw(self, X: Any, n_draws: int = 20) -> list[Any]:
+        """Return completed copies that differ by as much as the gaps are in doubt.
+
+        This is multiple imputation. Analyse each copy, and combine the results with `sf.pool`.
+        `transform` gives best guesses, which make relations look stronger and surer than they are.
+        The values are drawn from X itself, which must hold the outcome of the analysis too.
+        """
+        fitted, seed = get_fitted(self), resolve_seed(self.random_state)
+        matrix = refuse_infinity(dense_floats(fitted.validate_input(X)), fitted.schema)
+        n_draws, cells = whole("n_draws", n_draws, 1, 10_000), np.asarray(matrix, np.float64)
+        check_memory(cells.nbytes * n_draws, "So many copies of the table", "Use fewer draws")
+        draw = partial(draw_table, fitted.imputation, cells, fitted.n_rounds + 1)
+        tables = in_order(draw, [[seed, k] for k in range(n_draws)], fitted.n_threads)
+        return [_in_form_of(X, table, fitted.schema) for table in tables]
 
     @property
     def oob_errors_(self) -> pd.DataFrame:
@@ -189,3 +202,12 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     @property
     def n_iter_(self) -> int:
         return get_fitted(self).n_rounds
+
+
+def _in_form_of(X: Any, filled: Floats, schema: Schema) -> Any:
+    X = X.to_pandas() if hasattr(X, "to_pandas") else X
+    if isinstance(X, pd.DataFrame):
+        return fill_frame(in_schema_order(X, schema), filled, schema)
+    if schema.levels or schema.dates:
+        return fill_frame(pd.DataFrame(as_array(X)), filled, schema).to_numpy()
+    return filled

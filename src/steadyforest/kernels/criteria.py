@@ -13,14 +13,12 @@ import math
 import numpy as np
 
 from steadyforest.kernels.arrays import Floats, Ints, at
-from steadyforest.kernels.compiling import inlined, subroutine
+from steadyforest.kernels.compiling import inlined
 from steadyforest.kernels.simd import as_bits, broadcast, choose, from_bits, lane, load, store
-from steadyforest.kernels.trees import event_of, time_rank_of
 from steadyforest.kernels.workspace import (
     COUNT,
     DEVIANCE,
     GINI,
-    LOG_RANK,
     NARROW,
     SQUARED_ERROR,
     SUM,
@@ -80,33 +78,6 @@ def _load_narrow(records: Floats, total: Floats, classifying: bool) -> bool:
     return size > 0
 
 
-@subroutine
-def _load_log_rank(records: Floats, total: Floats) -> bool:
-    """Score each row by its event less the node's cumulative hazard at its time.
-
-    Rows are in order of time, and a target is twice its time's rank, plus 1 for an event. The
-    scores on one side of a cut add up to the log-rank statistic.
-    """
-    size, weight = len(records) >> 2, 0.0
-    for i in range(size):
-        weight += records[at(4 * i + WEIGHT)]
-    at_risk, hazard, start, varies = weight, 0.0, 0, False
-    while start < size:
-        time, stop, tied, events = time_rank_of(records[at(4 * start + TARGET)]), start, 0.0, 0.0
-        while stop < size and time_rank_of(records[at(4 * stop + TARGET)]) == time:
-            tied += records[at(4 * stop + WEIGHT)]
-            events += records[at(4 * stop + WEIGHT)] * event_of(records[at(4 * stop + TARGET)])
-            stop += 1
-        hazard += events / (max(at_risk, tied) if stop < size else tied)
-        for i in range(start, stop):
-            score = event_of(records[at(4 * i + TARGET)]) - hazard
-            records[at(4 * i + SUM)] = records[at(4 * i + WEIGHT)] * score
-            varies |= score != 0
-        at_risk, start = at_risk - tied, stop
-    total[WEIGHT], total[SUM] = weight, 0.0
-    return varies
-
-
 @inlined
 def _load_wide(task: SplitTarget, work: Workspace, start: int, stop: int) -> tuple[int, bool]:
     """Give a lane to each output, or to each class that is present. Return how many."""
@@ -153,9 +124,7 @@ def load_node(task: SplitTarget, work: Workspace, start: int, stop: int) -> tupl
     squares = task.criterion == GINI or task.criterion == SQUARED_ERROR
     may_be_narrow = squares and len(task.y) == 1 and len(task.directions) == 0
     n_sums, varies, offset = 0, True, 0.0
-    if task.criterion == LOG_RANK:
-        varies = _load_log_rank(sums.records[4 * start : 4 * stop], sums.total)
-    elif not may_be_narrow or task.n_slots > 2:
+    if not may_be_narrow or task.n_slots > 2:
         n_sums, varies = _load_wide(task, work, start, stop)
     if may_be_narrow and varies and n_sums <= 2:
         n_sums = 0

@@ -71,26 +71,15 @@ def first_from(ascending: Indices | Ints, start: int, stop: int, value: int) -> 
 
 
 @kernel
-def add_steps(
-    samples: LeafSamples, leaves: Ints, hazard: bool, columns: Ints, worths: Floats,
-    known: Ints, known_steps: Floats, out: Floats,
-) -> int:  # fmt: skip
-    """Add up the steps of the leaves' Nelson-Aalen or Kaplan-Meier curves.
+def add_steps(samples: LeafSamples, leaves: Ints, hazard: bool, columns: Ints, out: Floats) -> None:
+    """Add up the steps of the leaves' own Nelson-Aalen or Kaplan-Meier curves.
 
-    A target is twice its time's rank, plus 1 for an event. A step at that rank is multiplied by
-    its entry in `worths`, and goes to its entry in `columns` of the row of `out`. The leaves in
-    `known`, which ascend, are read from `known_steps`, with the same bits. Return the samples read.
+    A target is twice its time's rank, plus 1 for an event. A step at that rank goes to its entry in
+    `columns` of the row of `out`. Model files of formats 1 and 2 have such curves.
     """
-    n_read = 0
     for row in range(len(leaves)):
         for leaf in leaves[row]:
             k, stop = span(samples, leaf)
-            found = first_from(known, 0, len(known) if stop - k > out.shape[1] else 0, leaf)
-            if found < len(known) and known[found] == leaf:
-                for column in range(out.shape[1]):
-                    out[row, column] += known_steps[found, column]
-                continue
-            n_read += stop - k
             at_risk, surviving, column, step = weight_of(samples, k, stop), 1.0, 0, 0.0
             while k < stop:
                 time, tied, events = time_rank_of(samples.y[samples.places[at(k)]]), 0.0, 0.0
@@ -104,10 +93,9 @@ def add_steps(
                     column, step = columns[time], 0.0
                 # `at_risk` comes from subtractions, so the last rows are counted afresh.
                 rate = events / (max(at_risk, tied) if k < stop else tied)
-                step += worths[time] * (rate if hazard else rate * surviving)
+                step += rate if hazard else rate * surviving
                 at_risk, surviving = at_risk - tied, surviving * (1 - rate)
             out[row, column] += step
-    return n_read
 
 
 @kernel

@@ -39,7 +39,7 @@ def goes_right(value: float, threshold: float, split_type: int, level_sets: Indi
 
 @inlined
 def time_rank_of(outcome: float) -> int:
-    """Unpack a survival target, as `tasks.survival.Outcome` does."""
+    """Unpack a survival target, as `Survival.unpack` does."""
     return int(outcome) >> 1
 
 

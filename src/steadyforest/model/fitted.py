@@ -107,10 +107,6 @@ class FittedForest(Fit):
             return self
         return replace(self, model=replace(self.model, target=target))
 
-    def on_scale_of(self, other: "FittedForest") -> Self:
-        """Return this forest, grown on some of the other's rows, with outputs on that scale."""
-        return self
-
     def for_sharing(self) -> Self:
         """Return the forest without what tells whether a given row was in training."""
         bags, origin, scored = self.model.bags, self.provenance, self.out_of_bag

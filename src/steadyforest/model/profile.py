@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from steadyforest._utils.parallel import slices
-from steadyforest.data.dataset import Dataset, effective_rows, typical_rows
+from steadyforest.data.dataset import Dataset, effective_rows, spread_over, typical_rows
 from steadyforest.data.matrix import Matrix, is_sparse
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.forest import Model
 from steadyforest.model.storage import count_trees, take_trees
 from steadyforest.model.structure import impurity_importances, split_nodes
+from steadyforest.model.support import MOST_COLUMNS, Support
 
 QUANTILES = np.array([0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98])
 _MOST_COLUMNS = 1000
@@ -56,6 +58,9 @@ class Profile:
     points: Floats  # quantiles, or the commonest levels; NaN where there are too few rows
     shares: Shares
     novel: Floats  # the share of new rows that should have an unknown level (Good, 1953)
+    support: Support | None = None  # None before format 3, and for very few rows
+    # Of the out-of-bag predictions; see `usual_predictions`. It is filled in when saving.
+    predictions: Floats | None = None
 
     @classmethod
     def of(cls, model: Model, dataset: Dataset, order: Ints | None = None) -> Self:
@@ -89,7 +94,15 @@ class Profile:
             counts = np.bincount(levels[~np.isnan(levels)].astype(np.intp))
             novel[place] = np.count_nonzero(counts == 1) / len(rows)
         shares = Shares._make(map(np.concatenate, zip(*parts, strict=True)))
-        return cls(columns, importances[columns], effective_rows(sample), points, shares, novel)
+        leading, distinct = (
+            columns[:MOST_COLUMNS],
+            pd.unique(sample[spread_over(len(sample), 1024)]),
+        )
+        levels_of = {j: points[j] for j in np.flatnonzero(is_category[:MOST_COLUMNS]).tolist()}
+        cells = cells_of(dataset.matrix, distinct, leading)
+        support = Support.of(cells, importances[leading], levels_of)
+        n_rows = effective_rows(sample)
+        return cls(columns, importances[columns], n_rows, points, shares, novel, support)
 
 
 def cells_of(matrix: Matrix, rows: Ints, columns: Ints) -> Floats:

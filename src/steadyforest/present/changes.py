@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest._utils.text import figure, listed
+from steadyforest._utils.text import figure, listed, shown
 from steadyforest.analysis.retraining.compare import NO_SPREAD, Comparison
 from steadyforest.analysis.validation.drift import NO_PROFILE
 from steadyforest.model.forest import Model
@@ -29,6 +29,26 @@ def drift_verdict(table: pd.DataFrame | None) -> str:
     return f"Columns that matter have drifted from the training rows: {listed(mattering)}."
 
 
+def stability_lines(table: pd.DataFrame) -> dict[str, str]:
+    """Say what `drift` found of the predictions, of novel rows and of the limit."""
+    facts, over = table.attrs, table.index[table["over_limit"] & table["matters"]]
+    lines = {"Predictions": "cannot be compared: the model has no record of its out-of-bag ones"}
+    named = [f"in {listed(over)}"] * bool(len(over))
+    if moved := facts["predictions"]:
+        lines["Predictions"] = (
+            f"their mean for {shown(moved['output'])} is {figure(moved['mean'])}, and was "
+            f"{figure(moved['mean_then'])}; PSI {moved['psi']:.2f}"
+        )
+        named += ["in the predictions"] * moved["over_limit"]
+    if facts["outside"] is not None:
+        lines["Outside"] = (
+            f"{facts['outside']:.1%} of the rows are unlike the training rows; 2.5% is usual"
+        )
+    where = " and ".join(named) or "nowhere that matters"
+    said = f"the population stability index (PSI) is clearly above {facts['limit']:g} {where}"
+    return lines | {"Limit": said}
+
+
 def drift_listing(table: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
     """List those that have drifted, and then the most important."""
     rows = table.sort_values("drifted", ascending=False, kind="stable")[:most]
@@ -38,6 +58,7 @@ def drift_listing(table: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
         "Status": rows["status"],
         "Split gain": rows["importance"].map(share),
         "Moved": rows["distance"].map(share),
+        "PSI": rows["psi"].map("{:.2f}".format),
         "Typical": rows["typical"].str[:24],
         "Was": rows["typical_then"].str[:24],
         "Blank": rows["missing"].map(share),

@@ -13,6 +13,7 @@ from steadyforest._utils.text import figure, shown
 from steadyforest.analysis.noise.seed_noise import SeedNoise, summarised
 from steadyforest.analysis.validation.decisions import Decision
 from steadyforest.analysis.validation.evaluate import Performance, metrics_with, performance_in
+from steadyforest.analysis.validation.risks import risk_metrics
 from steadyforest.analysis.validation.scoring import churn_at, own_rate
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.accumulator import VoteAccumulator
@@ -198,6 +199,7 @@ class Evaluated(NamedTuple):
     interpolation: "Evaluated | None" = None  # the out-of-bag result, if these are the later rows
     decision: Decision | None = None  # if costs or a capacity were given
     backtest: pd.DataFrame | None = None
+    risks: Performance | None = None  # for survival, at one time
 
 
 def _rarest(rows: Predicted) -> tuple[int, object, float]:
@@ -217,6 +219,19 @@ def score_listing(result: Result) -> pd.DataFrame:
     return pd.DataFrame(
         lines, columns=["Score", "Value", "95% sampling interval", "Seed SD", "No skill"]
     )
+
+
+def risk_listing(found: Performance) -> pd.DataFrame:
+    """List a survival forest's scores at one time."""
+    table = found.overall.map(lambda value: "" if math.isnan(value) else f"{value:.3f}")
+    columns = {
+        f"The risk of {found.event}": [it.label for it in risk_metrics(found.predicted)],
+        "Value": table["value"],
+        "95% sampling interval": (table["low"] + " to " + table["high"]).replace(" to ", ""),
+        "Seed SD": table["seed_sd"],
+        "One risk for all": table["baseline"],
+    }
+    return pd.DataFrame(columns)
 
 
 def threshold_listing(found: Performance) -> pd.DataFrame:

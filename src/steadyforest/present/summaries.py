@@ -22,6 +22,7 @@ from steadyforest.present.scores import (
     gains_listing,
     interval_listing,
     lift_listing,
+    risk_listing,
     score_listing,
     segment_listing,
     threshold_listing,
@@ -122,6 +123,16 @@ def print_decision(decision: Decision | None) -> None:
         print_listing(gains_listing(decision))
 
 
+def _print_risks(evaluated: Evaluated) -> None:
+    if evaluated.risks:
+        print_listing(risk_listing(evaluated.risks))
+
+
+def _risk_facts(evaluated: Evaluated | None) -> dict[str, Any] | None:
+    found = evaluated.risks if evaluated else None
+    return {"event": found.event, "metrics": found.overall.to_dict("index")} if found else None
+
+
 def _decision_facts(evaluated: Evaluated | None) -> dict[str, Any] | None:
     decision = evaluated.decision if evaluated else None
     return vars(decision) | {"gains": records(decision.gains)} if decision else None
@@ -189,6 +200,7 @@ def print_fit(
         facts |= {"criterion": target.criterion if isinstance(target, Amounts) else None}
         facts |= {"exposure": target.exposure, "backtest": _backtest_facts(evaluated)}
         facts |= {"decision": _decision_facts(test or evaluated), "test": tested}
+        facts |= {"risks": _risk_facts(test or evaluated)}
         print_json(facts | result_facts(result) | time_facts(evaluated))
         return
     read = f"{size.n_rows:,} rows, {len(types):,} columns, {size.n_missing:,} missing cells"
@@ -225,6 +237,7 @@ def print_fit(
         print_lines({"Test": f"{test.source}: {len(test.X):,} rows"} | result_lines(test.result))
     if last := test or evaluated:
         print_segments(last.result)
+        _print_risks(last)
         print_decision(last.decision)
     if evaluated and evaluated.backtest is not None:
         print(f"\n{evaluated.backtest.attrs['verdict']}")
@@ -249,6 +262,7 @@ def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -
             "lift": records(found.lift),
             "intervals": records(found.intervals),
             "decision": _decision_facts(evaluated),
+            "risks": _risk_facts(evaluated),
             "provenance": origin and asdict(origin),
             "drift": records(drift),
         }
@@ -272,6 +286,7 @@ def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -
         print_listing(lift_listing(found.lift))
     if found.intervals is not None:
         print_listing(interval_listing(found.intervals))
+    _print_risks(evaluated)
     print_segments(result)
     print_decision(evaluated.decision)
     if not found.out_of_bag and not found.later:

@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api import types
 
 from steadyforest._utils.checks import limit
 from steadyforest._utils.parallel import progress_bar, slices
 from steadyforest.data.dataset import Dataset
-from steadyforest.data.frames import without_arrow
 from steadyforest.data.schema import Schema
-from steadyforest.data.values import has_zone
 from steadyforest.kernels.arrays import Bytes, Floats, Ints, Singles
 from steadyforest.model.bags import tree_streams
 from steadyforest.model.fitted import Fit
@@ -29,7 +26,7 @@ from steadyforest.training.settings import Settings, make_grower
 _PARTS = 4
 _MOST_ROWS = 20_000  # Enough to tell any tie that is worth using.
 _COLUMNS_AT_ONCE = 256
-_MAX_LEVELS = 1000  # A column of more holds names or codes, which cannot be guessed.
+MAX_LEVELS = 1000  # A column of more holds names or codes, which cannot be guessed.
 _DAY = 86_400
 _SWEEPS = 4  # over the columns of new rows; more change next to nothing
 _BLOCK_ROWS = 1 << 14  # Bounds the memory for class shares. A multiple of 8, as bags are bits.
@@ -148,7 +145,9 @@ def learn_imputation(
         for number, columns in enumerate(rounds):
             for j in columns:
                 others = _predictors(chosen if number else first_chosen, schema, j)
-                dataset = _dataset(schema, filled if number else first, ~gaps[:, j], j, others)
+                dataset = column_dataset(
+                    schema, filled if number else first, ~gaps[:, j], j, others
+                )
                 criterion = "gini" if j in schema.levels else "squared_error"
                 grower = make_grower(dataset, replace(settings, criterion=criterion), n_threads)
                 tree = (number * n_columns + j) * n_trees
@@ -169,7 +168,7 @@ def learn_imputation(
 
 
 def _start(schema: Schema, column: int, known: Floats) -> float:
-    if not known.size or len(schema.levels.get(column, ())) > _MAX_LEVELS:
+    if not known.size or len(schema.levels.get(column, ())) > MAX_LEVELS:
         return np.nan
     if column in schema.levels:
         return float(np.bincount(known.astype(np.intp)).argmax())
@@ -180,7 +179,7 @@ def _predictors(chosen: dict[int, Ints], schema: Schema, column: int) -> Ints:
     return chosen[column] if chosen else np.delete(np.arange(schema.n_columns), column)
 
 
-def _dataset(
+def column_dataset(
     schema: Schema, matrix: Floats, rows: NDArray[np.bool_], column: int, others: Ints
 ) -> Dataset:
     own = schema.levels.get(column)
@@ -220,74 +219,3 @@ def _errors(
     if model.target.has_classes:
         return (misses != 0).mean(axis=1)
     return np.hypot.reduce(np.abs(misses), axis=1) / np.sqrt(scored.sum())
-
-
-def fill_frame(frame: pd.DataFrame, filled: Floats, schema: Schema) -> pd.DataFrame:
-    """Return a copy of a frame in the schema's order. Only its missing cells change."""
-    result = frame.copy()
-    for position in range(schema.n_columns):
-        column = frame.iloc[:, position]
-        gaps = column.isna().to_numpy() & ~np.isnan(filled[:, position])
-        if not gaps.any():
-            continue
-        column = without_arrow(column)
-        values: Any = filled[gaps, position]
-        if position in schema.levels:
-            values = np.array(schema.levels[position], object)[values.astype(np.intp)]
-            column = _open_to(column, schema.levels[position], values)
-        elif position in schema.dates:
-            column, values = _as_dates(column, values)
-        else:
-            column, values = _as_numbers(column, values)
-        cells = column.array.copy()
-        cells[gaps] = values
-        result.isetitem(position, pd.Series(cells, frame.index, column.dtype))
-    return result
-
-
-def _open_to(column: pd.Series, levels: tuple[Any, ...], values: Any) -> pd.Series:
-    """Return the column in a type that can hold these categories."""
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        holds_text = isinstance(column.dtype, pd.StringDtype) and isinstance(levels[0], str)
-        return column if holds_text else column.astype(object)
-    own = column.cat.categories
-    # A schema knows a category such as an interval only by its text.
-    by_text = {str(level): level for level in own}
-    values[:] = [by_text.get(value, value) for value in values]
-    return column.cat.add_categories([level for level in pd.unique(values) if level not in own])
-
-
-def _as_dates(column: pd.Series, seconds: Floats) -> tuple[pd.Series, Any]:
-    moments = pd.DatetimeIndex(np.round(seconds).astype("datetime64[s]"))
-    if isinstance(column.dtype, pd.PeriodDtype):
-        return column, moments.to_period(column.dtype.freq)
-    if types.infer_dtype(column) == "date" and column.dtype == object:
-        return column, moments.round("D").date
-    column = pd.to_datetime(column, utc=column.dtype == object and has_zone(column))
-    if column.dt.tz is not None:
-        moments = moments.tz_localize("UTC").tz_convert(column.dt.tz)
-    return column, moments
-
-
-def _as_numbers(column: pd.Series, values: Floats) -> tuple[pd.Series, Any]:
-    content = types.infer_dtype(column.dropna() if column.notna().any() else column)
-    if content.startswith("timedelta"):
-        column = pd.to_timedelta(column)
-        return column, pd.to_timedelta(values, unit="s").as_unit(column.dt.unit)
-    if content == "time":
-        return column, pd.to_datetime(np.round(values), unit="s").time
-    if content == "boolean" and np.isin(values, (0, 1)).all():
-        return column, values.astype(bool)
-    if content == "integer" and not (values % 1).any():
-        return column if column.dtype == object else _wide_enough(column, values), values.astype(
-            int
-        )
-    if content != "floating":
-        return column.astype(np.float64), values
-    return column, values.astype(getattr(column.dtype, "numpy_dtype", column.dtype))
-
-
-def _wide_enough(column: pd.Series, values: Floats) -> pd.Series:
-    limits = np.iinfo(column.dtype.numpy_dtype)
-    fits = limits.min <= values.min() and values.max() <= limits.max
-    return column if fits else column.astype("Int64")

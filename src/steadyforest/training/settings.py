@@ -31,7 +31,7 @@ _CRITERIA = {
     "friedman_mse": workspace.SQUARED_ERROR,  # It ranks cuts in the same order.
     "absolute_error": workspace.ABSOLUTE_ERROR,
     "poisson": workspace.DEVIANCE,
-    "log_rank": workspace.LOG_RANK,  # The rows must be in order of time.
+    "log_rank": workspace.SQUARED_ERROR,  # of log-rank scores; see `Survival.for_splits`
 }
 _MOST_EXPECTED_DRAWS = 3  # Such a row is out of one bag in twenty.
 _CANDIDATE_RULES = {"sqrt": math.sqrt, "log2": math.log2, "log2+1": lambda p: math.log2(p) + 1}
@@ -114,7 +114,7 @@ def _count(
 def _task(dataset: Dataset, settings: Settings) -> SplitTarget:
     classifying = dataset.target.has_classes
     criterion = _CRITERIA[one_of("criterion", settings.criterion, dataset.target.criteria)]
-    y, power = dataset.y, dataset.target.power
+    y, power = dataset.target.for_splits(dataset.y, dataset.weights), dataset.target.power
     if power:
         criterion = workspace.DEVIANCE
     elif criterion == workspace.DEVIANCE and (y.min() < 0 or not y.any()):
@@ -126,7 +126,7 @@ def _task(dataset: Dataset, settings: Settings) -> SplitTarget:
         criterion=criterion,
         y=read_only(np.ascontiguousarray(y if unit == 1 else y / unit)),
         unit=unit,
-        n_slots=dataset.target.n_slots,
+        n_slots=dataset.target.n_slots if classifying else len(y),
         classifying=classifying,
         majority_leaves=bool(one_of("voting", settings.voting, ("soft", "hard")) == "hard"),
         balance_bags=_balances_bags(settings),

@@ -95,8 +95,8 @@ _DEFAULTS_BY_TASK: dict[str, dict[str, Any]] = {
 _LOSSES = ("auto", "squared_error", "friedman_mse", *DEVIANCES)
 # A seed SE of this share of the RMSE adds 1% to the squared error, and 0.5% to the RMSE.
 _ERROR_SHARE = 0.1
-# A split in a node of under strength / 2.5 rows would count for 14% at most, so none is made.
-_NEGLIGIBLE = 2.5
+# A split in a node of under strength / 4 rows would count for 6% at most, so none is made.
+_NEGLIGIBLE = 4
 _TOTALLED_ROWS = 200_000
 _MOSTLY_CHANCE = 0.4  # the most that is explained of such a target
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ def partial_dependence(
     n_values: int = 25,
     max_rows: int = 1000,
     sampling: bool = False,
+    accumulated: bool = False,
 ) -> pd.DataFrame:
     """Return the mean prediction when all rows are given the same value in a column, or in two.
 
@@ -66,6 +68,10 @@ def partial_dependence(
     sampling : bool, default=False
         Also estimate the sampling noise, by refitting as `sampling_noise` does. The model must
         hold its training rows, which a saved one does not.
+    accumulated : bool, default=False
+        Give accumulated local effects (Apley and Zhu, 2020), for one ordered column. Each row is
+        moved only between the two values around its own, and the mean changes are added up. Use it
+        where the column goes closely with others, since it makes no impossible rows.
 
     Returns
     -------
@@ -98,14 +104,17 @@ def partial_dependence(
         raise ValueError(f"Give one column, or a pair of different ones, not {column!r}.")
     n_values, max_rows = whole("n_values", n_values, 2, 1000), limit("max_rows", max_rows, 1)
     grids = {j: _grid(matrix, weights, fitted.schema.flat, j, n_values) for j in columns}
-    values, seed_se = _surface(fitted.model, matrix, weights, grids, max_rows, fitted.n_threads)
+    if accumulated and (len(columns) > 1 or columns[0] in fitted.schema.flat.unordered):
+        raise ValueError("Accumulated effects take one column of numbers, dates or ordered levels.")
+    measure = _accumulated if accumulated else _surface
+    values, seed_se = measure(fitted.model, matrix, weights, grids, max_rows, fitted.n_threads)
     figures = {"dependence": values, "seed_se": seed_se}
     if sampling:
 
         def figure(part: FittedForest) -> tuple[Floats, Floats]:
             own = part.training if X is None and sample_weight is None else None
             rows, counts = (matrix, weights) if own is None else (own.matrix, own.weights)
-            return _surface(part.model, rows, counts, grids, max_rows, part.n_threads)
+            return measure(part.model, rows, counts, grids, max_rows, part.n_threads)
 
         errors = HalfSampling.of(model).sampling_se(figure, seed_se)
         figures |= interval(values, errors, fitted.target.output_range)
@@ -159,6 +168,46 @@ def _surface(
     curves = [_curve(model, one, shares, column, grid, n_threads) for one in tables]
     values, seed_se = np.concatenate(curves, axis=1)
     return values, seed_se
+
+
+def _accumulated(
+    model: Model,
+    matrix: Matrix,
+    weights: Floats | None,
+    grids: dict[int, Floats],
+    max_rows: int,
+    n_threads: int,
+) -> tuple[Floats, Floats]:
+    """Return accumulated local effects around the mean prediction, and their seed SEs."""
+    [(column, grid)] = grids.items()
+    rows, shares = representative_rows(weights, matrix.shape[0], max_rows)
+    matrix = take_rows(matrix, rows)
+    cells = dense_floats(matrix[:, [column]]).ravel()
+
+    def means(table: Matrix, counts: Floats) -> Floats:
+        return np.average(outputs_by_seed(model, table, _RESEEDINGS, n_threads), 1, counts)
+
+    level = means(matrix, shares)
+    steps, sizes = np.zeros((len(grid), *level.shape)), np.zeros(len(grid))
+    places = np.abs(cells[:, None] - grid).argmin(axis=1)
+    np.add.at(sizes, places, shares * ~np.isnan(cells))
+    for place, (low, high) in enumerate(pairwise(grid), 1):
+        if len(own := np.flatnonzero((low <= cells) & (cells <= high))):
+            moved = (
+                _with_point(model.schema, take_rows(matrix, own), [column], [it])
+                for it in (low, high)
+            )
+            below, above = (means(table, shares[own]) for table in moved)
+            steps[place] = above - below
+    curves = steps.cumsum(axis=0)
+    curves += level - np.average(curves, 0, sizes)
+    return curves[:, 0], curves[:, 1:].std(axis=1, ddof=1) + (0 if model.n_members > 1 else np.nan)
+
+
+def outputs_by_seed(model: Model, matrix: Matrix, n_seeds: int, n_threads: int) -> Floats:
+    """Return (1 + n_seeds, n_rows, n_slots): the outputs, and those that other seeds might give."""
+    votes = model.accumulator(matrix.shape[0], _GROUPS).add(model.votes(matrix, n_threads))
+    return np.array([votes.means, *votes.resampled(n_seeds)])
 
 
 def _curve(
@@ -257,11 +306,8 @@ def curve_by_votes(
     columns, points = _with_twins(model, matrix, column, grid)
     for place, point in enumerate(points):
         cells = _with_point(model.schema, matrix, columns, point)
-        accumulator = model.accumulator(len(weights), _GROUPS).add(model.votes(cells, n_threads))
-        means[place] = np.average(accumulator.means, 0, weights)
-        others = np.array(
-            [np.average(other, 0, weights) for other in accumulator.resampled(_RESEEDINGS)]
-        )
+        found = np.average(outputs_by_seed(model, cells, _RESEEDINGS, n_threads), 1, weights)
+        means[place], others = found[0], found[1:]
         seed_se[place] = [*map(sd, others.T)] if model.n_members > 1 else np.nan
     return means, seed_se
 

@@ -142,9 +142,7 @@ class HalfSampling:
         part, seed = self.dataset.take(np.flatnonzero(taken)), int(generator.randint(2**31))
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # Said at the fit.
-                return fit(part, method, seed=seed, n_threads=self.fitted.n_threads).on_scale_of(
-                    self.fitted
-                )
+                return fit(part, method, seed=seed, n_threads=self.fitted.n_threads)
         except ValueError as error:
             raise ValueError(
                 f"There is too little data for sampling noise, which refits on a quarter. {error}"

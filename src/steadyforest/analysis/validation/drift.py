@@ -5,8 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadyforest.data.dataset import typical_rows
-from steadyforest.data.matrix import Matrix
+from steadyforest._utils.checks import number
+from steadyforest.analysis.validation.novelty import novelty_table
+from steadyforest.analysis.validation.stability import (
+    USUAL_LIMIT,
+    prediction_drift,
+    shares_by_bin,
+    stability_index,
+)
+from steadyforest.data.dataset import effective_rows, spread_over, typical_rows
+from steadyforest.data.matrix import Matrix, take_rows
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.drift import count_watched, measure, typical, unknown_share
 from steadyforest.model.evaluation import Evaluation
@@ -19,7 +27,7 @@ NO_PROFILE = (
 _CELLS, _ROWS = 1 << 21, (1000, 50_000)
 
 
-def drift(model: Any, X: Any) -> pd.DataFrame:
+def drift(model: Any, X: Any, limit: float = USUAL_LIMIT) -> pd.DataFrame:
     """Hold each column of a table against the profile that the model kept of it in training.
 
     Each column is looked at alone, so a change in how columns go together, or in how the target
@@ -31,6 +39,9 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
         Or a pipeline or a search that ends in one.
     X : table
         New rows. No target is needed.
+    limit : float, default=0.25
+        The population stability index (PSI) above which a change counts. By custom, under 0.1 is
+        stable, and over 0.25 a large change.
 
     Returns
     -------
@@ -43,6 +54,12 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
         `sf.importance`. `distance`, from 0 to 1, is the share of the known values that would have
         to move. `typical` and `typical_then` are the commonest level, or the median of the values
         other than 0, as text. `missing`, `missing_then` and `unknown` are shares of the rows.
+        A column's `psi` is `over_limit` if it exceeds the limit, and what chance could give.
+
+        ``attrs["predictions"]`` has the same two for the model's output, against the out-of-bag
+        predictions, with its `mean` and `mean_then`. ``attrs["outside"]`` is the share of rows that
+        `novelty` calls outside. Each is None if the model cannot tell. ``attrs["over_limit"]`` is
+        whether the predictions, or a column that matters, are over the limit.
 
     Raises
     ------
@@ -61,14 +78,27 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
     """
     model, X = last_step(model, X)
     fitted = fitted_forest(model)
-    table = drift_table(fitted, fitted.validate_input(X), X) if fitted.profile else None
-    if table is None:
+    matrix, limit = fitted.validate_input(X), number("limit", limit, 0)
+    if (table := drift_table(fitted, matrix, X, limit=limit)) is None:
         raise ValueError(NO_PROFILE)
+    matrix = take_rows(matrix, spread_over(matrix.shape[0], _ROWS[1]))
+    predictions = prediction_drift(fitted, fitted.outputs(matrix), matrix.shape[0], limit)
+    novel, is_over = novelty_table(fitted, matrix), (table["over_limit"] & table["matters"]).any()
+    table.attrs = {
+        "limit": limit,
+        "over_limit": bool(is_over or (predictions and predictions["over_limit"])),
+        "predictions": predictions,
+        "outside": None if novel is None else float(novel["outside"].mean()),
+    }
     return table
 
 
 def drift_table(
-    fitted: FittedForest, matrix: Matrix, X: Any, weights: Floats | None = None
+    fitted: FittedForest,
+    matrix: Matrix,
+    X: Any,
+    weights: Floats | None = None,
+    limit: float = USUAL_LIMIT,
 ) -> pd.DataFrame | None:
     """Return the table that `drift` documents, or None. `matrix` is X as the model takes it."""
     profile, schema = fitted.profile, fitted.schema
@@ -85,6 +115,12 @@ def drift_table(
     by_levels = found.emptied & (unknown > missing - profile.shares.missing)
     then, now = zip(*(typical(profile, schema, *it) for it in enumerate(found.cells)), strict=True)
     faults = {"unknown levels": by_levels, "blank": found.emptied, "shifted": found.shifted}
+    is_category = np.isin(columns, list(schema.levels))
+    bins = [shares_by_bin(it, profile.points, is_category) for it in (profile.shares, found.shares)]
+    # Levels that were too rare to be met in training are expected to come as gaps.
+    bins[0][:, 0] += (novel := np.minimum(profile.novel, bins[0][:, -1]))
+    bins[0][:, -1] -= novel
+    index, by_chance = stability_index(bins[0], bins[1], profile.n_rows, effective_rows(found.rows))
     table = {
         "status": np.select(list(faults.values()), list(faults), "ok"),
         "drifted": found.emptied | found.shifted,
@@ -96,6 +132,8 @@ def drift_table(
         "missing_then": profile.shares.missing,
         "missing": missing,
         "unknown": unknown,
+        "psi": index,
+        "over_limit": index > np.maximum(by_chance, limit),
     }
     return pd.DataFrame(table, pd.Index(map(schema.name, columns), name="column"))
 
@@ -119,4 +157,4 @@ def drifted_as_html(table: pd.DataFrame | None) -> str:
 
 
 def _drifted(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["drifted"]].drop(columns="drifted").head(10).round(3)
+    return table[table["drifted"]].drop(columns=["drifted", "over_limit"]).head(10).round(3)

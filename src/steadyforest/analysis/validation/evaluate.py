@@ -11,6 +11,7 @@ from steadyforest._utils.checks import notify
 from steadyforest._utils.text import listed, shown
 from steadyforest.analysis.validation.drift import drift_in, drifted_as_html, drifted_as_text
 from steadyforest.analysis.validation.leaks import warn_of_leaks
+from steadyforest.analysis.validation.risks import risks_at
 from steadyforest.analysis.validation.scoring import (
     column_for,
     interval_table,
@@ -82,6 +83,8 @@ class Performance:
         fifth, by a forest that was fitted to the others.
     interpolation : Performance or None
         In that case, the out-of-bag result. It holds only between the dates of training.
+    event : str or None
+        For survival at a given time, the event that was scored, as in "cause 1 by 120".
     """
 
     metrics: pd.DataFrame
@@ -99,6 +102,7 @@ class Performance:
     interpolation: "Performance | None" = None
     lift: pd.DataFrame | None = None
     intervals: pd.DataFrame | None = None
+    event: str | None = None
 
     def __repr__(self) -> str:
         table = self.metrics.to_string(float_format="{:.4g}".format)
@@ -132,6 +136,8 @@ class Performance:
         where = f"with {self.later}, predicted from the earlier ones" if self.later else where
         title = f"{self.n_rows:,} rows, {where}, with {LEVEL:.0%} sampling intervals"
         target = self.predicted.target
+        if self.event:
+            return f"{title}; the risk of {self.event}, where that is known"
         return title + (f"; predicts {decision_in_words(target)}" if target.is_binary else "")
 
 
@@ -145,6 +151,8 @@ def evaluate(
     groups: Any = None,
     exposure: Any = None,
     metric: Any = None,
+    time: float | None = None,
+    cause: Any = None,
 ) -> Performance:
     """Score a forest, and say how far the seed and the rows at hand could move each score.
 
@@ -176,6 +184,11 @@ def evaluate(
         That of each row of X, if the model was fitted with exposure.
     metric : str, scorer or function, optional
         One more score: a scikit-learn scorer or its name, or ``metric(y_true, y_pred)``.
+    time : float, optional
+        For survival: score the risk of an event by this time, by its `roc_auc`, `brier_score`,
+        `calibration_slope` and `actual_over_expected`. `plots.calibration` takes the result.
+    cause : optional
+        With `time` and competing risks: the cause to score. By default the first.
 
     Returns
     -------
@@ -199,6 +212,10 @@ def evaluate(
     check_out_of_bag(model, X, y)
     model, X = last_step(model, X)
     evaluation = evaluation_of(model, X, y, sample_weight, groups, exposure)
+    if time is not None or cause is not None:
+        if by is not None or metric is not None:
+            raise ValueError("With time or cause, leave out by and metric.")
+        return performance_at(evaluation, time, cause)
     labels = None if by is None else column_for(by, evaluation)
     metrics = metrics_with(evaluation, metric)
     warn_of_leaks(evaluation.dataset)
@@ -208,6 +225,13 @@ def evaluate(
             performance_in(later, later.accumulator(), metrics, labels), interpolation=found
         )
     return replace(found, drift=drift_in(evaluation, X))
+
+
+def performance_at(evaluation: Evaluation, time: float | None, cause: Any = None) -> Performance:
+    """Score a survival forest's risks at a time, which by default is a late and round one."""
+    rows, table = risks_at(evaluation, time, cause)
+    event, known = rows.target.pos_label, (len(rows), evaluation.out_of_bag, rows)
+    return Performance(table, table, None, None, np.nan, event, None, *known, event=event)
 
 
 def metrics_with(evaluation: Evaluation, metric: Any = None) -> list[Metric]:

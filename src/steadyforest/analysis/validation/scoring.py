@@ -20,7 +20,7 @@ from steadyforest.tasks.metrics import Metric, metric_for, no_skill, without_vot
 from steadyforest.tasks.scores import Estimate, Predicted, mean_over
 
 _COLUMNS = ["value", "seed_sd", "low", "high", "sampling_se", "baseline"]
-_WITHOUT_BASELINE = ("recall", "precision", "calibration_error", "actual_over_expected")
+_WITHOUT_BASELINE = ("recall", "precision", "calibration_error")
 _SEEDS_FOR_ALL_SEGMENTS, _FEWEST_SEEDS = 1000, 12
 _ROUND = (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 _COVERAGES = (0.5, 0.8, 0.9, 0.95)
@@ -100,7 +100,9 @@ def _figures(
         gain = absent * (value - np.nanmean(by_seed))
         least, most = metric.bounds
         low, high = np.clip([low + gain, high + gain], [least, value], [value, most])
-    baseline = np.nan if metric.name in _WITHOUT_BASELINE else no_skill(rows, metric)
+    baseline = (
+        np.nan if scale == "ratio" or metric.name in _WITHOUT_BASELINE else no_skill(rows, metric)
+    )
     return value, np.nan if np.isnan(value) else sd(by_seed), low, high, error, baseline
 
 

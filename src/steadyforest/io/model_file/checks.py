@@ -14,8 +14,10 @@ from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
+from steadyforest.model.hazards import Hazards
 from steadyforest.model.leaf_refit import MOST_SHARPNESS, Smoothing
 from steadyforest.model.profile import QUANTILES, Profile
+from steadyforest.model.support import Support
 from steadyforest.tasks.survival import Survival
 from steadyforest.training.imputation import Imputation
 from steadyforest.training.quantiles import Conformity
@@ -121,6 +123,18 @@ def check_profile(profile: Profile, schema: Schema) -> None:
         ),
         "the profile does not match the columns",
     )
+    if profile.predictions is not None:
+        require_array(profile.predictions, np.float64, (None, 2, None), "the usual predictions")
+    if (support := profile.support) is not None:
+        require(type(support) is Support and type(support.limit) is float, "it has no limit")
+        places = require_array(support.places, np.int64, (None,), "the terms of distances")
+        for figures in (support.levels, support.means, support.factors):
+            require_array(figures, np.float64, places.shape, "the terms of distances")
+        centres = require_array(support.centres, np.float64, (None, len(places)), "centres")
+        require(
+            centres.size and 0 <= places.min() <= places.max() < len(columns),
+            "the centres do not match the columns",
+        )
 
 
 def check_smoothing(smoothing: Smoothing) -> None:
@@ -199,6 +213,28 @@ def check_survival(target: Survival) -> None:
     check_target(target)
     times = require_array(target.times, np.float64, (None,), "times")
     require((np.diff(times) > 0).all(), "the times are not in order")
+    causes = target.causes
+    require(
+        type(causes) is tuple and causes and all(type(it) in (int, str) for it in causes),
+        "the causes are not numbers or names",
+    )
+    require(target.entry is None or type(target.entry) is str, "the entry has no name")
+
+
+def check_hazards(hazards: Hazards, n_causes: int, n_rows: int) -> None:
+    require(type(hazards) is Hazards, "the hazards are of the wrong kind")
+    n_times = len(require_array(hazards.times, np.float64, (None,), "the times of events"))
+    first, last, cause = require_array(hazards.spans, np.int64, (3, n_rows), "spans")
+    shares = require_array(hazards.shares, np.float64, (1 + n_causes, n_times), "hazards")
+    lines = require_array(hazards.lines, np.float64, (n_causes, 2), "their calibration")
+    require(
+        ((first >= 0) & (first <= last + 1) & (last < n_times) & (cause >= 0)).all()
+        and cause.max() <= n_causes
+        and _are_weights(np.append(shares, lines))
+        and is_count(hazards.leaf_size, 1, LARGEST)
+        and type(hazards.end) is float,
+        "the hazards are impossible",
+    )
 
 
 def check_conformity(conformity: Conformity) -> None:

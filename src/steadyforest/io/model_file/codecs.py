@@ -22,8 +22,10 @@ from steadyforest.model.bags import Bags, RetainedTrees
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.fitted import Provenance
 from steadyforest.model.forest import Model
+from steadyforest.model.hazards import Hazards
 from steadyforest.model.leaf_refit import Smoothing
 from steadyforest.model.profile import Profile, Shares
+from steadyforest.model.support import Support
 from steadyforest.tasks.calibration import (
     Calibration,
     calibration_type,
@@ -71,6 +73,23 @@ def _read_bags(
     return Bags(sampling, streams, known, order, weights, cohorts, linked, found_by)
 
 
+def _read_profile(
+    columns: Any,
+    importances: Any,
+    n_rows: int,
+    points: Any,
+    missing: Any,
+    zero: Any,
+    below: Any,
+    at: Any,
+    novel: Any,
+    support: Support | None = None,
+    predictions: Any = None,
+) -> Profile:
+    shares = Shares(missing, zero, below, at)
+    return Profile(columns, importances, n_rows, points, shares, novel, support, predictions)
+
+
 CODECS: list[Codec] = [
     *PREDICTOR_CODECS,
     Codec(
@@ -92,11 +111,14 @@ CODECS: list[Codec] = [
         checks.check_model,
     ),
     by_fields("boosting", Boosting),  # It is checked with its model.
+    by_fields("hazards", Hazards),  # It is checked with its forest.
     Codec(
         "survival-target",
         (Survival,),
-        lambda it: write_target(it) | {"times": it.times},
-        lambda n_outputs, classes, name, times: Survival(n_outputs, classes, name, times),
+        lambda it: write_target(it) | {"times": it.times, "causes": it.causes, "entry": it.entry},
+        lambda n_outputs, classes, name, times, causes=(1,), entry=None: Survival(
+            n_outputs, classes, name, times, causes, entry
+        ),
         checks.check_survival,
     ),
     Codec(
@@ -146,11 +168,12 @@ CODECS: list[Codec] = [
             "below": it.shares.below,
             "at": it.shares.at,
             "novel": it.novel,
+            "support": it.support,
+            "predictions": it.predictions,
         },
-        lambda columns, importances, n_rows, points, missing, zero, below, at, novel: Profile(
-            columns, importances, n_rows, points, Shares(missing, zero, below, at), novel
-        ),
+        _read_profile,
     ),
+    by_fields("support", Support),
     Codec(
         "bags",
         (Bags,),

@@ -1,6 +1,7 @@
 """Taking an estimator and its fitted state apart for a model file, and putting them together."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from inspect import isfunction, signature
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 
 import steadyforest
 from steadyforest._utils.checks import changed_parameters, notify
-from steadyforest.io.model_file.checks import check_leaf_samples, check_profile
+from steadyforest.analysis.validation.stability import usual_predictions
+from steadyforest.io.model_file.checks import check_hazards, check_leaf_samples, check_profile
 from steadyforest.io.model_file.container import refuse_unknown
 from steadyforest.io.model_file.decoding import require
 from steadyforest.io.model_file.predictor_codecs import check_intervals
@@ -42,7 +44,7 @@ def _write_forest(fitted: FittedForest) -> State:
     if fitted.provenance is not None:
         state["_provenance"] = fitted.provenance
     if fitted.profile is not None:
-        state["_profile"] = fitted.profile
+        state["_profile"] = replace(fitted.profile, predictions=usual_predictions(fitted))
     if fitted.errors is not None:
         state["_intervals"] = fitted.errors
     if fitted.update is not None:
@@ -103,15 +105,17 @@ def _read_quantiles(state: State) -> Fit:
 
 
 def _read_survival(state: State) -> Fit:
-    samples = state.pop("_members")
-    fitted = FittedSurvival(**_forest_fields(state), samples=samples)
+    samples, hazards = state.pop("_members"), state.pop("_hazards", None)
+    fitted = FittedSurvival(**_forest_fields(state), samples=samples, hazards=hazards)
     check_leaf_samples(samples, fitted.model)
     require(
-        fitted.target.task == Survival.task
+        isinstance(fitted.model.target, Survival)
         and samples.y.min() >= 0
         and samples.y.max() < 2 * len(fitted.times),
         "a row in a leaf has a time that does not exist",
     )
+    if hazards is not None:
+        check_hazards(hazards, len(fitted.target.causes), len(samples.y))
     return fitted
 
 
@@ -138,7 +142,9 @@ QUANTILES = StateCodec(
     lambda it: _write_forest(it) | {"_members": it.samples, "_calibration": it.conformity},
     _read_quantiles,
 )
-SURVIVAL = StateCodec(lambda it: _write_forest(it) | {"_members": it.samples}, _read_survival)
+SURVIVAL = StateCodec(
+    lambda it: _write_forest(it) | {"_members": it.samples, "_hazards": it.hazards}, _read_survival
+)
 CLUSTERING = StateCodec(
     lambda it: {
         "_model": it.model,

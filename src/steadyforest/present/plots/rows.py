@@ -215,7 +215,7 @@ def draw_curves(
     times = np.unique(np.append(0, np.quantile(fitted.times, np.linspace(0, 1, 200))))
 
     def figure(forest: Any) -> Any:
-        return forest.curves(matrix, times, hazard=False, with_seed_se=True, in_bag=in_bag)
+        return forest.curves(matrix, times, with_seed_se=True, in_bag=in_bag)
 
     curves, errors = figure(fitted)
     if halves:

@@ -191,7 +191,7 @@ def model_page(
             ),
         ],
         "Methods, ready to paste": methods_section(
-            evaluation.fitted,
+            evaluation,
             leading.evaluation,
             parameters,
             "given" in importance.attrs,

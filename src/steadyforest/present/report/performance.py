@@ -28,6 +28,7 @@ from steadyforest.present.scores import (
     gains_listing,
     interval_listing,
     lift_listing,
+    risk_listing,
     score_listing,
     segment_listing,
     threshold_listing,
@@ -140,8 +141,8 @@ def _survival(evaluation: Evaluation, rows: _Rows) -> list[Block]:
         in_bag = np.packbits(inside, axis=1, bitorder="little")
     curves = fitted, take_rows(evaluation.dataset.matrix, picked), ["low", "middle", "high"]
     return [
-        f"{rows.truth['event'].sum():,} of {len(rows.truth):,} rows had the event, and the rest "
-        "are censored. Concordance is the share of pairs whose order the risks get right. These "
+        f"The rows have {fitted.target.summary(rows.truth)}. Concordance is the share of pairs "
+        "whose order the risks get right. These "
         "are the curves of three rows, at the 10th, 50th and 90th percentile of risk.",
         picture("Survival curves", _USUAL, draw_curves, *curves, in_bag=in_bag),
         *_brier_score(fitted, evaluation),
@@ -169,6 +170,14 @@ _BY_TASK: dict[str, Callable[[Evaluation, _Rows], list[Block]]] = {
 
 def decisions(evaluated: Evaluated, importance: pd.DataFrame) -> dict[str, list[Block]]:
     found, sections = evaluated.result.performance, dict[str, list[Block]]()
+    if risks := evaluated.risks:
+        sections["Risks at one time"] = [
+            f"These scores are for the risk of {risks.event}. A calibration slope below 1 means "
+            "that the risks are too far apart, and above 1 too close together. Each dot is a tenth "
+            "of the rows. For another time, use --at TIME.",
+            listing(risk_listing(risks)),
+            picture("Calibration", (4.4, 3.6), plots.calibration, risks),
+        ]
     if decision := evaluated.decision:
         sections["The decision"] = [*decision.in_words().values(), listing(gains_listing(decision))]
     if found.thresholds is not None:

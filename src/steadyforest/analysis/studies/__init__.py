@@ -1,0 +1,1 @@
+"""Analyses that a study rests on: treatment effects, and pooling after imputation."""
