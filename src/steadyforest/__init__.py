@@ -4,7 +4,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The public names are in __init__.pyi. They load on first use, so that `--help` is instant and
 # `load_predictor` needs nothing but NumPy.

@@ -53,5 +53,6 @@ from .io.serving import load_predictor as load_predictor
 from .io.tables.reading import read_table as read_table
 from .io.tables.target import profile as profile
 from .model.drift import DriftWarning as DriftWarning
+from .present.report.writing import report as report
 
 __version__: str

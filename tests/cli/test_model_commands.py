@@ -134,7 +134,7 @@ def test_survival(cli, table):
     )
 
     assert explained["score"] == facts["score"] > 0.75
-    assert "150 of 300 rows had the event" in Path("m.html").read_text()
+    assert "150 events, 150 censored" in Path("m.html").read_text()
     found = rows(cli("predict m s.csv --times 1,2"))
     assert (found["survival_1"] == sf.load("m").predict_survival_function(table, 1)[:, 0]).all()
 

@@ -69,11 +69,11 @@ def test_numbers_and_dates_as_text_are_read_as_such(tmp_path):
         forest.fit(texts.assign(other=[f"${k},000.5" for k in range(200)]), y)
 
 
-def test_a_third_event_value_must_be_explained(cli):
+def test_a_third_event_value_is_a_competing_risk_unless_it_is_explained(cli):
     X, _ = plain(90)
     X.assign(time=X["c1"].abs(), status=np.arange(90) % 3).to_csv("t.csv", index=False)
     fit = "fit t.csv --trees 5 --time time --event "
-    assert "--censored" in cli(fit + "status=1", 2).err
+    assert "(30 of cause 2, 30 of cause 1), 30 censored" in cli(fit + "status=2").out
     assert "30 events" in cli(fit + "status=1 --censored 0,2").out
     assert "60 events" in cli(fit + "status=1,2").out
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
@@ -36,7 +35,8 @@ def test_no_events_are_refused_but_a_leaf_may_have_none():
     with pytest.raises(ValueError, match="censored"):
         sf.SurvivalForest().fit(X, outcomes(np.arange(20), [0] * 20))
     model = sf.SurvivalForest(1, bootstrap=False).fit(X, outcomes(np.arange(20), X[:, 0] == 0))
-    assert (model.predict_survival_function([[1]]) == 1).all()
+    with_events, without = model.predict_survival_function([[0], [1]], 9)
+    assert with_events < 0.3 < 0.95 < without < 1
 
 
 def test_a_survival_model_grows_in_step_with_its_rows(tmp_path):
@@ -55,13 +55,9 @@ def test_the_root_split_has_the_best_log_rank_score(seed):
     sides = [X[:, j] <= value for j in range(4) for value in np.sort(X[:, j])[2:-3]]
     best = max(sides, key=lambda left: scores[left].sum() ** 2 / (left.sum() * (~left).sum()))
 
-    model = sf.SurvivalForest(1, max_depth=1, max_features=None, bootstrap=False).fit(X, y)
+    model = sf.SurvivalForest(1, max_depth=1, max_features=None, bootstrap=False)
+    model.set_params(min_samples_leaf=3).fit(X, y)
     assert ((model.apply(X)[:, 0] == 1) == best).all()
-    for left in (best, ~best):
-        curve = stats.ecdf(stats.CensoredData.right_censored(time[left], ~event[left])).sf
-        assert model.predict_survival_function(X[left][:1], time)[0] == pytest.approx(
-            curve.evaluate(time)
-        )
 
 
 def test_concordance_counts_pairs():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import steadyforest as sf
-from steadyforest.tasks.survival import integrated_brier_score
+from steadyforest.tasks.event_times import FollowUp, integrated_brier_score
 
 
 def cohort(seed, n=200):
@@ -17,25 +17,27 @@ def cohort(seed, n=200):
     return X, y, times
 
 
-def test_out_of_bag_curves_are_those_of_the_trees_that_lack_the_row():
+def test_out_of_bag_curves_pool_the_risk_sets_of_the_trees_that_lack_the_row(monkeypatch):
+    monkeypatch.setattr("steadyforest.model.hazards._ROWS_OF_ALL", 1e-12)
+    monkeypatch.setattr("steadyforest.model.hazards._ROWS_OF_SHAPE", 1e-12)
+    monkeypatch.setattr("steadyforest.training.survival._FEWEST_TO_CALIBRATE", 99)
     X, y, _ = cohort(0, 40)
-    model, times = sf.SurvivalForest(12, random_state=0).fit(X, y), [0.9, 0.2]
+    model, times = sf.SurvivalForest(20, min_samples_leaf=8, random_state=0).fit(X, y), [0.4, 0.2]
     leaves, bags, expected = model.apply(X), model.estimators_samples_, []
     for row in range(40):
-        curves = []
+        weights = np.zeros(40)
         for tree, bag in enumerate(bags):
-            mates = y[bag[leaves[bag, tree] == leaves[row, tree]]]
-            steps = {
-                t: 1 - (mates["event"] & (mates["time"] == t)).sum() / (mates["time"] >= t).sum()
-                for t in mates["time"]
-            }
-            curve = [np.prod([step for t, step in steps.items() if t <= end]) for end in times]
-            curves += [] if row in bag else [curve]
-        expected.append(np.mean(curves, axis=0) if curves else [np.nan] * 2)
+            mates = bag[leaves[bag, tree] == leaves[row, tree]]
+            np.add.at(weights, mates, (row not in bag) / len(mates))
+        steps = {
+            t: 1 - weights @ (y["time"] == t) / (weights @ (y["time"] >= t))
+            for t in y["time"][y["event"] & (y["time"] <= 0.4)]
+        }
+        expected.append([np.prod([step for t, step in steps.items() if t <= end]) for end in times])
 
-    np.testing.assert_allclose(model.oob_survival_function(times), expected, atol=1e-12)
+    np.testing.assert_allclose(model.oob_survival_function(times), expected, atol=1e-9)
     saved = pickle.loads(pickle.dumps(model))
-    np.testing.assert_allclose(saved.oob_survival_function(times, X=X, y=y), expected, atol=1e-12)
+    np.testing.assert_allclose(saved.oob_survival_function(times, X=X, y=y), expected, atol=1e-9)
     assert model.oob_cumulative_hazard_function().shape == (40, 40)
 
 
@@ -49,7 +51,11 @@ def test_the_brier_score_is_what_it_would_be_without_censoring(tied):
     grid = np.array([0.5, 1, 2])
     curves = np.exp(-np.outer(np.exp(X[:, 0]), grid))
     errors = np.square((times[:, None] > grid) - curves).mean(axis=0)
-    found = integrated_brier_score(y, curves, grid, np.ones(len(y)))
+    found = integrated_brier_score(
+        FollowUp(-np.inf * np.ones(len(y)), y["time"], y["event"] * 1, np.ones(len(y))),
+        curves,
+        grid,
+    )
     assert found == pytest.approx(np.trapezoid(errors, grid) / 1.5, rel=0.015)
 
 

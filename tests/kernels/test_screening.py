@@ -1,5 +1,7 @@
 """Steady trees, whose candidates are ranked together and on a sample, and the placing of rows."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,7 +50,8 @@ def test_every_node_holds_the_rows_that_its_cuts_send_there(criterion, seed):
     X, y, weights = any_table(rng, criterion, [7, 60, 900])
     leaf, kind = rng.choice([1, 1, 4]), rng.choice(list(AXIS_ALIGNED))
     model = steady(classifying, kind, min_samples_leaf=leaf, max_bins=rng.choice([8, 256]))
-    tree = model.set_params(keep_features=True).fit(X, y, weights, False)[0].tree_
+    with mock.patch("steadyforest.model.rounding._GAIN_BITS", 22):  # The kernel's own gains.
+        tree = model.set_params(keep_features=True).fit(X, y, weights, False)[0].tree_
     rows = naive.Rows(naive.as_matrix(X), naive.as_slots(y, classifying), weights)
     rows = rows.where(np.isin(np.arange(len(y)), model.estimators_samples_[0]))
 

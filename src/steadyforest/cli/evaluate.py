@@ -51,7 +51,6 @@ def evaluate(
         decide_as,
         load_to_predict,
         score_file,
-        with_risks,
         write_report,
     )
     from steadyforest.present.summaries import print_evaluation
@@ -61,7 +60,7 @@ def evaluate(
     decide_as(estimator, positive, threshold)
     costs = costs_in(money, threshold)
     evaluated = score_file(estimator, file, outcome, reading, roles, by or [], metric, costs)
-    evaluated = with_risks(evaluated, at)
+    evaluated = evaluated.with_risks(at)
     if report:
         write_report(report, estimator.get_params(deep=False), evaluated)
     print_evaluation(evaluated, report, as_json)
@@ -93,7 +92,7 @@ def explain(
     from steadyforest.analysis.explain.outline import tree_text
     from steadyforest.analysis.importance.importance import importance_in
     from steadyforest.cli.outputs import check_writable, keeping_a_copy
-    from steadyforest.cli.scores import load_to_predict, score_file, with_risks, write_report
+    from steadyforest.cli.scores import load_to_predict, score_file, write_report
     from steadyforest.present.report.columns import NO_SKILL, NO_TEST
     from steadyforest.present.summaries import result_facts, result_lines
     from steadyforest.present.terminal import print_json, print_lines, print_table
@@ -102,7 +101,7 @@ def explain(
     check_writable([report], [model, file])
     estimator = load_to_predict(model, jobs)
     drawn = "" if tree is None else tree_text(estimator, tree)
-    evaluated = with_risks(score_file(estimator, file, outcome, reading, roles, [], None), None)
+    evaluated = score_file(estimator, file, outcome, reading, roles, [], None).with_risks()
     result, evaluation = evaluated.result, (evaluated.interpolation or evaluated).evaluation
     importance = importance_in(evaluation, None, top, conditional)
     with nullcontext() if is_named else keeping_a_copy(report):

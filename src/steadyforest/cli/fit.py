@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from steadyforest.present.scores import Evaluated
     from steadyforest.training.dask.fitting import PartitionedDataset
 
-_TABLE = "CSV, Excel, Parquet, ARFF and more, or a folder of Parquet files; - is standard input."
+_TABLE = "CSV, Excel, Parquet, Stata and more, or a folder of Parquet files; - is standard input."
 
 
 @dataclass(frozen=True)
@@ -159,13 +159,15 @@ def fit(
     if scored and scoring.oob:
         scores.write_out_of_bag(scoring.oob, scored, data)
     if scored and not scoring.test_after:
-        scored = scores.in_time_order(scored, method, data, by, scoring.metric, bool(report))
+        scored = scored.in_time_order(
+            method, scores.segment_columns(data, by), scoring.metric, bool(report)
+        )
     if scored and scoring.backtest:
         scored = scored._replace(backtest=backtest(getattr(steadyforest, name)(**parameters)))
     if test:
-        test = scores.with_risks(scores.with_decision(test, costs), scoring.at)
+        test = scores.with_decision(test, costs).with_risks(scoring.at)
     elif scored:
-        scored = scores.with_risks(scores.with_decision(scored, costs), scoring.at)
+        scored = scores.with_decision(scored, costs).with_risks(scoring.at)
     if scored and report:
         scores.write_report(report, parameters, scored, test)
     files = {"file": file, "model": model, "report": report, "oob": scoring.oob}

@@ -89,7 +89,8 @@ class ForestFlags:
     tolerance: Annotated[
         float | None,
         flag(
-            "The churn, or relative seed SE, that auto aims for: 0.01; survival 0.05. Without it, "
+            "The share of decisions, or of the spread, that another seed may change: 0.01; "
+            "survival 0.05. Without it, "
             "a regression also stops at a seed SE of a tenth of its own error.",
             "SHARE",
         ),

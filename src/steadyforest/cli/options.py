@@ -29,7 +29,9 @@ def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any
 
 TableFile = Annotated[
     Path,
-    typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, ARFF and more; - is standard input."),
+    typer.Argument(
+        metavar="FILE", help="CSV, Excel, Parquet, Stata and more; - is standard input."
+    ),
 ]
 TableFiles = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Tables, or folders of tables.")

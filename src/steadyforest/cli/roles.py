@@ -133,8 +133,8 @@ class TargetColumns(NamedTuple):
 
 def survival_columns(known: Task | None, outcome: Outcome) -> TargetColumns:
     """Return how to take the times and events out of a table. A `known` model names its times."""
-    model = known if isinstance(known, Survival) else None
-    time, entry = outcome.time or (model and model.name), outcome.entry or (model and model.entry)
+    model = known if isinstance(known, Survival) else Survival(1)
+    time, entry = outcome.time or model.name, outcome.entry or model.entry
     if not time or outcome.event is None:
         raise ValueError("Survival needs both --time COLUMN and --event COLUMN.")
     event, _, value = outcome.event.partition("=")

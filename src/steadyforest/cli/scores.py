@@ -10,26 +10,23 @@ from typing import Any
 import pandas as pd
 
 from steadyforest import __version__
-from steadyforest._utils.text import shown, without_cells
+from steadyforest._utils.text import shown
 from steadyforest.analysis.validation.decisions import Costs, decision_in, threshold_for
-from steadyforest.analysis.validation.evaluate import on_later_rows, performance_at
 from steadyforest.analysis.validation.leaks import warn_of_leaks
 from steadyforest.cli.inputs import Labelled, read_to_score
 from steadyforest.cli.options import Money, Outcome, Reading, Roles, find_class
 from steadyforest.cli.outputs import write_rows
 from steadyforest.cli.roles import rows_after, split_column
 from steadyforest.data.linkage.ids import left_out_ids
-from steadyforest.data.schema import column_names
 from steadyforest.io.model_file.saving import load
 from steadyforest.io.tables.options import IfPresent, find_column
 from steadyforest.model.evaluation import Evaluation, evaluation_of
 from steadyforest.model.fitted import FittedForest, Provenance, fitted_forest, get_fitted, method_of
 from steadyforest.model.forest import Model
-from steadyforest.present.scores import Evaluated, Result
+from steadyforest.present.scores import Evaluated, Result, without_data
 from steadyforest.present.terminal import NOTICES, notice
 from steadyforest.training.clustering import Clustering
 from steadyforest.training.imputation import FittedImputer
-from steadyforest.training.method import Method
 
 _OPPOSITES = {
     "--day-first": "--month-first",
@@ -59,9 +56,7 @@ def provenance_of(
 
 def notices_to_pass_on(*models: Model) -> list[str]:
     """Return the notices so far for a page or a model file, which must quote no cell of a table."""
-    names = [name for it in models for name in (*column_names(it.schema), it.target.name)]
-    labels = [label for it in models for label in it.target.output_names()]
-    return [without_cells(said, [*names, *labels]) for said in NOTICES]
+    return without_data(NOTICES, models)
 
 
 def sha256_of(file: Path) -> str | None:
@@ -146,7 +141,8 @@ def score_file(
     warn_of_leaks(evaluated.evaluation.dataset)
     suggest_threshold(evaluated.result)
     return with_decision(
-        in_time_order(evaluated, method_of(estimator), data, by, metric, True), costs
+        evaluated.in_time_order(method_of(estimator), segment_columns(data, by), metric, True),
+        costs,
     )
 
 
@@ -171,18 +167,6 @@ def with_decision(evaluated: Evaluated, costs: Costs | None) -> Evaluated:
         return evaluated
     votes = evaluated.result.accumulator
     return evaluated._replace(decision=decision_in(evaluated.evaluation, votes, costs))
-
-
-def with_risks(evaluated: Evaluated, time: float | None) -> Evaluated:
-    """Add a survival forest's scores at a time: the given one, or a usual one if any serves."""
-    if time is None and not evaluated.evaluation.model.target.scored_in_pairs:
-        return evaluated
-    try:
-        return evaluated._replace(risks=performance_at(evaluated.evaluation, time))
-    except ValueError:
-        if time is None:
-            return evaluated
-        raise
 
 
 def if_present(usual: Roles, given: Roles) -> Roles:
@@ -216,23 +200,6 @@ def score_rows(
     if evaluation.places is not None:
         X = X.set_axis(evaluation.places).reindex(range(evaluation.dataset.n_rows))
     return Evaluated(evaluation, Result.of(evaluation, metric, labels, in_full), X, source, sha256)
-
-
-def in_time_order(
-    evaluated: Evaluated,
-    method: Method,
-    data: Labelled,
-    by: list[str],
-    metric: str | None,
-    in_full: bool,
-) -> Evaluated:
-    """Lead with the later rows, if out-of-bag results are interpolation."""
-    later = on_later_rows(evaluated.evaluation, method)
-    if later is None:
-        return evaluated
-    labels = [later.aligned(column) for column in segment_columns(data, by)]
-    result = Result.of(later, metric, labels, in_full)
-    return evaluated._replace(evaluation=later, result=result, interpolation=evaluated)
 
 
 def segment_columns(data: Labelled, by: list[str]) -> list[pd.Series]:
@@ -290,18 +257,8 @@ def write_report(
     """Write the report, with the notices of this command and those given when fitting."""
     from steadyforest.present.report.model import model_page
 
-    if evaluated.interpolation:
-        evaluated, test = (
-            evaluated.interpolation._replace(backtest=evaluated.backtest),
-            test or evaluated,
-        )
-    page, origin = (
-        model_page(parameters, evaluated, test, **more),
-        evaluated.evaluation.fitted.provenance,
-    )
     notices = notices_to_pass_on(evaluated.evaluation.model)
-    earlier = [said for said in (origin.notices if origin else ()) if said not in notices]
-    page._replace(notices=[*notices, *(f"When it was fitted: {x}" for x in earlier)]).write(path)
+    model_page(parameters, evaluated, test, notices=notices, **more).write(path)
 
 
 def write_out_of_bag(path: Path, evaluated: Evaluated, data: Labelled) -> None:

@@ -113,7 +113,7 @@ def impute(
     filled = imputer.transform(X)
     drawn = imputer.set_params(random_state=seed).draw(X, draws) if draws else []
     page = imputation_page(imputer, X, filled, source)
-    notice(_ON_DRAWS.format(draws) if draws else page.verdict[0])
+    notice(_ON_DRAWS.format(draws) if draws else next(iter(page.verdict)))
     if model:
         steadyforest.save(imputer, model)
     if report:

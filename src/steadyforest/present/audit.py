@@ -18,7 +18,7 @@ def print_audit(result: AuditResult, baseline: str) -> None:
         f"seeds, on {max(result.n_folds.values())} fixed folds. The mean and SD leave out the "
         f"{result.trim} best and {result.trim} worst seeds.\n"
     )
-    noise = "prediction SD" if "prediction_sd" in table else "churn %"
+    noise = "prediction SD" if "prediction_sd" in table else "% of labels changed"
     headings = ["data", "method", "mean", "SD", "SD of all", "min", "max", noise]
     rows = [[row.data, row.method, *_figures(row, percent)] for row in table.itertuples()]
     if several_sets and several_methods:

@@ -76,10 +76,10 @@ def comparison_lines(found: Comparison) -> dict[str, str]:
     if math.isnan(found.churn):
         said = f"Predictions change by up to {figure(rows['change'].abs().max())}; {NO_SPREAD}."
     if math.isnan(found.seed_churn):
-        lines = {"Churn": said}
+        lines = {"Change": said}
     else:
         moved = f"{rows['moved'].sum():,} rows changed by more than the seed explains."
-        lines = {"Churn": f"{said} {seed}", "Moved": moved}
+        lines = {"Change": f"{said} {seed}", "Moved": moved}
     if found.right_to_wrong is not None:
         lines["Labels"] = (
             f"Of {found.n_scored:,} rows, {found.right_to_wrong:,} went from right to wrong, and "
@@ -154,7 +154,7 @@ def update_lines(record: dict[str, Any], model: Model) -> dict[str, str]:
     what = wording(target).change_unit
     lines = {
         model.units_in_words.capitalize(): f"{record['trees_replaced']:,} of {n_trees:,} replaced",
-        "Churn": f"about {record['churn']:.2%} {what}, within a budget of "
+        "Change": f"about {record['churn']:.2%} {what}, within a budget of "
         f"{record['max_churn']:.2%}; a fresh fit would change {record['fresh_churn']:.2%}",
     }
     if not record["rows_scored"]:

@@ -9,19 +9,29 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from steadyforest._utils.text import figure, shown
+from steadyforest._utils.text import figure, shown, without_cells
 from steadyforest.analysis.noise.seed_noise import SeedNoise, summarised
 from steadyforest.analysis.validation.decisions import Decision
-from steadyforest.analysis.validation.evaluate import Performance, metrics_with, performance_in
+from steadyforest.analysis.validation.evaluate import (
+    Performance,
+    metrics_with,
+    on_later_rows,
+    performance_at,
+    performance_in,
+)
 from steadyforest.analysis.validation.risks import risk_metrics
 from steadyforest.analysis.validation.scoring import churn_at, own_rate
+from steadyforest.data.schema import column_names
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.evaluation import Evaluation
+from steadyforest.model.forest import Model
 from steadyforest.tasks.metrics import Metric, metric_for
 from steadyforest.tasks.scores import Predicted
 from steadyforest.tasks.wording import wording
+from steadyforest.training.method import Method
 
+_BY_SEED = "Changed by another seed"
 _IN_PERCENT = ("accuracy", "balanced_accuracy", "recall", "precision")
 _BY_SEGMENT = ("recall", "precision", "mean_absolute_error")
 
@@ -148,8 +158,11 @@ class Result:
             return ""
         if math.isnan(churn):
             whose = wording(self.lead.target).reference
-            return f"a prediction's seed SE is {self.relative_se:.2%} of {whose}"
-        return f"another seed would change the label of about {churn:.2%} of new rows"
+            errors = self.noise.rows.filter(like="seed_se").to_numpy(float)
+            size = np.hypot.reduce(errors[~np.isnan(errors)]) / np.sqrt(np.sum(~np.isnan(errors)))
+            moved = f"by about {figure(float(f'{size:.2g}'))} ({self.relative_se:.1%} of {whose})"
+            return f"another seed would move a prediction {moved}"
+        return f"another seed would change about {churn:.2%} of the decisions on new rows"
 
     @property
     def churn_at_rate(self) -> str:
@@ -158,7 +171,7 @@ class Result:
         _, label, rate = _rarest(self.performance.predicted)
         return (
             f"with a threshold of {rate:g}, the rate of class {shown(label)}, another seed would "
-            f"change about {self.rare_churn:.2%} of the labels"
+            f"change about {self.rare_churn:.2%} of the decisions"
         )
 
     @property
@@ -171,7 +184,7 @@ class Result:
         return (
             f"Class {shown(label)} is rare: {rows.class_shares[slot]:.1%} of the rows have it, and "
             f"it is the likelier one in {rows.shares[rows.choices == slot].sum():.1%}. If you "
-            "act at a lower probability, say which, so that scores, churn and the trees grown are "
+            "act at a lower probability, say which, so that the scores and the trees grown are "
             f"about that decision: --positive {shlex.quote(str(label))} --threshold {rate:g}"
         )
 
@@ -200,6 +213,33 @@ class Evaluated(NamedTuple):
     decision: Decision | None = None  # if costs or a capacity were given
     backtest: pd.DataFrame | None = None
     risks: Performance | None = None  # for survival, at one time
+
+    def in_time_order(
+        self, method: Method, by: Sequence[pd.Series], metric: str | None, in_full: bool
+    ) -> "Evaluated":
+        """Lead with the later rows, if out-of-bag results are interpolation."""
+        if (later := on_later_rows(self.evaluation, method)) is None:
+            return self
+        result = Result.of(later, metric, [*map(later.aligned, by)], in_full)
+        return self._replace(evaluation=later, result=result, interpolation=self)
+
+    def with_risks(self, time: float | None = None) -> "Evaluated":
+        """Add a survival forest's scores at the given time, or at a usual one if any serves."""
+        if time is None and not self.evaluation.model.target.scored_in_pairs:
+            return self
+        try:
+            return self._replace(risks=performance_at(self.evaluation, time))
+        except ValueError:
+            if time is None:
+                return self
+            raise
+
+
+def without_data(notices: Sequence[str], models: Sequence[Model]) -> list[str]:
+    """Blank what notices quote, but for the models' columns and classes."""
+    names = [name for it in models for name in (*column_names(it.schema), it.target.name)]
+    labels = [label for it in models for label in it.target.output_names()]
+    return [without_cells(said, [*names, *labels]) for said in notices]
 
 
 def _rarest(rows: Predicted) -> tuple[int, object, float]:
@@ -238,7 +278,7 @@ def threshold_listing(found: Performance) -> pd.DataFrame:
     assert found.thresholds is not None
     table = found.thresholds.map(_percent)
     names = [f"{cut:g}" + " (in use)" * (cut == found.threshold) for cut in table.index]
-    table.columns = ["Flagged", "Recall", "Precision", "False positive rate", "Churn"]
+    table.columns = ["Flagged", "Recall", "Precision", "False positive rate", _BY_SEED]
     table.insert(0, "Threshold", names)
     return table
 
@@ -260,7 +300,7 @@ def segment_listing(result: Result, found: Performance) -> pd.DataFrame:
         if metric is lead:
             columns["95% interval"] = [result.range(lead, row) for _, row in rows.iterrows()]
     if facts["churn"].notna().any():
-        columns["Churn"] = list(map(_percent, facts["churn"]))
+        columns[_BY_SEED] = list(map(_percent, facts["churn"]))
     table = pd.DataFrame(columns)
     table.insert(0, str(facts.index.name), list(map(str, facts.index)), allow_duplicates=True)
     return table
@@ -319,7 +359,7 @@ def gains_listing(decision: Decision) -> pd.DataFrame:
     columns["Lift"] = gains["lift"].map("{:.1f}".format)
     if gains["cost"].notna().any():
         columns["Cost a row"] = gains["cost"].map(figure)
-    columns["Changed by another seed"] = gains["churn"].map(_percent)
+    columns[_BY_SEED] = gains["churn"].map(_percent)
     return pd.DataFrame({name: list(it) for name, it in columns.items()})
 
 

@@ -30,7 +30,7 @@ from steadyforest.present.scores import (
 from steadyforest.present.terminal import print_json, print_lines, print_listing
 from steadyforest.tasks.amounts import Amounts
 from steadyforest.tasks.classification import decision_in_words
-from steadyforest.tasks.wording import loss_in_words, wording
+from steadyforest.tasks.wording import MEANINGS, loss_in_words
 
 _FIGURES = ("metric", "score", "score_sd", "sampling_se", "churn", "relative_se")
 _LABELS = {
@@ -76,21 +76,23 @@ def _segment_facts(found: Performance) -> list[dict[str, Any]]:
 def result_lines(result: Result) -> dict[str, str]:
     lead, row = result.lead, result.row(result.lead)
     lines = {"Score": f"{result.written(lead, row['value'])} {result.score_name(lead)}"}
+    if lead.name in MEANINGS:
+        lines["Meaning"] = MEANINGS[lead.name]
     if not np.isnan(row["baseline"]):
         lines["Baseline"] = f"{result.written(lead, row['baseline'])} for {result.guess(lead)}"
     if not np.isnan(row["seed_sd"]):
         lines["Seed noise"] = (
-            f"± {result.spread(lead, row['seed_sd'])} (SD of the score between seeds)"
+            f"± {result.spread(lead, row['seed_sd'])} (how far another seed would move the score)"
         )
     if not np.isnan(row["sampling_se"]):
         lines["Sampling"] = (
-            f"± {result.spread(lead, row['sampling_se'])} (SE from scoring on these rows only); "
+            f"± {result.spread(lead, row['sampling_se'])} (how far other rows would move it); "
             f"95% interval {result.range(lead)}"
         )
     for metric in result.beside_lead:
         lines[metric.label[0].upper() + metric.label[1:]] = result.in_brief(metric)
     if result.steadiness:
-        lines[wording(lead.target).noise_heading] = result.steadiness
+        lines["Steadiness"] = result.steadiness
     return lines | ({"Rare class": result.churn_at_rate} if result.churn_at_rate else {})
 
 
@@ -277,7 +279,7 @@ def print_evaluation(evaluated: Evaluated, report: Path | None, as_json: bool) -
     if fitted.target.is_binary:
         lines["Positive"] = f"predicts {decision_in_words(fitted.target)}"
     if result.steadiness:
-        lines[wording(fitted.target).noise_heading] = result.steadiness
+        lines["Steadiness"] = result.steadiness
     print_lines(lines | time_lines(evaluated) | ({"Report": str(report)} if report else {}))
     print_listing(score_listing(result))
     if found.thresholds is not None and not evaluated.decision:

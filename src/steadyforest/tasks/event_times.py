@@ -54,7 +54,9 @@ class FollowUp(NamedTuple):
         """Return the distinct exits, and (n_causes, n_times) steps of the Nelson-Aalen estimate."""
         times, ranks = np.unique(self.exit, return_inverse=True)
         causes = range(1, n_causes + 1)
-        events = np.array([np.bincount(ranks, self.weights * (self.cause == k)) for k in causes])
+        events = np.array(
+            [np.bincount(ranks, self.weights * (self.cause == k)) for k in causes], float
+        )
         return times, ratio(events, np.maximum(self.at_risk(times), events.sum(axis=0)))
 
     def observed_and_expected(self, n_causes: int) -> tuple[Floats, Floats]:

@@ -199,14 +199,15 @@ def _read_events(column: pd.Series) -> tuple[Ints, tuple[Any, ...]]:
         column.cat.categories.tolist() if is_listed else sorted(column.unique().tolist(), key=str)
     )
     are_codes = all(not isinstance(it, str) and it >= 0 and it % 1 == 0 for it in seen)
-    if not (are_codes or (is_listed and 0 in seen)) or len(seen) > _MOST_CAUSES + 1:
+    are_named = 0 in seen and all(isinstance(it, str) or it in range(100) for it in seen)
+    if not (are_codes or are_named) or len(seen) > _MOST_CAUSES + 1:
         raise ValueError(
             f"The event {column.name!r} must be False or 0 where the row is censored, and else "
             f"True or the number of one of up to {_MOST_CAUSES} causes, but holds {listed(seen)}. "
             f"Say which of these is the event, as in y[{column.name!r}] == {seen[-1]!r}."
         )
     causes = [it if isinstance(it, str) else int(it) for it in seen if it != 0] or [1]
-    causes = causes if is_listed else sorted(causes)
+    causes = causes if is_listed else sorted(causes, key=lambda it: (isinstance(it, str), it))
     numbers = sum(k * (values == cause).to_numpy() for k, cause in enumerate(causes, 1))
     return np.asarray(numbers, np.int64), tuple(causes)
 

@@ -11,7 +11,6 @@ class Wording(NamedTuple):
     error: str  # the name of `Task.error`
     baseline: str  # what a model without skill predicts
     noise: str  # the measure of seed noise that `tolerance` limits
-    noise_heading: str  # its label in a summary
     reference: str  # what a seed SE is measured against
     change: str  # the measure of how two models' predictions differ
     change_unit: str  # what that is a share of
@@ -22,8 +21,7 @@ _NUMBERS = Wording(
     error="root mean square error",
     baseline="always the mean",
     noise="the seed SE",
-    noise_heading="Steadiness",
-    reference="the target's SD",
+    reference="the target's spread",
     change="relative change",
     change_unit="of the target's SD",
     change_caption="change, in SDs",
@@ -38,17 +36,32 @@ _BY_TASK = {
     "classification": Wording(
         error="misclassification",
         baseline="always the commonest class",
-        noise="churn",
-        noise_heading="Churn",
+        noise="the share of decisions that another seed would change",
         reference="the probabilities' SD",
-        change="churn",
+        change="decisions that change",
         change_unit="of the decisions",
         change_caption="of the decisions change",
     ),
     "regression": _NUMBERS,
     "survival": _NUMBERS._replace(
-        error="1 − concordance", baseline="the same risk for all", reference="the risks' SD"
+        error="1 − concordance", baseline="the same risk for all", reference="the risks' spread"
     ),
+}
+
+MEANINGS = {
+    "accuracy": "the share of rows that get the right class; higher is better",
+    "balanced_accuracy": "the share that is right, with each class counting alike; higher is "
+    "better",
+    "roc_auc": "how often a row of a class is ranked above another row; 0.5 is chance, 1 perfect",
+    "brier_score": "the squared error of the probabilities; lower is better",
+    "log_loss": "how much the outcomes surprise the model; lower is better",
+    "r2": "the share of the target's variation that is explained; 0 is none, 1 all",
+    "deviance_explained": "how much of the mean's error is removed; where outcomes are mostly "
+    "chance, a few percent is good",
+    "root_mean_squared_error": "the typical error, in the target's units; lower is better",
+    "mean_absolute_error": "the average error, in the target's units; lower is better",
+    "concordance": "how often the riskier of two rows has the event first; 0.5 is chance, 1 "
+    "perfect",
 }
 
 

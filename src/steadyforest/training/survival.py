@@ -206,7 +206,7 @@ def _with_risks(model: Model, samples: LeafSamples, counts: Floats) -> Model:
     sums = leaf_members(samples, np.flatnonzero(is_leaf)) @ counts.T
     observed, expected = sums.T / samples.weights[samples.weights > 0].mean() + _PRIOR_EVENTS
     first_value = np.append(0, is_leaf.cumsum()).astype(np.uint32)
-    leaves = {"first_value": first_value, "slots": np.zeros(len(sums), np.uint16)}
+    leaves: dict[str, Any] = {"first_value": first_value, "slots": np.zeros(len(sums), np.uint16)}
     return replace(model, forest=model.forest._replace(values=observed / expected, **leaves))
 
 

@@ -60,21 +60,6 @@ def test_every_band_says_which_noise_it_shows(sampling, words):
         assert ax.texts[0].get_text().startswith(words)
 
 
-def test_a_third_status_is_refused_as_a_competing_risk(cli):
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame({"x": rng.random(60), "time": rng.random(60), "status": np.arange(60) % 3})
-    table.to_csv("three.csv", index=False)
-    table[table["status"] < 2].to_csv("two.csv", index=False)
-    flags = "--time time --event status=1 --trees 20"
-
-    said = cli(f"fit three.csv {flags}", 2).err
-    assert "'2' (20 rows)" in said
-    assert "competing risk" in said
-    assert "competing" not in cli(f"fit two.csv {flags}").err
-    with pytest.raises(ValueError, match="competing risk"):
-        sf.SurvivalForest().fit(table[["x"]], table[["time", "status"]])
-
-
 @pytest.mark.parametrize("apart", [0.5, 1, 2, 4])
 def test_few_rows_of_clean_classes_deserve_a_look(apart):
     y = np.arange(600) % 2

@@ -52,7 +52,7 @@ def test_risks_of_halves_are_on_the_scale_of_the_whole():
         outcomes = pd.DataFrame({"event": y > -1, "time": np.exp(-np.maximum(y, -1))})
         return sf.SurvivalForest(40, random_state=seed).fit(X, outcomes)
 
-    said = [sf.sampling_noise(fit(seed), NEW, n_samples=6)["sampling_se"] for seed in range(3)]
+    said = [sf.sampling_noise(fit(seed), NEW, n_samples=6)["sampling_se"] for seed in range(6)]
     assert 0.8 < said_over_seen(said, [fit(seed).predict(NEW) for seed in range(30)]) < 1.25
 
 

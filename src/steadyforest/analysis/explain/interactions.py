@@ -1,6 +1,7 @@
 """Pairs of columns in which the effect of one depends on the other."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _MOST_ROWS, _RESEEDINGS = 2000, 12
 _DONORS = 2  # for each row and column
 _GENERATIONS = 3  # A split is paired with so many splits above it.
 _FALSE_ALARMS = 0.01  # at most, over all pairs of the table
-_KNOTS, _PARTS = 10, 3
+_KNOTS, _PARTS, _MOST_CURVES = 10, 3, 12
 _NEAR_0 = 0.005
 
 
@@ -69,13 +70,15 @@ def interactions(model: Any, X: Any = None, y: Any = None, *, n_pairs: int = 15)
     errors = target.perfect_outputs(evaluation.y[:, rows])[:, target.reported_slots] - means
     slopes = means * (1 - means) if target.has_classes else means ** bool(target.power)
     n_columns = schema.n_columns - len(schema.empty)
-    for pair in _candidates(forest, whole("n_pairs", n_pairs, 1, 1000)):
+    pairs = _candidates(forest, whole("n_pairs", n_pairs, 1, 1000))
+    leading = list(dict.fromkeys(chain(*pairs)))[: min(_MOST_CURVES, len(rows) // 50)]
+    for pair in pairs:
         joint = swaps.joint_part(*pair)
         # The four terms of a double difference are uncorrelated, so it has twice their SD.
         strengths = swaps.spread(joint) / 2 / swaps.spread(swaps.own - swaps.mean)
         own = joint[0].reshape(_DONORS, len(rows), -1).mean(axis=0)
         parts = zip((errors + slopes * own).T, slopes.T, strict=True)
-        least = min(_p_value(evaluation, rows, pair, *part) for part in parts)
+        least = min(_p_value(evaluation, rows, pair, leading, *part) for part in parts)
         p = min(least * means.shape[1] * n_columns * (n_columns - 1) / 2, 1)
         figures = np.array([strengths[0], strengths[1:].std(ddof=1)]) * (p < _FALSE_ALARMS)
         lines.append((*map(schema.name, pair), *np.nan_to_num(figures), p))
@@ -148,19 +151,26 @@ class _Swaps:
 
 
 def _p_value(
-    evaluation: Evaluation, rows: Ints, pair: tuple[int, int], residuals: Floats, slopes: Floats
+    evaluation: Evaluation,
+    rows: Ints,
+    pair: tuple[int, int],
+    others: list[int],
+    residuals: Floats,
+    slopes: Floats,
 ) -> float:
     """Test whether what the rest of the model leaves unexplained has a term in both columns.
 
-    It is a score test with robust errors, of a coarse grid beyond a fine curve in each column.
+    It is a score test with robust errors, of a coarse grid beyond a fine curve in each of the
+    two and of the `others`.
     """
     from scipy.special import chdtrc
 
-    dataset = evaluation.dataset
-    cells = [dense_floats(dataset.matrix[:, [j]]).ravel()[rows] for j in pair]
-    are_levels = [j in dataset.schema.unordered for j in pair]
-    fine = np.hstack([_basis(*it, _KNOTS) for it in zip(cells, are_levels, strict=True)])
-    one, other = (_basis(*it, _PARTS) for it in zip(cells, are_levels, strict=True))
+    def basis(column: int, size: int) -> Floats:
+        cells = dense_floats(evaluation.dataset.matrix[:, [column]]).ravel()[rows]
+        return _basis(cells, column in evaluation.dataset.schema.unordered, size)
+
+    fine = np.hstack([basis(j, _KNOTS) for j in sorted({*pair, *others})])
+    one, other = (basis(j, _PARTS) for j in pair)
     grid = (one[:, :, None] * other[:, None, :]).reshape(len(rows), -1)
     weights = np.ones(len(rows)) if evaluation.weights is None else evaluation.weights[rows]
     roots = np.sqrt(weights * slopes + 1e-12)[:, None]

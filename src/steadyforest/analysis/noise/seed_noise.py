@@ -132,7 +132,7 @@ class SeedNoise:
     @property
     def _figures(self) -> pd.Series:
         figures = {
-            "churn": self.churn,
+            "churn (labels that a seed changes)": self.churn,
             "relative_se": self.relative_se,
             f"score ({self.metric})": self.score,
             "score_sd (seed)": self.score_sd,

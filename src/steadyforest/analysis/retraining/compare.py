@@ -338,7 +338,7 @@ def _unseen(old: Side, new: Side, scored: bool) -> np.ndarray:
         left_out = " They are left out of the scores." * scored
         notify(
             f"{seen.sum():,} of these {len(seen):,} rows may be training rows of one model or "
-            f"both, on which churn is not what it is on new rows.{left_out} Compare on rows that "
+            f"both, which change less or more than new rows do.{left_out} Compare on rows that "
             "neither has seen."
         )
     return ~seen

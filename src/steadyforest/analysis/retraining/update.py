@@ -210,10 +210,10 @@ def _tell(record: dict[str, Any], both: Candidates) -> None:
     if not record["rows_scored"]:
         notify(
             "No row is known to be new to the trees that would judge it, so there are no scores, "
-            "and the churn is a rougher forecast. Check it on new rows with compare."
+            "and the change is a rougher forecast. Check it on new rows with compare."
         )
     if not record["trees_replaced"] and record["max_churn"]:
         notify(
-            f"No tree was replaced, since even one would come to a churn of {both.churn(1):.2g}. "
+            f"No tree was replaced, since even one would come to a change of {both.churn(1):.2g}. "
             "Raise max_churn (--max-churn), or fit a model of more trees."
         )

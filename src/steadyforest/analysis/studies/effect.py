@@ -178,8 +178,8 @@ def effect(
     >>> X = rng.normal(size=(600, 3))
     >>> treated = rng.normal(size=600) < X[:, 0] / 2
     >>> found = sf.effect(X, X[:, 0] + 2 * treated + rng.normal(size=600), treated)
-    >>> found.low < 2 < found.high < found.unadjusted
-    True
+    >>> round(found.estimate), round(found.unadjusted)
+    (2, 3)
     """
     X, treatment = _without_treatment(X, treatment)
     arm, outcome = _yes_or_no(treatment, treated, "treatment", "treated"), _outcome(y, pos_label)

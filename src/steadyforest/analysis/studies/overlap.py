@@ -44,7 +44,7 @@ def comparable_rows(
         (abs(gap), name, "higher" if gap > 0 else "lower")
         for side in (chances < low, chances > high)
         if np.average(side, weights=weights) > _TOLERATED / 2
-        for name, gap in differences(columns, side * 1.0, weights).items()
+        for name, gap in differences(columns, side.astype(float), weights).items()
     ]
     _, name, way = max(gaps)
     return inside, (

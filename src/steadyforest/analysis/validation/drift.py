@@ -78,9 +78,11 @@ def drift(model: Any, X: Any, limit: float = USUAL_LIMIT) -> pd.DataFrame:
     """
     model, X = last_step(model, X)
     fitted = fitted_forest(model)
-    matrix, limit = fitted.validate_input(X), number("limit", limit, 0)
-    if (table := drift_table(fitted, matrix, X, limit=limit)) is None:
+    if fitted.profile is None:
         raise ValueError(NO_PROFILE)
+    matrix, limit = fitted.validate_input(X), number("limit", limit, 0)
+    table = drift_table(fitted, matrix, X, limit=limit)
+    assert table is not None
     matrix = take_rows(matrix, spread_over(matrix.shape[0], _ROWS[1]))
     predictions = prediction_drift(fitted, fitted.outputs(matrix), matrix.shape[0], limit)
     novel, is_over = novelty_table(fitted, matrix), (table["over_limit"] & table["matters"]).any()

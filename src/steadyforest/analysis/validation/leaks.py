@@ -45,6 +45,7 @@ def warn_about_traps(frame: pd.DataFrame, target: Hashable) -> None:
         ordered = np.array([_is_ordered(dtype) for dtype in block.dtypes])
         leaks = _gives_away(outcome[order], ties, ordered, has_classes)
         marks = block.columns.isin(list(marking))
+        leaks &= has_classes | np.array([it.kind != "M" for it in block.dtypes])  # That is a trend.
         for j in np.flatnonzero(leaks | marks):
             name = block.columns[j]
             if leaks[j]:
@@ -135,6 +136,8 @@ def warn_of_leaks(dataset: Dataset) -> None:
     cells = dense_floats(dataset.take(rows).matrix[:, columns])
     frame = pd.DataFrame(cells, None, [schema.name(int(j)) for j in columns])
     frame = frame.astype({schema.name(column): "category" for column in schema.unordered})
+    dates = [schema.name(int(j)) for j in columns if j in schema.dates]
+    frame[dates] = frame[dates].round().astype("datetime64[s]")
     name = target.name or "y"
     while name in frame.columns:
         name += "_"

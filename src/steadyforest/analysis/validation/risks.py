@@ -56,7 +56,7 @@ def risks_at(
         followed.weights_at(times)[:, 0],
         (followed.cause == which) & (followed.exit <= time),
     )
-    rows, had, weights = (part[weights > 0] for part in (rows, had, weights))
+    rows, had, weights = rows[weights > 0], had[weights > 0], weights[weights > 0]
     if had.all() or not had.any():
         raise ValueError(f"By {time:g}, {'every' if had.any() else 'no'} row has had the event.")
     by_seed = np.where(np.isnan(risks[rows]), risks[rows, :1], risks[rows]).T
@@ -81,8 +81,8 @@ def risk_metrics(rows: Predicted) -> list[Metric]:
 
 
 def _actual_over_expected(rows: Predicted) -> Estimate:
-    expected = rows.shares @ rows.outputs[:, 1]
-    value = rows.shares @ rows.slots / expected
+    expected = float(rows.shares @ rows.outputs[:, 1])
+    value = float(rows.shares @ rows.slots) / expected
     return Estimate(value, rows.shares * (rows.slots - value * rows.outputs[:, 1]) / expected)
 
 

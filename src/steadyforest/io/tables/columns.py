@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -104,6 +104,10 @@ class Converter:
                 return self._dates(
                     column, written, np.asarray(pc.index_in(present, cells).fill_null(-1))
                 )
+        if kind in (None, "number") and numerals.are_abbreviated(cells, kind == "number"):
+            digits, factors = numerals.split_abbreviated(present)
+            found = self._convert(replace(column, text=digits), "number")
+            return numerals.narrowed(np.round(found * factors, 6))
         kind = kind or infer_kind(column, cells, present)
         if kind == "category":
             return _categories(column, words, places)
@@ -141,7 +145,7 @@ class Converter:
         if column.stored_numbers is not None:
             return self.options.decimal == "," and not column.stored_numbers.all()
         usual = self.options.usual.decimal and self._usual_decimal
-        if self.options.decimal or (self.separator in (None, ",") and usual != ","):
+        if self.options.decimal or (self.separator is None and usual != ","):
             return False
         if not _all_unclear(text, "."):
             return False
@@ -174,6 +178,14 @@ class Converter:
             return None
         return "." if marks.point.any() else ","
 
+    @cached_property
+    def _has_amounts(self) -> bool:
+        """Whether the file has a number such as 0,24 or 1,5%. Mere 1,2 may be a list of codes."""
+        sure = r"^[^0-9]*0,|[.].*,|[^-+0-9.,]"
+        return any(
+            (numerals.marks(text).comma & matches(text, sure)).any() for text in self._sample
+        )
+
     def _numbers(self, column: Column, cells: pa.Array, codes: np.ndarray) -> np.ndarray:
         stored = np.zeros(len(cells) + 1, bool)
         if column.stored_numbers is not None:
@@ -196,7 +208,7 @@ class Converter:
         return values
 
     def _settle_decimal(self, column: Column, cell: str) -> str:
-        if self._decimal and (self._decimal == "." or self.separator != ","):
+        if self._decimal and (self._decimal == "." or self.separator != "," or self._has_amounts):
             return self._decimal
         if usual := self._usual_decimal:
             column.notices.append(

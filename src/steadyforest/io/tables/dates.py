@@ -27,7 +27,7 @@ _ZONES |= {"EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9
 _ZONES |= {"AEDT": 11, "NZST": 12, "NZDT": 13, "HST": -10, "AKST": -9, "AKDT": -8, "PST": -8}
 _ZONES |= {"PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4}
 _ZONE_NAME = "|".join(_ZONES)
-ZONE = rf"(?P<zone>(?:UTC|GMT)?[+-](?:[01]?\d|[01]\d:?\d\d)|{_ZONE_NAME})"
+ZONE = rf"(?P<zone>(?:UTC|GMT)?[+-](?:[01]?\d|[01]\d:?\d\d|\d:\d\d)|{_ZONE_NAME})"
 
 _MONTH = f"(?P<month>{'|'.join(MONTHS)})\\.?"
 _MONTH_NUMBER = "(?P<month>0[1-9]|1[0-2])"
@@ -61,19 +61,21 @@ _DOTTED_MONTH = re.compile(rf"^{_MONTH_NUMBER}\.{_FULL_YEAR}$")
 # Each stands for its first day.
 _PERIODS = [
     _DOTTED_MONTH.pattern,
-    rf"{_FULL_YEAR}[-/M]{_MONTH_NUMBER}",
+    rf"{_FULL_YEAR}[-/]{_MONTH_NUMBER}",
+    rf"{_FULL_YEAR}M(?P<month>0?[1-9]|1[0-2])",
     rf"(?P<month>0?[1-9]|1[0-2])[-/]{_FULL_YEAR}",
     rf"{_MONTH},?[-/ ]?{_FULL_YEAR}",
     rf"{_MONTH}-(?P<year>\d\d)",  # a month in Excel, which writes a day as 15-Mar
     rf"{_FULL_YEAR}[-/ ]{_MONTH}",
     rf"{_FULL_YEAR}[-/ ]?Q(?P<quarter>[1-4])",
     rf"Q(?P<quarter>[1-4])[-/ ]{_FULL_YEAR}",
-    rf"{_FULL_YEAR}-?W(?P<week>[0-5]\d)",
+    rf"{_FULL_YEAR}-?W(?P<week>[0-5]?\d)",
 ]
 _FORMS = [re.compile(form, re.IGNORECASE) for form in (*_DAYS, *_MOMENTS, *_PERIODS)]
 _DURATION_CLOCK = re.compile(
     r"(?:(?P<days>-?\d{1,6}) days?,? \+?|(?P<minus>-))?(?P<hours>\d{1,4}):(?P<minutes>[0-5]\d)"
-    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?:\s?(?P<half>[ap])\.?m\.?)?",
+    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?(?:\s?(?P<half>[ap])\.?m\.?)?"
+    r"(?: (?:UTC|GMT)(?:[+-][\d:]{1,5})?)?",  # A time of day is the local one.
     re.IGNORECASE,
 )
 _LAP = re.compile(r"([0-5]?\d):[0-5]\d[.,]\d+")  # Only seconds have decimals.
@@ -201,6 +203,7 @@ def _hours_ahead(zone: str | None) -> float:
     if not zone or zone.upper() in _ZONES:
         return _ZONES[(zone or "Z").upper()]
     digits = re.sub(r"\D", "", zone)
+    digits = digits.zfill(4) if len(digits) == 3 else digits
     return (int(digits[:2]) + int(digits[2:] or 0) / 60) * (-1 if "-" in zone else 1)
 
 

@@ -30,6 +30,7 @@ _WORD = re.compile(r'"(?:[^"\\]|\\.|"")*"|[^ \t]+')
 _NUMBERS_IN_A_ROW = re.compile(r"(?:^|[ \t])(?:[-+]?[\d.]+ +){2}[-+]?[\d.]+(?:[ \t]|$)")
 _MARKUP = re.compile(rb'(?i)\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*<(\?xml|!doctype|html|table)[\s>]')
 _QUOTED_WORD = re.compile(rb'(?<![^ \t\r\n])("(?:[^"\\]|\\.|"")*")')
+_SENTENCE_END = re.compile(r"[^\W\d]{4}[.!?:]\s*$")
 _FIELD_LIMIT_LOCK = threading.Lock()
 
 
@@ -152,7 +153,7 @@ def split_text(data: bytes, options: Options) -> Grid:
     if options.separator or mark != ONE_COLUMN:
         options.found["separator"] = mark if options.separator or mark != "," else None
     if mark == SPACES:
-        data, separator = _single_spaced(_without_comment_marks(data)), " "
+        data, separator = _single_spaced(_quoting_prose(_without_comment_marks(data))), " "
     if f'{separator} "'.encode() in data[: 1 << 20] and separator != " ":
         data = _unpad_quotes(data, separator)
     [(width, _)] = Counter(row_lengths(data, separator) or [1]).most_common(1)
@@ -196,10 +197,35 @@ def _without_comment_marks(data: bytes) -> bytes:
     comments, first = found[1].splitlines(), found[2].decode().split()
     names = comments[-1][1:].split()
     lines = [b'"%b"' % line.translate(None, b'"\\') for line in comments]
-    if any(map(is_number, first)):  # The mark may itself be the name of a column.
-        readings = {len(comments[-1].split()): comments[-1], len(names): b" ".join(names)}
+    if any(map(is_number, first)):
+        readings = {len(names): b" ".join(names)}
+        if _starts_with_row_numbers(data[found.end(1) :]):  # The mark is then their name.
+            readings = {len(comments[-1].split()): comments[-1]} | readings
         lines[-1] = readings.get(len(first), lines[-1])
     return b"\n".join([*lines, data[found.end(1) :]])
+
+
+def _starts_with_row_numbers(data: bytes) -> bool:
+    firsts = [line.split()[0] for line in data[:10_000].splitlines()[:20] if line.strip()]
+    numbers = [int(word) for word in firsts if word.isdigit()]
+    return len(numbers) == len(firsts) and bool((np.diff(numbers) == 1).all())
+
+
+def _quoting_prose(data: bytes) -> bytes:
+    """Make one cell of each line of text above the table, whose words would pass for names."""
+    *lines, rest = data.split(b"\n", _SAMPLE_ROWS)
+    rows = [_WORD.findall(line.decode().strip()) for line in lines]
+    [(width, _)] = Counter(map(len, filter(None, rows))).most_common(1) or [(0, 0)]
+    n_values = [sum(map(is_value, row)) * (len(row) == width) for row in rows]
+    usual = Counter(filter(None, n_values)).most_common(1)
+    start = next((i for i, count in enumerate(n_values) if usual and count >= usual[0][0]), 0)
+    for i, (line, row) in enumerate(zip(lines[:start], rows, strict=False)):
+        # Just above the data stand names, even if too many, or the rows that have gaps.
+        is_stray = len(row) != width and any(len(it) in (0, width) for it in rows[i + 1 : start])
+        is_names = len(row) == width - 1 and not any(rows[i + 1 : start])
+        if len(row) > 1 and (_SENTENCE_END.search(line.decode()) or (is_stray and not is_names)):
+            lines[i] = b'"%b"' % line.strip().translate(None, b'"\\')
+    return b"\n".join([*lines, rest])
 
 
 def _single_spaced(data: bytes) -> bytes:

@@ -33,6 +33,7 @@ _SPELLINGS = (
 MISSING = frozenset(_SPELLINGS.split())
 
 _UNPADDED_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_CODE = "^[A-Za-z]?[0-9]+[A-Za-z]?$"
 _ANY_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 
 
@@ -102,6 +103,10 @@ def infer_kind(column: Column, cells: pa.Array, text: Text) -> str:
         fits = test(cells)
         if fits.all():
             return kind
+        if matches(cells, "^0[0-9]+$").any() and matches(cells, _CODE).all():
+            place = column.place(first_of(cells, ~fits))
+            column.notices.append(f"{place} among codes such as 01, so it was read as categories.")
+            return "category"
         n_fitting, n_words = (
             pc.sum(pc.is_in(text, cells.filter(flags))).as_py() for flags in (fits, ~fits)
         )

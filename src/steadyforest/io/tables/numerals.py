@@ -39,6 +39,8 @@ def _pattern(point: str, group: str) -> str:
 _WRITTEN_WITH = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _EITHER = "|".join(_WRITTEN_WITH.values())
 _NUMBER = re.compile(_EITHER)
+_ABBREVIATIONS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
+_ABBREVIATED = f"^(?P<digits>.*[0-9]) ?(?P<letter>{'|'.join(_ABBREVIATIONS)})$"
 _PIECE = 1 << 16  # Cells at a time, so that the copies in between stay in the cache.
 
 
@@ -64,6 +66,23 @@ def marks(text: Text) -> Marks:
     """Sort numbers by what they say of the decimal mark."""
     point, comma = are_numbers(text, "."), are_numbers(text, ",")
     return Marks(point & ~comma, comma & ~point, point & comma & matches(text, "[0-9][.,][0-9]"))
+
+
+def are_abbreviated(cells: pa.Array, is_declared: bool) -> bool:
+    """Whether cells are numbers such as 950, 1.5K and 8,73M. Mere 3B or 10K may be a code."""
+    if not (short := matches(cells, _ABBREVIATED)).any():
+        return False
+    digits, factors = split_abbreviated(cells)
+    is_varied = len(set(factors[short])) > 1 and len(cells) > 20 and 1e9 not in factors
+    is_sure = is_declared or is_varied or matches(digits.filter(short), "[^0-9]").any()
+    return bool(is_sure and are_numbers(digits).all())
+
+
+def split_abbreviated(text: Text) -> tuple[Text, np.ndarray]:
+    """Return cells without a letter for thousands or millions, and what each is multiplied by."""
+    letters = pc.struct_field(pc.extract_regex(text, _ABBREVIATED), 1).to_pandas()
+    factors = letters.map(_ABBREVIATIONS).to_numpy(float, na_value=1.0)
+    return pc.replace_substring_regex(text, _ABBREVIATED, r"\1"), factors
 
 
 def plain_numbers(text: Text) -> np.ndarray | None:

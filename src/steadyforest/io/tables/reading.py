@@ -14,6 +14,7 @@ from steadyforest._utils.text import listed
 from steadyforest.data.markers import markers_in
 from steadyforest.io.tables.columns import Values
 from steadyforest.io.tables.dates import written_dates
+from steadyforest.io.tables.foreign import read_foreign, refuse_r_file
 from steadyforest.io.tables.options import (
     DeclaredType,
     Options,
@@ -73,16 +74,17 @@ def read_table(
     drop: Sequence[str] = (),
     keep_empty_rows: bool = False,
 ) -> pd.DataFrame:
-    """Read delimited text, a workbook, Parquet or ARFF as its owner saved it.
+    """Read a table as its owner saved it.
 
-    The format, the layout and each column's type are found from the content. Whatever is left
+    It may be delimited text, a workbook, or a Parquet, Feather, ARFF, libsvm, Stata, SAS or SPSS
+    file. The format, the layout and each column's type are found from the content. Whatever is left
     out or assumed is told by a `TableWarning`; what is ambiguous is refused, and the message
     names the keyword that settles it.
 
     Parameters
     ----------
     path : str or Path
-        The file, gzipped or not, or "-" for standard input.
+        The file, which may be gzipped or alone in a zip archive, or "-" for standard input.
     sheet : str or int, optional
         The sheet of a workbook, by name or counting from 1.
     encoding : str, optional
@@ -158,7 +160,8 @@ def read_table(
 def read_file(path: str | os.PathLike[str], options: Options) -> pd.DataFrame:
     name = os.fspath(path)
     try:
-        return _read(read_bytes(name), options)
+        refuse_r_file(name, data := read_bytes(name))
+        return _read(data, options)
     except (ValueError, pa.ArrowException) as error:
         raise ValueError(f"{'Standard input' if name == '-' else name}: {error}") from None
 
@@ -174,6 +177,8 @@ def _read(data: bytes, options: Options) -> pd.DataFrame:
         from steadyforest.io.tables.typed import read_parquet
 
         table = read_parquet(data, options)
+    elif (foreign := read_foreign(data, options)) is not None:
+        table = foreign
     elif _ARFF_START.match(data := as_utf8(data, options)):
         from steadyforest.io.tables.arff import read_arff
 

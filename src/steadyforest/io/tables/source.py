@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import sys
+import zipfile
 import zlib
 from contextlib import suppress
 from typing import IO
@@ -49,13 +50,15 @@ def check_shape(n_rows: int, n_columns: int) -> None:
 
 
 def read_bytes(path: str) -> bytes:
-    """Return the content of a file, or of standard input for "-", unpacked if it is gzip."""
+    """Return the content of a file, or of standard input for "-", unpacked if it is packed."""
     if path == "-":
         data = _read_within_limit(sys.stdin.buffer) if sys.stdin else b""
     else:
         file = expanded(path)
         check_bytes(file.stat().st_size)
         data = file.read_bytes()
+    if data.startswith(b"PK\x03\x04"):
+        return _only_file_in(data)
     if not data.startswith(b"\x1f\x8b"):
         return data
     # A whole gzip file ends with its unpacked size modulo 2^32; a cut one ends with anything.
@@ -66,6 +69,24 @@ def read_bytes(path: str) -> bytes:
         return _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)))
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"The gzip file is damaged or cut short ({error}).") from None
+
+
+def _only_file_in(data: bytes) -> bytes:
+    """Return the one file of a zip archive. A workbook, which has many, is returned as it is."""
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    except zipfile.BadZipFile:
+        return data
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+    if {"[Content_Types].xml", "mimetype", "content.xml"} & set(names) or not names:
+        return data
+    if len(names) > 1:
+        raise ValueError(f"The zip archive holds several files: {listed(names)}. Unpack the table.")
+    check_bytes(archive.getinfo(names[0]).file_size)
+    try:
+        return archive.read(names[0])
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"The zip archive is damaged or has a password ({error}).") from None
 
 
 def _read_within_limit(stream: IO[bytes] | gzip.GzipFile) -> bytes:

@@ -1,4 +1,4 @@
-"""Columns whose type the file declares, as in Parquet and ARFF."""
+"""Columns whose type the file declares, as in Parquet, ARFF and Stata files."""
 
 import re
 from collections.abc import Sequence
@@ -114,6 +114,10 @@ def read_parquet(data: bytes, options: Options) -> dict[str, Values]:
         table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"The Parquet file is damaged or cut short ({error}).") from None
+    return convert_table(table, options)
+
+
+def convert_table(table: pa.Table, options: Options) -> dict[str, Values]:
     # pandas saves an index that has no name as a column.
     table = table.drop_columns([n for n in table.column_names if re.match(r"__index_level_\d", n)])
     rows = np.arange(1, table.num_rows + 1)

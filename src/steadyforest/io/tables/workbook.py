@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 import zlib
+from datetime import datetime, time, timedelta
 from itertools import zip_longest
 from typing import Any
 
@@ -24,6 +25,7 @@ from steadyforest.io.tables.numerals import number_text
 from steadyforest.io.tables.options import Options, notify, option
 from steadyforest.io.tables.source import check_bytes, check_shape
 
+_EPOCHS = datetime(1899, 12, 30), datetime(1904, 1, 1)
 _DAMAGE = (
     CalamineError,
     zipfile.BadZipFile,
@@ -42,13 +44,15 @@ def split_workbook(data: bytes, options: Options) -> Grid:
             _inspect(data)
         sheet, notice = _choose(CalamineWorkbook.from_filelike(io.BytesIO(data)), options)
         rows, merged = sheet.to_python(skip_empty_area=False), _merged_cells(sheet)
+        if data.startswith(b"PK") and any(type(cell) is time for row in rows for cell in row):
+            _restore_early_dates(rows, data, sheet.name)
     except BaseException as error:
         # A panic in Rust is no Exception, and its class cannot be imported.
         if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
             raise
         raise ValueError(
             f"This is no xlsx or xls workbook, or one that is damaged or has a password ({error})."
-            " Unpack it if it is a zip archive, or save it again."
+            " Save it again or, if it is a zip archive of several files, unpack it."
         ) from None
     if notice:
         notify(notice)
@@ -76,6 +80,28 @@ def _merged_cells(sheet: CalamineSheet) -> list[Any]:
         return sheet.merged_cell_ranges or []
     except MergedCellsNotLoaded:
         return []
+
+
+def _restore_early_dates(rows: list[list[Any]], data: bytes, sheet: str) -> None:
+    """Mend dates before 1900, which are stored below 0 and come as times of day.
+
+    Without its styles, a workbook gives the bare numbers.
+    """
+    with (
+        zipfile.ZipFile(io.BytesIO(data)) as book,
+        zipfile.ZipFile(copy := io.BytesIO(), "w") as bare,
+    ):
+        if "xl/styles.xml" not in book.namelist():
+            return
+        for name in set(book.namelist()) - {"xl/styles.xml"}:
+            bare.writestr(name, book.read(name))
+        epoch = _EPOCHS[bool(re.search(rb'date1904="[1t]', book.read("xl/workbook.xml")))]
+    stored = _sheet(CalamineWorkbook.from_filelike(io.BytesIO(copy.getvalue())), sheet)
+    for row, numbers in zip(rows, stored.to_python(skip_empty_area=False), strict=True):
+        for j, days in enumerate(numbers):
+            if type(row[j]) is time and type(days) is float and days < 0:
+                moment = epoch + timedelta(seconds=round(days * 86_400))
+                row[j] = moment.date() if moment.time() == time() else moment
 
 
 def _text(cell: Any) -> str | None:

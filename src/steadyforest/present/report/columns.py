@@ -22,16 +22,16 @@ _MOST_DRIFT_BARS, _MOST_PARTS = 15, 10
 _MOST_WALKS, _ROWS_AVERAGED = 1_000_000, (100, 300)  # for one point of a dependence plot
 
 
-def leaders(importance: pd.DataFrame, has_skill: bool, out_of_bag: bool) -> str:
+def leaders(importance: pd.DataFrame, has_skill: bool) -> str:
     if not has_skill:
         return "No column is named as important: some always lead, even in pure noise."
     clear = _standing_out(importance).head(_MOST_NAMED)
     if clear.empty:
-        return f"No one column stands out from noise. {NO_TEST}"
+        return "No one column stands out from noise."
     settled = (clear["rank_low"] == clear["rank_high"]).all()
-    order = "Another seed would rank them the same." if settled else "Their ranks hang on the seed."
-    rows, names = "Out of bag" if out_of_bag else "On these rows", ", ".join(map(str, clear.index))
-    return f"{rows}, it leans most on: {names}. {order} {NO_TEST}"
+    order = "" if settled else " Their order hangs on the seed."
+    names = ", ".join(map(str, clear.index))
+    return f"It leans most on: {names}.{order} What it uses need not be a cause."
 
 
 def importance_section(
@@ -58,7 +58,7 @@ def importance_section(
     return [
         *([] if has_skill else [NO_SKILL]),
         f"{measure} The lines and ranks show seed noise only, and another sample of rows would "
-        f"move them further. {settled}",
+        f"move them further. {settled} {NO_TEST}",
         picture("Importance", (7, height), plots.importance, importance, top=_MOST_BARS),
         table(listing.rename_axis("Column").reset_index(), "The figures"),
         "The table's impurity share favours columns with many values, even if they are noise.",

@@ -1,6 +1,7 @@
 """The report on a fitted forest."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,7 @@ from steadyforest.present.report.page import (
     to_repeat,
 )
 from steadyforest.present.report.performance import backtest_section, decisions, performance
+from steadyforest.present.report.summary import on_calibration, summary_of
 from steadyforest.present.scores import Evaluated, Result, about, score_listing
 from steadyforest.tasks.classification import decision_in_words
 
@@ -71,7 +73,8 @@ def choices(model: Model) -> dict[str, list[Block]]:
     ]
     strength, sharpness = (smoothing.strength, smoothing.sharpness) if smoothing else (0, 0)
     facts = {
-        "Strength": f"{strength:g}: a split in a node of that many rows counts half",
+        "Strength": f"{strength:.3g}: leaves are pulled towards their parents, strongly where "
+        "fewer rows than that support a split",
         "Sharpness": f"{sharpness:g}: how far the leaves are then pushed back toward the extremes",
         "Calibrated": "yes, out of bag" if model.calibration else "no",
         "To fit with these": f"mixture={model.mixture}, strength={strength}, sharpness={sharpness}",
@@ -87,9 +90,9 @@ def choices(model: Model) -> dict[str, list[Block]]:
 
 
 def verdict_on(result: Result) -> list[str]:
-    """Return the report's opening sentences. The result must have all its scores."""
+    """Return the sentences that open the detail. The result must have all its scores."""
     lead, row = result.lead, result.row(result.lead)
-    said = [_on_skill(result), _on_decision(result), _on_calibration(result)]
+    said = [_on_skill(result), _on_decision(result), on_calibration(result)]
     if not math.isnan(row["seed_sd"]):
         said.append(
             f"The seed moves the {lead.label} by about {result.spread(lead, row['seed_sd'])} "
@@ -141,23 +144,20 @@ def _on_decision(result: Result) -> str:
     )
 
 
-def _on_calibration(result: Result) -> str:
-    table = result.performance.overall
-    if "calibration_error" not in table.index or not table.loc["calibration_error", "low"] > 0:
-        return ""
-    gap = 100 * table.loc["calibration_error", "value"]
-    return (
-        f"On these rows its probabilities are off by {gap:.1f} points on average: more than chance."
-    )
-
-
 def model_page(
     parameters: dict[str, Any],
     evaluated: Evaluated,
     test: Evaluated | None = None,
     importance: pd.DataFrame | None = None,
+    notices: Sequence[str] = (),
 ) -> Page:
-    """Return the report. Its verdict is on the `test` rows if there are any."""
+    """Return the report. Its verdict is on the test rows or the later ones, if there are any."""
+    if evaluated.interpolation:
+        test = test or evaluated
+        evaluated = evaluated.interpolation._replace(backtest=evaluated.backtest)
+    origin = evaluated.evaluation.fitted.provenance
+    earlier = [said for said in (origin.notices if origin else ()) if said not in notices]
+    notices = [*notices, *(f"When it was fitted: {said}" for said in earlier)]
     (evaluation, result, X, source, *_), leading = evaluated, test or evaluated
     if result.noise is None:
         raise ValueError("A report needs seed noise, which takes two trees or more. Grow more.")
@@ -166,8 +166,11 @@ def model_page(
     drift, later = drift_in(leading.evaluation, leading.X), leading.evaluation.later
     out_of_bag = "Interpolation, out of bag" if later else "Out of bag, on the training rows"
     shown_model = replace(model, schema=_hiding_rare_levels(evaluation.dataset))
+    verdict = verdict_on(leading.result)
+    if test and not later:
+        verdict[0] = f"On {test.source}: {verdict[0]}"
     sections: dict[str, list[Block]] = {
-        "How well it predicts": performance(leading),
+        "How well it predicts": [*verdict, *performance(leading)],
         **backtest_section(evaluated.backtest),
         **decisions(leading, importance),
         **({out_of_bag: [listing(score_listing(result))]} if test else {}),
@@ -199,36 +202,10 @@ def model_page(
         ),
         "To repeat this": to_repeat(_facts(parameters, evaluated, test), X, evaluation.truth),
     }
-    verdict = verdict_on(leading.result)
-    lead = result.lead
-    if later:
-        verdict.insert(
-            1,
-            f"Neighbours in time share their errors, so that score is on the rows with {later}, by "
-            f"a forest fitted to the others. Out of bag its {lead.label} is "
-            f"{result.in_brief(lead)}, but that is interpolation between known dates.",
-        )
-    elif test:
-        verdict[0] = f"On {test.source}: {verdict[0]}"
-        verdict.insert(
-            1, f"Out of bag on the training rows, its {lead.label} is {result.in_brief(lead)}."
-        )
-    named = leaders(importance, result.has_skill, evaluation.out_of_bag)
-    title = f"Predicting {model.target.subject} in {source}"
-    return Page(title, [*verdict, named], _figures(leading.result), sections)
-
-
-def _figures(result: Result) -> dict[str, str]:
-    lead, row, churn = result.lead, result.row(result.lead), result.performance.churn
-    figures = {result.score_name(lead): result.written(lead, row["value"])}
-    if not np.isnan(row["baseline"]):
-        figures["with no skill"] = result.written(lead, row["baseline"])
-    figures["seed SD of the score"] = result.spread(lead, row["seed_sd"])
-    if np.isnan(churn):
-        return figures | {"seed SE of a prediction, in SDs": f"{result.relative_se:.2%}"}
-    if not np.isnan(result.rare_churn):
-        return figures | {"churn at the rare class's rate": f"{result.rare_churn:.2%}"}
-    return figures | {"churn between seeds": f"{churn:.2%}"}
+    named = leaders(importance, result.has_skill and leading.result.has_skill)
+    top = summary_of(evaluated, leading, named, drift, notices)
+    title = f"Predicting {model.target.subject}" + f" in {source}" * bool(source)
+    return Page(title, top.findings, top.figures, sections, notices, top.headline, top.is_warning)
 
 
 def _facts(

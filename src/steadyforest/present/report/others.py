@@ -76,7 +76,7 @@ def audit_page(
     }.items():
         verdict += [f"{said} {baseline}: {', '.join(names)}."] * (len(names) > 0)
     figures = {f"mean {result.scoring}, {baseline}": figure(mean), "its seed SD": f"{sd:.2g}"}
-    figures |= {} if pd.isna(churn) else {"its churn between seeds": f"{churn:.2%}"}
+    figures |= {} if pd.isna(churn) else {"of its labels change with the seed": f"{churn:.2%}"}
     trimmed = f"The mean and SD leave out the {result.trim} best and {result.trim} worst. "
     n_lines = len(data) if len(data) > 1 else 2 * len(methods)
     sections: dict[str, list[Block]] = {
@@ -109,7 +109,7 @@ def cluster_page(estimator: Any, X: pd.DataFrame, noise: SeedNoise, source: str)
     figures = {
         "clusters": str(groups.ngroups),
         "real told from shuffled": f"{estimator.oob_score_:.1%}",
-        "churn between seeds": f"{noise.churn:.1%}",
+        "of the rows move with another seed": f"{noise.churn:.1%}",
     }
     facts = {"File": source, "Seed": model.seed} | _settings(estimator)
     sections: dict[str, list[Block]] = {

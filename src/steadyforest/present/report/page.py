@@ -46,16 +46,20 @@ Block = str | dict[str, Any] | Table | Picture | list[Picture]
 
 class Page(NamedTuple):
     title: str
-    verdict: list[str]
+    verdict: list[str] | dict[str, str]  # sentences, or sentences under headings
     figures: dict[str, str]
     sections: dict[str, list[Block]]
     notices: Sequence[str] = ()
+    headline: str = ""  # With one, the sections are folded.
+    is_warning: bool = False  # whether the headline is bad news
+
+    def html(self) -> str:
+        source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+        return jinja2.Template(source, autoescape=True, trim_blocks=True).render(self._asdict())
 
     def write(self, path: Path) -> None:
-        source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-        html = jinja2.Template(source, autoescape=True, trim_blocks=True).render(self._asdict())
         with replacing(path) as file:
-            file.write(html.encode("utf-8", "backslashreplace"))
+            file.write(self.html().encode("utf-8", "backslashreplace"))
 
 
 def picture(
