@@ -4,8 +4,8 @@ use_directory_urls: false  # So that the site opens from a folder, without a ser
 
 nav:
   - Home: index.md
-  - Guide:
-      - A first model: getting-started.md
+  - A first model: getting-started.md
+  - How to:
       - Choose a model: models.md
       - Dates and text: derived-columns.md
       - Tune a model: tuning.md
@@ -14,9 +14,12 @@ nav:
       - Backtest a forecast: forecast.md
       - Explain a model: explain.md
       - Select columns: findings.md
-      - Retrain a model: retraining.md
-      - Deploy a model: deploy.md
-      - Other tasks: tasks.md
+      - Estimate an effect: effects.md
+      - Survival: survival.md
+      - Fill gaps: imputation.md
+      - Serve a model: deploy.md
+      - Monitor and retrain: retraining.md
+      - Quantiles and clusters: tasks.md
       - Audit any estimator: audit.md
       - From scikit-learn: scikit-learn.md
       - More than one machine: scale-out.md
@@ -27,8 +30,8 @@ nav:
       - Scores and decisions: scores.md
       - Counts and intervals: amounts.md
       - Explanations and selection: explain-methods.md
-      - Updates: retraining-methods.md
-      - Benchmarks: benchmarks.md
+      - Drift and updates: retraining-methods.md
+      - Speed: benchmarks.md
       - Spam and MNIST: case-studies.md
       - SARF: sarf.md
   - Reference:

@@ -99,7 +99,7 @@ def draw(results: Results, path: Path) -> None:
         draw_points(axes, entries)
     picture.suptitle("Test error against fit time, at defaults. Lower and further left is better.")
     note = (
-        f"Ours are green, and triangles are boosting (CatBoost: 500 rounds). {conditions(results)}"
+        f"Ours are green, and triangles are boosting. {conditions(results)}"
     )
     picture.supxlabel(note, fontsize=9, color=GREY)
     picture.draw_without_rendering()

@@ -31,6 +31,10 @@ def comparable_rows(
     share = np.average(inside, weights=weights)
     if share >= 1 - _TOLERATED:
         return weights > 0, None
+    # A forest blurs the edge of the overlap, so the limits are then drawn further in.
+    low, high = 2 * low, 2 * high - 1
+    inside &= (low <= chances) & (chances <= high)
+    share = np.average(inside, weights=weights)
     columns = numeric_columns(dataset)
     n_fewer = min(np.sum(inside & (treated == arm)) for arm in (0, 1))
     if share < _LEAST_KEPT or n_fewer < FEWEST_IN_AN_ARM:
