@@ -16,7 +16,7 @@ wheel: $(VENV)/.core
 	STEADYFOREST_KERNELS=2 $(BIN)/pip wheel -q --no-deps --wheel-dir dist .
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 bounds: $(VENV)/.test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 tests/kernels tests/estimators tests/training \

@@ -98,9 +98,7 @@ def draw(results: Results, path: Path) -> None:
     for axes, entries in panels.items():
         draw_points(axes, entries)
     picture.suptitle("Test error against fit time, at defaults. Lower and further left is better.")
-    note = (
-        f"Ours are green, and triangles are boosting. {conditions(results)}"
-    )
+    note = f"Ours are green, and triangles are boosting. {conditions(results)}"
     picture.supxlabel(note, fontsize=9, color=GREY)
     picture.draw_without_rendering()
     picture.set_layout_engine("none")  # Labels are placed by where the points now stand.

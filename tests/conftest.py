@@ -1,14 +1,41 @@
+import gc
+
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
 from steadyforest.cli.main import main
 
 mpl.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# The tests that look into a report's pictures, or that stand for all others in rendering them.
+_WITH_PICTURES = (
+    "test_ambiguity.py",
+    "test_a_report_is_one_file",
+    "test_studies.py",
+    "test_survival",
+)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection walks through all the imported libraries.
+
+
+@pytest.fixture(autouse=True)
+def quick_reports(request, monkeypatch):
+    """Draw a report's plots, but skip their layout and rendering, which take most of its time."""
+    if not any(name in request.node.nodeid for name in _WITH_PICTURES):
+        monkeypatch.setattr("steadyforest.present.report.page.Figure", _Unrendered)
+
+
+class _Unrendered(Figure):
+    def savefig(self, *arguments, **keywords):
+        pass
 
 
 @pytest.fixture

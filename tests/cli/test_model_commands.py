@@ -185,12 +185,13 @@ def test_explain_tells_training_rows_from_new_ones(cli, table):
     assert "size ≤" in cli("explain m amounts.csv --tree 0").out
 
 
-def test_the_demo_leaves_a_model_and_a_report(cli):
-    assert "out-of-bag accuracy" in cli("demo").out
+def test_the_demo_leaves_a_model_and_a_report_without_a_caveat(cli):
+    printed, page = cli("demo"), Path("steadyforest-demo/report.html").read_text("utf-8")
+    assert "out-of-bag accuracy" in printed.out
+    assert "Note" not in printed.err
+    assert "predicts clearly better than guessing" in page
+    assert "probabilities are off" not in page
     assert len(rows(cli("predict steadyforest-demo/cancer.sf steadyforest-demo/cancer.csv"))) == 569
-    assert "clearly better than guessing" in Path("steadyforest-demo/report.html").read_text(
-        "utf-8"
-    )
 
 
 @pytest.mark.parametrize(

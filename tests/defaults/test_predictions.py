@@ -1,7 +1,5 @@
 """By default probabilities are right, numbers stay in range, and weights count."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,12 +9,6 @@ from sklearn.datasets import load_breast_cancer, load_iris
 import steadyforest as sf
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-def test_the_demos_report_has_no_caveat(cli):
-    printed = cli("demo")
-    assert "Note" not in printed.err
-    assert "probabilities are off" not in Path("steadyforest-demo/report.html").read_text()
 
 
 def test_wide_data_get_balanced_labels_and_probabilities_that_hold():

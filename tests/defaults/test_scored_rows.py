@@ -63,7 +63,7 @@ def test_the_commands_and_the_report_lead_with_later_rows(cli):
 
     assert "R² on later rows" in said
     assert facts["score"] < 0 < 0.9 < facts["interpolation"]["score"]
-    assert "interpolation between known dates" in Path("r.html").read_text()
+    assert "but that is no forecast" in Path("r.html").read_text()
 
 
 @pytest.mark.parametrize("kind", [sf.RandomForestClassifier, sf.SteadyForestClassifier])

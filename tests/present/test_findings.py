@@ -40,7 +40,7 @@ def test_a_cause_is_named_with_a_caveat_and_the_methods_say_what_was_done(cli):
     page = Path("m.html").read_text("utf-8")
 
     for words in (
-        "Out of bag, it leans most on: gene0.",
+        "It leans most on: gene0.",
         "steadyforest select",
         "The bands show seed noise only",
         "ill from 120 observations of 30 predictors",

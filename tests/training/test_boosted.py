@@ -113,7 +113,7 @@ def test_an_update_keeps_to_its_budget(fitted):
 def test_the_command_line_boosts_unless_trees_are_counted(cli, tmp_path):
     X, y = table(400, "two")
     X.assign(target=y).to_csv("rows.csv", index=False)
-    assert "BoostedForestClassifier" in cli("fit rows.csv --report r.html").out
+    assert "BoostedForestClassifier" in cli("fit rows.csv --tolerance 0.05 --report r.html").out
     page = (tmp_path / "r.html").read_text()
     assert "Error as members are added" in page
     assert "gradient-boosted" in page

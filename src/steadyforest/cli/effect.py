@@ -8,7 +8,6 @@ from steadyforest.cli.options import (
     Jobs,
     Json,
     Outcome,
-    Positive,
     Reading,
     Report,
     Roles,
@@ -27,7 +26,7 @@ class Design:
     target: Annotated[str, flag("The outcome: numbers, or two classes.", "COLUMN")]
     treatment: Annotated[str, flag("The column that says who was treated.", "COLUMN")]
     treated: Annotated[str | None, flag("Its value for them, unless 1 or yes.", "VALUE")] = None
-    positive: Positive = None
+    positive: Annotated[str | None, flag("The outcome to count, unless 1 or yes.", "CLASS")] = None
     by: Annotated[str | None, flag("Give the effect in each segment of a column.", "COLUMN")] = None
     propensity: Annotated[
         str | None, flag("The known chance of treatment: a number, or a column.", "P|COLUMN")
@@ -104,7 +103,6 @@ def effect(
         print_json({"file": file.name} | vars(found) | tables | counts)
         return
     read = f"{file.name}: {len(arm):,} rows, of which {found.rows['treated'].sum():,} are treated"
-    unit = ", as a change in its probability" * (data.y.nunique() == 2)
-    print_lines({"Read": read, "Question": title + unit} | found.in_words())
+    print_lines({"Read": read, "Question": title} | found.in_words())
     if found.segments is not None:
         print_listing(segment_listing(found.segments))

@@ -181,7 +181,7 @@ def _causes(marks: pd.Series, value: str | None, censored: str | None) -> pd.Ser
     causes = [0, *labels.values()]
     labels |= dict.fromkeys(seen, causes[1]) | dict.fromkeys(ended, 0)
     notify(
-        f"{shown(name)} has competing risks: {listed(causes[1:])}. The risk and its scores are for "
+        f"The event has competing risks: {listed(causes[1:])}. The risk and its scores are for "
         f"{shown(causes[1])}; for another, use --event {shown(f'{name}={causes[2]}')}."
     )
     return marks.map(labels).astype(pd.CategoricalDtype(causes))

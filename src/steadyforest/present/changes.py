@@ -44,8 +44,10 @@ def stability_lines(table: pd.DataFrame) -> dict[str, str]:
         lines["Outside"] = (
             f"{facts['outside']:.1%} of the rows are unlike the training rows; 2.5% is usual"
         )
-    where = " and ".join(named) or "nowhere that matters"
-    said = f"the population stability index (PSI) is clearly above {facts['limit']:g} {where}"
+    index = "the population stability index (PSI)"
+    said = f"{index} is clearly above {facts['limit']:g} {' and '.join(named)}"
+    if not named:
+        said = f"not passed: {index} is not clearly above {facts['limit']:g} where it matters"
     return lines | {"Limit": said}
 
 

@@ -52,7 +52,7 @@ MEANINGS = {
     "accuracy": "the share of rows that get the right class; higher is better",
     "balanced_accuracy": "the share that is right, with each class counting alike; higher is "
     "better",
-    "roc_auc": "how often a row of a class is ranked above another row; 0.5 is chance, 1 perfect",
+    "roc_auc": "how often a true case is rated above a row that is none; 0.5 is chance, 1 perfect",
     "brier_score": "the squared error of the probabilities; lower is better",
     "log_loss": "how much the outcomes surprise the model; lower is better",
     "r2": "the share of the target's variation that is explained; 0 is none, 1 all",

@@ -105,3 +105,8 @@ def test_libsvm_zip_and_r(read, tmp_path):
     assert sf.read_table(tmp_path / "z").to_dict("list") == {"a": [1], "b": [2]}
     with pytest.raises(ValueError, match=r"write.csv\(readRDS\("):
         read(gzip.compress(b"X\n\0\0\0\3\0\4"))
+
+
+def test_categories_that_differ_only_in_case_draw_a_notice(read):
+    with pytest.warns(sf.TableWarning, match="both 'BONN' and 'Bonn'"):
+        assert read("town,n\nBonn,1\nBONN,2\nBonn,3\n")["town"].nunique() == 2

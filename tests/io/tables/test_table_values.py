@@ -84,7 +84,7 @@ def test_a_stray_word_can_be_settled(column):
 @pytest.mark.parametrize(
     ("cells", "notice"),
     [
-        (["NA", "None", "red", "Red"], None),
+        (["NA", "None", "red", "Red"], "spell them alike"),
         (["007", "7", "A1"], "read as categories"),
         (["007", "7", "8"], "leading zeros"),
         (["2", "4", "more"] * 3, "read as categories"),

@@ -64,6 +64,8 @@ class Effect:
         `propensity`, which is its chance of that; and whether it is `included` in the averages.
     balance : DataFrame
         By column, the treated rows' mean less the others', in SDs, `before` and `after` weighting.
+    counted : str or None
+        For a yes/no outcome, the class whose probability changes.
     applies_to : str or None
         Who the averages are for, if some rows had to be left out for want of overlap.
     unadjusted : float
@@ -81,6 +83,7 @@ class Effect:
     variation_seed_sd: float
     rows: pd.DataFrame
     balance: pd.DataFrame
+    counted: str | None
     applies_to: str | None
     unadjusted: float
 
@@ -88,9 +91,10 @@ class Effect:
         """Return the findings as sentences, by heading."""
         treated, p, worst = self.on_treated, self.variation_p_value, self.balance["after"].abs()
         varies = "There is evidence that" if p < 0.05 else "There is no clear evidence that"
+        unit = f" in the probability of {shown(self.counted)}," if self.counted else ""
         lines = {
-            "Effect": f"{figure(self.estimate)} on average (95% interval {figure(self.low)} to "
-            f"{figure(self.high)})",
+            "Effect": f"{figure(self.estimate)}{unit} on average (95% interval "
+            f"{figure(self.low)} to {figure(self.high)})",
             "Applies to": self.applies_to,
             "Seed noise": f"another seed would move it by about {self.seed_sd:.2g}",
             "On the treated": f"{figure(treated['estimate'])} ({figure(treated['low'])} to "
@@ -100,11 +104,27 @@ class Effect:
             if np.isnan(p)
             else f"{varies} the effect differs between rows (p = {p:.2g}, seed SD "
             f"{self.variation_seed_sd:.1g}).",
+            "Segments": self._on_segments,
             "Balance": f"After weighting, the arms differ most in {shown(worst.idxmax())}, by "
             f"{worst.max():.2f} SDs. Under 0.1 is good.",
             "Assumption": ASSUMPTION,
         }
         return {heading: said for heading, said in lines.items() if said}
+
+    @property
+    def _on_segments(self) -> str | None:
+        """Test the segments against each other, by Cochran's Q."""
+        from scipy.special import chdtrc
+
+        if self.segments is None or len(known := self.segments.query("sampling_se > 0")) < 2:
+            return None
+        weights = known["sampling_se"] ** -2
+        gaps = known["estimate"] - np.average(known["estimate"], weights=weights)
+        p = chdtrc(len(known) - 1, (weights * gaps**2).sum())
+        return (
+            f"They {'differ' if p < 0.05 else 'do not differ'} clearly (p = {p:.2g}). If you chose "
+            "them beforehand, this test is sharper than the one above."
+        )
 
     def __repr__(self) -> str:
         lines = [f"{heading:<16}{said}" for heading, said in self.in_words().items()]
@@ -183,6 +203,7 @@ def effect(
     """
     X, treatment = _without_treatment(X, treatment)
     arm, outcome = _yes_or_no(treatment, treated, "treatment", "treated"), _outcome(y, pos_label)
+    counted = str(as_array(y).ravel()[outcome.argmax()]) if set(outcome) == {0, 1} else None
     if len(arm) != len(outcome):
         raise ValueError(f"The treatment has {len(arm):,} rows, but y has {len(outcome):,}.")
     given = encode_weights(sample_weight, len(arm))
@@ -224,7 +245,9 @@ def effect(
         study._replace(expected=m, chance=e, effect=tau)
         for m, e, tau in zip(expected, chances, effects, strict=True)
     ]
-    among = np.flatnonzero(included)
+    order = of_outcome.model.usable_bags().order  # by content, so that sorting changes nothing
+    assert order is not None
+    among = order[included[order]]
     p_values = variation_p_values(dataset, studies, among, seeds[3], of_outcome.n_threads)
     rows = {"effect": study.effect, "seed_se": effects[1:].std(axis=0, ddof=1), "treated": arm == 1}
     means = [np.average(outcome, weights=weights * side) for side in (arm, 1 - arm)]
@@ -236,6 +259,7 @@ def effect(
         variation_seed_sd=sd(p_values[1:]),
         rows=pd.DataFrame(rows | {"propensity": estimated, "included": included}, dataset.index),
         balance=balance_table(dataset, arm, study.chance, weights * included),
+        counted=counted,
         applies_to=applies_to,
         unadjusted=float(means[0] - means[1]),
     )
@@ -268,7 +292,9 @@ def _without_treatment(X: Any, treatment: Any) -> tuple[Any, Any]:
             )
         treatment = X[treatment]
     name = getattr(treatment, "name", None)
-    return X.drop(columns=[name]) if name in names else X, treatment
+    # A treatment such as X["age"] > 65 has the name of a column that must stay.
+    is_in_table = name in names and X[name].nunique() <= 2
+    return X.drop(columns=[name]) if is_in_table else X, treatment
 
 
 def _outcome(y: Any, pos_label: Any) -> Floats:

@@ -15,8 +15,9 @@ from steadyforest._utils.text import normal_spelling, shown
 from steadyforest.io.tables import dates, numerals
 from steadyforest.io.tables import dates as durations
 from steadyforest.io.tables.grid import Text, matches, trimmed
-from steadyforest.io.tables.options import missing_option, type_option
+from steadyforest.io.tables.options import folded, missing_option, type_option
 
+_MOST_COMPARED = 100  # levels; more are text or names
 _FEW_LEVELS = 10  # So few numbers beside a recurring word are a scale, as in 1, 2, 3, more.
 # Text that has an order but is in no form that is read, and what to do about it.
 _UNREAD = {
@@ -182,6 +183,16 @@ def without_lookalikes(
 ) -> pd.Categorical:
     """Join the levels that look the same, under their normal spelling if that occurs."""
     levels = column.categories.tolist()
+    if len(levels) <= _MOST_COMPARED:
+        first: dict[str, str] = {}
+        for level in filter(lambda it: len(it) > 2, levels):
+            other = first.setdefault(folded(level).rstrip("."), level)
+            if normal_spelling(other) != normal_spelling(level):
+                tell(
+                    f"Column {shown(name)} has both {shown(other)} and {shown(level)}, which were "
+                    "taken as different categories. If they are one, spell them alike."
+                )
+                break
     if "".join(levels).isascii():
         return column
     normal, kept = [*map(normal_spelling, levels)], dict[str, str]()

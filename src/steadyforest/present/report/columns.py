@@ -18,20 +18,22 @@ from steadyforest.present.scores import about
 _MOST_BARS, _MOST_PLOTS, _MOST_NAMED = 20, 4, 3
 NO_TEST = "A ranking is not a significance test. For one, use steadyforest select."
 NO_SKILL = "The model is not clearly better than guessing, so this order may be chance."
+_OF_THE_LEADER = 0.1  # Far weaker columns are often chance, even if every seed agrees on them.
 _MOST_DRIFT_BARS, _MOST_PARTS = 15, 10
 _MOST_WALKS, _ROWS_AVERAGED = 1_000_000, (100, 300)  # for one point of a dependence plot
 
 
 def leaders(importance: pd.DataFrame, has_skill: bool) -> str:
     if not has_skill:
-        return "No column is named as important: some always lead, even in pure noise."
+        return "No column is named as important: the model is too weak to say what matters."
     clear = _standing_out(importance).head(_MOST_NAMED)
+    clear = clear[clear["importance"] >= _OF_THE_LEADER * clear["importance"].max()]
     if clear.empty:
         return "No one column stands out from noise."
     settled = (clear["rank_low"] == clear["rank_high"]).all()
-    order = "" if settled else " Their order hangs on the seed."
+    order = "" if settled else " Their order is not certain."
     names = ", ".join(map(str, clear.index))
-    return f"It leans most on: {names}.{order} What it uses need not be a cause."
+    return f"It leans most on: {names}.{order} These are links, not proven causes."
 
 
 def importance_section(

@@ -143,7 +143,9 @@ def _survival(evaluation: Evaluation, rows: _Rows) -> list[Block]:
     return [
         f"The rows have {fitted.target.summary(rows.truth)}. Concordance is the share of pairs "
         "whose order the risks get right. These "
-        "are the curves of three rows, at the 10th, 50th and 90th percentile of risk.",
+        "are the curves of three rows, at the 10th, 50th and 90th percentile of risk."
+        + " They count every cause as an event."
+        * (len(fitted.target.causes) > 1),
         picture("Survival curves", _USUAL, draw_curves, *curves, in_bag=in_bag),
         *_brier_score(fitted, evaluation),
     ]

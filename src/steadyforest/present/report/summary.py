@@ -54,7 +54,7 @@ def summary_of(
         "How good it is": _quality(result),
         "What drives it": drivers,
         "What a decision gains": _gain(leading) * result.has_skill,
-        "Another seed": _seed(result),
+        "If it were rebuilt": _seed(result),
         "Beware": " ".join(cautions),
     }
     kept = {heading: said for heading, said in findings.items() if said}
@@ -67,34 +67,42 @@ def _rows_in_words(leading: Evaluated) -> str:
         return f"the latest {n_rows:,} rows, predicted from the earlier ones"
     if not evaluation.out_of_bag:
         return f"{n_rows:,} test rows that it has never seen"
-    unseen = "it" if evaluation.groups is None else "it or its group"
-    return f"{n_rows:,} rows, each judged only by trees that never saw {unseen}"
+    unseen = "row" if evaluation.groups is None else "group"
+    return f"{n_rows:,} rows, with each {unseen} tested as if it were new"
 
 
 def _subject(training: Evaluated) -> str:
     model, rows = training.evaluation.model, training.result.performance.predicted
     target, name = model.target, shown(model.target.name) if model.target.name else "the target"
-    what = f"The value of {name}"
+    what, rows_are = (
+        f"The value of {name}",
+        "training" if training.evaluation.out_of_bag else "test",
+    )
     if target.is_binary:
         share = rows.class_shares[target.positive]
         what = f"The chance that {name} is {shown(target.pos_label)}"
-        what += f", as it is in {share:.1%} of the rows"
+        what += f". Of the {rows_are} rows, {share:.1%} are"
     elif target.has_classes:
         what = f"Which of {target.n_slots:,} classes {name} has"
     elif target.scored_in_pairs:
-        what = f"How soon the event comes ({target.summary(rows.truth)})"
+        event = "the first cause" if len(getattr(target, "causes", ())) > 1 else "the event"
+        what = f"How soon {event} comes. The rows have {target.summary(rows.truth)}"
     elif target.n_slots == 1:
         unit = f" for one unit of {shown(target.exposure)}" * bool(target.exposure)
-        mean = figure(float(rows.shares @ rows.truth))
+        mean = _rounded(float(rows.shares @ rows.truth))
         what = f"The expected {name}{unit}, which is {mean} on average"
     n_columns = model.schema.n_columns - len(model.schema.left_out)
     return f"{what}. It uses {n_columns:,} column{'s' * (n_columns > 1)}."
 
 
+def _rounded(value: float) -> str:
+    return figure(float(f"{value:.3g}"))
+
+
 def _short(metric: Metric, value: float) -> str:
     if "accuracy" in metric.name or metric.name in ("recall", "precision", "deviance_explained"):
         return f"{value:.1%}"
-    return figure(value) if metric.is_loss else f"{round(value, 2) + 0.0:.2f}"
+    return _rounded(value) if metric.is_loss else f"{round(value, 2) + 0.0:.2f}"
 
 
 def _quality(result: Result) -> str:
@@ -103,22 +111,25 @@ def _quality(result: Result) -> str:
     if not math.isnan(row["low"]):
         said += f", and likely between {_short(lead, row['low'])} and {_short(lead, row['high'])}"
     said += f". That is {MEANINGS[lead.name]}." if lead.name in MEANINGS else "."
+    if row["value"] < row["baseline"] and not lead.is_loss:
+        said += " In this test it did worse than guessing."
     if found.lift is not None and len(found.lift) > 1 and result.has_skill:
-        low, high = map(figure, found.lift["observed"].iloc[[0, -1]])
-        said += f" The tenth with the highest predictions really had {high}, and the lowest {low}."
+        low, high = map(_rounded, found.lift["observed"].iloc[[0, -1]])
+        return f"The tenth that it rates highest really had {high}, and the lowest {low}. {said}"
     return said
 
 
 def _figures(result: Result) -> dict[str, str]:
     lead, row, found = result.lead, result.row(result.lead), result.performance
-    figures, table = {result.score_name(lead): _short(lead, row["value"])}, found.overall
+    figures, table = {f"its score ({lead.label})": _short(lead, row["value"])}, found.overall
     if not np.isnan(row["baseline"]):
-        figures[f"for {result.guess(lead)}"] = _short(lead, row["baseline"])
+        figures["the score of guessing"] = _short(lead, row["baseline"])
     if found.lift is not None:
-        figures["actual over predicted total"] = f"{table.at['actual_over_expected', 'value']:.2f}"
+        top = found.lift["lift"].iloc[-1]
+        figures["the average, in its riskiest tenth"] = f"{top:.1f} times"
     elif "mean_absolute_error" in table.index:
-        error, plain = map(figure, table.loc["mean_absolute_error", ["value", "baseline"]])
-        figures[f"average error; {plain} for always the mean"] = error
+        error, plain = map(_rounded, table.loc["mean_absolute_error", ["value", "baseline"]])
+        figures[f"average error; {plain} for guessing the average"] = error
     elif found.predicted.target.is_binary and result.has_skill and not result.advice:
         recall = table.at["recall", "value"]
         figures |= (
@@ -145,11 +156,11 @@ def _gain(leading: Evaluated) -> str:
     share, hits = rows.shares @ flagged, rows.shares @ (flagged & (rows.slots == slot))
     if not share:
         return f"{rule}, which is so for none of the rows."
+    label, rate = shown(rows.target.output_names()[slot]), rows.class_shares[slot]
     return (
-        f"{rule}. That picks {share:.0%} of the rows, and finds "
-        f"{hits / rows.class_shares[slot]:.0%} "
-        f"of all that are {shown(rows.target.output_names()[slot])}. Of those picked, "
-        f"{hits / share:.0%} are, against {rows.class_shares[slot]:.0%} in a random pick."
+        f"{rule}. That picks {share:.0%} of the rows, and catches {hits / rate:.0%} of the {label} "
+        f"cases. Of every 100 picked, {100 * hits / share:.0f} are {label} and the rest are false "
+        f"alarms; a random pick would find {100 * rate:.2g}."
     )
 
 
@@ -158,13 +169,9 @@ def _seed(result: Result) -> str:
     matters = (
         result.relative_se > _MUCH_OF_THE_SPREAD if np.isnan(churn) else churn > _MANY_DECISIONS
     )
-    verdict = (
-        "The luck of the fit matters, so grow more trees"
-        if matters
-        else "The luck of the fit hardly matters"
-    )
+    verdict = "Chance matters, so grow more trees" if matters else "Chance hardly matters"
     if not result.has_skill:
-        return f"A refit would be no better: {result.steadiness}."
+        return "It would be no better."
     if result.advice:
         return f"{verdict}: another seed would change about {churn:.1%} of those decisions."
     return f"{verdict}: {result.steadiness}."
@@ -185,7 +192,7 @@ def _cautions(
         )
     if leading.evaluation.later:
         own = _short(result.lead, training.result.row(training.result.lead)["value"])
-        said.append(f"Between dates that it knows, it scores {own}, but that is no forecast.")
+        said.append(f"It fills gaps in the past with a score of {own}, but that is no forecast.")
     if any(TREND in notice for notice in notices):
         said.append("The target has left its earlier range, and trees cannot follow a trend.")
     if drift is not None and (drift["drifted"] & drift["matters"]).any():
@@ -203,10 +210,10 @@ def _cautions(
         rare = listed([rows.target.output_names()[counts.argmin()]])
         said.append(f"The score rests on only {counts.min():,} rows of {rare}, so it is uncertain.")
     if result.advice:
-        said.append("One class is rare, so choose a threshold from your costs before you act.")
+        said.append("Set the threshold by weighing missed cases against false alarms.")
     if calibration := on_calibration(result):
         said.append(calibration)
-    return said or ["The score holds only for rows like these. Check new ones for drift."]
+    return said or ["The score holds only for rows like these. Check that new ones resemble them."]
 
 
 def on_calibration(result: Result) -> str:

@@ -84,7 +84,7 @@ def report(
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> model = sf.SteadyForestRegressor(30, random_state=0).fit(X[["bmi"]], y)
     >>> sf.report(model, "diabetes.html").findings["What it predicts"]
-    "The expected 'target', which is 152.1 on average. It uses 1 column."
+    "The expected 'target', which is 152 on average. It uses 1 column."
     """
     check_out_of_bag(model, X, y)
     model, X = last_step(model, X)
