@@ -123,6 +123,14 @@ def test_only_a_planted_pair_interacts(planted):
     assert shown == [["dose", "sex"]] * bool(planted)
 
 
+def test_a_date_interacts_through_its_weekday():
+    X, noise, _ = study(600)
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(600) * 37 % 300, "D")
+    y = 3 * X["dose"] * (X["day"].dt.day_of_week > 4) + noise / 4
+    best = sf.interactions(sf.SteadyForestRegressor(40, random_state=0).fit(X, y)).iloc[0]
+    assert (best["first"], best["second"], best["strength"] > 0.3) == ("dose", "day", True)
+
+
 def test_accumulated_effects_follow_a_column_that_has_a_twin():
     X, _, _ = study(1500)
     X = X[["age"]].assign(twin=X["age"] + X["noise"] / 2)
@@ -157,4 +165,5 @@ def test_a_scheduled_job_hears_of_drift_by_its_status(cli):
     a, b = (np.bincount(edges.searchsorted(it)) / 1000 for it in (X["age"], new["age"] + 0.7))
     assert older["drift"][0]["psi"] == pytest.approx((b - a) @ np.log(b / a), rel=0.02)
     assert "above 0.25 in 'age' and in the predictions" in cli("drift m older.csv").out
+    assert json.loads(cli("drift m t.csv --limit 0.1 --json").out)["predictions"] is None
     assert '"distance","outside"' in cli("predict m older.csv --novelty").out

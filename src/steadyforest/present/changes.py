@@ -32,7 +32,7 @@ def drift_verdict(table: pd.DataFrame | None) -> str:
 def stability_lines(table: pd.DataFrame) -> dict[str, str]:
     """Say what `drift` found of the predictions, of novel rows and of the limit."""
     facts, over = table.attrs, table.index[table["over_limit"] & table["matters"]]
-    lines = {"Predictions": "cannot be compared: the model has no record of its out-of-bag ones"}
+    lines = {"Predictions": "cannot be compared: that takes new rows, and out-of-bag results"}
     named = [f"in {listed(over)}"] * bool(len(over))
     if moved := facts["predictions"]:
         lines["Predictions"] = (

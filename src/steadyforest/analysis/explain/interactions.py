@@ -15,7 +15,7 @@ from steadyforest.data.matrix import dense_floats, some_rows, with_columns
 from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.evaluation import Evaluation, evaluation_of
 from steadyforest.model.forest import Model
-from steadyforest.model.structure import split_nodes, tree_of_nodes
+from steadyforest.model.structure import impurity_importances, split_nodes, tree_of_nodes
 
 _MOST_ROWS, _RESEEDINGS = 2000, 12
 _DONORS = 2  # for each row and column
@@ -71,14 +71,18 @@ def interactions(model: Any, X: Any = None, y: Any = None, *, n_pairs: int = 15)
     slopes = means * (1 - means) if target.has_classes else means ** bool(target.power)
     n_columns = schema.n_columns - len(schema.empty)
     pairs = _candidates(forest, whole("n_pairs", n_pairs, 1, 1000))
-    leading = list(dict.fromkeys(chain(*pairs)))[: min(_MOST_CURVES, len(rows) // 50)]
+    # A column is tested by the part that the trees use most, such as a date's weekday.
+    gains = impurity_importances(forest.forest, schema.width, pooled=True)
+    used = {j: int(np.where(schema.sources[0] == j, gains, -1).argmax()) for j in chain(*pairs)}
+    leading = list(used.values())[: min(_MOST_CURVES, len(rows) // 50)]
     for pair in pairs:
         joint = swaps.joint_part(*pair)
         # The four terms of a double difference are uncorrelated, so it has twice their SD.
         strengths = swaps.spread(joint) / 2 / swaps.spread(swaps.own - swaps.mean)
         own = joint[0].reshape(_DONORS, len(rows), -1).mean(axis=0)
         parts = zip((errors + slopes * own).T, slopes.T, strict=True)
-        least = min(_p_value(evaluation, rows, pair, leading, *part) for part in parts)
+        tested = used[pair[0]], used[pair[1]]
+        least = min(_p_value(evaluation, rows, tested, leading, *part) for part in parts)
         p = min(least * means.shape[1] * n_columns * (n_columns - 1) / 2, 1)
         figures = np.array([strengths[0], strengths[1:].std(ddof=1)]) * (p < _FALSE_ALARMS)
         lines.append((*map(schema.name, pair), *np.nan_to_num(figures), p))
@@ -167,7 +171,7 @@ def _p_value(
 
     def basis(column: int, size: int) -> Floats:
         cells = dense_floats(evaluation.dataset.matrix[:, [column]]).ravel()[rows]
-        return _basis(cells, column in evaluation.dataset.schema.unordered, size)
+        return _basis(cells, column in evaluation.dataset.schema.flat.unordered, size)
 
     fine = np.hstack([basis(j, _KNOTS) for j in sorted({*pair, *others})])
     one, other = (basis(j, _PARTS) for j in pair)

@@ -14,6 +14,7 @@ from steadyforest.analysis.validation.stability import (
     stability_index,
 )
 from steadyforest.data.dataset import effective_rows, spread_over, typical_rows
+from steadyforest.data.fingerprint import row_hashes
 from steadyforest.data.matrix import Matrix, take_rows
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.drift import count_watched, measure, typical, unknown_share
@@ -84,7 +85,12 @@ def drift(model: Any, X: Any, limit: float = USUAL_LIMIT) -> pd.DataFrame:
     table = drift_table(fitted, matrix, X, limit=limit)
     assert table is not None
     matrix = take_rows(matrix, spread_over(matrix.shape[0], _ROWS[1]))
-    predictions = prediction_drift(fitted, fitted.outputs(matrix), matrix.shape[0], limit)
+    predictions, bags, new = None, fitted.model.bags, np.arange(matrix.shape[0])
+    if bags and bags.fingerprint.keys is not None:  # Training rows are predicted too sharply.
+        new = np.flatnonzero(~bags.fingerprint.seen_among(row_hashes(matrix), bags.units))
+    if len(new):
+        outputs = fitted.outputs(take_rows(matrix, new))
+        predictions = prediction_drift(fitted, outputs, len(new), limit)
     novel, is_over = novelty_table(fitted, matrix), (table["over_limit"] & table["matters"]).any()
     table.attrs = {
         "limit": limit,
