@@ -29,7 +29,7 @@ class Expected(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Ladder:
+class NestedIntervals:
     """Nested intervals, from the narrowest up, in units of a row's scale."""
 
     borders: Floats  # (n_strata − 1,)
@@ -53,9 +53,9 @@ class Intervals:
     unit: float  # of the scale
     in_logs: bool
     are_counts: bool
-    usual: Ladder | None = None  # None only while it is being fitted
-    # If neighbours in time share their errors: the ladder for rows after the last training time.
-    later: Ladder | None = None
+    usual: NestedIntervals | None = None  # None only while it is being fitted
+    # If neighbours in time share their errors: those for rows after the last training time.
+    later: NestedIntervals | None = None
     time_column: int = 0
     last_time: float = np.inf
 
@@ -74,16 +74,16 @@ class Intervals:
         """Return what the rows are put into strata by."""
         return rows.scales if self.scale_model else rows.totals
 
-    def ends(self, rows: Expected, ladder: Ladder, step: int | Ints) -> Floats:
-        """Return (n_rows, 2): one step of a ladder, in the target's units."""
+    def ends(self, rows: Expected, nested: NestedIntervals, step: int | Ints) -> Floats:
+        """Return (n_rows, 2): one of the nested intervals, in the target's units."""
         reach = (
-            ladder.ends[step, ladder.borders.searchsorted(self.keys(rows))] * rows.scales[:, None]
+            nested.ends[step, nested.borders.searchsorted(self.keys(rows))] * rows.scales[:, None]
         )
         totals = rows.totals[:, None]
         with np.errstate(over="ignore"):
             ends = totals * np.exp(reach.clip(max=50)) if self.in_logs else totals + reach
         exposure = np.maximum(rows.exposure, 1e-300)
-        ends = ends.clip(ladder.bounds[0] * exposure[:, None], ladder.bounds[1] * exposure[:, None])
+        ends = ends.clip(nested.bounds[0] * exposure[:, None], nested.bounds[1] * exposure[:, None])
         ends = np.rint(ends) if self.are_counts else ends
         return np.column_stack([np.fmin(ends[:, 0], rows.totals), np.fmax(ends[:, 1], rows.totals)])
 

@@ -15,7 +15,7 @@ from steadyforest.kernels.arrays import Floats, Ints
 from steadyforest.model.accumulator import VoteAccumulator
 from steadyforest.model.bags import tree_streams
 from steadyforest.model.forest import Model
-from steadyforest.model.intervals import ZERO_SCORE, Expected, Intervals, Ladder
+from steadyforest.model.intervals import ZERO_SCORE, Expected, Intervals, NestedIntervals
 from steadyforest.model.rounding import STEP_BITS, rounded
 from steadyforest.model.structure import importances_of
 from steadyforest.model.votes import out_of_bag_outputs, out_of_bag_votes
@@ -66,7 +66,7 @@ def fit_intervals(
         expected = _with_all_votes(found, y, expected, excess / (outputs[:, 0] if in_logs else 1))
     counted = dataset.y[0, dataset.counted]
     bounds = np.array([counted.min(), counted.max()])
-    return replace(found, usual=_ladder(found, known, expected, bounds))
+    return replace(found, usual=_nested_intervals(found, known, expected, bounds))
 
 
 def with_later_rows(
@@ -84,8 +84,10 @@ def with_later_rows(
         return found
     later = dataset.take(np.concatenate([rows for rows, _ in parts]))
     expected = Expected(*map(np.concatenate, zip(*(it for _, it in parts), strict=True)))
-    ladder = _ladder(found, later, expected, _lasting_bounds(dataset.y[0, dataset.counted]), True)
-    return replace(found, later=ladder, time_column=column, last_time=float(np.nanmax(times)))
+    nested = _nested_intervals(
+        found, later, expected, _lasting_bounds(dataset.y[0, dataset.counted]), True
+    )
+    return replace(found, later=nested, time_column=column, last_time=float(np.nanmax(times)))
 
 
 def _forecasts(
@@ -179,9 +181,9 @@ def _own_weights(rows: Dataset) -> Floats:
     return weights / weights.max()
 
 
-def _ladder(
+def _nested_intervals(
     found: Intervals, known: Dataset, expected: Expected, bounds: Floats, mirrored: bool = False
-) -> Ladder:
+) -> NestedIntervals:
     """Take the quantiles of the rows' conformity scores, and measure what each step covers.
 
     `mirrored` counts each error in both directions, since the next drift may go the other way.
@@ -202,12 +204,15 @@ def _ladder(
         for side, sign in enumerate((-1, 1)):
             reach = np.quantile(sign * own, 1 - _TAILS, method="inverted_cdf", weights=counts)
             ends[:, stratum, side] = sign * (reach + 1e-6 * np.abs(reach))  # beyond any rounding
-    ladder, n_missed = Ladder(borders, ends, np.empty(0), bounds), np.zeros(len(y), np.int64)
+    nested, n_missed = (
+        NestedIntervals(borders, ends, np.empty(0), bounds),
+        np.zeros(len(y), np.int64),
+    )
     for power in reversed(range(len(_TAILS).bit_length())):  # a binary search for each row
         tried = np.minimum(n_missed + (1 << power), len(_TAILS))
-        low, high = found.ends(expected, ladder, tried - 1).T
+        low, high = found.ends(expected, nested, tried - 1).T
         n_missed = np.where((low <= y) & (y <= high), n_missed, tried)
     covered = np.bincount(n_missed, weights, len(_TAILS) + 1).cumsum()[:-1] / weights.sum()
     # An interval between the ranks i and j of n holds a new row with the chance (j − i) / (n + 1).
     n_strata = len(borders) + 1
-    return replace(ladder, coverages=(covered * n_rows - n_strata) / (n_rows + n_strata))
+    return replace(nested, coverages=(covered * n_rows - n_strata) / (n_rows + n_strata))

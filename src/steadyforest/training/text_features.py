@@ -58,7 +58,7 @@ def learn_text(dataset: Dataset, column: int) -> TextFeatures | None:
         for slot, score in enumerate(scores[strings.of_row].T)
         if _z(strings, strings.weights * score * strings.residuals[:, slot]) > _LEAST_Z
     ]
-    words = _telling_words(strings, terms, design)
+    words = _predictive_words(strings, terms, design)
     if not useful and not words:
         return None
     if useful and is_short:  # Trees generalise to unseen strings better by words than by a score.
@@ -173,7 +173,7 @@ def _z(strings: _Strings, by_row: Floats) -> float:
     return min(float(it.sum() / (np.sqrt(np.square(it).sum()) or 1)) for it in sums)
 
 
-def _telling_words(strings: _Strings, terms: tuple[str, ...], design: Any) -> tuple[str, ...]:
+def _predictive_words(strings: _Strings, terms: tuple[str, ...], design: Any) -> tuple[str, ...]:
     """Return the words that go with the target most, if that is far beyond chance."""
     from scipy.sparse import csr_array
 

@@ -30,21 +30,23 @@ class Study(NamedTuple):
     effect: Floats
 
     @property
-    def surprise(self) -> Floats:
+    def treated_less_chance(self) -> Floats:
         return self.treated - self.chance
 
     @property
     def scores(self) -> Floats:
         """Each row's effect, corrected by its weighted residual (Robins et al., 1994)."""
-        residuals = self.outcome - self.expected - self.surprise * self.effect
-        return self.effect + self.surprise / (self.chance * (1 - self.chance)) * residuals
+        residuals = self.outcome - self.expected - self.treated_less_chance * self.effect
+        return (
+            self.effect + self.treated_less_chance / (self.chance * (1 - self.chance)) * residuals
+        )
 
     def mean_effect(self, among: Ints, of_treated: bool = False) -> tuple[float, float, float]:
         """Return the mean effect in some rows, its SE, and the half width of its 95% interval."""
         terms, counted = self.scores, np.ones(len(self.treated))
         if of_treated:
             untreated = self.expected - self.chance * self.effect
-            terms = self.surprise / (1 - self.chance) * (self.outcome - untreated)
+            terms = self.treated_less_chance / (1 - self.chance) * (self.outcome - untreated)
             counted = self.treated
         rows = self.as_rows().take(among)
         size = (rows.shares * counted[among]).sum()
@@ -108,7 +110,9 @@ def variation_p_values(
 
 def residual_effects(study: Study) -> tuple[Floats, Floats]:
     """Return the target and the weights whose squared error is the R-loss (Nie and Wager, 2021)."""
-    return (study.outcome - study.expected) / study.surprise, study.weights * study.surprise**2
+    return (
+        study.outcome - study.expected
+    ) / study.treated_less_chance, study.weights * study.treated_less_chance**2
 
 
 def _t_value(study: Study, judged: Ints, guesses: Floats) -> float:

@@ -15,7 +15,7 @@ from steadyforest.data.task import Task
 from steadyforest.io.model_file.decoding import Codec, by_fields, is_count, require, require_array
 from steadyforest.io.model_file.trees import read_trees, write_trees
 from steadyforest.kernels.layout import BY_LEVEL, Trees
-from steadyforest.model.intervals import Intervals, Ladder
+from steadyforest.model.intervals import Intervals, NestedIntervals
 from steadyforest.tasks.amounts import Amounts
 from steadyforest.tasks.calibration import CALIBRATIONS, Calibration, LinearCalibration
 from steadyforest.tasks.classification import Classification
@@ -145,14 +145,14 @@ def check_intervals(found: Intervals, width: int) -> None:
         and np.isin(columns, np.arange(width)).all()
         and is_count(found.time_column, 0, width - 1)
         and (scales is None or scales.schema.width == len(columns) + 1)
-        and type(found.usual) is Ladder,
+        and type(found.usual) is NestedIntervals,
         "the intervals do not match the model",
     )
-    for ladder in filter(None, (found.usual, found.later)):
-        n_strata = len(require_array(ladder.borders, np.float64, (None,), "strata")) + 1
-        n_steps = len(require_array(ladder.coverages, np.float64, (None,), "coverages"))
-        require_array(ladder.ends, np.float32, (n_steps or -1, n_strata, 2), "interval ends")
-        require_array(ladder.bounds, np.float64, (2,), "the target's bounds")
+    for nested in filter(None, (found.usual, found.later)):
+        n_strata = len(require_array(nested.borders, np.float64, (None,), "strata")) + 1
+        n_steps = len(require_array(nested.coverages, np.float64, (None,), "coverages"))
+        require_array(nested.ends, np.float32, (n_steps or -1, n_strata, 2), "interval ends")
+        require_array(nested.bounds, np.float64, (2,), "the target's bounds")
 
 
 def check_predictor(
@@ -220,7 +220,7 @@ PREDICTOR_CODECS: list[Codec] = [
     by_fields("level-pair", LevelPair),
     by_fields("text-features", TextFeatures),
     by_fields("intervals", Intervals),  # These two are checked with their model.
-    by_fields("ladder", Ladder),
+    by_fields("nested-intervals", NestedIntervals),
     Codec(
         "target",
         (Classification, Regression, Amounts),
