@@ -145,7 +145,8 @@ def test_damage_behind_a_valid_checksum_is_refused_or_harmless(tmp_path, tag, ra
     ],
 )
 def test_an_index_out_of_range_is_refused(change, said, tmp_path):
-    model = fitted("forest-classifier")
+    sf.save(fitted("forest-classifier"), tmp_path / "model")
+    model = sf.load(tmp_path / "model")  # It has no rows, so saving it again predicts nothing.
     forest = model._fit.model.forest._make(part.copy() for part in model._fit.model.forest)
     change(forest)
     object.__setattr__(model._fit.model, "forest", forest)
