@@ -6,12 +6,13 @@ segment. Within a segment the rows are in a random order, so any stretch of it i
 
 from typing import Any, NamedTuple
 
-from steadyforest.kernels.arrays import Floats, Indices, Words, at
+from steadyforest.kernels.arrays import Floats, Indices, Ints, Words, at
 from steadyforest.kernels.compiling import inlined
 from steadyforest.kernels.draws import below
 from steadyforest.kernels.simd import choose
 from steadyforest.kernels.workspace import COUNT, TARGET, WEIGHT, SplitTarget, Workspace
 
+_SHORT = 64  # rows, which are quicker to read than to search
 _LEAST_SHARE = 1 / 16  # of a segment, in its sample
 _NORMAL_SHARE = 1 / 3  # Normal residuals have a kurtosis of 3, and need no larger sample.
 
@@ -73,22 +74,29 @@ def scale_records(work: Workspace, node: ClassSegments, start: int) -> None:
 
 
 @inlined
-def _end_of_segment(y: Floats, rows: Indices, start: int) -> int:
-    slot, span = y[rows[at(start)]], len(rows) - start
-    if y[rows[at(len(rows) - 1)]] == slot:
-        return len(rows)
-    while span > 1:
-        half = span >> 1
-        start = choose(y[rows[at(start + half)]] == slot, start + half, start)
-        span -= half
-    return start + 1
+def _find_segments(y: Floats, rows: Indices, ends: Ints) -> int:
+    """Set `ends`, and return how many there are."""
+    count, start = 0, 0
+    while len(rows) - start > _SHORT and y[rows[at(start)]] != y[rows[at(len(rows) - 1)]]:
+        slot, span = y[rows[at(start)]], len(rows) - start
+        while span > 1:
+            half = span >> 1
+            start = choose(y[rows[at(start + half)]] == slot, start + half, start)
+            span -= half
+        ends[at(count)], count, start = start + 1, count + 1, start + 1
+    if y[rows[at(start)]] != y[rows[at(len(rows) - 1)]]:
+        for i in range(start + 1, len(rows)):
+            ends[at(count)] = i
+            count += y[rows[at(i)]] != y[rows[at(i - 1)]]
+    ends[at(count)] = len(rows)
+    return count + 1
 
 
 @inlined
 def weigh_node(task: SplitTarget, work: Workspace, bag: Bag, growing: Any) -> ClassSegments:
     """Find the node's segments, and set its weight and its score."""
     rows, y, screen = work.rows[growing.start : growing.stop], task.y[0], work.screen
-    weight, total, spread, count, start = 0.0, 0.0, 0.0, 0, 0
+    weight, total, spread, start = 0.0, 0.0, 0.0, 0
     if not task.classifying:
         first = y[rows[0]]
         for i in range(len(rows)):
@@ -99,14 +107,15 @@ def weigh_node(task: SplitTarget, work: Workspace, bag: Bag, growing: Any) -> Cl
         screen.segment_ends[0], screen.segment_scales[0] = len(rows), 1
         growing.weight, growing.score = weight, first + total / weight
         return ClassSegments(rows, 1, weight, growing.score, spread)
-    while start < len(rows):
-        stop = _end_of_segment(y, rows, start)
+    count = _find_segments(y, rows, screen.segment_ends)
+    for segment in range(count):
+        stop = screen.segment_ends[segment]
         own = (stop - start) * bag.even_weight
         if not bag.even_weight:
             for i in range(start, stop):
                 own += bag.weights[rows[at(i)]]
-        screen.segment_ends[at(count)], screen.segment_scales[at(count)] = stop, 1
-        weight, total, count, start = weight + own, total + own * own, count + 1, stop
+        screen.segment_scales[segment] = 1
+        weight, total, start = weight + own, total + own * own, stop
     growing.weight, growing.score = weight, total / weight
     return ClassSegments(rows, count, weight, 0.0, count - 1.0)
 

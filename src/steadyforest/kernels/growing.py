@@ -25,8 +25,9 @@ from steadyforest.kernels.criteria import NO_GAIN, gain_unit, load_node, width_o
 from steadyforest.kernels.cuts import threshold_of
 from steadyforest.kernels.draws import Sampling, draw_bag, shuffle_step
 from steadyforest.kernels.layout import BY_LEVEL, Trees
-from steadyforest.kernels.leaves import place_rows, prune, write_tree
+from steadyforest.kernels.leaves import prune, write_tree
 from steadyforest.kernels.occupancy import forget_notes
+from steadyforest.kernels.placing import place_rows
 from steadyforest.kernels.screening import (
     nothing_listed,
     shortlist,

@@ -3,7 +3,7 @@
 A threshold is uniform between the node's least and greatest value, and missing values go to the
 better side or stand alone. Levels are assigned to the two sides at random.
 
-No histogram is needed. `work.gathered` gets a code for each row, such that the right side's are
+Numbers need no histogram. `work.gathered` gets a code for each row, such that the right side's are
 above `last_left`, and only that side is added up. Of a sparse column, only the non-zeros are read.
 """
 
@@ -17,9 +17,9 @@ from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.criteria import CLEARLY, NO_GAIN, clear, scan
 from steadyforest.kernels.cuts import BY_VALUE, FEW_BINS, Cut, choose_levels, level_of, no_cut
 from steadyforest.kernels.draws import below, shuffle_step, uniform
-from steadyforest.kernels.histograms import add_row, column_codes, pick_rows
+from steadyforest.kernels.histograms import add_row, clear_bins, column_codes, fill_bins, pick_rows
 from steadyforest.kernels.layout import BY_LEVEL, MISSING_LEFT, MISSING_RIGHT
-from steadyforest.kernels.simd import broadcast, choose, load, store
+from steadyforest.kernels.simd import as_bits, broadcast, choose, from_bits, load, store
 from steadyforest.kernels.workspace import (
     NARROW,
     UNDECIDED,
@@ -80,16 +80,16 @@ def between_bins(
 ) -> tuple[int, float]:
     """Return the last bin on the left, and the threshold."""
     threshold = _within(stream, marks[at(low)], marks[at(high - coarse)])
-    last_left, span = low, high - low
-    while span > 1:
-        half = span >> 1
-        last_left += half * (marks[at(last_left + half)] <= threshold)
-        span -= half
-    if not coarse:
-        return last_left, threshold
-    if last_left + 1 < high:  # It cannot pass through a bin, and takes the nearer edge.
-        last_left += threshold > marks[at(last_left)] / 2 + marks[at(last_left + 1)] / 2
-    return last_left, float(marks[at(last_left)])
+    last_left = low
+    for bit in range(7, -1, -1):  # Always eight steps, so that no branch has to be guessed.
+        tried = min(last_left + (1 << bit), high - 1)
+        last_left = choose(marks[at(tried)] <= threshold, tried, last_left)
+    # In a coarse column it cannot pass through a bin, and takes the nearer edge.
+    following = min(last_left + 1, high - 1)
+    is_nearer = threshold > marks[at(last_left)] / 2 + marks[at(following)] / 2
+    last_left = choose(coarse & is_nearer, following, last_left)
+    edge = as_bits(marks[at(last_left)])
+    return last_left, from_bits(choose(coarse, edge, as_bits(threshold)))
 
 
 @inlined
@@ -109,16 +109,43 @@ def _between_values(
 
 
 @subroutine
+def _cut_few_levels(
+    table: BinnedTable, task: SplitTarget, params: TreeParams, work: Workspace, node: Node,
+    column: int, to_beat: float, stream: Words,
+) -> Cut:  # fmt: skip
+    """Cut a category that has a bin for each level. For that, a histogram is quickest."""
+    sums, n_levels = work.sums, fill_bins(table, work, node, len(task.y), column)
+    levels, cut = sums.order[1 : n_levels + 1], no_cut(n_levels)
+    if n_levels > 1:
+        n_left = 1 + below(stream, n_levels - 1)
+        for k in range(n_left):
+            shuffle_step(stream, levels, k, n_levels)
+        for j in range(0, node.width, 4):
+            left = broadcast(0.0)
+            for k in range(n_left - 1):
+                left = left + load(sums.bins, levels[k] * node.width + j)
+            store(sums.left, j, left)
+        gain, _, _ = scan(task, sums, node, params.min_leaf, 0, levels[n_left - 1 : n_left])
+        cut = Cut(gain, BY_LEVEL, 0, 0, 0.0, 0.0, n_levels)
+        if gain > to_beat:
+            for k in range(n_levels):
+                work.level_order[k] = levels[k]
+                work.level_sums[2 * levels[k]] = sums.bins[levels[k] * node.width + WEIGHT]
+            choose_levels(work, node, n_levels, n_left, table.columns[column].missing_bin)
+            for k in range(n_levels):
+                work.level_sums[2 * levels[k]] = 0
+    clear_bins(sums, node, levels)
+    return cut
+
+
+@subroutine
 def _shuffle_levels(
     table: BinnedTable, work: Workspace, node: Node, column: int, stream: Words
 ) -> tuple[int, int]:
     """Shuffle the levels into `level_order`. Return how many there are, and how many go left."""
     levels, sums, n_levels = work.level_order, work.level_sums, 0
-    codes, step = column_codes(table, work, node, column)
-    coarse = table.columns[column].coarse
     for i in range(node.stop - node.start):
-        row = work.rows[at(node.start + i)]
-        level = level_of(table, column, row) if coarse else signed(codes[at(row * step)])
+        level = level_of(table, column, work.rows[at(node.start + i)])
         work.picked[i] = levels[at(n_levels)] = level
         n_levels += sums[at(2 * level)] == 0
         sums[at(2 * level)] += work.sums.records[at(4 * (node.start + i) + WEIGHT)]
@@ -178,6 +205,8 @@ def random_cut(
     The cut is drawn here if `drawn_bin`, the last on its left, is NOT_DRAWN.
     """
     sums, entry, size = work.sums, table.columns[at(column)], node.stop - node.start
+    if entry.n_levels and not entry.coarse:
+        return _cut_few_levels(table, task, params, work, node, column, to_beat, stream)
     above, upto, threshold, n_missing, n_levels, n_left = _LEFT, _RIGHT, np.inf, 0, 0, 0
     by_value, n_picked = entry.coarse, 0
     if entry.n_levels:
@@ -234,9 +263,7 @@ def random_cut(
     if entry.n_levels:
         split_type = BY_LEVEL
         if gain > to_beat:
-            choose_levels(
-                work, node, n_levels, n_left, entry.n_levels if by_value else entry.missing_bin
-            )
+            choose_levels(work, node, n_levels, n_left, entry.n_levels)
         for k in range(n_levels):
             work.level_sums[2 * work.level_order[k]] = work.level_sums[
                 2 * work.level_order[k] + 1

@@ -17,7 +17,7 @@ from steadyforest.kernels.cuts import FEW_BINS
 from steadyforest.kernels.draws import random_word, uniform
 from steadyforest.kernels.histograms import codes_by_row, codes_for
 from steadyforest.kernels.layout import MISSING_RIGHT
-from steadyforest.kernels.leaves import part_rows
+from steadyforest.kernels.placing import part_rows
 from steadyforest.kernels.random_cuts import NOT_DRAWN, between_bins
 from steadyforest.kernels.simd import (
     CUTS_AT_ONCE,
@@ -334,7 +334,7 @@ def split_like_sample(
     """Make a cut that the full search found in a sample."""
     rows, split_type = work.rows[growing.start : growing.stop], growing.split_type
     n_left = part_rows(
-        table, rows, work.counts, growing.feature, growing.threshold,
+        table, work, rows, growing.feature, growing.threshold,
         MISSING_RIGHT if split_type == UNDECIDED else split_type, level_sets,
     )  # fmt: skip
     growing.middle = growing.start + n_left

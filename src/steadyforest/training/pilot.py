@@ -128,8 +128,6 @@ def strength_for_new_groups(pilot_forest: PilotForest, for_rows: float) -> float
     those far better, and often costs new groups nothing.
     """
     strengths, whole = _strengths_for(pilot_forest.dataset), np.ones((1, 1))
-    if pilot_forest.dataset.target.power:
-        return max(for_rows, _weigh(pilot_forest, whole, strengths)[1])
     costs = pilot_forest.moments(pilot_forest.oob_votes(strengths)).costs(whole)
     losses, slack = costs.stretched_loss[:, 0], slack_for_new_groups(costs.explained)
     excess = np.minimum.accumulate(losses) - losses.min()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadyforest.data.dataset import sizes_by_row
-from steadyforest.data.fingerprint import mixed
+from steadyforest.data.fingerprint import mixed, row_hashes
 from steadyforest.data.linkage.sketch import (
     FEWEST_GROUPS,
     Sketch,
@@ -76,7 +76,7 @@ def near_copies(sketch: Sketch) -> tuple[Ints, Ints] | None:
     for key in reversed(_keys(agree, rarities, sketch.n_rows)):
         if not is_fine[key].any():
             continue
-        groups = numbered(_hashes(codes[key]).sum(axis=0))
+        groups = numbered(row_hashes(codes[key].T))
         expected = sketch.n_rows * sketch.shares[tied[key]].prod(axis=0, dtype=np.float64)
         found = _beyond_chance(sketch, groups, expected, _LEAST_KEYED)
         if found is not None:

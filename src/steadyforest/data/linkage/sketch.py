@@ -16,6 +16,7 @@ _MOST_COLUMNS = 48
 _FEWEST_PROBES, _MOST_PROBES, _ROWS_A_PROBE = 48, 192, 16
 _MOST_NEIGHBOURS = 64
 _BLOCK_ROWS = 1024
+_FEW_VALUES = 16  # Searching among so few is quicker than sorting the rows.
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,12 @@ def ranked(cells: Floats) -> tuple[Any, Any]:
     """Return the rank of each cell's value in its line, and the share of the line that has it."""
     codes, shares = np.empty(cells.shape, np.int32), np.empty(cells.shape, np.float32)
     for line, values in enumerate(cells):
-        order = values.argsort()
-        ordered, ranks = values[order], np.zeros(len(values), np.int64)
-        np.cumsum(ordered[1:] != ordered[:-1], out=ranks[1:])
-        codes[line, order] = ranks
-        shares[line] = (np.bincount(ranks) / len(values))[codes[line]]
+        distinct, counts = np.unique(values, return_counts=True)
+        if len(distinct) <= _FEW_VALUES:
+            codes[line] = distinct.searchsorted(values)
+        else:
+            codes[line, values.argsort()] = np.arange(len(counts)).repeat(counts)
+        (counts / len(values)).astype(np.float32).take(codes[line], out=shares[line], mode="clip")
     return codes, shares
 
 
