@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Records, Words, at, signed
-from steadyforest.kernels.binning import N_BINS
+from steadyforest.kernels.binning import N_BINS, NO_BIN
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.draws import below, uniform
 from steadyforest.kernels.simd import broadcast, lane, load, store
@@ -18,6 +18,7 @@ from steadyforest.kernels.sorting import sort_pairs
 
 ROWS, HESSIAN, GRADIENT = 0, 1, 2
 MOST_GRADIENTS = 6
+SPARE_BINS = 3 * N_BINS  # at the end of each histogram
 _MOST_LEVELS_APART = 32  # on the side of a split that lists its levels
 
 
@@ -59,6 +60,15 @@ CHAIN_NODE = np.dtype(
 )
 
 
+class SparseCells(NamedTuple):
+    """Of columns that have most of the bag in one bin: the other cells, row after row."""
+
+    common_bins: Ints  # (n_columns,) NO_BIN for any other column
+    starts: Ints  # (n_bag + 1,)
+    columns: Indices
+    codes: Bytes
+
+
 class ChainWork(NamedTuple):
     """Memory for growing one chain."""
 
@@ -72,6 +82,9 @@ class ChainWork(NamedTuple):
     spare: Indices  # (n_rows + 1,)
     columns: Indices  # (n_columns,) this tree's come first
     first_bin: Ints  # (n_columns + 1,) of each of this tree's columns, in a histogram
+    first_cell: Ints  # (n_columns,) the same times the width, by column
+    dense: Indices  # (n_columns,) those of this tree's columns that are not sparse
+    sparse: SparseCells
     histograms: Floats  # (max_leaves, bins × width)
     nodes: Records  # (2 × max_leaves,) of CHAIN_NODE
     sides: Bytes  # (2 × max_leaves, N_BINS) by node and bin: 1 for the right
@@ -83,30 +96,71 @@ class ChainWork(NamedTuple):
 
 @subroutine
 def fill_histogram(table: ChainTable, params: ChainParams, work: ChainWork, node: Any) -> None:
-    """Sum the node's rows by bin, four columns at a time so that they share each row's loads."""
-    width, size = work.lanes.shape[1], node.stop - node.start
-    bins, rows, gathered = work.histograms[node.histogram], work.rows[node.start :], work.gathered
-    for cell in range(0, work.first_bin[params.n_columns] * width, 4):
+    """Sum the node's rows by bin. What belongs in none goes to the spare bins after the last."""
+    width, n_bins, n_dense = work.lanes.shape[1], work.first_bin[params.n_columns], 0
+    bins, rows = work.histograms[node.histogram], work.rows[node.start : node.stop]
+    for cell in range(0, n_bins * width, 4):
         store(bins, cell, broadcast(0.0))
+    for k in range(len(work.columns)):
+        column, is_drawn = work.columns[k], k < params.n_columns
+        work.first_cell[column] = work.first_bin[min(k, params.n_columns)] * width
+        work.dense[n_dense] = column
+        n_dense += is_drawn & (work.sparse.common_bins[column] == NO_BIN)
     for part in range(0, width, 4):
-        for i in range(size):
-            store(gathered, 4 * i, load(work.lanes, signed(rows[i]) * width + part))
-        n_fours = params.n_columns // 4 * 4
-        for k in range(0, n_fours, 4):
-            a, b = table.codes[work.columns[k]], table.codes[work.columns[k + 1]]
-            c, d = table.codes[work.columns[k + 2]], table.codes[work.columns[k + 3]]
-            at_a, at_b = work.first_bin[k] * width + part, work.first_bin[k + 1] * width + part
-            at_c, at_d = work.first_bin[k + 2] * width + part, work.first_bin[k + 3] * width + part
-            for i in range(size):
-                row, own = rows[i], load(gathered, 4 * i)
-                _add(bins, at_a + signed(a[row]) * width, own)
-                _add(bins, at_b + signed(b[row]) * width, own)
-                _add(bins, at_c + signed(c[row]) * width, own)
-                _add(bins, at_d + signed(d[row]) * width, own)
-        for k in range(n_fours, params.n_columns):
-            a, at_a = table.codes[work.columns[k]], work.first_bin[k] * width + part
-            for i in range(size):
-                _add(bins, at_a + signed(a[rows[i]]) * width, load(gathered, 4 * i))
+        for i in range(len(rows)):
+            store(work.gathered, 4 * i, load(work.lanes, signed(rows[i]) * width + part))
+        for k in range(0, n_dense, 4):
+            _add_dense(table, work, rows, work.dense[k:n_dense], n_bins, bins[part:])
+        if n_dense < params.n_columns:
+            _add_sparse(table, params, work, rows, bins[part:])
+
+
+@inlined
+def _dense_column(
+    table: ChainTable, work: ChainWork, columns: Indices, k: int, spare_bin: int
+) -> tuple[Bytes, int]:
+    """Return a column's codes and its first cell. Past the last column, that is a spare one."""
+    if k < len(columns):
+        return table.codes[columns[k]], work.first_cell[columns[k]]
+    return table.codes[columns[0]], (spare_bin + (k - 1) * N_BINS) * work.lanes.shape[1]
+
+
+@inlined
+def _add_dense(
+    table: ChainTable, work: ChainWork, rows: Indices, columns: Indices, n_bins: int, bins: Floats
+) -> None:
+    """Add four columns at once. One alone takes as long, since additions to a bin must queue."""
+    a, at_a = _dense_column(table, work, columns, 0, n_bins)
+    b, at_b = _dense_column(table, work, columns, 1, n_bins)
+    c, at_c = _dense_column(table, work, columns, 2, n_bins)
+    d, at_d = _dense_column(table, work, columns, 3, n_bins)
+    width = work.lanes.shape[1]
+    for i in range(len(rows)):
+        row, own = rows[i], load(work.gathered, 4 * i)
+        _add(bins, at_a + signed(a[row]) * width, own)
+        _add(bins, at_b + signed(b[row]) * width, own)
+        _add(bins, at_c + signed(c[row]) * width, own)
+        _add(bins, at_d + signed(d[row]) * width, own)
+
+
+@inlined
+def _add_sparse(
+    table: ChainTable, params: ChainParams, work: ChainWork, rows: Indices, bins: Floats
+) -> None:
+    """Add the cells outside their column's common bin, which then gets the rest of the total."""
+    sparse, width, total = work.sparse, work.lanes.shape[1], broadcast(0.0)
+    for i in range(len(rows)):
+        own = load(work.gathered, 4 * i)
+        total = total + own
+        for j in range(sparse.starts[rows[i]], sparse.starts[at(rows[i] + 1)]):
+            first = work.first_cell[sparse.columns[at(j)]]
+            _add(bins, first + signed(sparse.codes[at(j)]) * width, own)
+    for column in work.columns[: params.n_columns]:
+        first, rest = work.first_cell[column], total
+        if sparse.common_bins[column] != NO_BIN:
+            for code in range(table.n_bins[column]):
+                rest = rest - load(bins, first + code * width)
+            store(bins, first + sparse.common_bins[column] * width, rest)
 
 
 @inlined

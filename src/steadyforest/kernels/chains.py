@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from steadyforest.kernels.arrays import Bytes, Words, aligned, at, signed
-from steadyforest.kernels.binning import N_BINS
+from steadyforest.kernels.binning import N_BINS, NO_BIN
 from steadyforest.kernels.chain_splits import (
     CHAIN_NODE,
     GRADIENT,
     HESSIAN,
     MOST_GRADIENTS,
     ROWS,
+    SPARE_BINS,
     ChainParams,
     ChainTable,
     ChainWork,
+    SparseCells,
     fill_histogram,
     find_split,
     subtract_histogram,
@@ -32,6 +34,7 @@ SQUARED, LOGISTIC, SOFTMAX, TWEEDIE = range(4)
 WORDS_FOR_A_SPLIT = 36  # of a level set
 _LARGEST_STEP, _LARGEST_LOG_STEP = 5.0, 2.0  # in log odds and in a log mean, before the rate
 _NEGLIGIBLE_STEP = 0.003  # Of many classes, smaller ones are not stored.
+_SPARSE_SHARE, _FEWEST_SPARSE = 0.25, 12  # of the rows outside one bin, and of such columns
 _ABOVE_ALL = np.finfo(np.float64).max
 
 
@@ -39,7 +42,7 @@ def chain_work(table: ChainTable, params: ChainParams, start: np.ndarray) -> Cha
     """Return the memory for a chain whose scores begin at `start`, which is (n_scores,)."""
     (n_columns, n_rows), n_scores, n_nodes = table.codes.shape, len(start), 2 * params.max_leaves
     width = 4 if n_scores <= 2 else 8
-    n_cells = int(np.sort(table.n_bins)[-params.n_columns :].sum()) * width
+    n_cells = int(np.sort(table.n_bins)[-params.n_columns :].sum() + SPARE_BINS) * width
     return ChainWork(
         scores=np.tile(start, (n_rows, 1)),
         gradients=np.empty((table.n_bag, n_scores)),
@@ -51,7 +54,10 @@ def chain_work(table: ChainTable, params: ChainParams, start: np.ndarray) -> Cha
         spare=np.empty(n_rows + 1, np.uint32),
         columns=np.arange(n_columns, dtype=np.uint32),
         first_bin=np.zeros(n_columns + 1, np.int64),
-        histograms=aligned(params.max_leaves * n_cells).reshape(-1, n_cells),
+        first_cell=np.empty(n_columns, np.int64),
+        dense=np.empty(n_columns, np.uint32),
+        sparse=_sparse_cells(table.codes[:, : table.n_bag]),
+        histograms=aligned(params.max_leaves * n_cells, zeroed=True).reshape(-1, n_cells),
         nodes=np.zeros(n_nodes, CHAIN_NODE),
         sides=np.zeros((n_nodes, N_BINS), np.uint8),
         keys=np.empty(2 * N_BINS),
@@ -59,6 +65,18 @@ def chain_work(table: ChainTable, params: ChainParams, start: np.ndarray) -> Cha
         queue=np.empty(n_nodes, np.int64),
         step=np.empty(2 * n_scores),
     )
+
+
+def _sparse_cells(codes: Bytes) -> SparseCells:
+    sample = codes[:, :: 1 + codes.shape[1] // 256]
+    common = np.sort(sample, axis=1)[:, sample.shape[1] // 2]  # A majority includes the median.
+    is_sparse = (sample != common[:, None]).mean(axis=1) < _SPARSE_SHARE
+    sparse = np.flatnonzero(is_sparse & (is_sparse.sum() >= _FEWEST_SPARSE))
+    rows, places = (common[sparse] != codes[sparse].T).nonzero()
+    common_bins, columns = np.full(len(codes), NO_BIN), sparse[places]
+    common_bins[sparse] = common[sparse]
+    starts = rows.searchsorted(np.arange(codes.shape[1] + 1))
+    return SparseCells(common_bins, starts, columns.astype(np.uint32), codes[columns, rows])
 
 
 @subroutine

@@ -159,13 +159,19 @@ class _HeldOut:
             return math.log(max(self._deviance_of(scores[:, :, 0]), 0) + self.floor)
         outputs = scores
         if self.loss == LOGISTIC:
-            outputs = (1 + np.tanh(scores / 2)) / 2
+            outputs = _logistic(scores + self._offset(_logistic(scores)))
         elif self.loss != SQUARED:
-            outputs = np.exp(scores - scores.max(axis=2, keepdims=True))
-            outputs /= outputs.sum(axis=2, keepdims=True)
+            outputs = _softmax(scores + self._offset(_softmax(scores)))
         one, other = outputs - self.targets
         losses = (one * other + np.square(one - other) / (2 * _MEMBERS)).sum(axis=1)
         return math.log(max(float((losses * self.shares).sum()), 0) + self.floor)
+
+    def _offset(self, outputs: Singles) -> Singles:
+        """Return the log odds that calibration will add, to give the classes their true shares."""
+        wanted, found = (
+            (self.shares @ it).clip(1e-4, 1 - 1e-4) for it in (self.targets, outputs.mean(axis=0))
+        )
+        return np.log(wanted / found * ((1 - found) / (1 - wanted) if self.loss == LOGISTIC else 1))
 
     def _deviance_of(self, scores: Singles) -> float:
         """Extrapolate from single members and their mean, which has half of their noise."""
@@ -178,6 +184,15 @@ class _HeldOut:
             )
         one, other, both = found
         return float(both - ((one + other) / 2 - both) * (1 - 2 / _MEMBERS))
+
+
+def _logistic(scores: Singles) -> Singles:
+    return (1 + np.tanh(scores / 2)) / 2
+
+
+def _softmax(scores: Singles) -> Singles:
+    odds = np.exp(scores - scores.max(axis=2, keepdims=True))
+    return odds / odds.sum(axis=2, keepdims=True)
 
 
 def _candidates(
