@@ -10,7 +10,7 @@ from steadyforest.kernels.arrays import Floats, Indices, signed
 from steadyforest.kernels.compiling import inlined, subroutine
 from steadyforest.kernels.layout import BY_LEVEL, MASKED_LEVELS, MISSING_RIGHT, Trees
 
-MOST_NODES, _MOST_WORDS = 63, 1024  # A tree's level sets are held in 32-bit words.
+MOST_NODES, _MOST_WORDS = 127, 1024  # A tree's level sets are held in 32-bit words.
 
 
 @inlined

@@ -72,7 +72,7 @@ class BoostedMethod(SteadyMethod):
         seconds = self.size.most_seconds if isinstance(self.size, StoppingRule) else None
         deadline = math.inf if seconds is None else time.monotonic() + seconds / 2
         # The plain trees are calibrated along with the chains, so they are not sharpened.
-        steady = replace(method.steady, sharpness=0.0, calibrate=True)
+        steady = replace(method.steady, sharpness=0.0, calibrate=True, small_pilot=True)
         plain, mixture, smoothing = steady.choices(binned, n_threads)
         parts = method.member_parts(dataset, plain, mixture, smoothing.strength, n_threads)
         key = pickle.dumps(replace(method, size=0, verbose=False))
@@ -80,8 +80,7 @@ class BoostedMethod(SteadyMethod):
             binned.choices[key] = method.plan or choose_boosting(parts, n_threads, deadline)
         plan = binned.choices[key]
         if not plan.n_rounds and isinstance(self.size, StoppingRule) and not start:
-            chosen = replace(self.steady, mixture=mixture, strength=smoothing.strength)
-            return chosen.fit(binned, seed, n_threads)
+            return self.steady.fit(binned, seed, n_threads)
         grower = MemberGrower.of(parts, plan)
 
         def grow(first: int, stop: int) -> Model:

@@ -24,7 +24,7 @@ _ENOUGH_ROWS, _FEWEST_GROUPS, _LEAST_INFORMATION = 4000, 50, 0.2
 _MANY_ROWS = 3000
 # New groups may give up this share of their loss for known ones, and this share of what is
 # explained.
-_SLACK_OF_LOSS, _SLACK_OF_SKILL = 0.025, 0.12
+_SLACK_OF_LOSS, _SLACK_OF_SKILL = 0.025, 0.25
 _BAG_SHARE = 0.6  # A smaller bag than the forest's gives twice the votes for each tree.
 _STRENGTHS = np.array([0.0, 2.5, 7, 20, 55, 160, 500, 1500])
 _STRENGTH_OFFSET = 2.0  # Strengths are averaged as log(strength + this).
@@ -79,8 +79,12 @@ def choose_trees(
     mixture: Floats | None,
     strength: float | None,
     n_threads: int,
+    halved: bool = False,
 ) -> tuple[Floats, float]:
-    """Return the mixture and the strength. If one is given, the other is chosen for it."""
+    """Return the mixture and the strength. If one is given, the other is chosen for it.
+
+    A `halved` pilot has half the bags.
+    """
     strengths = _strengths_for(dataset) if strength is None else np.array([strength])
     n_parts = _PARTS_BY_DEVIANCE if dataset.target.power else _PARTS
     mixtures = (
@@ -88,7 +92,7 @@ def choose_trees(
     )
     used = np.flatnonzero(mixtures.any(axis=0))
     growers = [with_bag_share(growers[tree_type], _BAG_SHARE) for tree_type in used]
-    streams = _streams(0, _count_bags(dataset, growers[0].sampling, *_BAGS))
+    streams = _streams(0, _count_bags(dataset, growers[0].sampling, *_BAGS) // (1 + halved))
     pilot_forest = PilotForest.of(
         dataset, growers, streams, len(growers) * len(strengths), n_threads
     )

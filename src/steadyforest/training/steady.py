@@ -111,6 +111,7 @@ class SteadyMethod(Method):
     loss: str | None = None  # the criterion of a regressor, as the user gave it
     tweedie_power: float = USUAL_POWER
     intervals: bool = False  # Most refits for an analysis need none.
+    small_pilot: bool = False  # enough for trees that are only part of a model
 
     tree_types: ClassVar[dict[str, TreeType]] = AXIS_ALIGNED
     sort = staticmethod(Canonical.of)
@@ -318,7 +319,7 @@ class SteadyMethod(Method):
         rows = pilot_rows(dataset, plain.sampling)
         share = len(rows) / np.count_nonzero(plain.sampling.weights)
         mixture, strength = self._choose_trees(dataset, rows, settings, plain, n_threads)
-        if self.strength is not None or share == 1:
+        if self.strength is not None or share == 1 or self.small_pilot:
             return mixture, strength, None
         # A strength that may yet fall must stop no tree early.
         if pilot := self._pilot(dataset, plain, mixture, 0.0, n_threads):
@@ -358,8 +359,9 @@ class SteadyMethod(Method):
             settings = replace(settings, max_samples=share, class_weight=None)
             plain = make_grower(dataset, settings, n_threads)
         given = np.array(list(self.mixture.values())) if self.mixture else None
+        growers = self._growers(dataset, plain)
         weights, strength = choose_trees(
-            dataset, self._growers(dataset, plain), given, self.strength, n_threads
+            dataset, growers, given, self.strength, n_threads, self.small_pilot
         )
         mixture = dict(zip(self.tree_types, map(_rounded, weights), strict=True))
         strength = _rounded(strength) if self.strength is None else self.strength
