@@ -64,11 +64,9 @@ def measure(profile: Profile, schema: Schema, matrix: Matrix, n_columns: int, ro
     columns = profile.columns[:n_columns]
     cells, is_category = cells_of(matrix, rows, columns), np.isin(columns, list(schema.levels))
     then, points = Shares(*(it[:n_columns] for it in profile.shares)), profile.points[:n_columns]
-    compared = _without_rounding(cells, points, is_category)
-    now, n_tests = (
-        Shares.of(compared, points, is_category),
-        3 * max(count_watched(profile, schema), 1),
-    )
+    adjusted = _without_rounding(cells, points, is_category, then.zero > 0)
+    now = _nearer(then, *(Shares.of(it, points, is_category) for it in (cells, adjusted)))
+    n_tests = 3 * max(count_watched(profile, schema), 1)
 
     sizes = [profile.n_rows, effective_rows(rows)]
     known = [size * (1 - it.missing) for size, it in zip(sizes, (then, now), strict=True)]
@@ -106,7 +104,20 @@ def measure(profile: Profile, schema: Schema, matrix: Matrix, n_columns: int, ro
     return Drift(rows, cells, now, np.maximum(of_rest, of_zeros), shifted, emptied)
 
 
-def _without_rounding(cells: Floats, points: Floats, is_category: np.ndarray) -> Floats:
+def _nearer(then: Shares, one: Shares, other: Shares) -> Shares:
+    """Take, by column, the shares that are more like `then`. A precision can only be guessed."""
+    gaps = [
+        np.abs(it.zero - then.zero)
+        + (np.abs(it.below - then.below) + np.abs(it.at - then.at)).mean(axis=1)
+        for it in (one, other)
+    ]
+    pairs = zip(one, other, strict=True)
+    return Shares._make(np.where(gaps[0] <= gaps[1], a.T, b.T).T for a, b in pairs)
+
+
+def _without_rounding(
+    cells: Floats, points: Floats, is_category: np.ndarray, had_zeros: np.ndarray
+) -> Floats:
     """Give each column the precision that it had in training, if the step is small beside it."""
     known = (
         (np.fmax.reduce(cells, 1) > np.fmin.reduce(cells, 1))
@@ -118,7 +129,8 @@ def _without_rounding(cells: Floats, points: Floats, is_category: np.ndarray) ->
     result, offsets = cells.copy(), np.arange(cells.shape[1]) * 0.6180339887498949 % 1 - 0.5
     for place in np.flatnonzero(known & (now != then) & (3 * np.maximum(now, then) <= reach)):
         if now[place] > then[place]:
-            result[place] += offsets * now[place]
+            is_true_zero = (cells[place] == 0) & had_zeros[place]
+            result[place] += offsets * now[place] * ~is_true_zero
         if step := then[place]:
             result[place] = np.round(result[place], -round(np.log10(step)))
     return result
@@ -127,7 +139,7 @@ def _without_rounding(cells: Floats, points: Floats, is_category: np.ndarray) ->
 def _steps(values: Floats) -> Floats:
     """Return each line's coarsest power of ten of which all its values are multiples, or else 0."""
     with np.errstate(invalid="ignore", over="ignore"):
-        steps = values[:, None, :64] / _STEPS[:, None]
+        steps = values[:, None, :] / _STEPS[:, None]
         fits = np.count_nonzero(np.abs(steps - np.round(steps)) > 1e-6, axis=2) == 0
     return np.where(fits.any(axis=1), _STEPS[fits.argmax(axis=1)], 0)
 

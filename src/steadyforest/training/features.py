@@ -37,7 +37,8 @@ _MANY_LEVELS, _COMMON_LEVEL, _MOST_TARGETS = 12, 20, 3
 _LONGEST_LEVEL = 200  # characters
 _MOST_PAIRED_CATEGORIES, _MOST_PAIRS, _FEWEST_CELLS = 10, 3, 50
 # A count or a pair must be this far beyond chance, and explain this share of the target's variance.
-_LEAST_Z, _LEAST_SHARE = 5.0, 0.02
+# A pair has to explain more, since its many levels also invite overfitting.
+_LEAST_Z, _LEAST_SHARE, _LEAST_PAIR_SHARE = 5.0, 0.02, 0.05
 _PRIOR_ROWS = 3  # of a level's smoothed mean
 _MOST_ROWS = 50_000  # on which pairs are tested
 
@@ -157,7 +158,7 @@ def _level_pairs(dataset: Dataset, categories: list[int]) -> list[LevelPair]:
     found = []
     for pair in sorted(shares, key=lambda pair: -shares[pair])[:_MOST_PAIRS]:
         keys, counts = np.unique(pair_keys(dataset.matrix, pair), return_counts=True)
-        if shares[pair] > _LEAST_SHARE:
+        if shares[pair] > _LEAST_PAIR_SHARE:
             found.append(LevelPair(pair, keys[(keys >= 0) & (counts > 1)]))
     return found
 

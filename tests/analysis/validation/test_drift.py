@@ -105,3 +105,28 @@ def test_an_older_file_says_that_it_has_no_profile():
     old = sf.load(Path(__file__).parents[2] / "files" / "format1" / "forest-classifier.sf")
     with pytest.raises(ValueError, match="no profile"):
         sf.drift(old, np.zeros((1, 1)))
+
+
+def awkward_numbers(n, rng):
+    """Whole numbers, heaps and many zeros, whose precision a few values would misjudge."""
+    return pd.DataFrame(
+        {
+            "count": rng.poisson(0.7, n),
+            "score": rng.integers(0, 101, n) * (rng.random(n) < 0.8),
+            "gain": rng.integers(100, 20_000, n) * (rng.random(n) < 0.02),
+            "hours": np.where(rng.random(n) < 0.7, 10 * rng.integers(2, 7, n), rng.poisson(40, n)),
+            "stars": rng.integers(2, 11, n) / 2,
+            "code": rng.choice([1, 2, 3, 6], n),
+        }
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_from_the_same_source_do_not_drift(seed):
+    rng = np.random.default_rng(seed)
+    X, new = awkward_numbers(600, rng), awkward_numbers(1500, rng)
+    y = (X / X.std()).sum(axis=1) + rng.normal(size=len(X))
+    model = sf.RandomForestRegressor(30, random_state=0).fit(X, y, groups=False)
+    table = sf.drift(model, new.sort_values("gain"))
+    assert not table["drifted"].any()
+    assert not table["over_limit"].any()
