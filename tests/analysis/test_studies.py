@@ -167,3 +167,19 @@ def test_a_scheduled_job_hears_of_drift_by_its_status(cli):
     assert "above 0.25 in 'age' and in the predictions" in cli("drift m older.csv").out
     assert json.loads(cli("drift m t.csv --limit 0.1 --json").out)["predictions"] is None
     assert '"distance","outside"' in cli("predict m older.csv --novelty").out
+
+
+def test_an_arm_without_events_proves_no_effect():
+    rng = np.random.default_rng(0)
+    X, treated = rng.normal(size=(1500, 2)), np.arange(1500) < 45
+    outcome = (rng.random(1500) < 0.015) & ~treated  # By chance, half of such arms have none.
+    found = sf.effect(X, outcome, treated, propensity=0.03, n_estimators=100)
+    assert found.low < 0 < found.high
+    assert found.on_treated["low"] < 0 < found.on_treated["high"]
+
+
+def test_an_effect_is_not_adjusted_for_its_own_outcome():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 2)), columns=["age", "gain"])
+    with pytest.raises(ValueError, match="'gain' only restates the outcome"):
+        sf.effect(table, table["gain"], rng.random(200) < 0.5, n_estimators=100)

@@ -212,3 +212,14 @@ def test_a_poisson_metric_takes_a_target_with_a_zero(cli):
         cli("fit counts.csv --trees 9 --metric neg_mean_poisson_deviance --json").out
     )
     assert found["score"] < 0
+
+
+def test_the_score_of_a_model_with_exposure_needs_exposure():
+    rng = np.random.default_rng(0)
+    X, years = rng.normal(size=(600, 2)), rng.uniform(0.1, 1, 600)
+    y = rng.poisson(years * np.exp(X[:, 0]))
+    model = sf.SteadyForestRegressor(20, random_state=0).fit(X[:400], y[:400], exposure=years[:400])
+    expected = sf.evaluate(model, X[400:], y[400:], exposure=years[400:]).metrics.loc["r2", "value"]
+    assert model.score(X[400:], y[400:], exposure=years[400:]) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="Give these rows' exposure"):
+        model.score(X[400:], y[400:])

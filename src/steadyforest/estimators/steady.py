@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+from steadyforest.data.dataset import encode_weights
+from steadyforest.data.exposure import check_exposure, per_unit
 from steadyforest.estimators.base import Classifier, Regressor, fitted_setting
 from steadyforest.estimators.ensemble import Ensemble
 from steadyforest.estimators.parameters import documented_with
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.fitted import fitted_forest, get_fitted
 from steadyforest.tasks.amounts import USUAL_POWER, Amounts
+from steadyforest.tasks.regression import Regression
 from steadyforest.training.steady import BAG_SHARE, TOLERANCE, ObliqueMethod, SteadyMethod
 from steadyforest.training.stopping import MOST_TREES
 
@@ -93,6 +96,21 @@ class SteadyRegressor(Regressor, SteadyForest):
             if its y is 0, and then it is ignored.
         """
         return self._learn(X, y, sample_weight, groups, exposure)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """Return the R² of the predictions.
+
+        A model that was fitted with exposure needs that of these rows too. It is then scored for
+        one unit, and each row counts by its exposure.
+        """
+        check_exposure(fitted_forest(self).target, exposure, sample_weight)
+        if exposure is not None:
+            totals = Regression.encode(y, len(y))[1]
+            rates, sample_weight, _ = per_unit(
+                totals, encode_weights(sample_weight, len(y)), exposure
+            )
+            y = rates.T
+        return float(super().score(X, y, sample_weight))
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, exposure: Any = None) -> Floats:
         """Return rows by two: the ends of intervals that hold this share of new targets.

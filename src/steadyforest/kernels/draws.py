@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyforest.kernels.arrays import Bytes, Floats, Indices, Words, at, signed
+from steadyforest.kernels.arrays import Bytes, Floats, Indices, Ints, Words, at, signed
 from steadyforest.kernels.compiling import inlined, kernel, subroutine
 
 STATE, MULTIPLIER, INCREMENT = 0, 1, 2
@@ -67,7 +67,7 @@ def below(stream: Words, bound: int) -> int:
 
 
 @inlined
-def shuffle_step(stream: Words, items: Indices, position: int, size: int) -> None:
+def shuffle_step(stream: Words, items: Indices | Ints, position: int, size: int) -> None:
     """Take one step of a Fisher-Yates shuffle: swap a random later item into `position`."""
     other = at(position + below(stream, size - position))
     items[at(position)], items[other] = items[other], items[at(position)]

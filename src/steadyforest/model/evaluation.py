@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from steadyforest.model.accumulator import MOST_GROUPS, VoteAccumulator
 from steadyforest.model.bags import Bags
 from steadyforest.model.fitted import FittedForest, HoldsFit, fitted_forest, last_step
 from steadyforest.model.forest import Model
-from steadyforest.tasks.scores import Predicted
+from steadyforest.tasks.scores import Predicted, cells_in
 
 _FEWEST_TO_RECOGNISE = 20
 
@@ -75,6 +76,11 @@ class Evaluation:
             return None if groups is None else groups.astype(np.int64)
         return self.dataset.groups
 
+    @cached_property
+    def cells(self) -> Ints | None:
+        """As for `Predicted`."""
+        return cells_in(self.dataset.matrix) if self.out_of_bag else None
+
     def aligned(self, labels: pd.Series) -> pd.Series:
         """Reorder labels of the user's rows to match the rows of `dataset`."""
         if self.places is None:
@@ -92,7 +98,7 @@ class Evaluation:
     def beside(self, accumulator: VoteAccumulator) -> Predicted:
         """Return the accumulator's outputs for all rows, together with the true targets."""
         return Predicted(
-            accumulator.target, self.truth, accumulator.means, self.weights, self.groups
+            accumulator.target, self.truth, accumulator.means, self.weights, self.groups, self.cells
         )
 
     @property

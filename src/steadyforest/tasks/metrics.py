@@ -13,7 +13,7 @@ from steadyforest.data.dataset import Dataset
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats
 from steadyforest.tasks.intervals import resampled_error, standard_error
-from steadyforest.tasks.scores import Estimate, Predicted, Score, scores_for
+from steadyforest.tasks.scores import Estimate, Predicted, Score, over_pairs, scores_for
 
 RESAMPLES = 200
 _OF_ONE_CLASS = ("recall", "precision", "average_precision")
@@ -77,7 +77,8 @@ def metric_for(target: Task, metric: Any = None) -> Metric:
     ours = _ours(target)
     if metric is None or metric == target.score_name:
         name = target.score_name
-        return ours[name] if name in ours else _plain(name, target, target.score)
+        own = ours[name] if name in ours else _plain(name, target, target.score)
+        return own._replace(estimate=over_pairs(own.estimate)) if target.scored_in_pairs else own
     if isinstance(metric, str):
         name = _SHORT_NAMES.get(metric.lower(), metric.lower())
         if name in ours and not (name in _OF_ONE_CLASS and _looks_for_one(target)):

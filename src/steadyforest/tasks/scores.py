@@ -15,6 +15,8 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from steadyforest.data.fingerprint import row_hashes
+from steadyforest.data.matrix import Matrix
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, power_of_two
 from steadyforest.tasks.amounts import deviances
@@ -24,6 +26,9 @@ from steadyforest.tasks.regression import Regression
 _DOMINANT = 0.8
 _OF_THE_ROWS = ("counts", "shares", "slots", "class_shares")  # whatever the outputs
 _BINS = 10
+POOLED_ROWS = 20  # In a cell of so many, a row's own target hardly moves its prediction.
+_LARGE_CELL, _LARGE_SHARE = 50, 0.02  # rows, and of all rows
+_FEW_PAIRS = 0.004  # If no more of the pairs of rows are equal, they move no score.
 _TINY = np.finfo(np.float64).eps
 
 
@@ -36,6 +41,10 @@ class Predicted:
     outputs: Floats  # (n_rows, n_slots)
     weights: Floats | None = None
     groups: Ints | None = None  # Rows of one group are not independent.
+    # Out of bag, if many rows are equal in every column: a number for each *cell* of those. The
+    # model would give them one prediction. Out of bag each gets its own, which leans against its
+    # own target, and that must not count as a ranking.
+    cells: Ints | None = None
 
     @classmethod
     def perfectly(cls, target: Task, y: Floats, weights: Floats | None = None) -> Self:
@@ -46,8 +55,10 @@ class Predicted:
         return len(self.outputs)
 
     def take(self, rows: Any) -> Self:
-        weights, groups = (None if a is None else a[rows] for a in (self.weights, self.groups))
-        return type(self)(self.target, self.truth[rows], self.outputs[rows], weights, groups)
+        others = (
+            None if it is None else it[rows] for it in (self.weights, self.groups, self.cells)
+        )
+        return type(self)(self.target, self.truth[rows], self.outputs[rows], *others)
 
     def with_outputs(self, outputs: Floats) -> Self:
         """Return the same rows as another model predicts them."""
@@ -71,6 +82,11 @@ class Predicted:
         codes, labels = pd.factorize(self.truth)
         slot = {label: place for place, label in enumerate(self.target.output_names())}
         return np.array([slot.get(label, -1) for label in labels.tolist()], np.int64)[codes]
+
+    @cached_property
+    def sort_keys(self) -> Floats:
+        """The outputs to sort the rows by. Those of a large cell share their mean."""
+        return pooled_in(self.cells, self.outputs, max(_LARGE_CELL, _LARGE_SHARE * len(self)))
 
     @cached_property
     def choices(self) -> Ints:
@@ -117,6 +133,42 @@ class Score(NamedTuple):
     # A share lies in [0, 1], a loss above 0, and a skill is 1 less a ratio of losses. A signed
     # score lies in [−1, 1], and a ratio is best at 1.
     scale: Literal["share", "loss", "skill", "signed", "ratio"] = "share"
+
+
+def cells_in(matrix: Matrix) -> Ints | None:
+    """Return `Predicted.cells` for these training rows."""
+    cells = pd.factorize(row_hashes(matrix))[0]
+    n_pairs = np.square(np.bincount(cells)).sum() - len(cells)
+    return cells if n_pairs > _FEW_PAIRS * len(cells) ** 2 else None
+
+
+def pooled_in(cells: Ints | None, outputs: Floats, fewest_rows: float = POOLED_ROWS) -> Floats:
+    """Give the rows of each cell that has so many the mean of their outputs."""
+    if cells is None:
+        return outputs
+    means = pd.DataFrame(outputs).groupby(cells).transform("mean").to_numpy()
+    return np.where(np.bincount(cells)[cells, None] >= fewest_rows, means, outputs)
+
+
+def over_pairs(estimate: Callable[[Predicted], Estimate]) -> Callable[[Predicted], Estimate]:
+    """Make a score that is a sum over pairs of rows count each pair within a cell as a tie."""
+
+    def with_ties(rows: Predicted) -> Estimate:
+        if rows.cells is None:
+            return estimate(rows)
+        # The last two orders agree between cells, so their difference is what is within cells.
+        tied = np.repeat(rows.cells[:, None], rows.outputs.shape[1], axis=1).astype(float)
+        ranks = pd.DataFrame(rows.outputs).rank(method="dense").to_numpy()
+        plain = replace(rows, cells=None)
+        own, with_order, without = (
+            estimate(plain.with_outputs(it))
+            for it in (rows.outputs, tied * len(rows) + ranks, tied)
+        )
+        if own.influence is not None:
+            own = own._replace(influence=own.influence - with_order.influence + without.influence)  # type: ignore[operator]
+        return own._replace(value=own.value - with_order.value + without.value)
+
+    return with_ties
 
 
 def _mean(values: Any, counts: Floats, among: Any = True) -> Estimate:
@@ -172,7 +224,7 @@ def _precision(rows: Predicted, slot: int) -> Estimate:
 def ranked(rows: Predicted, slot: int) -> tuple[Ints, Any, Any]:
     """Rank a class's distinct probabilities from the top: each row's rank, and the weight of the
     class and of the others at each rank."""
-    ranks = np.unique(-rows.outputs[:, slot], return_inverse=True)[1]
+    ranks = np.unique(-rows.sort_keys[:, slot], return_inverse=True)[1]
     own = rows.slots == slot
     return ranks, np.bincount(ranks, rows.counts * own), np.bincount(ranks, rows.counts * ~own)
 
@@ -219,8 +271,8 @@ def binned(rows: Predicted) -> tuple[Ints, Floats, Any]:
 
     The probability is the positive class's or, of more than two, the likeliest one's.
     """
-    slots = rows.target.positive if rows.target.is_binary else rows.outputs.argmax(axis=1)
-    stated = rows.outputs[np.arange(len(rows)), slots]
+    slots = rows.target.positive if rows.target.is_binary else rows.sort_keys.argmax(axis=1)
+    stated = rows.sort_keys[np.arange(len(rows)), slots]
     ranks = np.unique(stated, return_inverse=True)[1]
     weights = np.bincount(ranks, rows.shares)
     bins = np.minimum(((weights.cumsum() - weights / 2) * _BINS).astype(np.int64), _BINS - 1)
@@ -314,7 +366,7 @@ _BY_TASK = {
         "balanced_accuracy": Score("balanced accuracy", _over_classes(_recall, every=True)),
         "recall": Score("recall", _over_classes(_recall)),
         "precision": Score("precision", _over_classes(_precision)),
-        "roc_auc": Score("ROC AUC", _over_classes(_roc_auc)),
+        "roc_auc": Score("ROC AUC", over_pairs(_over_classes(_roc_auc))),
         "average_precision": Score("average precision", _over_classes(_average_precision)),
         "brier_score": Score("Brier score", _brier_score, "loss"),
         "log_loss": Score("log loss", _log_loss, "loss"),
@@ -330,7 +382,7 @@ _BY_TASK = {
 _OF_AMOUNTS = {
     "deviance_explained": Score("deviance explained", _deviance_explained, "skill"),
     "mean_deviance": Score("mean deviance", _mean_deviance, "loss"),
-    "gini": Score("Gini index", _gini, "signed"),
+    "gini": Score("Gini index", over_pairs(_gini), "signed"),
     "actual_over_expected": Score("actual / expected", _actual_over_expected, "ratio"),
 }
 

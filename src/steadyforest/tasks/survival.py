@@ -194,6 +194,8 @@ def _is_boolean(column: pd.Series) -> bool:
 def _read_events(column: pd.Series) -> tuple[Ints, tuple[Any, ...]]:
     """Return each row's cause as a number from 1, or 0 if it is censored; and the causes."""
     _refuse_rows(column, column.isna().to_numpy(), "Each row needs an event or none")
+    if not isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.kind == "O":
+        column = column.astype(object).mask(column.astype(str).str.lower() == "censored", 0)
     is_listed, values = isinstance(column.dtype, pd.CategoricalDtype), column.astype(object)
     seen = (
         column.cat.categories.tolist() if is_listed else sorted(column.unique().tolist(), key=str)
@@ -204,7 +206,7 @@ def _read_events(column: pd.Series) -> tuple[Ints, tuple[Any, ...]]:
         raise ValueError(
             f"The event {column.name!r} must be False or 0 where the row is censored, and else "
             f"True or the number of one of up to {_MOST_CAUSES} causes, but holds {listed(seen)}. "
-            f"Say which of these is the event, as in y[{column.name!r}] == {seen[-1]!r}."
+            "Recode the censored rows as 0. Every other value is then a cause."
         )
     causes = [it if isinstance(it, str) else int(it) for it in seen if it != 0] or [1]
     causes = causes if is_listed else sorted(causes, key=lambda it: (isinstance(it, str), it))

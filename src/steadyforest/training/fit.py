@@ -15,6 +15,7 @@ from steadyforest.model.forest import Model
 from steadyforest.model.profile import Profile
 from steadyforest.model.votes import out_of_bag_outputs
 from steadyforest.tasks.metrics import count_resamples, metric_for, without_vote_noise
+from steadyforest.tasks.scores import Predicted, cells_in
 from steadyforest.training.dask.client import is_partitioned
 from steadyforest.training.dask.fitting import (
     PartitionedDataset,
@@ -96,14 +97,14 @@ def score_out_of_bag(fitted: FittedForest, metric: Any = None) -> OutOfBag:
     counted = scored if dataset.weights is None else scored & (dataset.weights > 0)
     score = np.nan
     if counted.any():
-        truth = target.restore(dataset.y[:, counted])
-        weights = None if dataset.weights is None else dataset.weights[counted]
+        truth, cells = target.restore(dataset.y), cells_in(dataset.matrix)
+        rows = Predicted(target, truth, outputs, dataset.weights, cells=cells).take(counted)
         scorer = metric_for(target, metric or target.plain_score_name)
-        score = scorer.of(truth, outputs[counted], weights)
+        score = scorer.on(rows)
         if fitted.model.boosting:
             votes = fitted.model.accumulator(dataset.n_rows).add(fitted.out_of_bag_votes(dataset))
             others = votes.resampled(count_resamples(outputs.size))
-            by_seed = np.array([scorer.of(truth, it[counted], weights) for it in others])
+            by_seed = np.array([scorer.on(rows.with_outputs(it[counted])) for it in others])
             excess = votes.noise_to_remove(np.flatnonzero(counted))
             score = without_vote_noise(scorer, score, by_seed, excess)
     if not target.has_classes:

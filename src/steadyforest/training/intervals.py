@@ -20,6 +20,7 @@ from steadyforest.model.rounding import STEP_BITS, rounded
 from steadyforest.model.structure import importances_of
 from steadyforest.model.votes import out_of_bag_outputs, out_of_bag_votes
 from steadyforest.tasks.regression import Regression
+from steadyforest.tasks.scores import cells_in, pooled_in
 from steadyforest.training.grower import grow_model
 from steadyforest.training.method import Method
 from steadyforest.training.settings import Settings, make_grower
@@ -53,6 +54,8 @@ def fit_intervals(
     if np.count_nonzero(scored := votes.counts > 0) < _FEWEST_ROWS:
         return None
     outputs, known = model.calibrated(votes.mean_votes[scored]), dataset.take(rows[scored])
+    # Among equal rows, an out-of-bag prediction would tell the row's own error.
+    outputs = pooled_in(cells_in(known.matrix), outputs)
     y, in_logs = known.totals, bool(model.target.power)
     are_counts = in_logs and not (y % 1).any()
     found = Intervals(None, np.empty(0, np.int64), 1.0, in_logs, are_counts)

@@ -14,6 +14,7 @@ from steadyforest.analysis.studies.overlap import (
     balance_table,
     chance_limits,
     comparable_rows,
+    numeric_columns,
 )
 from steadyforest.analysis.studies.scores import (
     Study,
@@ -22,7 +23,7 @@ from steadyforest.analysis.studies.scores import (
     variation_p_values,
 )
 from steadyforest.analysis.validation.scoring import column_for, segments_of
-from steadyforest.data.dataset import encode_weights
+from steadyforest.data.dataset import Dataset, encode_weights
 from steadyforest.data.matrix import as_array
 from steadyforest.estimators.steady import (
     ObliqueForestClassifier,
@@ -40,6 +41,7 @@ ASSUMPTION = (
     "treated and the outcome, and nothing that the treatment itself has changed."
 )
 _RESEEDINGS = 32
+_SAME = 1 - 1e-9  # a correlation
 _TREATED = ("treated", "treatment")
 
 
@@ -219,6 +221,7 @@ def effect(
     plain = {"criterion": "squared_error"}
     of_outcome = out_of_bag(ObliqueForestRegressor, seeds[0], outcome, given, **plain)
     dataset, found = of_outcome.dataset, of_outcome.groups
+    _check_outcome_is_apart(dataset, outcome)
     groups = groups if found is None else found
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Said at the first fit.
         if propensity is None:
@@ -324,6 +327,13 @@ def _yes_or_no(given: Any, yes: Any, what: str, parameter: str) -> Floats:
             f"as yes, with {parameter} (--{flag})."
         )
     return (values == (labels[1] if yes is None else yes)).to_numpy(np.float64)
+
+
+def _check_outcome_is_apart(dataset: Dataset, outcome: Floats) -> None:
+    """Adjusting for the outcome itself would give an effect of 0."""
+    for name, cells in numeric_columns(dataset).items():
+        if cells.nunique() > 1 and np.ptp(outcome) and abs(cells.corr(pd.Series(outcome))) > _SAME:
+            raise ValueError(f"The column {shown(name)} only restates the outcome. Leave it out.")
 
 
 def _check_arms(arm: Floats) -> None:

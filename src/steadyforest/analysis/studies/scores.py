@@ -15,6 +15,7 @@ from steadyforest.tasks.scores import Predicted
 from steadyforest.training.classical import ClassicalMethod
 from steadyforest.training.settings import Settings
 
+_FEW_EVENTS = 10
 _FOLDS, _TREES_IN_A_FOLD, _FEWEST_UNITS = 5, 200, 20
 
 
@@ -37,9 +38,8 @@ class Study(NamedTuple):
     def scores(self) -> Floats:
         """Each row's effect, corrected by its weighted residual (Robins et al., 1994)."""
         residuals = self.outcome - self.expected - self.treated_less_chance * self.effect
-        return (
-            self.effect + self.treated_less_chance / (self.chance * (1 - self.chance)) * residuals
-        )
+        variances = self.chance * (1 - self.chance)
+        return self.effect + self.treated_less_chance / variances * residuals
 
     def mean_effect(self, among: Ints, of_treated: bool = False) -> tuple[float, float, float]:
         """Return the mean effect in some rows, its SE, and the half width of its 95% interval."""
@@ -52,10 +52,25 @@ class Study(NamedTuple):
         size = (rows.shares * counted[among]).sum()
         value = float((rows.shares * terms[among]).sum() / size)
         error = standard_error(rows, rows.shares * (terms - value * counted)[among] / size)
+        error = max(error, self._least_error(among, rows.shares / size, of_treated))
         n_fewer = min(rows.count_units(self.treated[among] == arm) for arm in (0, 1))
         if n_fewer < 2:  # With one arm alone, the value would be the forest's guess.
             return np.nan, np.nan, np.nan
         return value, error, error * student(min(rows.count_units(), 2 * n_fewer) - 1)
+
+    def _least_error(self, among: Ints, shares: Floats, of_treated: bool) -> float:
+        """Return the SE if there were no effect, where an arm has few events of a yes/no outcome.
+
+        Without events the residuals show no spread, though the arm's risk is far from sure.
+        """
+        outcome, treated, chance = (it[among] for it in (self.outcome, self.treated, self.chance))
+        if not np.isin(self.outcome, (0, 1)).all():
+            return 0.0
+        if np.bincount((2 * treated + outcome).astype(int), minlength=4).min() >= _FEW_EVENTS:
+            return 0.0
+        risk = self.expected[among].clip(0, 1)
+        factors = shares * (treated - chance) / (1 - chance) / (1 if of_treated else chance)
+        return float(np.sqrt((np.square(factors) * risk * (1 - risk)).sum()))
 
     def as_rows(self) -> Predicted:
         return Predicted(
@@ -110,9 +125,8 @@ def variation_p_values(
 
 def residual_effects(study: Study) -> tuple[Floats, Floats]:
     """Return the target and the weights whose squared error is the R-loss (Nie and Wager, 2021)."""
-    return (
-        study.outcome - study.expected
-    ) / study.treated_less_chance, study.weights * study.treated_less_chance**2
+    spread = study.treated_less_chance
+    return (study.outcome - study.expected) / spread, study.weights * spread**2
 
 
 def _t_value(study: Study, judged: Ints, guesses: Floats) -> float:

@@ -211,7 +211,7 @@ def _stated_for(probability: float, rows: Predicted) -> float:
 def _flagging(rows: Predicted, share: float) -> float:
     """Return a threshold that flags as many rows as it can, up to this share of them."""
     _, hits, others = ranked(rows, rows.target.positive)
-    stated = np.r_[1, np.unique(rows.outputs[:, rows.target.positive])[::-1], 0]
+    stated = np.r_[1, np.unique(rows.sort_keys[:, rows.target.positive])[::-1], 0]
     n_ranks = ((hits + others).cumsum() / rows.counts.sum()).searchsorted(share + 1e-9)
     if n_ranks == len(hits):
         return 0.0

@@ -92,9 +92,9 @@ def seasons_of(times: pd.Series, season: int | None) -> tuple[Ints, str] | None:
         return None
     parts = times.dt
     if step < 0.8 * _DAY:
-        return (24 * parts.weekday + parts.hour).to_numpy(np.int64), "hour of the week"
+        return (24 * parts.day_of_week + parts.hour).to_numpy(np.int64), "hour of the week"
     if step < 6 * _DAY:
-        return parts.weekday.to_numpy(np.int64), "weekday"
+        return parts.day_of_week.to_numpy(np.int64), "weekday"
     return parts.month.to_numpy(np.int64), "month"
 
 

@@ -66,8 +66,10 @@ def risks_at(
     )
     labels = np.array(["none", f"{name} by {time:g}"])
     target = Classification(1, (labels,), chosen=1)
-    groups = None if evaluation.groups is None else evaluation.groups[rows]
-    known = Predicted(target, labels[had.astype(int)], own, weights, groups)
+    groups, cells = (
+        None if it is None else it[rows] for it in (evaluation.groups, evaluation.cells)
+    )
+    known = Predicted(target, labels[had.astype(int)], own, weights, groups, cells)
     return known, score_tables(known, risk_metrics(known), others)[0]
 
 

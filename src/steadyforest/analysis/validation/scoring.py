@@ -201,7 +201,7 @@ def _quartiles(values: pd.Series) -> tuple[Ints, list[str]]:
 
 def tenths_of(rows: Predicted) -> list[Ints]:
     """Return the rows in ten parts of equal weight, by rising prediction. Ties stay together."""
-    ranks = np.unique(rows.outputs[:, 0], return_inverse=True)[1]
+    ranks = np.unique(rows.sort_keys[:, 0], return_inverse=True)[1]
     weights = np.bincount(ranks, rows.shares)
     tenths = np.minimum(((weights.cumsum() - weights / 2) * 10).astype(np.int64), 9)[ranks]
     return [np.flatnonzero(tenths == tenth) for tenth in np.unique(tenths)]

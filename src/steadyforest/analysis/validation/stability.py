@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from steadyforest.data.dataset import typical_rows
+from steadyforest.data.dataset import sizes_by_row, typical_rows
+from steadyforest.data.matrix import take_rows
 from steadyforest.kernels.arrays import Floats
 from steadyforest.model.fitted import FittedForest
 from steadyforest.model.profile import Shares
 from steadyforest.model.votes import out_of_bag_outputs
+from steadyforest.tasks.scores import POOLED_ROWS, cells_in
 
 USUAL_LIMIT = 0.25
 _FALSE_ALARMS = 0.001  # for one index
 _MOST_OUTPUTS, _MOST_ROWS, _FEWEST_ROWS = 20, 50_000, 50
+_HEAP_WIDTH, _BESIDE_A_HEAP = 0.1, 0.02  # in SDs of the outputs, and as a share of its rows
 _TENTHS = np.arange(1, 10) / 10
 
 
@@ -50,14 +53,29 @@ def usual_predictions(fitted: FittedForest) -> Floats | None:
         outputs = out_of_bag_outputs(fitted.model, dataset, fitted.n_threads)
     except ValueError:
         return None
+    if (cells := cells_in(dataset.matrix)) is not None:  # Among many equal rows, none matters.
+        rows = np.flatnonzero(sizes_by_row(cells) >= POOLED_ROWS)
+        if len(rows) and dataset.units is None:
+            outputs[rows] = fitted.outputs(take_rows(dataset.matrix, rows))
     outputs = outputs[typical_rows(dataset.n_rows, dataset.weights, _MOST_ROWS)]
     outputs = outputs[~np.isnan(outputs[:, 0]), :_MOST_OUTPUTS]
     if (n_rows := min(len(outputs), len(dataset.counted))) < _FEWEST_ROWS:
         return None
-    deciles = np.quantile(outputs, _TENTHS, axis=0).T
+    deciles = _above_heaps(np.quantile(outputs, _TENTHS, axis=0).T, outputs)
     first = np.column_stack([deciles, (outputs / len(outputs)).sum(axis=0)])
     second = np.column_stack([shares_up_to(deciles, outputs), np.full(len(deciles), n_rows)])
     return np.stack([first, second], axis=1)
+
+
+def _above_heaps(deciles: Floats, outputs: Floats) -> Floats:
+    """Move each decile that lies in a lone heap of nearly equal outputs to just above it.
+
+    Out of bag such a heap is a little spread out, and new rows would all fall on one side.
+    """
+    unit = np.abs(outputs).max(axis=0) + np.finfo(float).tiny
+    width = (_HEAP_WIDTH * (outputs / unit).std(axis=0) * unit)[:, None]
+    below, inside, beyond = (shares_up_to(deciles + k * width, outputs) for k in (-1, 1, 3))
+    return np.sort(deciles + width * (beyond - inside < _BESIDE_A_HEAP * (inside - below)))
 
 
 def shares_up_to(deciles: Floats, outputs: Floats) -> Floats:
