@@ -183,3 +183,33 @@ def test_an_effect_is_not_adjusted_for_its_own_outcome():
     table = pd.DataFrame(rng.normal(size=(200, 2)), columns=["age", "gain"])
     with pytest.raises(ValueError, match="'gain' only restates the outcome"):
         sf.effect(table, table["gain"], rng.random(200) < 0.5, n_estimators=100)
+
+
+def test_draws_do_not_depend_on_the_unit():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2)).cumsum(axis=1)
+    X[::4, 1] = np.nan
+    plain, huge = (
+        sf.ForestImputer(random_state=0).fit(it).draw(it, n_draws=2)[0] for it in (X, X * 2.0**900)
+    )
+    np.testing.assert_allclose(huge / 2.0**900, plain)
+
+
+def test_a_report_needs_no_column_to_make_segments_of(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"name": [f"Person {k}" for k in range(200)]})
+    y = pd.DataFrame({"event": rng.random(200) < 0.7, "time": rng.exponential(size=200)})
+    model = sf.SurvivalForest(20, random_state=0).fit(X, y)
+    assert sf.report(model, tmp_path / "report.html").headline.startswith("Do not rely")
+
+
+def test_the_word_censored_is_no_cause():
+    rng = np.random.default_rng(0)
+    X, events = rng.normal(size=(200, 2)), rng.choice(["Censored", "death", "relapse"], 200)
+    y = pd.DataFrame({"event": events, "time": rng.exponential(size=200)})
+    numbered = y.assign(event=y["event"].map({"Censored": 0, "death": 1, "relapse": 2}))
+    by_word, by_number = (
+        sf.SurvivalForest(20, random_state=0).fit(X, it).predict_cumulative_incidence(X, 1, cause)
+        for it, cause in ((y, "relapse"), (numbered, 2))
+    )
+    np.testing.assert_array_equal(by_word, by_number)

@@ -82,7 +82,10 @@ def _shifts(sample: Dataset, donors: Ints, cells: Floats) -> Floats:
     A leaf is level, so without this every slope in the completed table would be too flat.
     """
     numbers = np.setdiff1d(np.arange(cells.shape[1]), list(sample.schema.unordered))
-    known, y = np.nan_to_num(sample.matrix[:, numbers]), sample.y[0] - sample.y[0].mean()
+    known, wanted = (np.nan_to_num(it[:, numbers]) for it in (sample.matrix, cells))
+    units, unit = np.abs(known).max(axis=0) + ~known.any(axis=0), np.abs(sample.y).max() or 1.0
+    known, wanted, y = known / units, wanted / units, sample.y[0] / unit
+    y -= y.mean()
     scales = known.std(axis=0) + (np.ptp(known, axis=0) == 0)
     design = (known - known.mean(axis=0)) / scales
     inverse = np.linalg.inv(design.T @ design + _RIDGE * np.eye(len(numbers)))
@@ -90,8 +93,8 @@ def _shifts(sample: Dataset, donors: Ints, cells: Floats) -> Floats:
     # Slopes on noise would add noise, so all are shrunk by the share of the fit that is chance.
     explained = np.square(design @ slopes).sum()
     chance = 2 * len(numbers) * np.square(y - design @ slopes).sum() / max(len(y) - len(numbers), 1)
-    steps = (np.nan_to_num(cells[:, numbers]) - known[donors]) / scales
-    return steps @ slopes * (1 - chance / explained if explained > chance else 0)
+    steps = (wanted - known[donors]) / scales
+    return unit * (steps @ slopes) * (1 - chance / explained if explained > chance else 0)
 
 
 def _nearest(ascending: Floats, values: Floats) -> Floats:

@@ -190,7 +190,8 @@ def decisions(evaluated: Evaluated, importance: pd.DataFrame) -> dict[str, list[
             "decisions that another seed would change."
         )
         sections["Thresholds"] = [said, listing(threshold_listing(found))]
-    return sections | {"Segments": _segments(evaluated, importance)}
+    segments = _segments(evaluated, importance)
+    return sections | {"Segments": segments} if segments else sections
 
 
 def _segments(evaluated: Evaluated, importance: pd.DataFrame) -> list[Block]:
@@ -203,6 +204,8 @@ def _segments(evaluated: Evaluated, importance: pd.DataFrame) -> list[Block]:
         plain = [
             c for c in leading if c.dtype.kind not in "iufM" and 1 < c.nunique() <= _MOST_LEVELS
         ]
+        if not leading:
+            return []
         by = [*plain, *leading][0]
         if by.dtype.kind not in "iufMm":
             by = by.astype(object).mask(by.notna() & without_rare_levels(by).isna(), "(rare)")
