@@ -86,3 +86,15 @@ def test_rows_out_of_the_bag_teach_nothing():
     table = table_of(0, 0)
     other = table._replace(y=np.append(table.y[: table.n_bag], np.full(30, 1e3)))
     np.testing.assert_array_equal(grown(table, SQUARED, 1, 8, 5), grown(other, SQUARED, 1, 8, 5))
+
+
+@pytest.mark.parametrize(("loss", "n_classes"), [(SQUARED, 0), (SOFTMAX, 4)])
+def test_sparse_columns_give_the_best_newton_step_too(loss, n_classes):
+    table, n_scores = table_of(0, n_classes, n_columns=17), max(n_classes, 1)
+    is_common = np.random.default_rng(1).random(table.codes[3:].shape) < 0.85
+    table.codes[3:] = np.where(is_common, np.arange(14)[:, None] % 9, table.codes[3:])
+    params = ChainParams(loss, 0.5, 4, 99, LEAST, RIDGE, 17, 1.0, 99, 10.0)
+    assert (chain_work(table, params, np.zeros(n_scores)).sparse.common_bins >= 0).sum() == 14
+    expected = naive_tree(table, *derivatives(table, loss, np.zeros((160, n_scores))), 8)
+    found = grown(table, loss, n_scores, 8, 1)
+    np.testing.assert_allclose(found[: table.n_bag], expected[: table.n_bag], atol=0.004)

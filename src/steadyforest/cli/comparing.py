@@ -61,10 +61,8 @@ def compare_on(
         Side.of(model, model_columns(rows, model.schema))
         for model, rows in ((old, earlier), (new, table))
     ]
-    weights, groups = (
-        weights_in(table, found_roles.get("weights")),
-        groups_in(table, found_roles.get("groups")),
-    )
+    weights = weights_in(table, found_roles.get("weights"))
+    groups = groups_in(table, found_roles.get("groups"))
     exposure = exposure_in(table, found_roles.get("exposure"))
     found = comparison_of(first, second, table, y, weights, groups, exposure, labelled)
     passed = table[[find_column(table, name) for name in ids]]

@@ -132,10 +132,8 @@ def fit(
         size = Size(training.n_rows, training.survey.n_missing, np.array(training.survey.values))
     if costs:
         target = scores.deciding_by(costs, evaluation_of(fitted)).target
-        fitted, parameters = (
-            fitted.with_target(target),
-            parameters | {"threshold": target.threshold},
-        )
+        fitted = fitted.with_target(target)
+        parameters = parameters | {"threshold": target.threshold}
     flags, name, by = (outcome, forest, money, reading), forest.name(data), scoring.by or []
     origin = provenance_of(file, fitted.model, size.n_rows, roles, scoring.test_after, *flags)
     fitted = replace(fitted, name=name, provenance=origin)
@@ -249,10 +247,8 @@ def _read_test(
 
     if scoring.test is None:
         return None
-    usual, plain = (
-        if_present(roles, Roles()),
-        replace(reading, drop=None, types=None, encoding=None),
-    )
+    usual = if_present(roles, Roles())
+    plain = replace(reading, drop=None, types=None, encoding=None)
     return read_to_score(scoring.test, dataset, outcome, plain, usual, scoring.by or [])
 
 

@@ -173,9 +173,7 @@ def sampled(
         for i in range(first, first + taken):
             sample[at(n_taken)] = node.rows[at(i if i < start + size else i - size)]
             n_taken += 1
-        screen.segment_ends[segment], screen.segment_scales[segment], start = (
-            n_taken,
-            size / taken,
-            start + size,
-        )
+        screen.segment_ends[segment] = n_taken
+        screen.segment_scales[segment] = size / taken
+        start = start + size
     return ClassSegments(sample[:n_taken], node.n_segments, node.weight, node.mean, node.spread)

@@ -227,10 +227,8 @@ def _finish_screened(task: SplitTarget, work: Workspace, bag: Bag, growing_nodes
     fill_records(task, work, bag, 0, bag.size)
     for index in range(len(growing_nodes)):
         growing = growing_nodes[index]
-        left, right = (
-            growing_nodes[at(growing.child)],
-            growing_nodes[at(growing.child + (growing.child > 0))],
-        )
+        left = growing_nodes[at(growing.child)]
+        right = growing_nodes[at(growing.child + (growing.child > 0))]
         growing.gain = gain_from_scores(task, growing, left, right)  # A leaf's is replaced later.
 
 

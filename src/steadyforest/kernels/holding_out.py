@@ -104,10 +104,8 @@ def hold_out(
                 if not (alone or taken):
                     _shift_rows(targets, rows[start:stop], leaves[tree], bag, -1.0, work)
                 row, taken = rows[at(k)], not alone
-                depth, weight = (
-                    trace_path(work, leaves[tree, at(row)]),
-                    targets.weights[at(row)] * alone,
-                )
+                depth = trace_path(work, leaves[tree, at(row)])
+                weight = targets.weights[at(row)] * alone
                 _weigh_path(targets, work, depth, weight)
                 for j in range(len(strengths)):
                     amount = _blend_path(targets, work, depth, strengths[j]) * weight
@@ -133,10 +131,8 @@ def hold_out_alike(
     All rows of a leaf then change its path alike, so one pass down the tree serves them all.
     """
     n_votes, least_ratio = 0, least_ratio_of(targets, sharpness)
-    blend, width = (
-        work.blend[EXTRA_LANES : EXTRA_LANES + len(targets.class_factors)],
-        work.sums.shape[1],
-    )
+    blend = work.blend[EXTRA_LANES : EXTRA_LANES + len(targets.class_factors)]
+    width = work.sums.shape[1]
     for tree in range(len(leaves)):
         nodes, bag = forest.nodes[forest.roots[tree] : forest.roots[tree + 1]], in_bag[tree]
         sum_up(nodes, leaves[tree], targets, bag[:0], work)

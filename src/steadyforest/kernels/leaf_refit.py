@@ -127,10 +127,8 @@ def monotone_bounds(
         mean = sums[node, last] / sums[node, WEIGHT]
         left = value + damping * (sums[child, last] / sums[child, WEIGHT] - mean)
         right = value + damping * (sums[child + 1, last] / sums[child + 1, WEIGHT] - mean)
-        direction, goes_right = (
-            targets.directions[nodes[node].feature],
-            work.path[step - 1] != child,
-        )
+        direction = targets.directions[nodes[node].feature]
+        goes_right = work.path[step - 1] != child
         if direction:
             # Sides that are the wrong way round are pooled, which gives the node's own value.
             border = left / 2 + right / 2 if (right - left) * direction > 0 else value
@@ -181,10 +179,8 @@ def finish_blend(
             continue
         start, stop = targets.slot_bounds[output], targets.slot_bounds[output + 1]
         # The leading class has at least an even share.
-        first, least = (
-            size,
-            -np.inf if targets.format_1 else max(least_ratio / (stop - start), _TRACE),
-        )
+        first = size
+        least = -np.inf if targets.format_1 else max(least_ratio / (stop - start), _TRACE)
         for slot in range(start, stop):
             kept[at(size)] = slot
             size += not blend[at(slot)] <= least

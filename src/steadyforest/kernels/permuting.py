@@ -37,10 +37,8 @@ def find_moves(
     a node of its own path, so it walks again only from the first such node. Returns -1 if `moves`
     is too short. `scratch.walking` is as long as `moves`, and at least LANES.
     """
-    nodes, split_types = (
-        forest.nodes[forest.roots[tree] :],
-        forest.split_types[forest.roots[tree] :],
-    )
+    nodes = forest.nodes[forest.roots[tree] :]
+    split_types = forest.split_types[forest.roots[tree] :]
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
     walking, moved = scratch
     n_rows, n_columns, n_moves = len(own_leaves), len(group_of), 0
@@ -174,10 +172,8 @@ def find_oblique_moves(
 
     `shifts` is all 0 between calls.
     """
-    nodes, split_types = (
-        forest.nodes[forest.roots[tree] :],
-        forest.split_types[forest.roots[tree] :],
-    )
+    nodes = forest.nodes[forest.roots[tree] :]
+    split_types = forest.split_types[forest.roots[tree] :]
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
     n_rows, width, n_moves, moved = len(own_leaves), len(group_of), 0, scratch.moved
     for k in range(n_rows):

@@ -251,10 +251,8 @@ def random_cut(
         order = sums.order[1 - attempt : 1 + has_sides]
         found, k, _ = scan(task, sums, node, params.min_leaf, direction, order)
         if found > max(gain * CLEARLY, NO_GAIN):
-            gain, split_type = (
-                found,
-                (MISSING_LEFT + attempt * MISSING_RIGHT if has_gaps else UNDECIDED),
-            )
+            gain = found
+            split_type = MISSING_LEFT + attempt * MISSING_RIGHT if has_gaps else UNDECIDED
             if attempt and k == 0:
                 last_left, threshold = upto, np.inf
     clear(sums.bins, _RIGHT * node.width, node.width)

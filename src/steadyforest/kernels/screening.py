@@ -129,10 +129,8 @@ def fill_block(screen: Screen, codes: Bytes, step: int, rows: Indices, columns: 
         for k in range(F32_LANES):
             block[at(F32_LANES * i + k)] = row[columns[k]]
     for k in range(F32_LANES):
-        block[at(end + k)], block[at(end + F32_LANES + k)] = (
-            screen.lows[columns[k]],
-            screen.highs[columns[k]],
-        )
+        block[at(end + k)] = screen.lows[columns[k]]
+        block[at(end + F32_LANES + k)] = screen.highs[columns[k]]
 
 
 @inlined
@@ -177,10 +175,8 @@ def best_in_block(
             _gains(task, screen, bag, node, least, load_f32x128(screen.cuts, 0), -1),
         )
         for k in range(CUTS_AT_ONCE):
-            other, tried = (
-                load_f32x16(screen.gains, k * F32_LANES),
-                load_f32x16(screen.cuts, k * F32_LANES),
-            )
+            other = load_f32x16(screen.gains, k * F32_LANES)
+            tried = load_f32x16(screen.cuts, k * F32_LANES)
             cuts, gains = where_above(other, gains, tried, cuts), greater(other, gains)
     lane = _best_lane(gains, n_lanes, stream)
     put(screen.gains, 0, gains)
@@ -366,11 +362,9 @@ def split_by_winner(
         n_left = i + 1 - n_right
         around = np.uint8(code - first_right)
         least, most = min(least, around), max(most, around)
-    growing.feature, growing.split_type, growing.middle = (
-        listed.winner,
-        UNDECIDED,
-        growing.start + n_left,
-    )
+    growing.feature = listed.winner
+    growing.split_type = UNDECIDED
+    growing.middle = growing.start + n_left
     for i in range(n_right):
         rows[at(n_left + i)] = work.counts[i]
     if len(rows) > params.screened_rows:

@@ -61,10 +61,8 @@ def _walk_set(
     forest: Trees, tree: int, rows: SparseRows, first: int, members: int, own: RowSet,
     leaves: Indices,
 ) -> None:  # fmt: skip
-    nodes, split_types = (
-        forest.nodes[forest.roots[tree] :],
-        forest.split_types[forest.roots[tree] :],
-    )
+    nodes = forest.nodes[forest.roots[tree] :]
+    split_types = forest.split_types[forest.roots[tree] :]
     level_sets = forest.level_sets[forest.first_level_set[tree] :]
     stored_in, waiting = own.stored_in, own.waiting
     waiting[0], waiting[1], n_waiting = 0, members, 1

@@ -136,10 +136,8 @@ class LeafRefitter:
             refit_leaves(
                 trees, leaves[part], bags[part], self.targets, strength, sharpness, work, out
             )
-            slots, values = (
-                out.slots[: first_value[-1]].copy(),
-                out.values[: first_value[-1]].copy(),
-            )
+            slots = out.slots[: first_value[-1]].copy()
+            values = out.values[: first_value[-1]].copy()
             return trees._replace(first_value=first_value, slots=slots, values=values)
 
         return self._run(refit, forest, leaves.shape[1])

@@ -94,10 +94,8 @@ class Profile:
             counts = np.bincount(levels[~np.isnan(levels)].astype(np.intp))
             novel[place] = np.count_nonzero(counts == 1) / len(rows)
         shares = Shares._make(map(np.concatenate, zip(*parts, strict=True)))
-        leading, distinct = (
-            columns[:MOST_COLUMNS],
-            pd.unique(sample[spread_over(len(sample), 1024)]),
-        )
+        leading = columns[:MOST_COLUMNS]
+        distinct = pd.unique(sample[spread_over(len(sample), 1024)])
         levels_of = {j: points[j] for j in np.flatnonzero(is_category[:MOST_COLUMNS]).tolist()}
         cells = cells_of(dataset.matrix, distinct, leading)
         support = Support.of(cells, importances[leading], levels_of)

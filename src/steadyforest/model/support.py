@@ -35,10 +35,8 @@ class Support:
         for place in range(len(cells)):
             own = levels_of[place][~np.isnan(levels_of[place])] if place in levels_of else [np.nan]
             terms += [(place, level) for level in (*own, -1)]
-        places, levels = (
-            np.array([it[0] for it in terms], np.int64),
-            np.array([it[1] for it in terms], float),
-        )
+        places = np.array([it[0] for it in terms], np.int64)
+        levels = np.array([it[1] for it in terms], float)
         values = _terms(cells, places, levels)
         unit = np.fmax.reduce(np.abs(values), 0, initial=1e-300)
         n_known = np.maximum((~np.isnan(values)).sum(axis=0), 1)

@@ -291,10 +291,8 @@ def fit_log_slope(logs: Floats, y: Floats, shares: Floats, power: float) -> tupl
     for _ in range(_NEWTON_ROUNDS):
         means = np.exp(np.clip(offset + slope * x, -30, 30))
         factors = shares * means ** (1 - power)
-        errors, curvatures = (
-            factors * (y - means),
-            factors * ((2 - power) * means + (power - 1) * y),
-        )
+        errors = factors * (y - means)
+        curvatures = factors * ((2 - power) * means + (power - 1) * y)
         centre = (curvatures * x).sum() / curvatures.sum()
         information = (curvatures * np.square(x - centre)).sum() + 1e-100
         error = np.sqrt(np.square(errors * (x - centre)).sum()) / information

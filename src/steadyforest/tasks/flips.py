@@ -64,11 +64,9 @@ def _against_threshold(
     Margins are taken on the arcsine scale, since near 0 or 1 votes are skewed. Out of bag a mean
     already has the noise of few votes, so no more is added to it.
     """
-    positive, counts, n_members = (
-        accumulator.target.positive,
-        accumulator.counts,
-        accumulator.n_members,
-    )
+    positive = accumulator.target.positive
+    counts = accumulator.counts
+    n_members = accumulator.n_members
     choices, means = np.where(means >= threshold, positive, 1 - positive), means.clip(0, 1)
     if not 0 < threshold <= 1:
         return choices, np.zeros(len(means))

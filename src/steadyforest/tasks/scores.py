@@ -341,10 +341,8 @@ def _gini(rows: Predicted) -> Estimate:
     """Twice the area between the diagonal and the Lorenz curve, with rows in predicted order."""
     if not (total := (rows.shares * rows.truth).sum()):
         return Estimate(np.nan)
-    amounts, ranks = (
-        rows.shares * rows.truth / total,
-        np.unique(rows.outputs[:, 0], return_inverse=True)[1],
-    )
+    amounts = rows.shares * rows.truth / total
+    ranks = np.unique(rows.outputs[:, 0], return_inverse=True)[1]
     # For each row, the share that ranks below it less the share that ranks above.
     weight_below, amount_below = (
         (2 * by_rank.cumsum() - by_rank - 1)[ranks]

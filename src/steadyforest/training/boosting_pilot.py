@@ -132,11 +132,9 @@ class _HeldOut:
 
     @classmethod
     def of(cls, parts: MemberParts, rows: Ints) -> Self:
-        data, y, weights = (
-            parts.data,
-            parts.data.table.y[rows, None],
-            parts.data.table.weights[rows],
-        )
+        data = parts.data
+        y = parts.data.table.y[rows, None]
+        weights = parts.data.table.weights[rows]
         targets = (y if len(data.start) == 1 else y == np.arange(len(data.start))).astype(
             np.float32
         )

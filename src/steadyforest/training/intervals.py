@@ -143,10 +143,8 @@ def _with_scales(
         for k, j in enumerate(found.columns.tolist())
         if j in unordered
     }
-    schema, cells = (
-        Schema(len(found.columns) + 1, None, levels),
-        found.cells(known.matrix, expected.totals),
-    )
+    schema = Schema(len(found.columns) + 1, None, levels)
+    cells = found.cells(known.matrix, expected.totals)
     dataset = Dataset(
         schema, cells, Regression(1), roots[None], _own_weights(known), groups=known.groups
     )
@@ -207,10 +205,8 @@ def _nested_intervals(
         for side, sign in enumerate((-1, 1)):
             reach = np.quantile(sign * own, 1 - _TAILS, method="inverted_cdf", weights=counts)
             ends[:, stratum, side] = sign * (reach + 1e-6 * np.abs(reach))  # beyond any rounding
-    nested, n_missed = (
-        NestedIntervals(borders, ends, np.empty(0), bounds),
-        np.zeros(len(y), np.int64),
-    )
+    nested = NestedIntervals(borders, ends, np.empty(0), bounds)
+    n_missed = np.zeros(len(y), np.int64)
     for power in reversed(range(len(_TAILS).bit_length())):  # a binary search for each row
         tried = np.minimum(n_missed + (1 << power), len(_TAILS))
         low, high = found.ends(expected, nested, tried - 1).T

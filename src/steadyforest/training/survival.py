@@ -111,10 +111,8 @@ class FittedSurvival(FittedForest):
         self, evaluation: Evaluation, times: Floats | None = None, of_baseline: bool = False
     ) -> float:
         """Return the integrated Brier score, or that of one Kaplan-Meier curve for all rows."""
-        rows, followed = (
-            evaluation.rows,
-            self.target.follow_up(evaluation.truth, evaluation.weights),
-        )
+        rows = evaluation.rows
+        followed = self.target.follow_up(evaluation.truth, evaluation.weights)
         times = usual_times(followed.take(rows)) if times is None else np.unique(times)
         curves = self.curves(evaluation.dataset.matrix, times, in_bag=self.in_bag_for(evaluation))
         rows = rows[~np.isnan(curves[rows, 0])]

@@ -61,10 +61,8 @@ class AuditData(NamedTuple):
 
 def split(name: str, X: Any, y: Any, groups: Any, cv: Any, classify: bool) -> AuditData:
     """Draw the folds once, so that even a splitter without a seed gives fixed ones."""
-    searches, groups = (
-        groups is None or groups is True,
-        None if isinstance(groups, bool) else groups,
-    )
+    searches = groups is None or groups is True
+    groups = None if isinstance(groups, bool) else groups
     X, y, groups = indexable(X, y, groups)
     target = np.asarray(y)
     if target.dtype.names is None and (n_missing := pd.isna(target).sum()):

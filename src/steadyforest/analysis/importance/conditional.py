@@ -78,10 +78,8 @@ class ConditionalSampler:
         """Return (n_rows, n_neighbours): the rows that each may take its value from."""
         from scipy.spatial import KDTree
 
-        own, given = (
-            self.terms[:, self.owners == part],
-            self.terms[:, np.isin(self.owners, related)],
-        )
+        own = self.terms[:, self.owners == part]
+        given = self.terms[:, np.isin(self.owners, related)]
         folds = generator.permutation(self.units.max() + 1)[self.units] % _FOLDS
         found = np.empty((len(own), _NEIGHBOURS), np.int64)
         for fold in np.unique(folds):
@@ -125,10 +123,8 @@ def conditioned(
     most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // len(columns)))
     rows = some_rows(evaluation.rows, most)
     matrix = take_rows(evaluation.dataset.matrix, rows)
-    cells, parts = (
-        dense_floats(matrix[:, columns]),
-        np.searchsorted(increases.groups, group_of[columns]),
-    )
+    cells = dense_floats(matrix[:, columns])
+    parts = np.searchsorted(increases.groups, group_of[columns])
     units = rows if evaluation.groups is None else evaluation.groups[rows]
     relations = ConditionalSampler.of(
         cells, np.isin(columns, list(model.schema.flat.unordered)).tolist(), parts, units

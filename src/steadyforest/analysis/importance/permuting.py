@@ -177,10 +177,8 @@ def member_loss_increases(
             return None
         trees = take_trees(narrow.forest, member * size, (member + 1) * size)
         cells = narrow.cells(matrix, rows, model.schema).reshape(-1)
-        finder, values = (
-            _Finder(trees, cells, places.astype(np.uint32), 4 * len(rows)),
-            dense_values(trees, n_slots),
-        )
+        finder = _Finder(trees, cells, places.astype(np.uint32), 4 * len(rows))
+        values = dense_values(trees, n_slots)
         votes, changes = np.zeros((len(rows), n_slots)), np.zeros((len(groups), len(rows), n_slots))
         for tree in range(size):
             order, leaves, moves = finder.find(tree, stream.copy(), np.arange(len(rows)))

@@ -247,11 +247,9 @@ def summarised(
         accumulator = accumulator.with_target(
             accumulator.target.as_asked(threshold, accumulator.target.named_label)
         )
-    target, outputs, everyone = (
-        accumulator.target,
-        accumulator.means,
-        np.arange(len(accumulator.counts)),
-    )
+    target = accumulator.target
+    outputs = accumulator.means
+    everyone = np.arange(len(accumulator.counts))
     weights, counted = weights if known is None else known.weights, everyone[counted]
     counted = counted if weights is None else counted[weights[counted] > 0]
     measured, scored = (counted[accumulator.counts[counted] > least] for least in (1, 0))

@@ -107,10 +107,8 @@ class Forecast:
         if not old.target.has_classes:
             changes = (updated.calibrated(means) - before)[:, 0] / self._unit
             return float(np.sqrt((self._shares * np.square(changes)).sum()))
-        step, choose = (
-            updated.calibrated(np.maximum(means, old.least_vote)) - before,
-            old.target.choose,
-        )
+        step = updated.calibrated(np.maximum(means, old.least_vote)) - before
+        choose = old.target.choose
         size = 1 / np.square(self._shares).sum()
 
         def crossing(reach: float) -> float:

@@ -96,10 +96,8 @@ def growing_accumulator(
     evaluation: Evaluation, sizes: Iterable[int], most_groups: int
 ) -> Iterator[VoteAccumulator]:
     """Yield the same accumulator each time that it reaches one of the ascending sizes."""
-    accumulator, waiting = (
-        evaluation.model.accumulator(evaluation.dataset.n_rows, most_groups),
-        [*sizes][::-1],
-    )
+    accumulator = evaluation.model.accumulator(evaluation.dataset.n_rows, most_groups)
+    waiting = [*sizes][::-1]
     for votes in evaluation.votes():
         while waiting and len(votes.picks):
             n_taken = min(waiting[-1] - accumulator.n_members, len(votes.picks))

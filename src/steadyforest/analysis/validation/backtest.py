@@ -193,10 +193,8 @@ class _History:
         from sklearn.base import clone
 
         more = {name: _take(values, rows) for name, values in self.given.items()}
-        y, step = (
-            more.pop("y"),
-            f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else "",
-        )
+        y = more.pop("y")
+        step = f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else ""
         return clone(estimator).fit(
             _take(self.X, rows), y, **{step + name: it for name, it in more.items()}
         )
@@ -234,10 +232,8 @@ class _History:
             others = fitted.model.accumulator(len(rows)).add(votes).resampled(_SEEDS)
             seed_sd = sd([score(self._widened(model, it)) for it in others])
         rules = pd.Series(map(score, self._rules(scorer.target, period.past, rows)), _RULES)
-        own, baseline = (
-            score(self.outputs(model, rows)),
-            rules.min() if scorer.is_loss else rules.max(),
-        )
+        own = score(self.outputs(model, rows))
+        baseline = rules.min() if scorer.is_loss else rules.max()
         best = 0 if scorer.is_loss or scorer.name.startswith("neg_") else 1
         skill = 1 - (own - best) / (baseline - best) if baseline != best else np.nan
         times = self.times.iloc[rows]
@@ -284,10 +280,8 @@ class _History:
                 low, high = np.transpose(
                     model.predict_interval(_take(self.X, rows), coverage, **more)
                 )
-                y, weights = (
-                    np.asarray(self.given["y"], float)[rows],
-                    self.weights[rows] / more.get("exposure", 1),
-                )
+                y = np.asarray(self.given["y"], float)[rows]
+                weights = self.weights[rows] / more.get("exposure", 1)
                 line["coverage"] = np.average((low <= y) & (y <= high), weights=weights)
                 line["width"] = np.average(high - low, weights=weights)
         return line

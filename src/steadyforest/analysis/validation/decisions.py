@@ -171,10 +171,8 @@ def choose_threshold(
     """
     check_out_of_bag(model, X, y)
     model, X = last_step(model, X)
-    evaluation, costs = (
-        evaluation_of(model, X, y, sample_weight, groups),
-        Costs(cost_fp, cost_fn, capacity),
-    )
+    evaluation = evaluation_of(model, X, y, sample_weight, groups)
+    costs = Costs(cost_fp, cost_fn, capacity)
     costs.check(evaluation.model.target)
     votes = evaluation.accumulator()
     threshold = threshold_for(costs, evaluation.model, evaluation.scored(votes)[1])

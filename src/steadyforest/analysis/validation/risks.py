@@ -52,10 +52,8 @@ def risks_at(
     risks = summarise(with_other_seeds, 1 + _RESEEDINGS, model, matrix, fitted.n_threads, in_bag)
     rows = rows[~np.isnan(risks[rows, 0])]
     followed = followed.take(rows).from_start()
-    weights, had = (
-        followed.weights_at(times)[:, 0],
-        (followed.cause == which) & (followed.exit <= time),
-    )
+    weights = followed.weights_at(times)[:, 0]
+    had = (followed.cause == which) & (followed.exit <= time)
     rows, had, weights = rows[weights > 0], had[weights > 0], weights[weights > 0]
     if had.all() or not had.any():
         raise ValueError(f"By {time:g}, {'every' if had.any() else 'no'} row has had the event.")

@@ -125,10 +125,8 @@ def threshold_table(accumulator: VoteAccumulator, places: Ints, rows: Predicted)
     lines = {}
     for cut in sorted({*usual, rate, target.threshold or rate} - {0}):
         at = replace(rows, target=target.at(cut))
-        flagged, others = (
-            at.choices == target.positive,
-            rows.shares * (rows.slots != target.positive),
-        )
+        flagged = at.choices == target.positive
+        others = rows.shares * (rows.slots != target.positive)
         lines[cut] = (
             rows.shares[flagged].sum(),
             *(metric_for(at.target, name).on(at) for name in ("recall", "precision")),

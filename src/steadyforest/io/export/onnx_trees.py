@@ -218,11 +218,9 @@ def _branches(forest: Trees, splits: NDArray[np.bool_], places: Ints) -> dict[st
     # A lone leaf is written as a node over it and a twin, which comes after all other leaves. With
     # one leaf on both sides, onnxruntime before 1.30 takes the wrong leaf without a word.
     inner[forest.roots[:-1]] = True
-    nodes, split_types, trees = (
-        forest.nodes[inner],
-        forest.split_types[inner],
-        tree_of_nodes(forest)[inner],
-    )
+    nodes = forest.nodes[inner]
+    split_types = forest.split_types[inner]
+    trees = tree_of_nodes(forest)[inner]
     as_inner = np.cumsum(inner) - 1
     numbers = np.where(splits, as_inner, np.cumsum(~splits) - 1)
     left = nodes["child"] + forest.roots[trees]

@@ -171,10 +171,8 @@ def _with_calibration(forest: Any, calibration: Calibration, model: Model) -> An
     stack.fit(rows, forest.classes_)
     shares = np.full((n_rows, 1 if is_binary else n_rows), 0.5)
     last[0].fit(shares)
-    last[0].mean_, last[0].scale_ = (
-        np.full(shares.shape[1], -trace),
-        np.full(shares.shape[1], 1 + TRACE),
-    )
+    last[0].mean_ = np.full(shares.shape[1], -trace)
+    last[0].scale_ = np.full(shares.shape[1], 1 + TRACE)
     last[2].fit(shares, np.arange(n_rows))
     last[2].coef_ = slope * np.eye(shares.shape[1])
     last[2].intercept_ = np.diff(offsets) if is_binary else offsets.copy()

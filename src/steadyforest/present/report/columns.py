@@ -111,11 +111,9 @@ def dependence_section(
 
 def _dependence(evaluation: Evaluation, column: int) -> pd.DataFrame | None:
     """Return the table for one of the matrix's columns, without levels too rare to be named."""
-    model, matrix, schema = (
-        evaluation.model,
-        evaluation.dataset.matrix,
-        evaluation.model.schema.flat,
-    )
+    model = evaluation.model
+    matrix = evaluation.dataset.matrix
+    schema = evaluation.model.schema.flat
     common = None
     if column in schema.levels:
         counts = pd.Series(matrix[:, column]).value_counts()

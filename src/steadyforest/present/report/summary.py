@@ -74,10 +74,8 @@ def _rows_in_words(leading: Evaluated) -> str:
 def _subject(training: Evaluated) -> str:
     model, rows = training.evaluation.model, training.result.performance.predicted
     target, name = model.target, shown(model.target.name) if model.target.name else "the target"
-    what, rows_are = (
-        f"The value of {name}",
-        "training" if training.evaluation.out_of_bag else "test",
-    )
+    what = f"The value of {name}"
+    rows_are = "training" if training.evaluation.out_of_bag else "test"
     if target.is_binary:
         share = rows.class_shares[target.positive]
         what = f"The chance that {name} is {shown(target.pos_label)}"

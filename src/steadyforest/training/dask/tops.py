@@ -191,11 +191,9 @@ def grafted(top: Trees, drops: Floats, subtrees: list[Trees]) -> Trees:
         impurity = gains[order].sum()
         shares = np.nan_to_num(gains[order] / impurity)
 
-    nodes, split_types, is_split = (
-        pool.nodes.take(order),
-        pool.split_types[order],
-        children[order] != order,
-    )
+    nodes = pool.nodes.take(order)
+    split_types = pool.split_types[order]
+    is_split = children[order] != order
     nodes["child"] = np.where(is_split, 2 * is_split.cumsum() - 1, np.arange(len(order)))
     by_level = split_types == BY_LEVEL
     nodes["threshold"][by_level] += pool.first_level_set[owners[order[by_level]]]
