@@ -249,5 +249,6 @@ def _blend(
         assert parts.dataset.groups is not None
         explained = -math.expm1(costs.min() - held.log_error_of(start + 0 * plain))
         slack = slack_for_new_groups(explained) * np.mean(sizes_by_row(parts.dataset.groups) > 1)
-        share = max(share, _SHARES[costs.min(axis=1) <= costs.min() + slack].max())
+        excess = np.minimum.accumulate(costs.min(axis=1)[::-1])[::-1] - costs.min()
+        share = max(share, float(np.interp(slack, excess, _SHARES)))
     return float(share), float(np.exp(np.average(np.log(_SCALES), weights=weights.sum(axis=0))))

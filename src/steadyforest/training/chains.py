@@ -37,7 +37,8 @@ _ROWS_FOR_A_CUT, _CUTS = 2000, (6, 24)
 # the 42 tables of `benchmarks/ablation.py`, where drawing rows for each tree gained nothing.
 _NODE_SHARE, _MOST_COLUMNS = 0.4, 160
 _LEAST_LEAF, _LEAF_SHARE = (3, 10), 1 / 1200  # The least leaf is this share of the rows, in bounds.
-_RIDGE, _LEVEL_PRIOR = 0.5, 10.0
+_RIDGE = 0.5
+_LEVEL_PRIOR, _LEVEL_PRIOR_FOR_CLASSES = 10.0, 40.0  # rows. A label tells less than a number.
 _AMOUNT_LEAF, _AMOUNT_RIDGE = 3.0, 20.0  # times the dispersion: about so many claims
 # A chain learns from at most this many rows of its bag. Beyond, they leave the cache and each costs
 # more, while the members between them see nearly all rows anyway.
@@ -105,6 +106,7 @@ class ChainData:
         )
         least = max(limits.min_leaf, limits.min_split / 2, limits.min_leaf_share * self.table.n_bag)
         least = max(least, _AMOUNT_LEAF * self.dispersion)
+        prior = _LEVEL_PRIOR_FOR_CLASSES if self.loss in (LOGISTIC, SOFTMAX) else _LEVEL_PRIOR
         return ChainParams(
             loss=self.loss,
             rate=rate,
@@ -115,7 +117,7 @@ class ChainData:
             n_columns=n_columns,
             node_share=share,
             n_cuts=int(np.clip(self.table.n_bag // _ROWS_FOR_A_CUT, *_CUTS)),
-            level_prior=_LEVEL_PRIOR + _AMOUNT_RIDGE * self.dispersion,
+            level_prior=prior + _AMOUNT_RIDGE * self.dispersion,
             power=self.power,
         )
 
