@@ -2,7 +2,7 @@
 
     python benchmarks/real.py --data DATA --out results
 
-Each method's results are a CSV file, and are skipped if that exists. docs/models.md has the figures
+Each table's results are a CSV file, and are skipped if that exists. docs/models.md has the figures
 and the protocol.
 """
 
@@ -134,11 +134,9 @@ def figures(method: str, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
     return spent | {"error": error, "brier": brier, "one_minus_auc": 1 - auc}
 
 
-def scores(method: str, data: Path) -> pd.DataFrame:
-    sets = read_sets(data, "real")
-    figures(method, *(part[:600] for part in sets["telco-churn"]))  # Imports are not timed.
-    rows = [{"method": method, "set": it} | figures(method, *sets[it]) for it in sets]
-    return pd.DataFrame(rows)
+def scores(name: str, methods: list[str], X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
+    """Run all methods on one table in turn, so that a slow spell of the machine hits them alike."""
+    return pd.DataFrame([{"method": it, "set": name} | figures(it, X, y) for it in methods])
 
 
 def print_ratios(results: pd.DataFrame) -> None:
@@ -157,9 +155,14 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     options = parser.parse_args()
     options.out.mkdir(exist_ok=True)
-    methods = dict.fromkeys(["scikit-learn", *options.methods])
+    methods, sets = (
+        [*dict.fromkeys(["scikit-learn", *options.methods])],
+        read_sets(options.data, "real"),
+    )
+    for name in ("telco-churn", "diamonds"):  # Imports are not timed.
+        scores(name, methods, *(part[:600] for part in sets[name]))
     print_ratios(
-        pd.concat(kept(options.out / f"{it}.csv", scores, it, options.data) for it in methods)
+        pd.concat(kept(options.out / f"{it}.csv", scores, it, methods, *sets[it]) for it in sets)
     )
 
 

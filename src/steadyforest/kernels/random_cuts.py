@@ -113,7 +113,10 @@ def _cut_few_levels(
     table: BinnedTable, task: SplitTarget, params: TreeParams, work: Workspace, node: Node,
     column: int, to_beat: float, stream: Words,
 ) -> Cut:  # fmt: skip
-    """Cut a category that has a bin for each level. For that, a histogram is quickest."""
+    """Cut a category that has a bin for each level, in a screened tree.
+
+    A histogram is quicker than `_shuffle_levels`, but gives other cuts from the same seed.
+    """
     sums, n_levels = work.sums, fill_bins(table, work, node, len(task.y), column)
     levels, cut = sums.order[1 : n_levels + 1], no_cut(n_levels)
     if n_levels > 1:
@@ -144,8 +147,11 @@ def _shuffle_levels(
 ) -> tuple[int, int]:
     """Shuffle the levels into `level_order`. Return how many there are, and how many go left."""
     levels, sums, n_levels = work.level_order, work.level_sums, 0
+    codes, step = column_codes(table, work, node, column)
+    coarse = table.columns[column].coarse
     for i in range(node.stop - node.start):
-        level = level_of(table, column, work.rows[at(node.start + i)])
+        row = work.rows[at(node.start + i)]
+        level = level_of(table, column, row) if coarse else signed(codes[at(row * step)])
         work.picked[i] = levels[at(n_levels)] = level
         n_levels += sums[at(2 * level)] == 0
         sums[at(2 * level)] += work.sums.records[at(4 * (node.start + i) + WEIGHT)]
@@ -205,7 +211,7 @@ def random_cut(
     The cut is drawn here if `drawn_bin`, the last on its left, is NOT_DRAWN.
     """
     sums, entry, size = work.sums, table.columns[at(column)], node.stop - node.start
-    if entry.n_levels and not entry.coarse:
+    if entry.n_levels and params.screened_rows and not entry.coarse:
         return _cut_few_levels(table, task, params, work, node, column, to_beat, stream)
     above, upto, threshold, n_missing, n_levels, n_left = _LEFT, _RIGHT, np.inf, 0, 0, 0
     by_value, n_picked = entry.coarse, 0
@@ -261,7 +267,8 @@ def random_cut(
     if entry.n_levels:
         split_type = BY_LEVEL
         if gain > to_beat:
-            choose_levels(work, node, n_levels, n_left, entry.n_levels)
+            missing = entry.n_levels if by_value else entry.missing_bin
+            choose_levels(work, node, n_levels, n_left, missing)
         for k in range(n_levels):
             work.level_sums[2 * work.level_order[k]] = work.level_sums[
                 2 * work.level_order[k] + 1

@@ -9,10 +9,12 @@ import numpy as np
 
 import steadyforest
 from steadyforest.data.matrix import is_sparse
+from steadyforest.data.task import Task
 from steadyforest.model.bags import Bags, count_units
 from steadyforest.model.boosting import Boosting
 from steadyforest.model.evaluation import Evaluation
 from steadyforest.present.report.page import Block
+from steadyforest.tasks.amounts import Amounts
 from steadyforest.training.survival import FittedSurvival
 
 _REFERENCES = {
@@ -93,6 +95,7 @@ def methods_section(
         f"{steadyforest.__version__} (number of {model.units_in_words} {model.n_members:,}, seed "
         f"{model.seed}).",
         _on_data(training),
+        _on_loss(model.target),
         _on_hazards(fitted) if isinstance(fitted, FittedSurvival) else "",
         f"From the dates, text and categories among them, {len(model.schema.parts):,} further "
         "predictors were derived; scores of text were cross-fitted ridge regressions."
@@ -160,6 +163,16 @@ def _on_data(training: Evaluation) -> str:
         if n_missing
         else "No predictor had missing values."
     )
+    return " ".join(said)
+
+
+def _on_loss(target: Task) -> str:
+    said = []
+    if isinstance(target, Amounts):
+        power = f" of power {target.power:g}" * (target.criterion == "tweedie")
+        said.append(f"The loss was the {target.criterion.capitalize()} deviance{power}.")
+    if target.exposure:
+        said.append(f"Outcomes were taken per unit of {target.exposure}, and weighted by it.")
     return " ".join(said)
 
 
