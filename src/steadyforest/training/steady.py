@@ -97,6 +97,7 @@ _LOSSES = ("auto", "squared_error", "friedman_mse", *DEVIANCES)
 _ERROR_SHARE = 0.1
 # A split in a node of under strength / 4 rows would count for 6% at most, so none is made.
 _NEGLIGIBLE = 4
+_AMPLE_SHARE = 0.3  # of the rows. From so many, a small pilot's strength is not revised.
 _TOTALLED_ROWS = 200_000
 _MOSTLY_CHANCE = 0.4  # the most that is explained of such a target
 
@@ -319,7 +320,7 @@ class SteadyMethod(Method):
         rows = pilot_rows(dataset, plain.sampling)
         share = len(rows) / np.count_nonzero(plain.sampling.weights)
         mixture, strength = self._choose_trees(dataset, rows, settings, plain, n_threads)
-        if self.strength is not None or share == 1 or self.small_pilot:
+        if self.strength is not None or share >= (_AMPLE_SHARE if self.small_pilot else 1):
             return mixture, strength, None
         # A strength that may yet fall must stop no tree early.
         if pilot := self._pilot(dataset, plain, mixture, 0.0, n_threads):

@@ -34,7 +34,7 @@ def overlap(result: "Effect", *, ax: Axes | None = None) -> Axes:
     >>> import numpy as np
     >>> import steadyforest as sf
     >>> X = np.random.default_rng(0).normal(size=(200, 3))
-    >>> found = sf.effect(X[:, 1:], X[:, 1], X[:, 0] > 0, n_estimators=100)
+    >>> found = sf.effect(X[:, 1:], X.sum(axis=1), X[:, 0] > 0, n_estimators=100)
     >>> ax = sf.plots.overlap(found)
     """
     ax, rows, edges, bars = axes_for(ax), result.rows, np.linspace(0, 1, 41), []
@@ -71,7 +71,7 @@ def balance(result: "Effect", *, ax: Axes | None = None) -> Axes:
     >>> import numpy as np
     >>> import steadyforest as sf
     >>> X = np.random.default_rng(0).normal(size=(200, 3))
-    >>> found = sf.effect(X[:, 1:], X[:, 1], X[:, 0] > 0, n_estimators=100)
+    >>> found = sf.effect(X[:, 1:], X.sum(axis=1), X[:, 0] > 0, n_estimators=100)
     >>> ax = sf.plots.balance(found)
     """
     table = result.balance[:_MOST_COLUMNS][::-1]
