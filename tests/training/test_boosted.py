@@ -223,3 +223,12 @@ def test_text_that_looks_the_same_gives_the_same_model():
     other = X.assign(note=X["note"].str.normalize("NFD").str.replace(" ", "\xa0"))
     first, second = (boosted("amount", n_members=3).fit(it, y).predict(X) for it in (X, other))
     np.testing.assert_array_equal(first, second)
+
+
+def test_plain_trees_keep_the_detail_that_only_a_large_table_shows():
+    rng = np.random.default_rng(0)
+    X = rng.random((40_000, 2))
+    y = rng.random((70, 70))[tuple((X * 70).astype(int).T)] < 0.5
+    boosted = sf.BoostedForestClassifier(2, random_state=0).fit(X, y)
+    steady = sf.SteadyForestClassifier(2, random_state=0).fit(X, y)
+    assert boosted.boosting_["strength"] < 2 * steady.strength_ + 1

@@ -42,6 +42,7 @@ _USUAL_ROUNDS, _RATES = 120, (0.05, 0.3)
 _SHARES, _SCALES = np.linspace(0, 1, 11), np.geomspace(0.7, 2.4, 8)
 _PILOT_PLAIN, _MOST_PLAIN = 4, 8  # trees for a member that has nothing else
 _LEAST_SHARE = 0.12  # A part with less of the vote is left out.
+_COSTLY_CHAIN = 1e8  # rounds times rows times scores. Such a chain must earn half of the vote.
 _FAIR_TRIAL, _USEFUL_GAP = 20, 0.25  # Chains this far behind the plain trees' log error add little.
 
 
@@ -84,10 +85,11 @@ def choose_boosting(parts: MemberParts, n_threads: int, deadline: float = math.i
     chains = sum(w * it.scores for w, it in zip(weights / weights.sum(), candidates, strict=True))
 
     share, scale = _blend(parts, held, chains - parts.data.start, plain)
-    if share > 1 - _LEAST_SHARE:
+    n_rounds *= _LONGER
+    work = n_rounds * parts.dataset.n_rows * len(start)
+    if 1 - share < max(_LEAST_SHARE, min(work / _COSTLY_CHAIN, 1) / 2):
         return plain_only
     share = share if share > _LEAST_SHARE else 0.0
-    n_rounds *= _LONGER
     # A lower rate with more rounds gives the same fit with less seed noise.
     rate = float(np.clip(_PILOT_RATE * n_rounds / _USUAL_ROUNDS, *_RATES))
     n_rounds, n_plain = math.ceil(n_rounds * _PILOT_RATE / rate), math.ceil(share * _MOST_PLAIN)
