@@ -24,6 +24,7 @@ _WITH_PICTURES = (
 
 def pytest_collection_finish():
     gc.freeze()  # Otherwise each full collection walks through all the imported libraries.
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

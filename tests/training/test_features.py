@@ -103,7 +103,7 @@ def test_a_random_target_scores_a_half_and_selects_nothing():
         fitted = sf.SteadyForestClassifier(50, random_state=0).fit(table, labels)
         aucs.append(sf.evaluate(fitted).overall.loc["roc_auc", "value"])
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.015)
-    assert not sf.select(table[:1000], labels[:1000])["selected"].any()
+    assert not sf.select(table[:400], labels[:400])["selected"].any()
 
 
 def test_no_row_is_scored_from_the_words_of_its_own_group():

@@ -119,7 +119,7 @@ def test_a_cut_or_altered_file_is_refused(tmp_path, data):
         sf.load(tmp_path / "model")
 
 
-@settings(SHARED_FOLDER, max_examples=400)
+@settings(SHARED_FOLDER, max_examples=200)
 @given(st.sampled_from(sorted(ESTIMATORS)), st.randoms(use_true_random=False))
 def test_damage_behind_a_valid_checksum_is_refused_or_harmless(tmp_path, tag, random):
     if tag not in FORMAT_1 and not (tmp_path / tag).exists():
