@@ -140,7 +140,6 @@ def predict(
     from steadyforest.cli.scores import decide_as, load_to_predict
     from steadyforest.io.tables.options import find_column
     from steadyforest.model.fitted import fitted_forest
-    from steadyforest.present.terminal import notice
     from steadyforest.tasks.classification import decision_in_words
 
     check_writable([out], [model, file])

@@ -65,7 +65,9 @@ def measure(profile: Profile, schema: Schema, matrix: Matrix, n_columns: int, ro
     cells, is_category = cells_of(matrix, rows, columns), np.isin(columns, list(schema.levels))
     then, points = Shares(*(it[:n_columns] for it in profile.shares)), profile.points[:n_columns]
     adjusted = _without_rounding(cells, points, is_category, then.zero > 0)
-    now = _nearer(then, *(Shares.of(it, points, is_category) for it in (cells, adjusted)))
+    now = Shares.of(cells, points, is_category)
+    if not np.array_equal(adjusted, cells, equal_nan=True):
+        now = _nearer(then, now, Shares.of(adjusted, points, is_category))
     n_tests = 3 * max(count_watched(profile, schema), 1)
 
     sizes = [profile.n_rows, effective_rows(rows)]

@@ -78,7 +78,7 @@ class Evaluation:
 
     @cached_property
     def cells(self) -> Ints | None:
-        """As for `Predicted`."""
+        """Out of bag, a number that rows share if they are equal in every column."""
         return cells_in(self.dataset.matrix) if self.out_of_bag else None
 
     def aligned(self, labels: pd.Series) -> pd.Series:

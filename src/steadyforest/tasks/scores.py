@@ -136,7 +136,7 @@ class Score(NamedTuple):
 
 
 def cells_in(matrix: Matrix) -> Ints | None:
-    """Return `Predicted.cells` for these training rows."""
+    """Give rows that are equal in every column one number, or return None if few pairs are."""
     cells = pd.factorize(row_hashes(matrix))[0]
     n_pairs = np.square(np.bincount(cells)).sum() - len(cells)
     return cells if n_pairs > _FEW_PAIRS * len(cells) ** 2 else None

@@ -25,12 +25,13 @@ from steadyforest.model.votes import out_of_bag_votes
 from steadyforest.tasks.amounts import deviances
 from steadyforest.tasks.calibration import Calibration, calibration_type
 from steadyforest.training.boosting_pilot import choose_boosting
+from steadyforest.training.calibrating import check_for_calibration, with_total
 from steadyforest.training.chains import ChainData
 from steadyforest.training.grower import Grower, grow_model
 from steadyforest.training.members import MemberGrower, MemberParts
 from steadyforest.training.method import BinnedDataset
 from steadyforest.training.settings import make_grower
-from steadyforest.training.steady import BAG_SHARE, SteadyMethod, check_for_calibration, with_total
+from steadyforest.training.steady import BAG_SHARE, SteadyMethod
 from steadyforest.training.stopping import StoppingRule, empty_accumulator, grow_to, monitored_rows
 
 _FEWEST_MEMBERS = 20  # 99% of the rows are then out of some member's bag.

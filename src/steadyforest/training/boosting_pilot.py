@@ -135,8 +135,7 @@ class _HeldOut:
     @classmethod
     def of(cls, parts: MemberParts, rows: Ints) -> Self:
         data = parts.data
-        y = parts.data.table.y[rows, None]
-        weights = parts.data.table.weights[rows]
+        y, weights = data.table.y[rows, None], data.table.weights[rows]
         targets = (y if len(data.start) == 1 else y == np.arange(len(data.start))).astype(
             np.float32
         )

@@ -10,8 +10,7 @@ import numpy as np
 
 from steadyforest._utils.checks import MAX_TREES, number, one_of, whole
 from steadyforest._utils.parallel import one_blas_thread
-from steadyforest.data.dataset import Dataset, representative_rows
-from steadyforest.data.matrix import take_rows
+from steadyforest.data.dataset import Dataset
 from steadyforest.data.task import Task
 from steadyforest.kernels.arrays import Floats, Ints, Records
 from steadyforest.model.accumulator import VoteAccumulator, fit_calibration, is_faultless
@@ -21,7 +20,7 @@ from steadyforest.model.forest import Model
 from steadyforest.model.leaf_refit import MOST_SHARPNESS, LeafRefitter, Smoothing, needs_prior_kept
 from steadyforest.model.votes import out_of_bag_votes
 from steadyforest.tasks.amounts import DEVIANCES, USUAL_POWER, amounts_for, criterion_by_shape
-from steadyforest.tasks.calibration import PowerCalibration, calibration_type
+from steadyforest.training.calibrating import check_for_calibration, with_total
 from steadyforest.training.canonical import Canonical
 from steadyforest.training.grower import Grower, Refit, grow_model
 from steadyforest.training.intervals import fit_intervals, has_intervals, with_later_rows
@@ -98,7 +97,6 @@ _ERROR_SHARE = 0.1
 # A split in a node of under strength / 4 rows would count for 6% at most, so none is made.
 _NEGLIGIBLE = 4
 _AMPLE_SHARE = 0.3  # of the rows. From so many, a small pilot's strength is not revised.
-_TOTALLED_ROWS = 200_000
 _MOSTLY_CHANCE = 0.4  # the most that is explained of such a target
 
 
@@ -408,36 +406,6 @@ class ObliqueMethod(SteadyMethod):
                 "columns. Use a steady forest, with calibrate=True if you wish."
             )
         return super().of(parameters)
-
-
-def check_for_calibration(model: Model) -> None:
-    if model.bags is None:
-        raise ValueError(
-            "calibrate=True needs out-of-bag results, and there are none once warm_start adds "
-            "trees with other rows, weights or settings. Set calibrate=False or warm_start=False."
-        )
-    if not model.bags.leave_rows_out:
-        raise ValueError(
-            "calibrate=True needs trees that leave rows out. Lower max_samples, or set "
-            "calibrate=False."
-        )
-
-
-def with_total(model: Model, dataset: Dataset, n_threads: int, mean: float | None = None) -> Model:
-    """Scale a model of amounts so that its predictions for these rows add up to their targets.
-
-    Given a `mean`, they average that.
-    """
-    if not model.target.power:
-        return model
-    target = model.target
-    plain = calibration_type(target, bool(model.boosting)).identity(target, dataset.y)
-    calibration = replace(model.calibration or plain, bounds=plain.bounds)
-    assert isinstance(calibration, PowerCalibration)
-    rows, weights = representative_rows(dataset.weights, dataset.n_rows, _TOTALLED_ROWS)
-    votes = model.mean_votes(take_rows(dataset.matrix, rows), n_threads)
-    mean = float(np.average(dataset.y[0], weights=dataset.weights)) if mean is None else mean
-    return replace(model, calibration=calibration.with_mean(target, votes, weights, mean))
 
 
 def _rounded(value: float) -> float:

@@ -53,9 +53,10 @@ def usual_predictions(fitted: FittedForest) -> Floats | None:
         outputs = out_of_bag_outputs(fitted.model, dataset, fitted.n_threads)
     except ValueError:
         return None
-    if (cells := cells_in(dataset.matrix)) is not None:  # Among many equal rows, none matters.
+    # Many equal rows take the model's own prediction, as new ones will. No single row sways it.
+    if dataset.units is None and (cells := cells_in(dataset.matrix)) is not None:
         rows = np.flatnonzero(sizes_by_row(cells) >= POOLED_ROWS)
-        if len(rows) and dataset.units is None:
+        if len(rows):
             outputs[rows] = fitted.outputs(take_rows(dataset.matrix, rows))
     outputs = outputs[typical_rows(dataset.n_rows, dataset.weights, _MOST_ROWS)]
     outputs = outputs[~np.isnan(outputs[:, 0]), :_MOST_OUTPUTS]

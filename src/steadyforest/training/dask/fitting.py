@@ -19,6 +19,7 @@ from steadyforest.model.accumulator import MOST_GROUPS
 from steadyforest.model.fitted import FittedForest, Sample
 from steadyforest.model.forest import Model
 from steadyforest.model.profile import Profile
+from steadyforest.training.calibrating import with_total
 from steadyforest.training.dask.subtrees import ClusterGrower, Job
 from steadyforest.training.dask.survey import (
     HEAD_ROWS,
@@ -32,7 +33,6 @@ from steadyforest.training.dask.tops import Room, Top, TopGrower
 from steadyforest.training.intervals import fit_intervals
 from steadyforest.training.method import Method, with_groups
 from steadyforest.training.settings import Settings, directions_of
-from steadyforest.training.steady import with_total
 from steadyforest.training.stopping import FEWEST_TREES, StoppingRule, monitored_rows
 
 _PART_SIZE = "steadyforest.part-size"  # in Dask's configuration
